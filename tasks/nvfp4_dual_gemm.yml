@@ -1,0 +1,35 @@
+description: Two NVFP4 matrix products that share A, joined as silu(x) * y
+generator: dual_gemm_input
+reference: dual_gemm
+input_t: DualInput
+output_t: Tensor
+
+tolerance: {rtol: 0.001, atol: 0.001}
+full_range: {rtol: 0.001, atol_rms: 0.001}
+strict: false
+limits: {run_s: 120, build_s: 600}
+
+multiple_of: {m: 128, n: 128, k: 256}
+tests:
+  - {m: 1536, n: 512, k: 7168, l: 1}
+  - {m: 256, n: 512, k: 256, l: 1}
+  - {m: 3072, n: 1024, k: 1536, l: 1}
+  - {m: 7168, n: 1024, k: 256, l: 1}
+  - {m: 7168, n: 2304, k: 2048, l: 1}
+  - {m: 4608, n: 384, k: 7168, l: 1}
+  - {m: 7168, n: 384, k: 2304, l: 1}
+  - {m: 512, n: 768, k: 7168, l: 1}
+  - {m: 4096, n: 768, k: 512, l: 1}
+benchmarks:
+  - {m: 256, n: 4096, k: 7168, l: 1}
+  - {m: 512, n: 4096, k: 7168, l: 1}
+  - {m: 256, n: 3072, k: 4096, l: 1}
+  - {m: 512, n: 3072, k: 7168, l: 1}
+
+cpu:
+  tests:
+    - {m: 256, n: 512, k: 256, l: 1}
+    - {m: 128, n: 128, k: 512, l: 1}
+  benchmarks:
+    - {m: 128, n: 256, k: 512, l: 1}
+    - {m: 256, n: 128, k: 256, l: 1}
