@@ -1,0 +1,44 @@
+# make eval [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [RESULTS=dir]
+# make leaderboard [TASK=] [RESULTS=dir]
+# make test | lint
+#
+# $(PYTHON) is used if it has what a target needs. Otherwise .venv is, and is set up on first use.
+
+PYTHON ?= python3
+# The newest release that is tested.
+TORCH := torch==2.13.0
+
+CORE := torch cuda.bindings filelock ninja numpy pandas psutil pynvml rich setuptools yaml
+NEEDS := $(CORE)
+test: NEEDS += pytest pytest_timeout xdist hypothesis
+lint: NEEDS += pytest ruff mypy pandas-stubs
+lint: EXTRAS := ,lint
+
+# Looks for the packages without importing them, which would take seconds.
+has = $(1) -c 'import importlib.metadata as m, importlib.util as u, sys; \
+	sys.exit(not all(map(u.find_spec, sys.argv[1:])) or [*map(int, m.version("torch").split(".")[:2])] < [2, 11])' \
+	$(NEEDS) 2>/dev/null
+with_python = if $(call has,$(PYTHON)); then python='$(PYTHON)'; else python=.venv/bin/python; \
+	$(call has,$$python) || { \
+		echo 'Setting up .venv; this happens once.' && $(PYTHON) -m venv .venv && \
+		$$python -m pip install --quiet '$(TORCH)' --editable '.[test$(EXTRAS)]'; } >&2 || exit 3; fi
+
+# The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
+$(foreach name,SUB TASK DEVICE MODE AUTHOR RESULTS,$(eval unexport $(name)) \
+	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
+option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
+
+.PHONY: eval leaderboard test lint
+
+eval:
+	@$(with_python); exec "$$python" eval.py run $(call option,TASK,task) $(call option,DEVICE,device) \
+		$(call option,MODE,mode) $(call option,AUTHOR,author) $(call option,RESULTS,out) $${GIVEN_SUB:+-- "$$GIVEN_SUB"}
+
+leaderboard:
+	@$(with_python); exec "$$python" eval.py leaderboard $(call option,TASK,task) $(call option,RESULTS,out)
+
+test:
+	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8
+
+lint:
+	@$(with_python); "$$python" -m ruff check . && "$$python" -m ruff format --check . && "$$python" -m mypy

@@ -1,0 +1,90 @@
+"""The command line's grammar."""
+
+import argparse
+import math
+import re
+from pathlib import Path
+
+from harness import __version__
+from harness.judge.options import MODES
+
+# select() refuses a wait much longer than this, and a year is as good as none.
+_LONGEST_LIMIT_S = 365 * 86400
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="kernelrank", description="Judge, time and rank GPU kernels.")
+    parser.add_argument("--version", action="version", version=f"kernelrank {__version__}")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+
+    def verb(name: str, summary: str, example: str) -> argparse.ArgumentParser:
+        sub = verbs.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"example: kernelrank {example}",
+            allow_abbrev=False,
+        )
+        sub.add_argument(
+            "--out",
+            type=Path,
+            metavar="DIR",
+            help="where leaderboard.csv and results/ live (default: the competition's folder, else this one)",
+        )
+        sub.add_argument("--json", action="store_true", help="print one JSON object a line and nothing else")
+        return sub
+
+    run = verb("run", "judge entries, record them and show their ranks", "run entry.py --task nvfp4_gemm")
+    run.add_argument(
+        "entries",
+        nargs="*",
+        metavar="ENTRY",
+        help="a file, a bare name, a folder or a glob (default: what is new or changed under submissions/)",
+    )
+    run.add_argument(
+        "--task", help="default: the folder's name, else a #!POPCORN line, else the default task"
+    )
+    run.add_argument("--device", type=_device, default="auto", help="auto (default), cpu, cuda or cuda:N")
+    run.add_argument(
+        "--mode",
+        choices=MODES,
+        default="leaderboard",
+        help="test only checks; benchmark also times; leaderboard (default) also ranks",
+    )
+    run.add_argument(
+        "--timeout",
+        type=_seconds,
+        metavar="SECONDS",
+        help="for all of an entry's calls (default: the task's)",
+    )
+    run.add_argument(
+        "--build-timeout",
+        type=_seconds,
+        metavar="SECONDS",
+        help="for its import and its first call at each shape (default: the task's)",
+    )
+    run.add_argument("--author", help="default: the folder in submissions/<task>/<author>/, else none")
+    run.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
+
+    board = verb("leaderboard", "show the boards", "leaderboard --task nvfp4_gemv")
+    board.add_argument("--task", help="only this task's boards (default: all)")
+
+    init = verb("init", "copy the bundled competition into a folder, to edit", "init my-competition")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    return parser
+
+
+def _device(text: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not auto, cpu, cuda or cuda:N")
+    return text
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+    return min(seconds, _LONGEST_LIMIT_S)

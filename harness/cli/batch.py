@@ -1,0 +1,98 @@
+"""Judging a list of submissions, one after another, and showing what came of it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from harness.cli.leaderboard import show_boards
+from harness.cli.workspace import Workspace, short
+from harness.device.base import Device
+from harness.judge.judge import Judge
+from harness.judge.options import Options
+from harness.ranking.board import Board
+from harness.ranking.rank import is_current, is_rankable
+from harness.store.run import Run
+from harness.submission.submission import Submission
+from harness.text import plural
+from harness.verdict import Verdict
+from harness.views.progress import show_progress
+from harness.views.result import show_run
+
+
+def pending(
+    workspace: Workspace, submissions: Sequence[Submission], device: Device, options: Options
+) -> list[Submission]:
+    """Those that are new or changed for this device."""
+    if device.kind == "cpu" and (for_gpu := [s.name for s in submissions if s.wants_gpu]):
+        workspace.note(f"Left out, since they ask for a GPU: {', '.join(for_gpu)}")
+        submissions = [s for s in submissions if not s.wants_gpu]
+
+    versions: dict[tuple[str, str, str], list[str]] = {}
+    for run in workspace.runs():
+        counts = run.mode in (options.mode, "leaderboard") and not run.replay
+        counts &= run.verdict is not Verdict.HARNESS_ERROR and is_current(
+            run, workspace.competition.fingerprints
+        )
+        if counts and run.device == device.model:
+            versions.setdefault((run.task, run.author, run.submission), []).append(run.sha256)
+
+    def is_new(submission: Submission) -> bool:
+        # Going back to an older version is a change too, unless several files take turns at one row.
+        return submission.sha256 not in versions.get(_row(submission), [])[-files[_row(submission)] :]
+
+    files = Counter(map(_row, submissions))
+    new = list(filter(is_new, submissions))
+    if not new:
+        workspace.note(f"Nothing is new or changed for {device.model}. Name an entry to judge it again.")
+    return new
+
+
+def judge_batch(
+    workspace: Workspace, judge: Judge, submissions: Sequence[Submission], options: Options
+) -> int:
+    _warn_of_shared_rows(workspace, submissions)
+    runs = []
+    boards = [] if submissions else workspace.publish()
+    for number, submission in enumerate(submissions, 1):
+        subject = f"[{number}/{len(submissions)}] " * (len(submissions) > 1) + submission.name
+        with show_progress(workspace.errors, subject) as progress:
+            run, attachments = judge.judge(submission, options, progress)
+        runs.append(run)
+        boards = []
+        try:
+            workspace.store.add(run, attachments)
+            boards = workspace.publish()
+        finally:  # a result is worth seeing even if the disk would not take it
+            _report(workspace, run, boards)
+
+    if not workspace.json:
+        if len(runs) > 1:
+            counts = Counter(run.verdict.value for run in runs)
+            summary = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+            workspace.console.print(f"{plural(len(runs), 'run')}: {summary}\n")
+        tasks = {run.task for run in runs if is_rankable(run)} if runs else set(workspace.competition.tasks)
+        shown = [board for board in boards if board.device == judge.device.model and board.task in tasks]
+        show_boards(workspace, shown, runs[0] if len(runs) == 1 else None)
+    return max((run.verdict.exit_code for run in runs), default=0)
+
+
+def _report(workspace: Workspace, run: Run, boards: Sequence[Board]) -> None:
+    board = next((board for board in boards if (board.task, board.device) == (run.task, run.device)), None)
+    if workspace.json:
+        row = board.row_of(run) if board else None
+        workspace.emit(run.to_json() | {"rank": row.rank if row and run in row.runs else None})
+    else:
+        log = workspace.store.log_path(run)
+        show_run(workspace.console, run, board, short(log) if log.exists() else None)
+
+
+def _row(submission: Submission) -> tuple[str, str, str]:
+    return submission.task.name, submission.author, submission.name
+
+
+def _warn_of_shared_rows(workspace: Workspace, submissions: Sequence[Submission]) -> None:
+    for (task, _, name), count in Counter(map(_row, submissions)).items():
+        if count > 1:
+            workspace.note(
+                f"{count} files are named {name} and count as versions of one entry. "
+                f"To keep them apart, use --author, or submissions/{task}/<author>/."
+            )

@@ -1,0 +1,21 @@
+"""`kernelrank init`"""
+
+import json
+from argparse import Namespace
+
+from harness.competition.folder import copy_bundled
+from harness.errors import UsageError
+from harness.text import printable
+
+
+def execute(arguments: Namespace) -> int:
+    folder = arguments.folder.expanduser()
+    try:
+        copy_bundled(folder)
+    except OSError as error:
+        raise UsageError(f"cannot write to {folder}: {error.strerror or error}") from None
+    if arguments.json:
+        print(json.dumps({"folder": str(folder)}))
+    else:
+        print(printable(f"The competition is in {folder}. Go there and try `kernelrank run`."))
+    return 0

@@ -1,0 +1,39 @@
+"""The entry point: pick the verb, and turn errors into messages and exit codes."""
+
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.cli.arguments import make_parser
+from harness.errors import MachineError, UsageError
+from harness.text import printable
+
+
+def main(argv: Sequence[str] | None = None, root: Path | None = None) -> int:
+    arguments = make_parser().parse_args(argv)
+    arguments.root = root
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        # Imported late, so that each verb loads only what it needs.
+        code: int = importlib.import_module(f"harness.cli.{arguments.verb}").execute(arguments)
+    except UsageError as error:
+        return _complain(str(error), 2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+        return 128 + signal.SIGPIPE
+    except (MachineError, OSError) as error:
+        return _complain(str(error), 3)
+    except KeyboardInterrupt:
+        return _complain("interrupted; runs that had finished are recorded", 128 + signal.SIGINT)
+    return code
+
+
+def _complain(message: str, code: int) -> int:
+    print("kernelrank:", printable(message, keep="\n"), file=sys.stderr)
+    return code

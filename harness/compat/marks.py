@@ -1,0 +1,7 @@
+"""The names under which a record lists what was emulated."""
+
+SCALED_MM = "scaled_mm"
+RETARGET = "retarget"
+
+# Raise one when its emulation changes speed or meaning: runs that used the older one become stale.
+VERSIONS = {SCALED_MM: 1, RETARGET: 1}

@@ -1,0 +1,110 @@
+"""FP4 `torch._scaled_mm` for devices that lack it.
+
+It replaces the dispatcher's kernels, so aliases, `torch.compile` and graph capture all reach it. It
+never synchronises, and any call that is not FP4 goes to the kernel that was there before.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_OUTPUT_DTYPES = (torch.float16, torch.bfloat16, torch.float32)
+
+
+class ScaledMmEmulation:
+    """In force for as long as this object lives."""
+
+    def __init__(self, device: torch.device, on_use: Callable[[], None]) -> None:
+        self._on_use = on_use
+        magnitudes = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+        codes = [sign * magnitude for sign in (1, -1) for magnitude in magnitudes]
+        pairs = torch.tensor([(low, high) for high in codes for low in codes], dtype=torch.float16)
+        # Made now: a copy to the device would synchronise inside a call, or break a graph capture.
+        self._pairs = pairs.view(torch.int32).flatten().to(device)
+
+        self._library = torch.library.Library("aten", "IMPL")
+        key = device.type.upper()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # torch warns of any kernel that is replaced
+            for name in ("_scaled_mm", "_scaled_mm.out"):
+                original = torch.library.get_kernel(f"aten::{name}", key)
+                self._library.impl(name, self._kernel(original), key, with_keyset=True)
+
+    def _kernel(self, original: Any) -> Callable[..., Any]:
+        def kernel(keys: Any, a: Tensor, b: Tensor, *args: Any, **kwargs: Any) -> Any:
+            if torch.float4_e2m1fn_x2 not in (a.dtype, b.dtype):
+                return original.call_boxed(keys, a, b, *args, **kwargs)
+            return self._multiply(a, b, *args, **kwargs)
+
+        return kernel
+
+    def _multiply(
+        self,
+        a: Tensor,
+        b: Tensor,
+        scale_a: Tensor,
+        scale_b: Tensor,
+        bias: Tensor | None = None,
+        scale_result: Tensor | None = None,
+        out_dtype: torch.dtype | None = None,
+        use_fast_accum: bool = False,
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        self._on_use()
+        dtype = out_dtype or (a.dtype if out is None else out.dtype)
+        _check_operands(a, b, scale_a, scale_b)
+        _check_result(b.shape[1], dtype, bias, out)
+        left, right = self._decode(a, scale_a), self._decode(b.T, scale_b).T
+        with torch.autocast(a.device.type, enabled=False):
+            # Either way the sums are fp32, as they are on Blackwell.
+            sums = (
+                torch.mm(left, right, out_dtype=torch.float32) if a.is_cuda else left.float() @ right.float()
+            )
+        if bias is not None:
+            sums += bias.flatten()
+        return sums.to(dtype) if out is None else out.resize_(sums.shape).copy_(sums)
+
+    def _decode(self, packed: Tensor, blocked: Tensor) -> Tensor:
+        """[R, K] in fp16, which holds every element times its scale exactly."""
+        rows, columns = packed.shape[0], packed.shape[1] // 8
+        tiles = blocked.view(-1, _round_up(columns, 4) // 4, 32, 4, 4).half()
+        scales = tiles.transpose(1, 3).reshape(_round_up(rows, 128), -1)[:rows, :columns]
+        words = self._pairs.index_select(0, packed.view(torch.uint8).flatten().int())
+        return words.view(torch.float16).view(rows, columns, 16).mul_(scales.unsqueeze(2)).view(rows, -1)
+
+
+def _round_up(size: int, step: int) -> int:
+    return size + -size % step
+
+
+def _require(holds: bool, problem: str) -> None:
+    if not holds:
+        raise RuntimeError(f"torch._scaled_mm (emulated): {problem}")
+
+
+def _check_operands(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor) -> None:
+    _require(a.device == b.device == scale_a.device == scale_b.device, "all tensors must be on one device")
+    _require(a.dtype == b.dtype, f"both matrices must be FP4, not {a.dtype} and {b.dtype}")
+    _require(a.dim() == b.dim() == 2, "both operands must be matrices")
+    shapes = f"{list(a.shape)} and {list(b.shape)}"
+    _require(a.shape[1] == b.shape[0], f"shapes {shapes} cannot be multiplied")
+    _require(b.shape[0] % 16 == b.shape[1] % 16 == 0, f"K/2 and N must divide by 16; the shapes are {shapes}")
+    _require(a.stride(1) == b.stride(0) == 1, "mat1 must be row-major and mat2 column-major")
+    for name, scale, rows in (("scale_a", scale_a, a.shape[0]), ("scale_b", scale_b, b.shape[1])):
+        count = _round_up(rows, 128) * _round_up(a.shape[1] // 8, 4)
+        _require(scale.dtype == torch.float8_e4m3fn, f"{name} must be float8_e4m3fn, not {scale.dtype}")
+        _require(scale.numel() == count, f"{name} must hold {count} blocked scales, not {scale.numel()}")
+        _require(scale.is_contiguous(), f"{name} must be contiguous")
+
+
+def _check_result(n: int, dtype: torch.dtype, bias: Tensor | None, out: Tensor | None) -> None:
+    _require(dtype in _OUTPUT_DTYPES, f"the output must be float16, bfloat16 or float32, not {dtype}")
+    _require(out is None or out.dtype == dtype, "out_dtype must match the dtype of out")
+    if bias is not None:
+        _require(dtype != torch.float32, "a bias is not supported with a float32 output")
+        _require(bias.dtype == dtype, f"the bias must be {dtype}, like the output")
+        _require(bias.numel() == n, f"the bias must have {n} elements, not {bias.numel()}")

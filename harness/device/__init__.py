@@ -1,0 +1,1 @@
+"""The CPU and CUDA devices behind one interface: shared memory and a stopwatch."""

@@ -1,0 +1,54 @@
+"""What the judge and the worker need of a device."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One timed call."""
+
+    time_us: float  # on a GPU, this still holds the cost of the event pair
+    host_us: float  # how long the call took to return
+    host_counted: bool  # the device had to wait for the host, so `time_us` holds host time
+
+
+class Stopwatch(Protocol):
+    def time(self, call: Callable[[], Any], then: Callable[[Any], None], delay_us: float) -> Reading:
+        """Time `call`, hand its result straight to `then`, and wait for both.
+
+        `delay_us` is how long a GPU is kept busy while the host queues the call.
+        """
+
+
+class Memory(Protocol):
+    """Blocks of memory that cross between processes as file descriptors."""
+
+    def create(self, nbytes: int) -> int:
+        """A descriptor for a new block."""
+
+    def map(self, descriptor: int, nbytes: int) -> AbstractContextManager[torch.Tensor]:
+        """The block's bytes, at an address that no other live mapping has."""
+
+
+class Device(Protocol):
+    kind: str  # "cpu" or "cuda": picks a task's shapes
+    model: str  # names the board
+    unit: str  # names this very card, for its lock
+    torch_device: torch.device
+    capability: tuple[int, int] | None
+    memory: dict[str, Memory]  # by the type of device that a tensor lies on
+
+    def start(self) -> Stopwatch:
+        """Begin to use the device. Until now nothing has run on it."""
+
+    def synchronize(self) -> None: ...
+
+    def worker_environment(self) -> dict[str, str]:
+        """Variables that make this the only device that a worker sees."""
+
+    def versions(self) -> dict[str, str]: ...

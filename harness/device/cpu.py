@@ -1,0 +1,69 @@
+"""The CPU as a device: shared memory and a host clock."""
+
+import fcntl
+import mmap
+import os
+import platform
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any
+
+import torch
+
+from harness.device.base import Memory, Reading, Stopwatch
+
+
+class HostMemory:
+    def create(self, nbytes: int) -> int:
+        descriptor = os.memfd_create("kernelrank", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        os.ftruncate(descriptor, nbytes)
+        # A worker that could shrink the block would make the judge's next access a SIGBUS.
+        fcntl.fcntl(
+            descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
+        )
+        return descriptor
+
+    @contextmanager
+    def map(self, descriptor: int, nbytes: int) -> Iterator[torch.Tensor]:
+        # The tensor owns the mapping, which ends with its last view.
+        yield torch.frombuffer(mmap.mmap(descriptor, nbytes), dtype=torch.uint8)
+
+
+class HostStopwatch:
+    def time(self, call: Callable[[], Any], then: Callable[[Any], None], delay_us: float) -> Reading:
+        start_ns = perf_counter_ns()
+        result = call()
+        time_us = (perf_counter_ns() - start_ns) / 1000
+        then(result)
+        return Reading(time_us, time_us, host_counted=False)
+
+
+class CpuDevice:
+    def __init__(self) -> None:
+        self.kind = self.unit = "cpu"
+        self.model = f"cpu ({_processor()})"
+        self.torch_device = torch.device("cpu")
+        self.capability: tuple[int, int] | None = None
+        self.memory: dict[str, Memory] = {"cpu": HostMemory()}
+
+    def start(self) -> Stopwatch:
+        # Idle OpenMP threads spin, and the judge's would take the cores that an entry is timed on.
+        torch.set_num_threads(1)
+        return HostStopwatch()
+
+    def synchronize(self) -> None:
+        """A CPU operation is done when it returns."""
+
+    def worker_environment(self) -> dict[str, str]:
+        return {"CUDA_VISIBLE_DEVICES": ""}
+
+    def versions(self) -> dict[str, str]:
+        return {}
+
+
+def _processor() -> str:
+    found = re.search(r"^model name\s*:(.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return " ".join(re.sub(r"\((R|TM)\)", "", found[1]).split()) if found else platform.machine()

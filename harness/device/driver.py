@@ -1,0 +1,20 @@
+"""Calling the CUDA driver."""
+
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+__all__ = ["DriverError", "check", "cu"]
+
+
+class DriverError(RuntimeError):
+    pass
+
+
+def check(returned: tuple[Any, ...]) -> Any:
+    """The value of a driver call, which comes after its status."""
+    status, *values = returned
+    if status != cu.CUresult.CUDA_SUCCESS:
+        _, text = cu.cuGetErrorString(status)
+        raise DriverError(f"CUDA error: {(text or b'unknown').decode()} ({status.name})")
+    return values[0] if values else None

@@ -1,0 +1,9 @@
+"""Errors that end a command with a message instead of a traceback."""
+
+
+class UsageError(Exception):
+    """The call or a task file is wrong. The message says what, where, and what to do. Exit 2."""
+
+
+class MachineError(Exception):
+    """The machine or the harness failed, through no fault of an entry. Exit 3."""

@@ -1,0 +1,40 @@
+"""Comparing what an entry returned with what was expected."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from harness.competition.task import Tolerance
+
+
+def mismatch(
+    outputs: Sequence[Tensor], expected: Sequence[Tensor], names: Sequence[str], tolerance: Tolerance
+) -> str | None:
+    """What is wrong with `outputs`, or None. A NaN or an infinity never passes."""
+    for got, wanted, name in zip(outputs, expected, names, strict=True):
+        got, wanted = got.double(), wanted.double()
+        allowed = tolerance.atol + tolerance.rtol * wanted.abs()
+        if tolerance.atol_rms:
+            allowed += tolerance.atol_rms * wanted.square().mean().sqrt()
+        error = (got - wanted).abs()
+        right = (error <= allowed) & (error < torch.inf)
+        if not right.all():
+            return _describe(name, got, wanted, allowed, ~right)
+    return None
+
+
+def _describe(name: str, got: Tensor, wanted: Tensor, allowed: Tensor, wrong: Tensor) -> str:
+    excess = ((got - wanted).abs() - allowed).nan_to_num(torch.inf).masked_fill(~wrong, -1)
+    worst = tuple(int(i) for i in torch.unravel_index(excess.argmax(), got.shape))
+    hints = {
+        "are NaN": got.isnan(),
+        "are infinite": got.isinf(),
+        "are zero": got == 0,
+    }
+    hint = next((f" (all of them {text})" for text, holds in hints.items() if holds[wrong].all()), "")
+    return (
+        f"{int(wrong.sum()):,} of {got.numel():,} elements of {name} are wrong{hint}; "
+        f"the worst is {list(worst)}: got {float(got[worst]):.6g}, "
+        f"expected {float(wanted[worst]):.6g} ± {float(allowed[worst]):.3g}"
+    )

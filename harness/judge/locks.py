@@ -1,0 +1,40 @@
+"""Locks between runs. The kernel drops them with their process, so `kill -9` leaves none behind."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import filelock
+
+Progress = Callable[[str], None]
+
+
+class Lock:
+    def __init__(self, path: Path, waiting: str, progress: Progress) -> None:
+        self._lock = filelock.FileLock(path, mode=0o666)
+        self._waiting = waiting
+        self._progress = progress
+
+    def __enter__(self) -> "Lock":
+        self.acquire()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def acquire(self) -> None:
+        try:
+            self._lock.acquire(blocking=False)
+        except filelock.Timeout:
+            self._progress(self._waiting)
+            self._lock.acquire()
+
+    def release(self) -> None:
+        self._lock.release(force=True)
+
+
+def device_lock(unit: str, progress: Progress) -> Lock:
+    """Held for all of a run's work on a device, since any of it would disturb another run's timing."""
+    # Not $TMPDIR: every user and every checkout on the machine must find the same file.
+    folder = Path(os.environ.get("KERNELRANK_LOCKS", "/tmp"))
+    return Lock(folder / f"kernelrank-{unit}.lock", "waiting for another run to leave the device", progress)

@@ -1,0 +1,152 @@
+"""The judge's end of a worker. Whatever comes from there is checked before it is believed."""
+
+import os
+import re
+import select
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from harness.compat.marks import VERSIONS
+from harness.judge.forkserver import ForkServer
+from harness.judge.locks import Lock, Progress
+from harness.transport.channel import BadMessage, Channel, Message
+from harness.verdict import Failure, Verdict
+
+# A killed worker that holds a GPU may take some seconds to let go of it.
+_END_LIMIT_S = 30
+_LOG_TAIL_LINES = 12
+_OUR_FRAME = re.compile(r'\s*File "(.*/harness/|<frozen |.*/importlib/)|\s*$|Extension modules:')
+_FAILURES = {verdict.value: verdict for verdict in Verdict if verdict is not Verdict.PASSED}
+
+
+@dataclass
+class Budget:
+    """Seconds that some of a worker's steps may take between them."""
+
+    limit_s: float
+    verdict: Verdict
+    exhausted: str  # the reason to give
+    may_compile: bool = False
+    spent_s: float = 0.0
+
+
+class WorkerProcess:
+    def __init__(self, server: ForkServer, request: Message, device_lock: Lock, progress: Progress) -> None:
+        self.emulated: set[str] = set()
+        self.log = ""
+        self._device_lock = device_lock
+        self._progress = progress
+        self._number = 0
+        self._untrusted = False
+        self._ending: Message | None = None
+        self._channel, far_channel = Channel.pair()
+        self._leash, far_leash = Channel.pair()
+        self._log_file = os.fdopen(os.memfd_create("log"), "rb")
+        server.spawn(request, [far_leash.fileno(), far_channel.fileno(), self._log_file.fileno()])
+        far_channel.close()
+        far_leash.close()
+
+    def __enter__(self) -> "WorkerProcess":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end()
+
+    def ask(self, step: str, budget: Budget, descriptors: Sequence[int] = (), **arguments: Any) -> Message:
+        self.tell(step, descriptors, **arguments)
+        return self.reply(budget)
+
+    def tell(self, step: str, descriptors: Sequence[int] = (), **arguments: Any) -> None:
+        self._untrusted |= step == "load"
+        self._number += 1
+        self._send({"step": step, "number": self._number, "arguments": arguments}, descriptors)
+
+    def reply(self, budget: Budget) -> Message:
+        while True:
+            message = self._receive(budget)
+            if "compiling" in message:
+                self._progress(f"compiling {str(message['compiling'])[:40]}")
+                if budget.may_compile:
+                    self._device_lock.release()
+                continue
+            self._device_lock.acquire()
+            if "compiled" not in message:
+                return self._accept(message)
+            self._send({})
+
+    def _send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
+        with suppress(ConnectionError, BlockingIOError):  # waiting for the reply will show what happened
+            self._channel.send(message, descriptors)
+
+    def _receive(self, budget: Budget) -> Message:
+        started = time.monotonic()
+        remaining_s = budget.limit_s - budget.spent_s
+        ready = select.select([self._channel, self._leash], [], [], remaining_s)[0] if remaining_s > 0 else []
+        budget.spent_s += time.monotonic() - started
+        if not ready:
+            self._end(show_stack=True)
+            raise Failure(budget.verdict, budget.exhausted + self._log_tail())
+        try:
+            message = self._channel.receive() if self._channel in ready else None
+        except BadMessage as error:
+            raise forged(str(error)) from None
+        if message is None:
+            raise self._death()
+        return message
+
+    def _accept(self, message: Message) -> Message:
+        emulated = message.get("emulated")
+        if message.get("number") != self._number or not isinstance(emulated, list):
+            raise forged("a message that answers no request")
+        self.emulated.update(name for name in VERSIONS if name in emulated)
+        if "verdict" not in message:
+            return message
+        # A worker is believed only when it speaks against itself.
+        verdict = _FAILURES.get(str(message["verdict"]))
+        if verdict is None or (verdict is Verdict.HARNESS_ERROR and self._untrusted):
+            raise forged("a verdict of its own")
+        raise Failure(verdict, str(message.get("reason")))
+
+    def _death(self) -> Failure:
+        select.select([self._leash], [], [], _END_LIMIT_S)
+        ending = self._end()
+        code = ending.get("exit_code")
+        if "limit" in ending:
+            cause = f"it {ending['limit']}"
+        elif code is None:
+            cause = "its process was lost"
+        elif code < 0:
+            name = signal.Signals(-code).name if -code < signal.SIGRTMIN else f"signal {-code}"
+            cause = f"it was killed by {name} ({signal.strsignal(-code)})"
+        else:
+            cause = f"it exited with status {code} before it returned"
+        if not self._untrusted:
+            return Failure(Verdict.HARNESS_ERROR, f"the worker did not start: {cause}{self._log_tail()}")
+        return Failure(Verdict.CRASHED, cause + self._log_tail())
+
+    def _end(self, show_stack: bool = False) -> Message:
+        """Have the keeper end the worker and all that it started, and wait until it has."""
+        if self._ending is None:
+            self._ending = {}
+            with suppress(OSError):
+                self._leash.send({"show_stack": show_stack})
+            if select.select([self._leash], [], [], _END_LIMIT_S)[0]:
+                # A keeper that left our message unread resets the socket, ahead of what it had sent.
+                self._ending = self._leash.receive() or self._leash.receive() or {}
+            self._log_file.seek(0)
+            self.log = self._log_file.read().decode(errors="replace")
+            for resource in (self._log_file, self._leash, self._channel):
+                resource.close()
+        return self._ending
+
+    def _log_tail(self) -> str:
+        lines = [line[:200] for line in self.log.splitlines() if not _OUR_FRAME.match(line)]
+        return "; its log ends:\n" + "\n".join(lines[-_LOG_TAIL_LINES:]) if lines else ""
+
+
+def forged(what: str) -> Failure:
+    return Failure(Verdict.UNFAIR, f"it sent the judge {what} (rule: leave the harness and its timers alone)")

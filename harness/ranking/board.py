@@ -1,0 +1,45 @@
+"""A board: the standings of one task on one model of device."""
+
+from dataclasses import dataclass
+
+from harness.competition.task import Shape
+from harness.store.run import Run
+
+
+@dataclass(frozen=True)
+class Row:
+    """The latest passing version of one author's entry, pooled over that version's runs."""
+
+    rank: int
+    tied: bool
+    score_us: float
+    low_us: float
+    high_us: float
+    times_us: tuple[float, ...]
+    speedup: float | None
+    full_range: bool | None
+    emulated: tuple[str, ...]
+    host_counted: bool
+    runs: tuple[Run, ...]
+
+    @property
+    def latest(self) -> Run:
+        return self.runs[-1]
+
+
+@dataclass(frozen=True)
+class Board:
+    task: str
+    device: str
+    device_kind: str
+    rows: tuple[Row, ...]
+    stale_runs: int
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [benchmark.shape for benchmark in self.rows[0].latest.benchmarks] if self.rows else []
+
+    def row_of(self, run: Run) -> Row | None:
+        """The row under this run's author and entry name, whichever version it shows."""
+        name = (run.author, run.submission)
+        return next((row for row in self.rows if (row.latest.author, row.latest.submission) == name), None)

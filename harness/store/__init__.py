@@ -1,0 +1,1 @@
+"""Run records on disk. No torch here."""

@@ -1,0 +1,116 @@
+"""A run's record. docs/records.md describes each field."""
+
+import dataclasses
+import functools
+import math
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from harness.competition.task import Shape
+from harness.verdict import Verdict
+
+# The version of the record's layout. A new field with a default needs no new version.
+FORMAT = 1
+# The version of the timing method. Raise it when times stop being comparable with earlier ones.
+METHOD = 1
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    shape: Shape
+    time_us: float
+    low_us: float
+    high_us: float
+    samples: int
+    host_us: float
+    host_counted: bool
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    submission: str
+    author: str
+    task: str
+    device: str
+    verdict: Verdict
+    reason: str
+    score_us: float | None
+    full_range: bool | None
+    full_range_reason: str
+    emulated: tuple[str, ...]
+    benchmarks: tuple[Benchmark, ...]
+    mode: str
+    seed: int
+    replay: bool
+    path: str
+    sha256: str
+    task_from: str
+    submitted_at: str
+    ran_at: str
+    duration_s: float
+    device_kind: str
+    fingerprint: str
+    method: int
+    emulation_versions: dict[str, int]
+    event_pair_us: float
+    versions: dict[str, str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT} | dataclasses.asdict(self) | {"verdict": self.verdict.value}
+
+    @classmethod
+    def from_json(cls, record: Any) -> "Run":
+        """Raises ValueError, naming what is wrong. Fields that a later release added are passed over."""
+        if isinstance(record, dict) and record.get("format") != FORMAT:
+            raise ValueError(f"its format is {record.get('format')!r}; a later kernelrank may read it")
+        run = _build(cls, record, "the record")
+        if run.score_us is not None:
+            times_us = [benchmark.time_us for benchmark in run.benchmarks]
+            if not times_us or min(run.score_us, *times_us) <= 0:
+                raise ValueError("it has a score without times above zero")
+        return run
+
+
+@dataclass(frozen=True)
+class Attachments:
+    """What is kept beside a record."""
+
+    source: str
+    log: str
+    samples: list[dict[str, Any]]
+
+
+_Record = TypeVar("_Record", Run, Benchmark)
+_hints: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
+
+
+def _build(kind: type[_Record], fields: Any, name: str) -> _Record:
+    if not isinstance(fields, dict):
+        raise ValueError(f"{name} is not an object")
+    try:
+        return kind(
+            **{key: _convert(hint, fields[key], key) for key, hint in _hints(kind).items() if key in fields}
+        )
+    except TypeError:
+        missing = next(key for key in _hints(kind) if key not in fields)
+        raise ValueError(f"`{missing}` is missing") from None
+
+
+def _convert(hint: Any, value: Any, name: str) -> Any:
+    origin, members = typing.get_origin(hint), typing.get_args(hint)
+    if type(None) in members:
+        return None if value is None else _convert(members[0], value, name)
+    if hint is Verdict:
+        return Verdict(value)
+    if hint is Benchmark:
+        return _build(Benchmark, value, name)
+    if origin is tuple and isinstance(value, list):
+        return tuple(_convert(members[0], item, name) for item in value)
+    if hint is float and isinstance(value, int | float) and math.isfinite(value):
+        return float(value)
+    if hint is not float and isinstance(value, origin or hint):
+        return value
+    raise ValueError(f"`{name}` cannot be {value!r:.40}")

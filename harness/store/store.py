@@ -1,0 +1,109 @@
+"""The output folder: `results/`, which only grows, and `leaderboard.csv`, which is made from it."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from harness import clock
+from harness.errors import UsageError
+from harness.store import files
+from harness.store.run import Attachments, Run
+
+
+@dataclass(frozen=True)
+class Records:
+    runs: list[Run]
+    problems: list[str]  # one for each line that was skipped
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.results = folder / "results"
+        self.csv = folder / "leaderboard.csv"
+        self._runs = self.results / "runs.jsonl"
+        self._digests = self.results / "leaderboard.sha256"
+        self.lock = filelock.FileLock(self.results / ".lock")
+
+    @property
+    def exists(self) -> bool:
+        return self._runs.exists()
+
+    def create(self) -> None:
+        """Called before any judging, so that no run is made only to be lost."""
+        try:
+            self.results.mkdir(parents=True, exist_ok=True)
+            with self.lock:
+                self._runs.touch()
+        except OSError as error:
+            raise UsageError(
+                f"cannot keep results in {self.folder}: {error.strerror}; use --out DIR"
+            ) from None
+
+    def log_path(self, run: Run) -> Path:
+        return self.results / "runs" / f"{run.id}.log"
+
+    def add(self, run: Run, attachments: Attachments) -> None:
+        """The record goes last, so one that exists has its attachments."""
+        beside = {
+            self.results / "sources" / f"{run.sha256}.txt": attachments.source,
+            self.log_path(run): attachments.log,
+            self.log_path(run).with_suffix(".samples.json"): attachments.samples
+            and json.dumps(attachments.samples),
+        }
+        with self.lock:
+            for path, text in beside.items():
+                if text and not path.exists():
+                    path.parent.mkdir(exist_ok=True)
+                    files.replace(path, text.encode(errors="backslashreplace"))
+            files.append_line(self._runs, json.dumps(run.to_json()).encode())
+
+    def read(self) -> Records:
+        runs, problems = [], []
+        for number, line in enumerate(self._runs.read_bytes().splitlines() if self.exists else [], 1):
+            try:
+                if line.strip():
+                    runs.append(Run.from_json(json.loads(line)))
+            except ValueError as error:
+                cause = "it is torn or not JSON" if isinstance(error, json.JSONDecodeError) else error
+                problems.append(f"skipped line {number} of results/runs.jsonl: {cause}")
+        return Records(runs, problems)
+
+    def write_csv(self, content: bytes, run_ids: Collection[str]) -> Path | None:
+        """Call with the lock held. Returns a backup of the old file, if it held what no record does."""
+        old = self.csv.read_bytes() if self.csv.exists() else b""
+        if old == content:
+            return None
+        backup = None
+        if old and not (self._wrote(old) and _ids_in(old) <= set(run_ids)):
+            stamp = clock.now()[:-6].replace(":", "")
+            backup = self.results / "backups" / f"leaderboard-{stamp}.csv"
+            backup.parent.mkdir(exist_ok=True)
+            files.replace(backup, old)
+        # Both digests stand while the file is swapped, so a kill in between is not taken for an edit.
+        files.replace(self._digests, _digest(old) + _digest(content))
+        files.replace(self.csv, content)
+        files.replace(self._digests, _digest(content))
+        return backup
+
+    @property
+    def writable(self) -> bool:
+        return os.access(self.folder, os.W_OK) and os.access(self.results, os.W_OK)
+
+    def _wrote(self, content: bytes) -> bool:
+        return self._digests.exists() and _digest(content) in self._digests.read_bytes()
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode() + b"\n"
+
+
+def _ids_in(content: bytes) -> set[str]:
+    return {row.get("run_id", "") for row in csv.DictReader(io.StringIO(content.decode(errors="replace")))}

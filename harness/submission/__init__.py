@@ -1,0 +1,1 @@
+"""Submissions: finding entry files and reading them as people save them. No torch here."""

@@ -1,0 +1,61 @@
+"""From what the user typed to entry files."""
+
+import difflib
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness.errors import UsageError
+
+# What lies beside entries in a folder without being one. A file that is named outright is always taken.
+_NOT_ENTRIES = {".md", ".rst", ".json", ".csv", ".yml", ".yaml", ".log", ".png", ".pyc", ".so", ".o"}
+_NOT_ENTRIES |= {".bak", ".orig", ".swp", ".tmp"}
+
+
+def find_entries(targets: Iterable[str], submissions: Path, task: str | None) -> list[Path]:
+    """Each target is a file, a folder, a glob, or the bare name of an entry under `submissions`."""
+    files = [file for target in targets for file in _find(target, submissions, task)]
+    return list({os.path.abspath(file): file for file in files}.values())
+
+
+def entries_under(folder: Path) -> list[Path]:
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not _is_clutter(name)]
+        found += [Path(parent, name) for name in names]
+    return sorted(filter(_is_entry, found))
+
+
+def _find(target: str, submissions: Path, task: str | None) -> list[Path]:
+    if not target:
+        raise UsageError("the entry's name is empty")
+    for path in (os.path.expanduser(target), os.path.join(submissions, target)):
+        if os.path.isfile(path):
+            return [Path(path)]
+        if os.path.isdir(path):
+            if found := entries_under(Path(path)):
+                return found
+            raise UsageError(f"the folder {target} holds no entry")
+        matches = map(Path, sorted(glob.glob(path, recursive=True)))
+        if found := [
+            file for match in matches for file in entries_under(match) or filter(_is_entry, [match])
+        ]:
+            return found
+
+    known = entries_under(submissions)
+    parts = Path(target).parts
+    named = [f for f in known if parts in (f.parts[-len(parts) :], f.with_suffix("").parts[-len(parts) :])]
+    if named:
+        return [file for file in named if task in file.parts] or named
+    close = difflib.get_close_matches(Path(target).stem, {file.stem for file in known}, 1)
+    hint = f"; did you mean {close[0]}?" if close else ""
+    raise UsageError(f"no file, folder or entry under submissions/ matches {target}{hint}")
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith((".", "__", "#")) or name.endswith(("~", ":Zone.Identifier"))
+
+
+def _is_entry(path: Path) -> bool:
+    return path.is_file() and not _is_clutter(path.name) and path.suffix.lower() not in _NOT_ENTRIES

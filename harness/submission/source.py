@@ -1,0 +1,82 @@
+"""From the bytes of a file, as people save and paste them, to Python source with the same line numbers."""
+
+import ast
+import codecs
+import re
+import warnings
+from pathlib import Path
+
+SIZE_LIMIT_BYTES = 1 << 20
+
+# UTF-32 first: its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_CODING = re.compile(r"\A((?:[^\n]*\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*)([-\w.]+)")
+_LABEL = re.compile(r"\A(\s*)submission[ \t]+#?\d+[ \t]*$", re.IGNORECASE | re.MULTILINE)
+_FENCED = re.compile(r"\A(\s*)```[a-z0-9]*[ \t]*(\n.*\n)```\s*\Z", re.DOTALL)
+_DIFF = re.compile(
+    r"^(\s*⋯ \d+ unchanged lines?|@@ -\d+(,\d+)? \+\d+|diff --git |[+-] (def|import) )", re.MULTILINE
+)
+_BINARY = re.compile(r"[\x00-\x08]")
+
+
+class Unreadable(Exception):
+    """The file is not a program. The message says what it is instead."""
+
+
+def read_source(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(SIZE_LIMIT_BYTES + 1)
+    except OSError as error:
+        raise Unreadable(f"the file cannot be read: {error.strerror}") from None
+    if len(content) > SIZE_LIMIT_BYTES:
+        raise Unreadable("the file is over the limit of 1 MB")
+    text = _decode(content).replace("\r\n", "\n").replace("\r", "\n")
+    if _BINARY.search(text):
+        raise Unreadable("the file is binary, not Python source")
+    text = _FENCED.sub(r"\1\2", _LABEL.sub(r"\1", text))
+    if not text.strip():
+        raise Unreadable("the file is empty")
+    if _DIFF.search(text) and not _parses(text):
+        raise Unreadable("the file is a diff, not a program; submit the whole file")
+    # It is staged as UTF-8, whatever it was saved as.
+    return _CODING.sub(r"\1utf-8", text)
+
+
+def _decode(content: bytes) -> str:
+    for encoding in _likely_encodings(content):
+        try:
+            text = content.decode(encoding)
+            text.encode()
+        except (UnicodeError, LookupError):
+            continue
+        return text
+    raise Unreadable("the file is binary, or in an encoding that we cannot tell; save it as UTF-8")
+
+
+def _likely_encodings(content: bytes) -> list[str]:
+    for mark, encoding in _MARKS:
+        if content.startswith(mark):
+            return [encoding]
+    # UTF-16 with no mark: source is mostly ASCII, so most of every second byte is zero.
+    for encoding, high_bytes in (("utf-16-le", content[1::2]), ("utf-16-be", content[0::2])):
+        if high_bytes.count(0) > len(high_bytes) / 2:
+            return [encoding]
+    declared = _CODING.match(content[:400].decode("latin-1"))
+    return ["utf-8", declared[2] if declared else "cp1252"]
+
+
+def _parses(text: str) -> bool:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True

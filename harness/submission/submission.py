@@ -1,0 +1,87 @@
+"""A submission: an entry's source, with the task and the row that it is for."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import clock
+from harness.competition.folder import Competition
+from harness.competition.task import Task
+from harness.submission.source import Unreadable, read_source
+from harness.text import printable
+
+_NAMED_TASK = re.compile(r"^(?:#|//)!POPCORN[ \t]+leaderboard[ \t]+(\S+)", re.MULTILINE | re.IGNORECASE)
+_NAMED_GPU = re.compile(r"^(?:#|//)!POPCORN[ \t]+gpus?[ \t]+\S", re.MULTILINE | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    author: str
+    path: str  # relative to the competition; just the file's name if it lies elsewhere
+    task: Task
+    task_from: str  # which rule chose the task
+    source: str
+    problem: str  # why there is no source, if there is none
+    submitted_at: str
+
+    @classmethod
+    def read(
+        cls, file: Path, competition: Competition, task: str | None = None, author: str | None = None
+    ) -> "Submission":
+        file = Path(os.path.abspath(file))
+        try:
+            source, problem = read_source(file), ""
+        except Unreadable as error:
+            source, problem = "", str(error)
+        folder_task, folder_author = _from_folders(file, competition)
+        if task is not None:
+            chosen, task_from = competition.task(task), "--task"
+        elif folder_task is not None:
+            chosen, task_from = competition.task(folder_task), "the folder's name"
+        else:
+            chosen, task_from = _from_source(source, competition)
+        inside = file.is_relative_to(competition.root)
+        return cls(
+            name=printable(file.stem),
+            author=printable(folder_author if author is None else author.strip()),
+            path=printable(str(file.relative_to(competition.root)) if inside else file.name),
+            task=chosen,
+            task_from=task_from,
+            source=source,
+            problem=problem,
+            submitted_at=clock.now(),
+        )
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.source.encode()).hexdigest()
+
+    @property
+    def wants_gpu(self) -> bool:
+        return bool(_NAMED_GPU.search(self.source))
+
+
+def _from_folders(file: Path, competition: Competition) -> tuple[str | None, str]:
+    """The task and the author that `submissions/<task>/<author>/` gives. Either may be missing."""
+    folders = file.parent.parts
+    if "submissions" in folders:
+        below = folders[len(folders) - folders[::-1].index("submissions") :]
+        if below and below[0] in competition.tasks:
+            return below[0], "".join(below[1:2])
+        if file.is_relative_to(competition.root / "submissions") and below:
+            return next((name for name in below if name in competition.tasks), None), below[0]
+    return (file.parent.name if file.parent.name in competition.tasks else None), ""
+
+
+def _from_source(source: str, competition: Competition) -> tuple[Task, str]:
+    found = _NAMED_TASK.search(source)
+    if found is None:
+        return competition.default_task, "the default"
+    # The site had boards such as modal_nvfp4_gemv and final_nvfp4_gemm for the same tasks.
+    matches = [name for name in competition.tasks if found[1] == name or found[1].endswith(f"_{name}")]
+    if matches:
+        return competition.task(max(matches, key=len)), "the #!POPCORN line"
+    return competition.default_task, f"the default, since there is no task {printable(found[1][:80])}"

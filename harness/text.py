@@ -1,0 +1,31 @@
+"""Keeping other people's text inert."""
+
+import unicodedata
+
+# Controls, invisible formatting such as bidi overrides, lone surrogates, and line separators.
+_UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+# Persian and Indic words and many emoji are spelled with these two joiners.
+_JOINERS = "\u200c\u200d"
+
+
+def printable(text: str, keep: str = "") -> str:
+    """`text` with whatever a terminal would act on spelled out, as in `\\x1b`, except for `keep`."""
+    if text.isprintable():
+        return text
+    return "".join(
+        character.encode("unicode_escape").decode()
+        if unicodedata.category(character) in _UNPRINTABLE and character not in keep + _JOINERS
+        else character
+        for character in text
+    )
+
+
+def shorten(text: str, limit: int) -> str:
+    """`text` cut in the middle: a log or a traceback says most at its two ends."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters left out]\n{text[-limit // 2 :]}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

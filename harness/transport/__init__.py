@@ -1,0 +1,1 @@
+"""What crosses between the judge and a worker: JSON messages, and tensors in shared memory."""

@@ -1,0 +1,76 @@
+"""Size-limited JSON messages over a socket pair. Nothing here can make the reader run code."""
+
+import json
+import os
+import socket
+from collections.abc import Sequence
+from typing import Any
+
+Message = dict[str, Any]
+
+# Room for the layout of a few hundred tensors, and under Linux's default socket buffer.
+MESSAGE_LIMIT_BYTES = 128 * 1024
+_DESCRIPTOR_LIMIT = 8
+
+
+class BadMessage(Exception):
+    pass
+
+
+class Channel:
+    def __init__(self, descriptor: int) -> None:
+        self._socket = socket.socket(fileno=descriptor)
+        self._socket.set_inheritable(False)
+
+    @staticmethod
+    def pair() -> tuple["Channel", "Channel"]:
+        # Packets keep their boundaries, so a peer cannot stall the reader with half a message.
+        near, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        return Channel(near.detach()), Channel(far.detach())
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
+        """Never blocks: a peer that has stopped reading, or has gone, is an OSError."""
+        data = json.dumps(message).encode()
+        self._socket.setblocking(False)
+        try:
+            socket.send_fds(self._socket, [data], descriptors) if descriptors else self._socket.send(data)
+        finally:
+            self._socket.setblocking(True)
+
+    def receive(self) -> Message | None:
+        """The next message, or None once the peer has gone. Any descriptors are dropped."""
+        try:
+            return _parse(self._socket.recv(MESSAGE_LIMIT_BYTES + 1))
+        except ConnectionResetError:
+            return None
+
+    def receive_with_descriptors(self) -> tuple[Message | None, list[int]]:
+        try:
+            data, descriptors, _, _ = socket.recv_fds(
+                self._socket, MESSAGE_LIMIT_BYTES + 1, _DESCRIPTOR_LIMIT
+            )
+        except ConnectionResetError:
+            return None, []
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        return _parse(data), descriptors
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def _parse(data: bytes) -> Message | None:
+    if not data:
+        return None
+    if len(data) > MESSAGE_LIMIT_BYTES:
+        raise BadMessage(f"a message of over {MESSAGE_LIMIT_BYTES} bytes")
+    try:
+        message = json.loads(data)
+    except (ValueError, RecursionError):
+        raise BadMessage("a message that is not JSON") from None
+    if not isinstance(message, dict):
+        raise BadMessage("a message that is not a JSON object")
+    return message

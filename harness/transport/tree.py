@@ -1,0 +1,48 @@
+"""Nestings of tuples, lists and dicts, split into their tensors and a skeleton that JSON can carry."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+# One of ["tensor", index], ["value", x], ["tuple", [...]], ["list", [...]] and ["dict", {...}].
+Skeleton = list[Any]
+
+
+def flatten(value: Any) -> tuple[Skeleton, list[Tensor]]:
+    tensors: list[Tensor] = []
+
+    def visit(node: Any) -> Skeleton:
+        if isinstance(node, Tensor):
+            tensors.append(node)
+            return ["tensor", len(tensors) - 1]
+        if isinstance(node, tuple | list):
+            return ["tuple" if isinstance(node, tuple) else "list", [visit(item) for item in node]]
+        if isinstance(node, dict) and all(isinstance(key, str) for key in node):
+            return ["dict", {key: visit(item) for key, item in node.items()}]
+        if node is None or isinstance(node, int | float | str):
+            return ["value", node]
+        raise TypeError(f"a {type(node).__name__} cannot be handed to an entry or expected of one")
+
+    return visit(value), tensors
+
+
+def unflatten(skeleton: Skeleton, tensors: Sequence[Tensor]) -> Any:
+    kind, content = skeleton
+    if kind == "tensor":
+        return tensors[content]
+    if kind == "value":
+        return content
+    if kind == "dict":
+        return {key: unflatten(item, tensors) for key, item in content.items()}
+    items = [unflatten(item, tensors) for item in content]
+    return tuple(items) if kind == "tuple" else items
+
+
+def tensor_paths(skeleton: Skeleton, path: str) -> list[str]:
+    """How Python would name each tensor, such as `data[0][2]`."""
+    kind, content = skeleton
+    if kind in ("tensor", "value"):
+        return [path] if kind == "tensor" else []
+    children = content.items() if kind == "dict" else enumerate(content)
+    return [found for key, item in children for found in tensor_paths(item, f"{path}[{key!r}]")]

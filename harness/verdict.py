@@ -1,0 +1,27 @@
+"""How a run can end."""
+
+from enum import Enum
+
+
+class Verdict(str, Enum):
+    PASSED = "passed"
+    WRONG = "wrong"
+    UNFAIR = "unfair"
+    BUILD_ERROR = "build-error"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    UNSUPPORTED = "unsupported"
+    HARNESS_ERROR = "harness-error"
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.PASSED: 0, Verdict.HARNESS_ERROR: 3}.get(self, 1)
+
+
+class Failure(Exception):
+    """Ends a run with a verdict, and a reason that the competitor can act on."""
+
+    def __init__(self, verdict: Verdict, reason: str) -> None:
+        super().__init__(reason)
+        self.verdict = verdict
+        self.reason = reason

@@ -1,0 +1,1 @@
+"""Boards and runs as tables, CSV and JSON. No torch here."""

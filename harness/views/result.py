@@ -1,0 +1,82 @@
+"""One run in the terminal."""
+
+from pathlib import Path
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from harness.competition.task import shape_label
+from harness.ranking.board import Board
+from harness.ranking.rank import is_rankable
+from harness.store.run import Run
+from harness.text import plural
+from harness.verdict import Verdict
+from harness.views.terminal import entry_name, figure, make_table, plain
+
+_COLOURS = {Verdict.PASSED: "green", Verdict.UNSUPPORTED: "yellow", Verdict.HARNESS_ERROR: "magenta"}
+
+
+def show_run(console: Console, run: Run, board: Board | None, log: Path | None) -> None:
+    verdict = plain(run.verdict.value, f"bold {_COLOURS.get(run.verdict, 'red')}")
+    console.print(Text.assemble(verdict, " ", plain(entry_name(run), "bold"), f" in {run.duration_s:.1f} s"))
+    lines = [plain(f"task {run.task} (from {run.task_from})", "dim"), plain(f"on {run.device}", "dim")]
+    lines += [plain(line) for line in run.reason.splitlines()]
+    _print(console, lines)
+    if run.score_us:
+        console.print(Padding(_times(run), (0, 0, 0, 2), expand=False))
+    lines = [plain(note, "yellow") for note in _notes(run)]
+    if standing := _standing(run, board):
+        lines.append(plain(standing, "bold"))
+    if log:
+        lines.append(plain(f"log: {log}", "dim"))
+    _print(console, lines)
+    console.print()
+
+
+def _print(console: Console, lines: list[Text]) -> None:
+    for line in lines:
+        # Left to the terminal to wrap, so that a path, a seed or a caret line is not broken up.
+        console.print(Text("  ") + line, soft_wrap=True)
+
+
+def _times(run: Run) -> Table:
+    table = make_table()
+    table.add_column("Shape", overflow="fold")
+    for header in ("Time µs", "±", "Samples", *(["Host µs"] if run.device_kind != "cpu" else [])):
+        table.add_column(header, justify="right", no_wrap=True)
+    for b in run.benchmarks:
+        cells = [figure(b.time_us), figure((b.high_us - b.low_us) / 2), str(b.samples)]
+        cells.append(figure(b.host_us) + "*" * b.host_counted)
+        table.add_row(plain(shape_label(b.shape)), *cells[: len(table.columns) - 1])
+    return table
+
+
+def _notes(run: Run) -> list[str]:
+    notes = []
+    if run.score_us and any(benchmark.host_counted for benchmark in run.benchmarks):
+        notes.append("* host time counted: the call synchronised, or outran the delay kernel")
+    if run.emulated:
+        notes.append(f"emulated: {', '.join(run.emulated)}")
+    if run.verdict is Verdict.PASSED and run.full_range is False:
+        notes.append(f"fails the full-range check, which does not bind, {run.full_range_reason}")
+    return notes
+
+
+def _standing(run: Run, board: Board | None) -> str:
+    row = board.row_of(run) if board else None
+    shown = row is not None and row.latest.sha256 == run.sha256
+    if run.score_us is None:
+        if row and not shown:
+            return "The board keeps an earlier version of this entry."
+        return "Right at every shape; not timed (--mode test)." if run.verdict is Verdict.PASSED else ""
+    score = f"score {figure(run.score_us)} µs"
+    if not is_rankable(run):
+        return f"{score}; not ranked ({'--seed' if run.replay else '--mode benchmark'})"
+    if not (board and row and shown):
+        return f"{score}; not ranked: another run of this version was wrong or unfair"
+    pooled = f", by the median of {plural(len(row.runs), 'run')} ({figure(row.score_us)} µs)" * (
+        len(row.runs) > 1
+    )
+    return f"{score}; rank {row.rank}{' (tied)' * row.tied} of {len(board.rows)}{pooled}"

@@ -1,0 +1,64 @@
+"""A board in the terminal."""
+
+from rich.console import Console
+from rich.table import Table
+
+from harness.compat import marks
+from harness.competition.task import shape_label
+from harness.ranking.board import Board, Row
+from harness.text import plural
+from harness.views.terminal import entry_name, figure, make_table, plain
+
+_LEGEND = {
+    "=": "tied: the scores cannot be told apart",
+    "E": "used emulated FP4 torch._scaled_mm, so it mostly times our emulation",
+    "R": "written for sm_100, and built for this GPU instead",
+    "H": "host time counted: the call synchronised or outran the delay",
+}
+
+
+def show_board(console: Console, board: Board, highlight: Row | None = None) -> None:
+    console.print(plain(f"{board.task} on {board.device}", "bold"))
+    if board.device_kind == "cpu":
+        console.print(
+            "CPU board: small shapes and a host clock. It says nothing of GPU speed.", style="yellow"
+        )
+    notes = []
+    if board.rows:
+        console.print(_table(board, highlight))
+        notes.append("Times in µs; the score is their geometric mean. Full: the full-range check.")
+        notes += [f"S{number}: {shape_label(shape)}" for number, shape in enumerate(board.shapes, 1)]
+        used = {mark for row in board.rows for mark in _marks(row) + "=" * row.tied}
+        notes += [f"{mark}   {meaning}" for mark, meaning in _LEGEND.items() if mark in used]
+    if board.stale_runs:
+        notes.append(
+            f"{plural(board.stale_runs, 'stale run')} not ranked: the task or the method has changed since."
+        )
+    console.print(plain("\n".join(notes), "dim"))
+
+
+def _table(board: Board, highlight: Row | None) -> Table:
+    table = make_table()
+    table.add_column("#", no_wrap=True)
+    table.add_column("Entry", overflow="fold")
+    for header in ("Score", *(f"S{number}" for number, _ in enumerate(board.shapes, 1)), "×Base"):
+        table.add_column(header, justify="right", no_wrap=True)
+    table.add_column("Full", no_wrap=True)
+    table.add_column("Marks", no_wrap=True)
+    for row in board.rows:
+        table.add_row(
+            f"{row.rank}{'=' * row.tied}",
+            plain(entry_name(row.latest)),
+            plain(figure(row.score_us), "bold"),
+            *map(figure, row.times_us),
+            "-" if row.speedup is None else figure(row.speedup),
+            {True: "yes", False: "no", None: "-"}[row.full_range],
+            _marks(row),
+            style="cyan" if row is highlight else None,
+        )
+    return table
+
+
+def _marks(row: Row) -> str:
+    held = {"E": marks.SCALED_MM in row.emulated, "R": marks.RETARGET in row.emulated, "H": row.host_counted}
+    return "".join(mark for mark, holds in held.items() if holds)

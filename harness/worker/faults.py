@@ -1,0 +1,72 @@
+"""From an exception in the worker to a verdict."""
+
+import os
+import re
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.compat.extensions import ExtensionBuilds
+from harness.verdict import Failure, Verdict
+
+_OUR_FRAMES = (f"{Path(__file__).parent.parent}{os.sep}", "<frozen importlib")
+_IMPORTLIB = f"importlib{os.sep}__init__.py"
+# What torch and Triton say when there is no GPU.
+_NEEDS_GPU = re.compile(
+    r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|no CUDA-capable device|0 active drivers"
+    r"|Tried to instantiate dummy base class|not linked with support for cuda"
+)
+_OTHER_ARCHITECTURE = "no kernel image is available"
+_COMPILER_ERRORS = {"CompilationError", "PTXASError", "BackendCompilerFailed", "InductorError"}
+
+
+def explain(error: BaseException, step: str, builds: ExtensionBuilds | None) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    trace = _entry_traceback(error)
+    os.write(2, trace.encode(errors="backslashreplace") + b"\n")
+    if step == "start":
+        return Failure(Verdict.HARNESS_ERROR, f"the worker could not use the device: {trace}")
+    for cause in _causes(error):
+        if known := (builds and builds.failure_behind(cause)) or _recognise(cause, trace):
+            return known
+    if isinstance(error, SystemExit):
+        return Failure(Verdict.CRASHED, f"it called sys.exit:\n{trace}")
+    out_of_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return Failure(Verdict.BUILD_ERROR if step == "load" and not out_of_memory else Verdict.CRASHED, trace)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An exception and those that it was raised `from`. One that was merely being handled is not a cause."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__
+
+
+def _recognise(error: BaseException, trace: str) -> Failure | None:
+    message = "".join(traceback.format_exception_only(error)).strip()
+    if isinstance(error, ModuleNotFoundError):
+        name = error.name or message
+        return Failure(Verdict.UNSUPPORTED, f"it imports `{name}`, which is not installed here")
+    if _NEEDS_GPU.search(message):
+        return Failure(Verdict.UNSUPPORTED, f"it needs an NVIDIA GPU ({message})")
+    if _OTHER_ARCHITECTURE in message:
+        return Failure(Verdict.UNSUPPORTED, "it was built for another GPU architecture than this one")
+    if _COMPILER_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
+        return Failure(Verdict.BUILD_ERROR, trace)
+    return None
+
+
+def _entry_traceback(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = report
+    while link is not None:
+        link.stack[:] = [
+            frame
+            for frame in link.stack
+            if not frame.filename.startswith(_OUR_FRAMES) and not frame.filename.endswith(_IMPORTLIB)
+        ]
+        link = link.__cause__ or link.__context__
+    return "".join(report.format()).strip()

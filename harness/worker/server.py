@@ -1,0 +1,41 @@
+"""The fork server. It imports torch once and never touches CUDA, so a worker is ready in a moment.
+
+Run as a program, with the descriptor of its channel as the one argument.
+"""
+
+import os
+import signal
+import sys
+import traceback
+
+from harness.transport.channel import Channel
+
+
+def main() -> None:
+    channel = Channel(int(sys.argv.pop()))
+    # Importing the extension builder asks whether CUDA is there. Asked through the driver, that would
+    # leave every forked child unable to use it.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    from harness.worker.keeper import keep
+
+    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for keepers
+    while True:
+        request, descriptors = channel.receive_with_descriptors()
+        if request is None:
+            os._exit(0)
+        if os.fork() == 0:
+            try:
+                channel.close()
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                keep(request, *descriptors)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""The worker's view of shared memory: the tensors that an entry gets, and where its results go."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harness.transport.layout import Layout, dtype_name
+from harness.transport.tree import Skeleton, unflatten
+from harness.verdict import Failure, Verdict
+
+
+class Slot:
+    def __init__(self, layout: Layout, blocks: Mapping[str, Tensor], index: int) -> None:
+        self._layout = layout
+        self.inputs = [layout.tensor_at(place, blocks, index) for place in layout.inputs]
+        self.data = unflatten(layout.data, self.inputs)
+        self._outputs = [layout.tensor_at(place, blocks, index) for place in layout.outputs]
+
+    def copy_out(self, result: Any) -> None:
+        returned: list[Tensor] = []
+        self._collect(result, self._layout.result, "the result", returned)
+        with torch.no_grad():
+            for output, tensor in zip(self._outputs, returned, strict=True):
+                output.copy_(tensor)
+
+    def _collect(self, got: Any, expected: Skeleton, path: str, returned: list[Tensor]) -> None:
+        kind, content = expected
+        if kind == "tensor":
+            _require_type(got, (Tensor, torch.nn.Parameter), path, "a tensor")
+            _require_form(got, self._outputs[content], path)
+            returned.append(got)
+        elif kind == "value":
+            _require_type(got, (type(content),), path, repr(content))
+        elif kind == "dict":
+            _require_type(got, (dict,), path, "a dict")
+            _require(set(got) == set(content), f"{path} has the keys {list(got)}; expected {list(content)}")
+            for key, item in content.items():
+                self._collect(got[key], item, f"{path}[{key!r}]", returned)
+        else:
+            _require_type(got, (list, tuple), path, f"a {kind} of {len(content)}")
+            _require(len(got) == len(content), f"{path} has a count of {len(got)}; expected {len(content)}")
+            for index, item in enumerate(content):
+                self._collect(got[index], item, f"{path}[{index}]", returned)
+
+
+class Slots:
+    """The slots of one shape, each made when it is first used."""
+
+    def __init__(self, layout: Layout, blocks: Mapping[str, Tensor]) -> None:
+        self._layout = layout
+        self._blocks = blocks
+        self._made: dict[int, Slot] = {}
+
+    def refreshed(self, index: int) -> Slot:
+        """A slot that the judge has just written to, which by itself leaves `_version` as it was."""
+        if index not in self._made:
+            with torch.inference_mode(False):
+                self._made[index] = Slot(self._layout, self._blocks, index)
+        torch.autograd.graph.increment_version(self._made[index].inputs)
+        return self._made[index]
+
+
+def _require(holds: bool, problem: str) -> None:
+    if not holds:
+        raise Failure(Verdict.WRONG, problem)
+
+
+def _require_type(got: Any, types: tuple[type, ...], path: str, wanted: str) -> None:
+    if type(got) in types:
+        return
+    name = type(got).__name__
+    if isinstance(got, types):
+        rule = "plain tensors only: a subclass could put its work off until it is read"
+        raise Failure(Verdict.UNFAIR, f"{path} is a {name}, a subclass of {types[0].__name__} (rule: {rule})")
+    raise Failure(Verdict.WRONG, f"{path} is {'None' if got is None else f'a {name}'}; expected {wanted}")
+
+
+def _require_form(got: Tensor, output: Tensor, path: str) -> None:
+    if (got.layout, got.device, got.dtype, got.shape) == (
+        output.layout,
+        output.device,
+        output.dtype,
+        output.shape,
+    ):
+        return
+    _require(got.layout == torch.strided, f"{path} has layout {got.layout}; expected a dense tensor")
+    _require(got.device == output.device, f"{path} is on device {got.device}; expected {output.device}")
+    _require(got.dtype == output.dtype, f"{path} has dtype {dtype_name(got)}; expected {dtype_name(output)}")
+    raise Failure(Verdict.WRONG, f"{path} has shape {list(got.shape)}; expected {list(output.shape)}")
