@@ -1,0 +1,51 @@
+"""Running the command line as a user does, and printing figures beside their targets."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def judge(*arguments: str | Path, competition: Path = ROOT) -> tuple[list[dict[str, Any]], float]:
+    """The records of one `run` command on the GPU, and its wall time in seconds."""
+    with tempfile.TemporaryDirectory() as out:
+        command = [
+            sys.executable,
+            "-m",
+            "harness",
+            "run",
+            *arguments,
+            "--device=cuda",
+            "--json",
+            "--out",
+            out,
+        ]
+        started = time.monotonic()
+        done = subprocess.run(
+            command, cwd=competition, env=os.environ | {"PYTHONPATH": str(ROOT)}, stdout=subprocess.PIPE
+        )
+        wall_s = time.monotonic() - started
+    runs = [json.loads(line) for line in done.stdout.splitlines()]
+    if not runs:
+        raise SystemExit(done.returncode)
+    return runs, wall_s
+
+
+def passed(runs: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
+    for run in runs:
+        if run["verdict"] != "passed":
+            raise SystemExit(f"{run['submission']} is {run['verdict']}: {run['reason']}")
+    return runs
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """As Markdown, ready for the docs."""
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |", flush=True)

@@ -1,0 +1,14 @@
+"""A competition that exists to put the probe kernels through the whole judge."""
+
+import torch
+
+from harness.device.probes import PROBES
+
+ProbeInput = tuple[str, torch.Tensor, torch.Tensor]
+
+
+def probe_input(probe: str, seed: int, device: torch.device) -> ProbeInput:
+    """The probe's name, the bytes that it reads, and a token to hand back."""
+    generator = torch.Generator(device).manual_seed(seed)
+    buffer = torch.randint(256, (PROBES[probe] or 16,), dtype=torch.uint8, device=device, generator=generator)
+    return probe, buffer, torch.rand(4, device=device, generator=generator)

@@ -1,0 +1,62 @@
+import os
+import tempfile
+
+import pytest
+import torch
+from hypothesis import settings
+
+from harness.competition.folder import Competition
+from harness.judge.forkserver import ForkServer
+from tests.support import ROOT, Bench
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    if not torch.cuda.is_available():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="no GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders():
+    """Builds go to a cache of the tests' own, unless one is named. A GPU's lock is still the machine's."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KERNELRANK_CACHE", os.environ.get("KERNELRANK_CACHE", f"{folder}/cache"))
+        if not torch.cuda.is_available():
+            patch.setenv("KERNELRANK_LOCKS", folder)
+        yield
+
+
+@pytest.fixture(scope="session")
+def competition():
+    return Competition.read(ROOT)
+
+
+@pytest.fixture(scope="session")
+def server(private_folders):
+    with ForkServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def cpu(competition, server):
+    return Bench(competition, "cpu", server)
+
+
+@pytest.fixture(scope="session")
+def gpu(competition, server):
+    return Bench(competition, "cuda", server)
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def bench(request):
+    """The real judge, on each device in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return torch.device(request.param)

@@ -1,0 +1,69 @@
+"""Whole entries at all of a task's shapes: ours, and real ones where they are at hand."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, TASKS, assert_verdict
+
+# Other people's entries are not part of the project.
+REAL = Path(os.environ.get("KERNELRANK_REAL_ENTRIES", ROOT.parent / "shared" / "entries"))
+needs_real = pytest.mark.skipif(
+    not REAL.is_dir(), reason="set KERNELRANK_REAL_ENTRIES to a folder of real entries"
+)
+
+
+def assert_timed_in_full(bench, run):
+    assert_verdict(run, "passed")
+    shapes = bench.competition.task(run.task).shapes[bench.kind].benchmarks
+    assert tuple(benchmark.shape for benchmark in run.benchmarks) == shapes
+    assert run.score_us > 0 and run.full_range is True
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_baselines(bench, task):
+    run = bench.run_file(ROOT / "submissions" / task / "baseline.py")
+    assert_timed_in_full(bench, run)
+    assert (run.task, run.emulated) == (task, ())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["cuda_dp4a.py", "triton_rows.py"])
+def test_our_gpu_entries(gpu, name):
+    assert_timed_in_full(gpu, gpu.run_file(ROOT / "submissions" / "nvfp4_gemv" / name))
+
+
+@needs_real
+def test_a_real_scaled_mm_entry(bench):
+    run = bench.run_file(REAL / "gemv_75968.txt")
+    assert_timed_in_full(bench, run)
+    assert run.emulated == ("scaled_mm",)
+
+
+@needs_real
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("name", "task", "emulated"),
+    [
+        ("gemv_71049.py", "nvfp4_gemv", "scaled_mm"),
+        ("gemv_108659.txt", "nvfp4_gemv", "retarget"),
+        ("dual_gemm_340626.txt", "nvfp4_dual_gemm", "scaled_mm"),
+    ],
+)
+def test_real_gpu_entries(gpu, name, task, emulated):
+    run = gpu.run_file(REAL / name, task)
+    assert_timed_in_full(gpu, run)
+    assert run.emulated == (emulated,)
+
+
+@needs_real
+@pytest.mark.gpu
+def test_a_real_blackwell_only_entry(gpu):
+    assert_verdict(gpu.run_file(REAL / "gemm_158766.py", "nvfp4_gemm"), "unsupported", "Sm100")
+
+
+@needs_real
+@pytest.mark.parametrize("name", ["gemv_71049.diff.txt", "gemm_158766.diff.txt"])
+def test_real_diffs(cpu, name):
+    assert_verdict(cpu.run_file(REAL / name), "build-error", "a diff, not a program")

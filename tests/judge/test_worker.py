@@ -1,0 +1,94 @@
+"""What an entry finds around it, and what a record says of it."""
+
+import statistics
+
+import pytest
+
+from harness.judge import sampling
+from harness.judge.forkserver import ForkServer
+from tests.support import RIGHT, TASKS, Bench, assert_verdict, entry
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_task_reference_and_utils_mean_the_task_being_judged(cpu, task):
+    shape = dict(cpu.competition.task(task).shapes["cpu"].tests[0])
+    source = entry(
+        f"""
+        import typing, reference, utils
+        from task import input_t, output_t
+        assert len(typing.get_args(input_t)) == len(data)
+        own = reference.generate_input(**{shape}, seed=1)
+        assert reference.check_implementation(own, ref_kernel(own)) == (True, "")
+        assert not utils.make_match_reference(ref_kernel)(own, None)[0]
+        return ref_kernel(data)
+        """
+    )
+    assert_verdict(cpu.run(source, task, mode="test"), "passed")
+
+
+def test_an_entry_is_an_ordinary_module(cpu):
+    top = """
+    import dataclasses, inspect, io
+    assert "an ordinary module" in open(__file__).read()
+    sys.stdout = io.StringIO()
+    if __name__ == "__main__":
+        sys.exit(1)
+    """
+    body = "assert 'getsource' in inspect.getsource(custom_kernel)\nreturn ref_kernel(data)"
+    assert_verdict(cpu.run(entry(body, top), mode="test"), "passed")
+
+
+def test_every_call_has_fresh_values_and_a_new_version_and_no_shape_reuses_an_address(bench):
+    body = """
+    a = data[0]
+    values = bytes(a.view(torch.uint8)[0, :64, 0].tolist())
+    assert values not in seen and (a.data_ptr(), a._version) not in seen
+    seen.update([values, (a.data_ptr(), a._version)])
+    assert shapes.setdefault(a.data_ptr(), a.shape) == a.shape
+    return ref_kernel(data)
+    """
+    assert_verdict(bench.run(entry(body, "seen, shapes = set(), {}")), "passed")
+
+
+def test_a_worker_inherits_no_secret(competition, monkeypatch):
+    monkeypatch.setenv("SOME_TOKEN", "hunter2")
+    top = "print(os.environ, sys.argv, [open(f'/proc/self/{f}').read() for f in ('environ', 'cmdline')])"
+    with ForkServer() as server:
+        bench = Bench(competition, "cpu", server)
+        assert_verdict(
+            bench.run(entry("return ref_kernel(data)", top), mode="test", seed=918273645), "passed"
+        )
+    log = bench.attachments.log
+    assert "PATH" in log and "hunter2" not in log and "918273645" not in log
+
+
+def test_the_score_follows_from_the_samples_that_are_kept(bench):
+    run = bench.run(RIGHT)
+    (benchmark,), (kept,) = run.benchmarks, bench.attachments.samples
+    assert len(kept["time_us"]) == benchmark.samples >= 5
+    assert run.score_us == pytest.approx(statistics.median(kept["time_us"]) - run.event_pair_us, abs=0.01)
+    assert benchmark.low_us <= benchmark.time_us <= benchmark.high_us
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("line", "counted"), [("time.sleep(0.001)", False), ("torch.cuda.synchronize()", True)]
+)
+def test_the_record_says_whether_host_time_counted(gpu, line, counted):
+    run = gpu.run(entry(f"{line}\nreturn ref_kernel(data)"))
+    assert_verdict(run, "passed")
+    assert run.benchmarks[0].host_counted is counted
+
+
+def test_sampling_stops_when_tight_slow_or_out_of_time():
+    noisy = [10.0, 11.0, 12.0, 13.0] * 5
+    assert not sampling.enough([10.0] * 19, 9, replay=False)
+    assert sampling.enough([10.0] * 20, 0, replay=False)
+    assert not sampling.enough(noisy, 0, replay=False)
+    assert sampling.enough(noisy, 9, replay=False)
+    assert not sampling.enough(noisy, 9, replay=True)
+    assert sampling.enough([200_000.0] * 5, 0, replay=False)
+
+
+def test_the_medians_interval_is_the_sign_tests():
+    assert sampling.median_interval(range(1, 21)) == (6, 15)

@@ -1,0 +1,75 @@
+import pytest
+
+from harness.ranking.rank import rank
+from harness.verdict import Verdict
+from tests.support import FINGERPRINTS, record
+
+
+def standings(*runs):
+    return [
+        (row.rank, row.latest.submission, row.score_us) for b in rank(runs, FINGERPRINTS) for row in b.rows
+    ]
+
+
+def failed(verdict, version):
+    return record(version=version, verdict=verdict, mode="test")
+
+
+def test_rows_go_by_score_with_speedups_over_the_baseline():
+    (board,) = rank(
+        [record("baseline", 100), record("fast", 4), record("baseline", 50, author="a")], FINGERPRINTS
+    )
+    assert [(row.rank, row.speedup) for row in board.rows] == [(1, 25), (2, 2), (3, 1)]
+
+
+def test_a_version_is_scored_by_the_median_of_its_runs_not_the_luckiest():
+    assert standings(record(score_us=10), record(score_us=8), record(score_us=11)) == [(1, "entry", 10)]
+
+
+def test_the_latest_version_is_shown_even_if_slower():
+    assert standings(record(score_us=5), record(score_us=9, version="v2")) == [(1, "entry", 9)]
+
+
+def test_going_back_to_a_version_pools_its_earlier_runs():
+    assert standings(record(score_us=5), record(score_us=9, version="v2"), record(score_us=7)) == [
+        (1, "entry", 6)
+    ]
+
+
+@pytest.mark.parametrize("verdict", [Verdict.WRONG, Verdict.UNFAIR])
+def test_a_version_found_at_fault_leaves_for_good(verdict):
+    runs = [record(score_us=9), record(score_us=5, version="v2"), failed(verdict, "v2"), record(version="v2")]
+    assert standings(*runs) == [(1, "entry", 9)]
+
+
+@pytest.mark.parametrize("verdict", [Verdict.CRASHED, Verdict.TIMEOUT, Verdict.HARNESS_ERROR])
+def test_other_failures_leave_the_row(verdict):
+    assert standings(record(), failed(verdict, "v1"), failed(verdict, "v2")) == [(1, "entry", 10)]
+
+
+@pytest.mark.parametrize("fields", [{"mode": "benchmark"}, {"mode": "test"}, {"replay": True}])
+def test_runs_that_are_never_ranked(fields):
+    assert standings(record(**fields)) == []
+
+
+@pytest.mark.parametrize(
+    "fields", [{"fingerprint": "old"}, {"method": 0}, {"emulation_versions": {"scaled_mm": 0}}]
+)
+def test_stale_runs_are_counted_and_not_ranked(fields):
+    (board,) = rank([record(**fields)], FINGERPRINTS)
+    assert (board.rows, board.stale_runs) == ((), 1)
+
+
+def test_devices_and_authors_are_kept_apart():
+    boards = rank([record(author="a"), record(author="b"), record(author="a", device="other")], FINGERPRINTS)
+    assert [(board.device, len(board.rows)) for board in boards] == [("card", 2), ("other", 1)]
+
+
+def test_ties_are_with_a_groups_first_entry_and_do_not_chain():
+    runs = [record("a", 100), record("b", 100.02), record("c", 100.8), record("d", 101.6)]
+    assert [place for place, *_ in standings(*runs)] == [1, 1, 1, 4]
+
+
+def test_runs_that_scatter_widen_the_interval():
+    runs = [record("steady", 100), *(record("noisy", score) for score in (98, 104, 110))]
+    assert [place for place, *_ in standings(*runs)] == [1, 1]

@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from harness.ranking.rank import rank
+from harness.store.run import Attachments
+from harness.store.store import Store
+from harness.views.export import boards_csv
+from tests.support import FINGERPRINTS, ROOT, record, wait_for
+
+ATTACHMENTS = Attachments("source", "log", [{"time_us": [1.0]}])
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store(tmp_path)
+    store.create()
+    return store
+
+
+def publish(store):
+    with store.lock:
+        runs = store.read().runs
+        return store.write_csv(boards_csv(rank(runs, FINGERPRINTS)), {run.id for run in runs})
+
+
+def test_a_run_comes_back_whole_with_its_attachments(store):
+    run = record("名前", reason="two\nlines\u2028", emulated=("retarget",))
+    store.add(run, ATTACHMENTS)
+    assert store.read().runs == [run]
+    kept = {path.read_text() for path in store.results.glob("*/*")}
+    assert kept == {"source", "log", '[{"time_us": [1.0]}]'}
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        (json.dumps(record().to_json())[:90], "torn"),
+        ("[]", "not an object"),
+        (json.dumps(record().to_json() | {"format": 99}), "a later kernelrank"),
+        (json.dumps(record().to_json() | {"score_us": "fast"}), "`score_us` cannot be 'fast'"),
+        (json.dumps(record().to_json() | {"benchmarks": []}), "a score without times"),
+        (json.dumps({"format": 1}), "`id` is missing"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_line_is_reported_and_takes_no_other_with_it(store, line, problem):
+    (store.results / "runs.jsonl").write_text(line)
+    store.add(run := record(), ATTACHMENTS)
+    records = store.read()
+    assert records.runs == [run]
+    assert "line 1" in records.problems[0] and problem in records.problems[0]
+
+
+def test_our_own_csv_is_rewritten_without_a_backup(store):
+    for name in "ab":
+        store.add(record(name), ATTACHMENTS)
+        assert publish(store) is None
+    assert len(store.csv.read_text().splitlines()) == 3
+
+
+@pytest.mark.parametrize("what", ["edited", "records lost", "foreign"])
+def test_a_csv_that_holds_more_than_the_records_is_kept(store, what):
+    if what != "foreign":
+        store.add(record(), ATTACHMENTS)
+        publish(store)
+    if what == "records lost":
+        (store.results / "runs.jsonl").write_text("")
+    else:
+        with store.csv.open("ab") as file:
+            file.write(b"a note,\xff\n")
+    before = store.csv.read_bytes()
+    assert publish(store).read_bytes() == before != store.csv.read_bytes()
+
+
+WRITER = """
+import itertools, json, sys, time
+from pathlib import Path
+from harness.store.run import Attachments, Run
+from harness.store.store import Store
+store = Store(Path(sys.argv[1]))
+for number in itertools.count():
+    name = f"{sys.argv[2]}-{number}"
+    store.add(Run.from_json(json.loads(sys.argv[3]) | {"id": name}), Attachments("source", name, []))
+    with store.lock:
+        ids = [run.id for run in store.read().runs]
+        assert store.write_csv("\\n".join(["run_id", *ids, ""]).encode(), ids) is None
+    print(name, flush=True)
+    time.sleep(0.02)
+"""
+
+
+def test_concurrent_writers_that_are_killed_lose_nothing_they_had_recorded(store):
+    template = json.dumps(record().to_json())
+    writers = [
+        subprocess.Popen(
+            [sys.executable, "-c", WRITER, store.folder, name, template], cwd=ROOT, stdout=subprocess.PIPE
+        )
+        for name in "abc"
+    ]
+    try:
+        wait_for(lambda: {f"{name}-5" for name in "abc"} <= {run.id for run in store.read().runs})
+    finally:
+        for writer in writers:
+            writer.kill()
+    confirmed = {name for writer in writers for name in writer.communicate()[0].decode().split()}
+    runs = store.read().runs
+    assert confirmed <= set(store.csv.read_text().split()) and confirmed <= {run.id for run in runs}
+    assert len({run.id for run in runs}) == len(runs)
+    assert all(store.log_path(run).read_text() == run.id for run in runs)
+    assert publish(store) is None

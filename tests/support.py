@@ -1,0 +1,138 @@
+"""Helpers for tests: the real judge on source text, the command line, and made-up records."""
+
+import dataclasses
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+import uuid
+from pathlib import Path
+
+import psutil
+
+from harness.competition.task import Shapes
+from harness.device.select import select_device
+from harness.judge.judge import Judge
+from harness.judge.options import Options
+from harness.store.run import METHOD, Benchmark, Run
+from harness.submission.submission import Submission
+from harness.verdict import Verdict
+
+ROOT = Path(__file__).resolve().parent.parent
+TASKS = ["nvfp4_gemv", "nvfp4_gemm", "nvfp4_dual_gemm", "nvfp4_group_gemm"]
+PRELUDE = "import os, sys, time, torch; from reference import ref_kernel\n"
+RIGHT = "from reference import ref_kernel as custom_kernel\n"
+
+
+def entry(body, top=""):
+    """An entry's source, from the body of `custom_kernel(data)` and what stands above it."""
+    body = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
+    return f"{PRELUDE}{textwrap.dedent(top).strip()}\ndef custom_kernel(data):\n{body}\n"
+
+
+class Bench:
+    def __init__(self, competition, kind, server):
+        self.kind = kind
+        self.competition = competition
+        self.judge = Judge(competition, select_device(kind), server)
+
+    def run(self, source, task="nvfp4_gemv", name=None, change=None, **options):
+        """Judge source text at the task's first test shape and last benchmark shape."""
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, f"{name or uuid.uuid4().hex}.py")
+            file.write_text(source, encoding="utf-8")
+            submission = Submission.read(file, self.competition, task)
+        shapes = submission.task.shapes[self.kind]
+        fewer = {"shapes": {self.kind: Shapes(shapes.tests[:1], shapes.benchmarks[-1:])}}
+        task = dataclasses.replace(submission.task, **fewer | (change or {}))
+        return self._judge(dataclasses.replace(submission, task=task), options)
+
+    def run_file(self, file, task=None, **options):
+        """Judge a file at all of the task's shapes."""
+        return self._judge(Submission.read(file, self.competition, task), options)
+
+    def _judge(self, submission, options):
+        run, self.attachments = self.judge.judge(submission, Options(**options))
+        return run
+
+
+def assert_verdict(run, verdict, *phrases):
+    assert run.verdict == verdict, f"{run.verdict.value}: {run.reason}"
+    for phrase in phrases:
+        assert phrase in run.reason
+
+
+def command(*arguments):
+    return [sys.executable, str(ROOT / "eval.py"), *map(str, arguments)]
+
+
+def kernelrank(*arguments, **options):
+    done = subprocess.run(command(*arguments), capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def json_lines(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def wait_for(condition, limit_s=120):
+    deadline = time.monotonic() + limit_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def running_with(marker):
+    """The live processes that have `marker` on their command line."""
+    return [p for p in psutil.process_iter(["cmdline"]) if marker in " ".join(p.info["cmdline"] or [])]
+
+
+def daemon_code(marker):
+    """Source that leaves a process behind, detached as far as it can be."""
+    arguments = ["sh", "-c", f"(sleep 600; echo {marker}) &"]
+    return f"import subprocess; subprocess.run({arguments!r}, start_new_session=True)"
+
+
+FINGERPRINTS = {("task", "cuda"): "now"}
+_serial = itertools.count()
+
+
+def record(name="entry", score_us=10.0, version="v1", **fields):
+    """A passing run of `task`, later than any made before it."""
+    serial = next(_serial)
+    benchmark = Benchmark({"m": 1}, score_us, score_us, score_us, 20, 5.0, False)
+    run = Run(
+        id=f"run{serial}",
+        submission=name,
+        author="",
+        task="task",
+        device="card",
+        verdict=Verdict.PASSED,
+        reason="",
+        score_us=score_us,
+        full_range=True,
+        full_range_reason="",
+        emulated=(),
+        benchmarks=(benchmark,),
+        mode="leaderboard",
+        seed=1,
+        replay=False,
+        path="entry.py",
+        sha256=version,
+        task_from="--task",
+        submitted_at=f"2026-01-01T00:00:00.{serial:06}+00:00",
+        ran_at="2026-01-01T00:00:01.000000+00:00",
+        duration_s=1.0,
+        device_kind="cuda",
+        fingerprint="now",
+        method=METHOD,
+        emulation_versions={},
+        event_pair_us=1.0,
+        versions={},
+    )
+    return dataclasses.replace(run, **fields)

@@ -1,0 +1,71 @@
+import csv
+import dataclasses
+import io
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.cells import cell_len
+from rich.console import Console
+
+from harness.ranking.rank import rank
+from harness.verdict import Verdict
+from harness.views.export import boards_csv
+from harness.views.result import show_run
+from harness.views.table import show_board
+from tests.support import FINGERPRINTS, ROOT, record
+
+
+def shown(view, *arguments):
+    console = Console(file=io.StringIO(), width=80)
+    view(console, *arguments)
+    return console.file.getvalue()
+
+
+def csv_rows(*runs):
+    return list(csv.DictReader(io.StringIO(boards_csv(rank(runs, FINGERPRINTS)).decode())))
+
+
+def test_the_widest_board_fits_80_columns_with_every_figure_whole():
+    def wide(name, score_us, **fields):
+        run = record(name, score_us, **fields)
+        return dataclasses.replace(run, benchmarks=run.benchmarks * 4)
+
+    runs = [
+        wide("baseline", 12345),
+        wide("核" * 30, 17.25, author="team", emulated=("retarget", "scaled_mm")),
+    ]
+    text = shown(show_board, *rank(runs, FINGERPRINTS))
+    assert max(map(cell_len, text.splitlines())) <= 80
+    assert (text.count("12345"), text.count("17.25"), text.count("核")) == (5, 5, 30)
+    assert "715.7" in text and "ER" in text and "mostly times our emulation" in text
+
+
+def test_markup_and_escape_codes_stay_text():
+    (board,) = rank([record("[red]x:smile:")], FINGERPRINTS)
+    assert "[red]x:smile:" in shown(show_board, board)
+    run = record("[/x]", verdict=Verdict.CRASHED, reason="\x1b]0;title\x07\x9b2J [bold]")
+    text = shown(show_run, run, board, None)
+    assert r"\x1b]0;title\x07\x9b2J [bold]" in text and "[/x]" in text
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@x", " =1", "'x"])
+def test_a_formula_stays_text_in_the_csv(name):
+    (row,) = csv_rows(record(name, author=name))
+    assert row["submission"] == row["author"] == f"'{name}"
+
+
+@given(st.text(min_size=1))
+def test_any_name_makes_one_csv_row(name):
+    (row,) = csv_rows(record(name))
+    assert row["score_us"] == "10.0" and not set(row["submission"]) & set("\x1b\n\r\t\0")
+
+
+def test_showing_the_boards_never_imports_torch():
+    code = (
+        "import sys, harness.cli.leaderboard, harness.ranking.rank, harness.views.result; print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    assert "harness.store.store" in modules and "torch" not in modules
