@@ -28,7 +28,7 @@ def launch_probe(kernels: Kernels, name: str, buffer: torch.Tensor) -> None:
 
 def cupti_us(stopwatch: Stopwatch, launch: Callable[[], None]) -> float:
     """The median duration that CUPTI gives the one kernel of `launch`, after the stopwatch's flush."""
-    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
         for _ in range(_SAMPLES):
             stopwatch.time(launch, lambda _: None, _DELAY_US)
     kernels = [event for event in profiler.events() if event.name.startswith("kernelrank_")]

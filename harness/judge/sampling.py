@@ -10,7 +10,7 @@ MAX_SAMPLES = 200
 _MIN_SLOW_SAMPLES = 5
 _SLOW_TOTAL_US = 500_000
 # Wall time for one shape, most of it spent on the reference. It keeps a whole run to a few seconds.
-_BUDGET_S = 0.3
+_BUDGET_S = 0.4
 # Half-widths at which more samples stop helping: a quarter of a percent, or one tick of the event clock.
 _TIGHT_SHARE = 0.0025
 _TIGHT_US = 0.033

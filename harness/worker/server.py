@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+import warnings
 
 from harness.transport.channel import Channel
 
@@ -19,6 +20,8 @@ def main() -> None:
     from harness.worker.keeper import keep
 
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+    # Native libraries start idle threads at import, which Python 3.12 warns of at each fork.
+    warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for keepers
     while True:
         request, descriptors = channel.receive_with_descriptors()
