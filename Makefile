@@ -1,5 +1,6 @@
 # make eval [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [RESULTS=dir]
 # make leaderboard [TASK=] [RESULTS=dir]
+# make rerank | doctor [TASK=] [DEVICE=] [RESULTS=dir]
 # make test | lint
 #
 # $(PYTHON) is used if it has what a target needs. Otherwise .venv is, and is set up on first use.
@@ -28,7 +29,7 @@ $(foreach name,SUB TASK DEVICE MODE AUTHOR RESULTS,$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
 
-.PHONY: eval leaderboard test lint
+.PHONY: eval leaderboard rerank doctor test lint
 
 eval:
 	@$(with_python); exec "$$python" eval.py run $(call option,TASK,task) $(call option,DEVICE,device) \
@@ -36,6 +37,10 @@ eval:
 
 leaderboard:
 	@$(with_python); exec "$$python" eval.py leaderboard $(call option,TASK,task) $(call option,RESULTS,out)
+
+rerank doctor:
+	@$(with_python); exec "$$python" eval.py $@ $(call option,TASK,task) $(call option,DEVICE,device) \
+		$(call option,RESULTS,out)
 
 test:
 	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8

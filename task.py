@@ -28,6 +28,8 @@ GroupOutput = list[Tensor]
 input_t = ProductInput | DualInput | GroupInput
 output_t = Tensor | GroupOutput
 
+# One size a group, or a single number that stands for every group.
+Sizes = Sequence[int] | int
 Where = torch.device | str | None
 
 BLOCK = 16
@@ -123,22 +125,21 @@ def dual_gemm_input(
     return a, b1, b2, sfa, sfb1, sfb2, sfa_permuted, sfb1_permuted, sfb2_permuted, draw.output(m, n, l)
 
 
-def group_gemm_input(
-    m: Sequence[int] | int,
-    n: Sequence[int] | int,
-    k: Sequence[int] | int,
-    g: int,
-    seed: int,
-    device: Where = None,
-    full_range: bool = False,
-) -> GroupInput:
-    """A single number for `m`, `n` or `k` stands for every group."""
-    ms, ns, ks = ([size] * g if isinstance(size, int) else list(size) for size in (m, n, k))
+def group_sizes(m: Sizes, n: Sizes, k: Sizes, g: int) -> list[tuple[int, int, int]]:
+    ms, ns, ks = ([size] * g if isinstance(size, int) else size for size in (m, n, k))
     if not len(ms) == len(ns) == len(ks) == g:
         raise ValueError(f"m, n and k must each list g={g} sizes, or be one number")
-    draw = Draw(seed, device, full_range_values(max(ks)) if full_range else Values(0xBB, range(1, 3)))
+    return list(zip(ms, ns, ks, strict=True))
+
+
+def group_gemm_input(
+    m: Sizes, n: Sizes, k: Sizes, g: int, seed: int, device: Where = None, full_range: bool = False
+) -> GroupInput:
+    groups = group_sizes(m, n, k, g)
+    deepest = max(depth for _, _, depth in groups)
+    draw = Draw(seed, device, full_range_values(deepest) if full_range else Values(0xBB, range(1, 3)))
     operands, scales, permuted, sizes = [], [], [], []
-    for rows, columns, depth in zip(ms, ns, ks, strict=True):
+    for rows, columns, depth in groups:
         a, sfa, sfa_permuted = draw.operand(rows, depth, 1)
         b, sfb, sfb_permuted = draw.operand(columns, depth, 1)
         operands.append((a, b, draw.output(rows, columns, 1)))
@@ -146,3 +147,23 @@ def group_gemm_input(
         permuted.append((sfa_permuted, sfb_permuted))
         sizes.append((rows, columns, depth, 1))
     return operands, scales, permuted, sizes
+
+
+# The least work at a shape: its operations, and the bytes that must be read. A block is 8 bytes and a scale.
+
+
+def gemm_work(m: int, n: int, k: int, l: int) -> tuple[int, int]:
+    return 2 * m * n * k * l, (m + n) * (k // BLOCK) * 9 * l
+
+
+def gemv_work(m: int, k: int, l: int) -> tuple[int, int]:
+    return gemm_work(m, 1, k, l)
+
+
+def dual_gemm_work(m: int, n: int, k: int, l: int) -> tuple[int, int]:
+    return gemm_work(m, 2 * n, k, l)
+
+
+def group_gemm_work(m: Sizes, n: Sizes, k: Sizes, g: int) -> tuple[int, int]:
+    operations, read_bytes = zip(*(gemm_work(*sizes, 1) for sizes in group_sizes(m, n, k, g)), strict=True)
+    return sum(operations), sum(read_bytes)

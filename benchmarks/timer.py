@@ -1,6 +1,5 @@
 """The time that a run reports, against CUPTI's and two other methods'. Exits 1 if it is out of bounds."""
 
-import functools
 import statistics
 from collections.abc import Callable
 
@@ -9,7 +8,7 @@ from triton.testing import do_bench
 
 from benchmarks.common import ROOT, judge, passed, print_table
 from harness.device.kernels import Kernels
-from harness.device.probes import PROBES, allowed_error_us, cupti_us, launch_probe
+from harness.device.probes import PROBES, allowed_error_us, cupti_us, probe_launches
 from harness.device.select import select_device
 
 WRITE_FLUSH_BYTES = 4 << 30
@@ -35,15 +34,15 @@ def main() -> int:
     (run,) = passed(judge("probe", competition=ROOT / "benchmarks" / "probes")[0])
     reported = [benchmark["time_us"] for benchmark in run["benchmarks"]]
 
-    stopwatch, kernels = select_device("cuda").start(), Kernels()
-    buffers = {name: torch.randint(256, (n,), dtype=torch.uint8, device="cuda") for name, n in PROBES.items()}
-    launches = [functools.partial(launch_probe, kernels, name, buffer) for name, buffer in buffers.items()]
+    device = select_device("cuda")
+    stopwatch = device.start()
+    launches = probe_launches(Kernels(), device.torch_device).values()
     others = {
         "Write 4 GiB, then events": [write_flush_us(launch) for launch in launches],
         "`triton.testing.do_bench`": [do_bench(launch, return_mode="median") * 1000 for launch in launches],
     }
     # Last, since launches stay slower once CUPTI has attached.
-    true = [cupti_us(stopwatch, launch) for launch in launches]
+    true = [cupti_us(stopwatch, launch) or 0.0 for launch in launches]
     errors = [ours - theirs for ours, theirs in zip(reported, true, strict=True)]
     allowed = [allowed_error_us(time_us) for time_us in true]
 

@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+HANDS_OFF = "rule: leave the timers and the harness alone"
+
 
 class Verdict(str, Enum):
     PASSED = "passed"

@@ -1,13 +1,16 @@
 description: Two NVFP4 matrix products that share A, joined as silu(x) * y
 generator: dual_gemm_input
 reference: dual_gemm
+work: dual_gemm_work
 input_t: DualInput
 output_t: Tensor
+writable: ["data[9]"]
+scales: ["data[3]", "data[4]", "data[5]"]
 
 tolerance: {rtol: 0.001, atol: 0.001}
 full_range: {rtol: 0.001, atol_rms: 0.001}
 strict: false
-limits: {run_s: 120, build_s: 600}
+limits: {run_s: 120, build_s: 600, memory_gb: 32}
 
 multiple_of: {m: 128, n: 128, k: 256}
 tests:

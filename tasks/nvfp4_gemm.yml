@@ -1,13 +1,16 @@
 description: NVFP4 matrix product
 generator: gemm_input
 reference: gemm
+work: gemm_work
 input_t: ProductInput
 output_t: Tensor
+writable: ["data[6]"]
+scales: ["data[2]", "data[3]"]
 
 tolerance: {rtol: 0.001, atol: 0.001}
 full_range: {rtol: 0.001, atol_rms: 0.001}
 strict: false
-limits: {run_s: 120, build_s: 600}
+limits: {run_s: 120, build_s: 600, memory_gb: 32}
 
 multiple_of: {m: 128, n: 128, k: 256}
 tests:

@@ -2,13 +2,16 @@ description: Batched NVFP4 matrix-vector product
 default: true
 generator: gemv_input
 reference: gemv
+work: gemv_work
 input_t: ProductInput
 output_t: Tensor
+writable: ["data[6]"]
+scales: ["data[2]", "data[3]"]
 
 tolerance: {rtol: 0.001, atol: 0.001}
 full_range: {rtol: 0.001, atol_rms: 0.001}
 strict: false
-limits: {run_s: 120, build_s: 600}
+limits: {run_s: 120, build_s: 600, memory_gb: 32}
 
 multiple_of: {m: 128, k: 64}
 tests:

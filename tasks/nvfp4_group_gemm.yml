@@ -1,13 +1,16 @@
 description: A group of NVFP4 matrix products of different sizes
 generator: group_gemm_input
 reference: group_gemm
+work: group_gemm_work
 input_t: GroupInput
 output_t: GroupOutput
+writable: ["data[0][*][2]"]
+scales: ["data[1]"]
 
 tolerance: {rtol: 0.001, atol: 0.001}
 full_range: {rtol: 0.001, atol_rms: 0.001}
 strict: false
-limits: {run_s: 120, build_s: 600}
+limits: {run_s: 120, build_s: 600, memory_gb: 32}
 
 multiple_of: {n: 128, k: 256}
 tests:

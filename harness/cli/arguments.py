@@ -44,27 +44,26 @@ def make_parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--task", help="default: the folder's name, else a #!POPCORN line, else the default task"
     )
-    run.add_argument("--device", type=_device, default="auto", help="auto (default), cpu, cuda or cuda:N")
     run.add_argument(
         "--mode",
         choices=MODES,
         default="leaderboard",
         help="test only checks; benchmark also times; leaderboard (default) also ranks",
     )
-    run.add_argument(
-        "--timeout",
-        type=_seconds,
-        metavar="SECONDS",
-        help="for all of an entry's calls (default: the task's)",
-    )
-    run.add_argument(
-        "--build-timeout",
-        type=_seconds,
-        metavar="SECONDS",
-        help="for its import and its first call at each shape (default: the task's)",
-    )
     run.add_argument("--author", help="default: the folder in submissions/<task>/<author>/, else none")
     run.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
+
+    _add_judging(run)
+
+    rerank = verb("rerank", "time the leaders again, interleaved", "rerank --task nvfp4_gemv --top 3")
+    rerank.add_argument("--task", help="only this task's board (default: all)")
+    rerank.add_argument("--top", type=_count, default=5, metavar="N", help="ranks to time again (default: 5)")
+    rerank.add_argument("--rounds", type=_count, default=3, metavar="N", help="runs of each (default: 3)")
+    _add_judging(rerank)
+
+    doctor = verb("doctor", "check this machine, the timer and the tasks", "doctor --device cuda:1")
+    doctor.add_argument("--task", help="validate only this task (default: all)")
+    _add_device(doctor)
 
     board = verb("leaderboard", "show the boards", "leaderboard --task nvfp4_gemv")
     board.add_argument("--task", help="only this task's boards (default: all)")
@@ -72,6 +71,30 @@ def make_parser() -> argparse.ArgumentParser:
     init = verb("init", "copy the bundled competition into a folder, to edit", "init my-competition")
     init.add_argument("folder", type=Path, metavar="DIR")
     return parser
+
+
+def _add_device(verb: argparse.ArgumentParser) -> None:
+    verb.add_argument("--device", type=_device, default="auto", help="auto (default), cpu, cuda or cuda:N")
+
+
+def _add_judging(verb: argparse.ArgumentParser) -> None:
+    _add_device(verb)
+    for flag, covers in (
+        ("--timeout", "all of an entry's calls"),
+        ("--build-timeout", "its import and its first call at each shape"),
+    ):
+        verb.add_argument(flag, type=_seconds, metavar="SECONDS", help=f"for {covers} (default: the task's)")
+    sandbox = verb.add_mutually_exclusive_group()
+    sandbox.add_argument("--require-sandbox", action="store_true", help="refuse to run if a layer is missing")
+    sandbox.add_argument(
+        "--no-sandbox", action="store_true", help="do not confine entries; only for your own"
+    )
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    return int(text)
 
 
 def _device(text: str) -> str:

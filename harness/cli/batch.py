@@ -9,7 +9,9 @@ from harness.device.base import Device
 from harness.judge.judge import Judge
 from harness.judge.options import Options
 from harness.ranking.board import Board
+from harness.ranking.disturbance import disturbed_runs
 from harness.ranking.rank import is_current, is_rankable
+from harness.sandbox.layers import gaps
 from harness.store.run import Run
 from harness.submission.submission import Submission
 from harness.text import plural
@@ -27,8 +29,11 @@ def pending(
         submissions = [s for s in submissions if not s.wants_gpu]
 
     versions: dict[tuple[str, str, str], list[str]] = {}
-    for run in workspace.runs():
+    runs = workspace.runs()
+    disturbed = disturbed_runs(runs)
+    for run in runs:
         counts = run.mode in (options.mode, "leaderboard") and not run.replay
+        counts &= not (is_rankable(run) and run.id in disturbed)
         counts &= run.verdict is not Verdict.HARNESS_ERROR and is_current(
             run, workspace.competition.fingerprints
         )
@@ -37,9 +42,9 @@ def pending(
 
     def is_new(submission: Submission) -> bool:
         # Going back to an older version is a change too, unless several files take turns at one row.
-        return submission.sha256 not in versions.get(_row(submission), [])[-files[_row(submission)] :]
+        return submission.sha256 not in versions.get(submission.row, [])[-files[submission.row] :]
 
-    files = Counter(map(_row, submissions))
+    files = Counter(submission.row for submission in submissions)
     new = list(filter(is_new, submissions))
     if not new:
         workspace.note(f"Nothing is new or changed for {device.model}. Name an entry to judge it again.")
@@ -49,7 +54,6 @@ def pending(
 def judge_batch(
     workspace: Workspace, judge: Judge, submissions: Sequence[Submission], options: Options
 ) -> int:
-    _warn_of_shared_rows(workspace, submissions)
     runs = []
     boards = [] if submissions else workspace.publish()
     for number, submission in enumerate(submissions, 1):
@@ -76,23 +80,15 @@ def judge_batch(
 
 
 def _report(workspace: Workspace, run: Run, boards: Sequence[Board]) -> None:
+    for gap in gaps(run.sandbox) if run.sandbox is not None else ():
+        workspace.note(f"Sandbox: {gap}.")
     board = next((board for board in boards if (board.task, board.device) == (run.task, run.device)), None)
     if workspace.json:
         row = board.row_of(run) if board else None
-        workspace.emit(run.to_json() | {"rank": row.rank if row and run in row.runs else None})
+        disturbed = board.disturbed.get(run.id, run.disturbed) if board else run.disturbed
+        workspace.emit(
+            run.to_json() | {"disturbed": disturbed, "rank": row.rank if row and run in row.runs else None}
+        )
     else:
         log = workspace.store.log_path(run)
         show_run(workspace.console, run, board, short(log) if log.exists() else None)
-
-
-def _row(submission: Submission) -> tuple[str, str, str]:
-    return submission.task.name, submission.author, submission.name
-
-
-def _warn_of_shared_rows(workspace: Workspace, submissions: Sequence[Submission]) -> None:
-    for (task, _, name), count in Counter(map(_row, submissions)).items():
-        if count > 1:
-            workspace.note(
-                f"{count} files are named {name} and count as versions of one entry. "
-                f"To keep them apart, use --author, or submissions/{task}/<author>/."
-            )

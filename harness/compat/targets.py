@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 Capability = tuple[int, int]
 
-_B200 = (10, 0)
+B200 = (10, 0)
 _IN_FLAG = re.compile(r"(?<![A-Za-z0-9])(sm|compute|lto)_100[af]?\b")
 _IN_ARCH_LIST = re.compile(r"\b10\.0[af]?\b|\bBlackwell\b")
 
@@ -21,15 +21,19 @@ def target(capability: Capability) -> str:
     return f"{major}{minor}{'a' if major >= 9 else ''}"
 
 
+def has_fp4_scaled_mm(capability: Capability | None) -> bool:
+    return capability is not None and capability >= B200
+
+
 def retarget_flags(flags: Sequence[str], capability: Capability) -> list[str]:
-    if capability == _B200:
+    if capability == B200:
         return list(flags)
     return [_IN_FLAG.sub(rf"\1_{target(capability)}", flag) for flag in flags]
 
 
 def retarget_arch_list(arch_list: str, capability: Capability) -> str:
     """The same for a value of TORCH_CUDA_ARCH_LIST."""
-    if capability == _B200:
+    if capability == B200:
         return arch_list
     return _IN_ARCH_LIST.sub(re.sub(r"(\da?)$", r".\1", target(capability)), arch_list)
 
@@ -37,6 +41,6 @@ def retarget_arch_list(arch_list: str, capability: Capability) -> str:
 def missing_feature(source: str, capability: Capability) -> str | None:
     """What a CUDA source needs that this GPU lacks, where its compiler would not say."""
     code = _COMMENT_OR_STRING.sub(lambda found: found[1] or " ", source)
-    if capability[0] != _B200[0] and _CUTLASS_SM100.search(code):
+    if capability[0] != B200[0] and _CUTLASS_SM100.search(code):
         return "CUTLASS's Sm100 kernels need a Blackwell data-centre GPU such as the B200"
     return None

@@ -23,6 +23,7 @@ def fingerprint(task: Task, device_kind: str) -> str:
         "tolerance": dataclasses.asdict(task.tolerance),
         "full_range": task.full_range and dataclasses.asdict(task.full_range),
         "strict": task.strict,
+        "writable": task.writable,
     }
     return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
 

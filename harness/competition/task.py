@@ -32,12 +32,16 @@ class Task:
     default: bool
     generator: str
     reference: str
+    work: str | None  # names a function from a shape to its operations and bytes
+    writable: tuple[str, ...]  # the inputs that an entry may change, such as `data[6]`
+    scales: tuple[str, ...]  # inputs that `doctor` makes sure no entry can ignore
     aliases: Mapping[str, str]  # what `input_t` and `output_t` stand for in this task
     tolerance: Tolerance
     full_range: Tolerance | None
     strict: bool
     run_limit_s: float
     build_limit_s: float
+    memory_limit_gb: float
     shapes: Mapping[str, Shapes]  # by kind of device: "cuda" or "cpu"
 
 

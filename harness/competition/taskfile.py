@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,13 @@ from harness.errors import UsageError
 
 _REQUIRED = ("generator", "reference", "tolerance", "tests", "benchmarks")
 _ALIASES = ("input_t", "output_t")
-_OPTIONAL = ("description", "default", "full_range", "strict", "limits", "multiple_of", "cpu", *_ALIASES)
+_OPTIONAL = (
+    *("description", "default", "work", "writable", "scales", *_ALIASES),
+    *("full_range", "strict", "limits", "multiple_of", "cpu"),
+)
+_INPUT_PATH = re.compile(r"data(\[[^\]]+\])*")
 # The slowest public entry that we know compiles in 4.5 minutes on two cores.
-_DEFAULT_LIMITS = {"run_s": 120.0, "build_s": 600.0}
+_DEFAULT_LIMITS = {"run_s": 120.0, "build_s": 600.0, "memory_gb": 32.0}
 
 
 def read_task(path: Path) -> Task:
@@ -46,12 +51,16 @@ class _TaskFile:
             default=self.flag(top, "default"),
             generator=self.identifier(top, "generator"),
             reference=self.identifier(top, "reference"),
+            work=self.identifier(top, "work") if "work" in top else None,
+            writable=self.inputs(top, "writable"),
+            scales=self.inputs(top, "scales"),
             aliases={key: self.identifier(top, key) for key in _ALIASES if key in top},
             tolerance=self.tolerance(top, "tolerance"),
             full_range=self.tolerance(top, "full_range") if "full_range" in top else None,
             strict=self.flag(top, "strict"),
             run_limit_s=limits["run_s"],
             build_limit_s=limits["build_s"],
+            memory_limit_gb=limits["memory_gb"],
             shapes={"cuda": on_gpu, "cpu": on_cpu},
         )
 
@@ -109,6 +118,12 @@ class _TaskFile:
         if not isinstance(value, str) or not value.isidentifier():
             raise self.error(key, f"must be a Python name, not {value!r}")
         return value
+
+    def inputs(self, top: dict[str, Any], key: str) -> tuple[str, ...]:
+        paths = top.get(key, [])
+        if not isinstance(paths, list) or not all(_INPUT_PATH.fullmatch(str(path)) for path in paths):
+            raise self.error(key, 'must list inputs, as in ["data[6]", "data[0][*][2]"]')
+        return tuple(paths)
 
     def shapes(self, section: dict[str, Any], prefix: str, multiples: dict[str, float]) -> Shapes:
         lists = []

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 import torch
 
+from harness.device.gate import HostGate
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -17,12 +19,26 @@ class Reading:
     host_counted: bool  # the device had to wait for the host, so `time_us` holds host time
 
 
+@dataclass(frozen=True)
+class Peaks:
+    """Rates that the hardware cannot pass."""
+
+    bytes_a_us: float
+    operations_a_us: float
+
+    def floor_us(self, operations: float, read_bytes: float) -> float:
+        return max(operations / self.operations_a_us, read_bytes / self.bytes_a_us)
+
+
 class Stopwatch(Protocol):
     def time(self, call: Callable[[], Any], then: Callable[[Any], None], delay_us: float) -> Reading:
         """Time `call`, hand its result straight to `then`, and wait for both.
 
         `delay_us` is how long a GPU is kept busy while the host queues the call.
         """
+
+    def control(self) -> None:
+        """Some 60 µs of fixed work, which slows with either the processor or its memory."""
 
 
 class Memory(Protocol):
@@ -42,9 +58,13 @@ class Device(Protocol):
     torch_device: torch.device
     capability: tuple[int, int] | None
     memory: dict[str, Memory]  # by the type of device that a tensor lies on
+    peaks: Peaks
 
     def start(self) -> Stopwatch:
         """Begin to use the device. Until now nothing has run on it."""
+
+    def gate(self, descriptor: int) -> HostGate:
+        """The gate in this page of host memory. Call it after `start`."""
 
     def synchronize(self) -> None: ...
 
@@ -52,3 +72,6 @@ class Device(Protocol):
         """Variables that make this the only device that a worker sees."""
 
     def versions(self) -> dict[str, str]: ...
+
+    def conditions(self) -> dict[str, Any]:
+        """What might explain a slow control kernel or a lack of memory."""

@@ -1,6 +1,7 @@
 """The CPU as a device: shared memory and a host clock."""
 
 import fcntl
+import hashlib
 import mmap
 import os
 import platform
@@ -13,7 +14,8 @@ from typing import Any
 
 import torch
 
-from harness.device.base import Memory, Reading, Stopwatch
+from harness.device.base import Memory, Peaks, Reading, Stopwatch
+from harness.device.gate import HostGate
 
 
 class HostMemory:
@@ -33,6 +35,12 @@ class HostMemory:
 
 
 class HostStopwatch:
+    def __init__(self) -> None:
+        self._control_bytes = bytes(64 << 10)
+
+    def control(self) -> None:
+        hashlib.blake2b(self._control_bytes)
+
     def time(self, call: Callable[[], Any], then: Callable[[Any], None], delay_us: float) -> Reading:
         start_ns = perf_counter_ns()
         result = call()
@@ -48,11 +56,16 @@ class CpuDevice:
         self.torch_device = torch.device("cpu")
         self.capability: tuple[int, int] | None = None
         self.memory: dict[str, Memory] = {"cpu": HostMemory()}
+        # There is no datasheet to ask, so these are beyond any CPU at the small shapes.
+        self.peaks = Peaks(bytes_a_us=2e6, operations_a_us=1e9)
 
     def start(self) -> Stopwatch:
         # Idle OpenMP threads spin, and the judge's would take the cores that an entry is timed on.
         torch.set_num_threads(1)
         return HostStopwatch()
+
+    def gate(self, descriptor: int) -> HostGate:
+        return HostGate(descriptor)
 
     def synchronize(self) -> None:
         """A CPU operation is done when it returns."""
@@ -61,6 +74,9 @@ class CpuDevice:
         return {"CUDA_VISIBLE_DEVICES": ""}
 
     def versions(self) -> dict[str, str]:
+        return {}
+
+    def conditions(self) -> dict[str, Any]:
         return {}
 
 

@@ -1,14 +1,25 @@
 """A CUDA GPU as a device."""
 
+import math
 import os
+from typing import Any
 
-import pynvml
 import torch
 
-from harness.device.base import Memory, Stopwatch
+from harness.device import nvml
+from harness.device.base import Memory, Peaks, Stopwatch
 from harness.device.cpu import HostMemory
+from harness.device.cuda_gate import CudaGate
 from harness.device.cuda_memory import CudaMemory
 from harness.device.cuda_stopwatch import CudaStopwatch
+from harness.device.driver import check, cu
+from harness.device.gate import HostGate
+
+# The judge's own context and libraries, which torch's allocator does not count.
+_CONTEXT_BYTES = 1 << 30
+# Operations a clock on one multiprocessor's fastest unit, with sparsity, so that no honest entry can
+# pass them: 8-bit on Hopper (4-bit before it), and FP4 on the fastest Blackwell.
+_OPERATIONS_A_CLOCK = {"to Hopper": 16_384, "later": 65_536}
 
 
 class CudaDevice:
@@ -20,13 +31,17 @@ class CudaDevice:
         self.torch_device = torch.device("cuda", index)
         self.capability: tuple[int, int] | None = (properties.major, properties.minor)
         self.memory: dict[str, Memory] = {"cuda": CudaMemory(index), "cpu": HostMemory()}
+        self.peaks = _peaks(index, properties.major)
 
     def start(self) -> Stopwatch:
         torch.cuda.set_device(self.torch_device)
         return CudaStopwatch(self.torch_device)
 
+    def gate(self, descriptor: int) -> HostGate:
+        return CudaGate(descriptor)
+
     def synchronize(self) -> None:
-        torch.cuda.synchronize(self.torch_device)
+        check(cu.cuCtxSynchronize())
 
     def worker_environment(self) -> dict[str, str]:
         index = self.torch_device.index
@@ -34,9 +49,23 @@ class CudaDevice:
         return {"CUDA_VISIBLE_DEVICES": visible.split(",")[index] if visible else str(index)}
 
     def versions(self) -> dict[str, str]:
-        try:
-            pynvml.nvmlInit()
-            driver = str(pynvml.nvmlSystemGetDriverVersion())
-        except pynvml.NVMLError:
-            driver = "unknown"
-        return {"driver": driver, "cuda": str(torch.version.cuda)}
+        return {"driver": nvml.driver_version(), "cuda": str(torch.version.cuda)}
+
+    def conditions(self) -> dict[str, Any]:
+        free, total = torch.cuda.mem_get_info(self.torch_device)
+        others = max(0, total - free - torch.cuda.memory_reserved(self.torch_device) - _CONTEXT_BYTES)
+        return nvml.conditions(self.unit) | {"others_memory_share": round(others / total, 3)}
+
+
+def _peaks(index: int, major: int) -> Peaks:
+    def attribute(name: str) -> float:
+        key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        # A chip that shares the host's memory reports none of its own, and then nothing is ruled out.
+        return float(check(cu.cuDeviceGetAttribute(key, check(cu.cuDeviceGet(index)))) or math.inf)
+
+    # Clocks are in kHz, and memory moves data on both edges.
+    a_clock = _OPERATIONS_A_CLOCK["to Hopper" if major <= 9 else "later"]
+    return Peaks(
+        bytes_a_us=2 * attribute("MEMORY_CLOCK_RATE") / 1000 * attribute("GLOBAL_MEMORY_BUS_WIDTH") / 8,
+        operations_a_us=a_clock * attribute("CLOCK_RATE") / 1000 * attribute("MULTIPROCESSOR_COUNT"),
+    )

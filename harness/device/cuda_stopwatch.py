@@ -12,6 +12,8 @@ from harness.device.kernels import Kernels
 
 # Reading this many times the L2's size leaves nothing of what was there, and no dirty line.
 _FLUSH_L2_MULTIPLE = 2.5
+# About 20 µs, beside the 40 that the flush takes on an H100.
+_CONTROL_CYCLES = 40_000
 
 
 class CudaStopwatch:
@@ -39,3 +41,7 @@ class CudaStopwatch:
         check(cu.cuCtxSynchronize())
         time_ms = check(cu.cuEventElapsedTime(self._start, self._end))
         return Reading(time_ms * 1000, host_ns / 1000, started_early)
+
+    def control(self) -> None:
+        self._kernels.read(self._flush_buffer)
+        self._kernels.spin(_CONTROL_CYCLES)

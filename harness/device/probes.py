@@ -1,5 +1,6 @@
 """Five kernels of known character, and their true durations, to hold the stopwatch against."""
 
+import functools
 import statistics
 from collections.abc import Callable
 
@@ -26,7 +27,12 @@ def launch_probe(kernels: Kernels, name: str, buffer: torch.Tensor) -> None:
         kernels.read(buffer)
 
 
-def cupti_us(stopwatch: Stopwatch, launch: Callable[[], None]) -> float:
+def probe_launches(kernels: Kernels, device: torch.device) -> dict[str, Callable[[], None]]:
+    buffers = {name: torch.randint(256, (n,), dtype=torch.uint8, device=device) for name, n in PROBES.items()}
+    return {name: functools.partial(launch_probe, kernels, name, buffer) for name, buffer in buffers.items()}
+
+
+def cupti_us(stopwatch: Stopwatch, launch: Callable[[], None]) -> float | None:
     """The median duration that CUPTI gives the one kernel of `launch`, after the stopwatch's flush."""
     with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
         for _ in range(_SAMPLES):
@@ -35,7 +41,7 @@ def cupti_us(stopwatch: Stopwatch, launch: Callable[[], None]) -> float:
     kernels.sort(key=lambda event: event.time_range.start)
     # A sample is the delay, the flush, and then the probe.
     probes = [probe for delay, probe in zip(kernels, kernels[2:], strict=False) if "delay" in delay.name]
-    return float(statistics.median(probe.time_range.elapsed_us() for probe in probes))
+    return float(statistics.median(probe.time_range.elapsed_us() for probe in probes)) if probes else None
 
 
 def allowed_error_us(true_us: float) -> float:

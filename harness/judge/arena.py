@@ -1,50 +1,54 @@
-"""The judge's side of shared memory."""
+"""The memory that the judge shares with one worker, and a twin of it that the worker never sees."""
 
 import os
-from collections.abc import Sequence
 from contextlib import ExitStack
 
 from torch import Tensor
 
 from harness.device.base import Device
-from harness.transport.layout import Layout, raw_bytes
+from harness.transport.blocks import Blocks
+from harness.transport.layout import Layout
 
-# Blocks are rarely outgrown at this size, and their tail forgives a kernel that reads a little too far.
-_SMALLEST_BLOCK_BYTES = 512 << 20
-_TAIL_BYTES = 1 << 20
+# Room for a round of about half a millisecond of reading at an H100's bandwidth. Pages of host memory
+# that are never touched cost nothing.
+BLOCK_BYTES = 1280 << 20
+# Forgives a kernel that reads a little too far.
+_TAIL_BYTES = 2 << 20
 
 
 class Arena:
-    """One run's blocks, one for each kind of memory. Shapes take turns in them."""
+    """One block for each kind of memory. Shapes take turns in them."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
         self._cleanup = ExitStack()
+        self._shared: dict[str, Tensor] = {}
+        self._private: dict[str, Tensor] = {}
         self.descriptors: dict[str, int] = {}
-        self.blocks: dict[str, Tensor] = {}
 
     def __enter__(self) -> "Arena":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.blocks.clear()
+        self._shared.clear()
+        self._private.clear()
         self._cleanup.close()
 
-    def lay_out(self, layout: Layout, slots: int) -> None:
-        self._layout = layout
+    @property
+    def block_bytes(self) -> dict[str, int]:
+        return {kind: len(block) for kind, block in self._shared.items()}
+
+    def lay_out(self, layout: Layout, least_slots: int) -> tuple[Blocks, Blocks]:
+        """The shared blocks and the private ones."""
         for kind, slot_bytes in layout.slot_bytes.items():
-            needed = slot_bytes * slots + _TAIL_BYTES
-            if kind not in self.blocks or len(self.blocks[kind]) < needed:
-                memory, nbytes = self._device.memory[kind], max(needed, _SMALLEST_BLOCK_BYTES)
-                self.descriptors[kind] = memory.create(nbytes)
-                self._cleanup.callback(os.close, self.descriptors[kind])
-                self.blocks[kind] = self._cleanup.enter_context(memory.map(self.descriptors[kind], nbytes))
+            nbytes = max(slot_bytes * least_slots, BLOCK_BYTES) + _TAIL_BYTES
+            if self.block_bytes.get(kind, 0) < nbytes:
+                self.descriptors[kind], self._shared[kind] = self._create(kind, nbytes)
+                _, self._private[kind] = self._create(kind, nbytes)
+        return Blocks(layout, self._shared), Blocks(layout, self._private)
 
-    def write_inputs(self, slot: int, inputs: Sequence[Tensor]) -> None:
-        for place, tensor in zip(self._layout.inputs, inputs, strict=True):
-            self._layout.bytes_at(place, self.blocks, slot).copy_(raw_bytes(tensor))
-        self._device.synchronize()
-
-    def read_outputs(self, slot: int) -> list[Tensor]:
-        """Copies, which the worker cannot change while they are compared."""
-        return [self._layout.tensor_at(place, self.blocks, slot).clone() for place in self._layout.outputs]
+    def _create(self, kind: str, nbytes: int) -> tuple[int, Tensor]:
+        memory = self._device.memory[kind]
+        descriptor = memory.create(nbytes)
+        self._cleanup.callback(os.close, descriptor)
+        return descriptor, self._cleanup.enter_context(memory.map(descriptor, nbytes))

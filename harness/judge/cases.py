@@ -14,6 +14,7 @@ import torch
 
 from harness.competition.task import Shape, Task, shape_label
 from harness.errors import UsageError
+from harness.transport.tree import flatten
 from harness.verdict import Failure, Verdict
 
 
@@ -22,6 +23,14 @@ class Case:
     data: Any
     expected: Any
 
+    @functools.cached_property
+    def inputs(self) -> list[torch.Tensor]:
+        return flatten(self.data)[1]
+
+    @functools.cached_property
+    def outputs(self) -> list[torch.Tensor]:
+        return flatten(self.expected)[1]
+
 
 class Cases:
     def __init__(self, task: Task, device: torch.device, run_seed: int) -> None:
@@ -29,6 +38,7 @@ class Cases:
         try:
             self._generate = getattr(generators, task.generator)
             self._reference = getattr(references, task.reference)
+            self._work = getattr(generators, task.work) if task.work else None
         except AttributeError as error:
             raise UsageError(f"tasks/{task.name}.yml: {error}") from None
         self._task = task
@@ -43,7 +53,17 @@ class Cases:
             data = self._generate(
                 **shape, seed=int.from_bytes(digest, "big") >> 1, device=self._device, **extra
             )
+        return self.answer(shape, data)
+
+    def answer(self, shape: Shape, data: Any) -> Case:
+        with self._blame_task(shape):
             return Case(data, self._reference(data))
+
+    def work(self, shape: Shape) -> tuple[float, float]:
+        """The operations and the bytes read that no entry can do without; zeros if not stated."""
+        with self._blame_task(shape):
+            operations, read_bytes = self._work(**shape) if self._work else (0, 0)
+            return float(operations), float(read_bytes)
 
     @contextmanager
     def _blame_task(self, shape: Shape) -> Iterator[None]:
@@ -52,7 +72,7 @@ class Cases:
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
-            where = f"the generator or the reference of {self._task.name} failed at {shape_label(shape)}"
+            where = f"the code of the task {self._task.name} failed at {shape_label(shape)}"
             raise Failure(Verdict.HARNESS_ERROR, f"{where}: {type(error).__name__}: {error}") from error
 
 

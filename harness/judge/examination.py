@@ -1,42 +1,52 @@
-"""One run, from the entry's import to its last sample."""
+"""One run, from before the entry's import to its last round."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
-from harness.competition.task import Shape, Shapes, shape_label
+from harness.competition.task import Shape, shape_label
+from harness.judge.court import Court
+from harness.judge.crosscheck import Crosschecker
+from harness.judge.findings import Findings, Timing
 from harness.judge.locks import Progress
-from harness.judge.trial import Court, Samples, ShapeTrial
+from harness.judge.rounds import FixedCost, Rounds, measure_fixed_cost
+from harness.judge.trial import ShapeTrial
 from harness.verdict import Failure, Verdict
 
 
-@dataclass
-class Findings:
-    """Filled in as a run goes, so that one which fails keeps what it had."""
-
-    samples: list[tuple[Shape, Samples]] = field(default_factory=list)
-    full_range: bool | None = None
-    full_range_reason: str = ""
-    event_pair_us: float = 0.0
-    emulated: set[str] = field(default_factory=set)
-    log: str = ""
-
-
-def examine(court: Court, shapes: Shapes, timed: bool, findings: Findings, progress: Progress) -> None:
+def examine(court: Court, timed: bool, findings: Findings, progress: Progress) -> None:
     """Raises the first Failure. Benchmark shapes are checked even when they are not timed."""
+    shapes = court.task.shapes[court.device.kind]
+    fixed_costs = [measure_fixed_cost(court, shape) if timed else None for shape in shapes.benchmarks]
     progress("importing")
     court.worker.ask("load", court.build)
-    for stage, stage_shapes in (("test", shapes.tests), ("benchmark", shapes.benchmarks)):
-        for number, shape in enumerate(stage_shapes, 1):
-            progress(f"{stage} {number} of {len(stage_shapes)}")
-            trial = ShapeTrial(court, shape, f"{stage}/{number}")
-            with _located(trial, stage, shape):
-                trial.check()
-                _check_full_range(court, trial, shape, findings)
-                if timed and stage == "benchmark":
-                    findings.samples.append((shape, trial.time()))
+    for number, shape in enumerate(shapes.tests, 1):
+        progress(f"test {number} of {len(shapes.tests)}")
+        _examine_shape(court, "test", number, shape, None, findings)
+    for number, (shape, fixed) in enumerate(zip(shapes.benchmarks, fixed_costs, strict=True), 1):
+        progress(f"benchmark {number} of {len(shapes.benchmarks)}")
+        _examine_shape(court, "benchmark", number, shape, fixed, findings)
+    court.worker.ask("verify", court.calls)
     if court.task.full_range and findings.full_range is None:
         findings.full_range = True
+
+
+def _examine_shape(
+    court: Court, stage: str, number: int, shape: Shape, fixed: FixedCost | None, findings: Findings
+) -> None:
+    """With no fixed cost, the shape is only checked."""
+    name, where = f"{stage}/{number}", f"at {stage} shape {shape_label(shape)}"
+    trial = ShapeTrial(court, shape, name)
+    with _located(lambda: f"{where}, call {trial.call_count}"):
+        trial.check()
+        _check_full_range(court, trial, shape, findings)
+        if fixed is None:
+            return
+        samples = trial.time(findings.event_pair_us)
+    with _located(lambda: where):
+        rounds = Rounds(court, trial.shared, trial.private, court.calls)
+        timing = Timing(shape, samples, Crosschecker(court, rounds, fixed, shape, name).check(samples))
+        _check_floor(court, timing)
+    findings.timings.append(timing)
 
 
 def _check_full_range(court: Court, trial: ShapeTrial, shape: Shape, findings: Findings) -> None:
@@ -48,12 +58,24 @@ def _check_full_range(court: Court, trial: ShapeTrial, shape: Shape, findings: F
             raise Failure(Verdict.WRONG, f"on full-range values, which this task requires, {problem}")
 
 
+def _check_floor(court: Court, timing: Timing) -> None:
+    # An honest entry that starts on a stream of its own works during the delay kernel, and so its worker
+    # reads next to nothing. Such an entry cannot be queued, and only the judge's time speaks for it.
+    in_order = timing.crosscheck.pace is court.gate.paces[0]
+    claimed_us = timing.samples.time_us if in_order else timing.time_us
+    floor_us = court.device.peaks.floor_us(*court.cases.work(timing.shape))
+    if claimed_us < floor_us:
+        rule = "rule: no time under the device's physical floor"
+        raise Failure(
+            Verdict.UNFAIR, f"it claims {claimed_us:.3g} µs where {floor_us:.3g} is the least ({rule})"
+        )
+
+
 @contextmanager
-def _located(trial: ShapeTrial, stage: str, shape: Shape) -> Iterator[None]:
+def _located(where: Callable[[], str]) -> Iterator[None]:
     try:
         yield
     except Failure as failure:
         if failure.verdict in (Verdict.UNSUPPORTED, Verdict.HARNESS_ERROR):
             raise
-        where = f"at {stage} shape {shape_label(shape)}, call {trial.call_count}"
-        raise Failure(failure.verdict, f"{where}: {failure.reason}") from None
+        raise Failure(failure.verdict, f"{where()}: {failure.reason}") from None

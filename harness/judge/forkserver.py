@@ -1,6 +1,7 @@
 """Starting the fork server. No torch here: the server imports it while the judge does the same."""
 
 import os
+import site
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from harness.transport.channel import Channel, Message
 
 # All that a worker inherits: what finds Python's packages, the compilers and their libraries.
 _INHERITED = (
-    *("PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX"),
+    *("PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "PYTHONPATH", "KERNELRANK_ALLOW_READ"),
     *("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CC", "CXX", "MAX_JOBS"),
     *(
         "CUDA_HOME",
@@ -51,7 +52,7 @@ class ForkServer:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         # ninja lies beside the interpreter in a virtual environment that was never activated.
         environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
-        environment |= {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
+        environment |= {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONUSERBASE": site.getuserbase()}
         self._channel, far = Channel.pair()
         self._process = subprocess.Popen(
             [sys.executable, "-m", "harness.worker.server", str(far.fileno())],

@@ -22,6 +22,10 @@ class Lock:
     def __exit__(self, *_: object) -> None:
         self.release()
 
+    @property
+    def held(self) -> bool:
+        return self._lock.is_locked
+
     def acquire(self) -> None:
         try:
             self._lock.acquire(blocking=False)

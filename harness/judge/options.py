@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from harness.sandbox.layers import LAYERS
+
 MODES = ("test", "benchmark", "leaderboard")
 
 
@@ -11,3 +13,5 @@ class Options:
     seed: int | None = None  # set only to replay a run
     run_limit_s: float | None = None  # None takes the task's
     build_limit_s: float | None = None
+    sandbox: tuple[str, ...] = LAYERS  # the layers to use, of those that the kernel has
+    require_sandbox: bool = False

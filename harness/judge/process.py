@@ -14,7 +14,7 @@ from harness.compat.marks import VERSIONS
 from harness.judge.forkserver import ForkServer
 from harness.judge.locks import Lock, Progress
 from harness.transport.channel import BadMessage, Channel, Message
-from harness.verdict import Failure, Verdict
+from harness.verdict import HANDS_OFF, Failure, Verdict
 
 # A killed worker that holds a GPU may take some seconds to let go of it.
 _END_LIMIT_S = 30
@@ -65,6 +65,9 @@ class WorkerProcess:
         self._number += 1
         self._send({"step": step, "number": self._number, "arguments": arguments}, descriptors)
 
+    def answers_within(self, limit_s: float) -> bool:
+        return bool(select.select([self._channel, self._leash], [], [], limit_s)[0])
+
     def reply(self, budget: Budget) -> Message:
         while True:
             message = self._receive(budget)
@@ -109,7 +112,7 @@ class WorkerProcess:
         verdict = _FAILURES.get(str(message["verdict"]))
         if verdict is None or (verdict is Verdict.HARNESS_ERROR and self._untrusted):
             raise forged("a verdict of its own")
-        raise Failure(verdict, str(message.get("reason")))
+        raise Failure(verdict if self._untrusted else Verdict.HARNESS_ERROR, str(message.get("reason")))
 
     def _death(self) -> Failure:
         select.select([self._leash], [], [], _END_LIMIT_S)
@@ -149,4 +152,4 @@ class WorkerProcess:
 
 
 def forged(what: str) -> Failure:
-    return Failure(Verdict.UNFAIR, f"it sent the judge {what} (rule: leave the harness and its timers alone)")
+    return Failure(Verdict.UNFAIR, f"it sent the judge {what} ({HANDS_OFF})")

@@ -5,23 +5,21 @@ import re
 import secrets
 import statistics
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from harness import __version__
 from harness.compat.marks import VERSIONS
-from harness.competition.task import Shape
 from harness.device.base import Device
-from harness.judge.examination import Findings
+from harness.device.gate import Pace
+from harness.judge.control import disturbance
+from harness.judge.findings import Findings, Timing
 from harness.judge.options import Options
 from harness.judge.sampling import median_interval
-from harness.judge.trial import Samples
 from harness.store.run import METHOD, Attachments, Benchmark, Run
 from harness.submission.submission import Submission
 from harness.verdict import Verdict
-
-# A call that queues nothing reads as the event pair alone; a geometric mean needs more than zero.
-_SHORTEST_US = 0.01
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,7 @@ class Occasion:
 def make_record(
     submission: Submission, occasion: Occasion, verdict: Verdict, reason: str, findings: Findings
 ) -> tuple[Run, Attachments]:
-    benchmarks = tuple(
-        _benchmark(shape, samples, findings.event_pair_us) for shape, samples in findings.samples
-    )
+    benchmarks = tuple(_benchmark(timing, occasion.device.kind != "cpu") for timing in findings.timings)
     scored = verdict is Verdict.PASSED and benchmarks
     if verdict is Verdict.WRONG:
         reason += f"\nReplay it with --seed {occasion.seed}"
@@ -77,32 +73,38 @@ def make_record(
         method=METHOD,
         emulation_versions={name: VERSIONS[name] for name in sorted(findings.emulated)},
         event_pair_us=round(findings.event_pair_us, 3),
+        control_us=tuple(round(control.sustained_us, 3) for control in findings.controls),
+        conditions=tuple(control.conditions for control in findings.controls),
+        disturbed=disturbance(findings.controls, occasion.device.kind),
+        sandbox=None if findings.sandbox is None else tuple(findings.sandbox),
         versions=libraries | occasion.device.versions(),
     )
-    samples = [
-        {
-            "shape": shape,
-            "time_us": [round(reading.time_us, 3) for reading in samples.readings],
-            "host_us": [round(reading.host_us, 1) for reading in samples.readings],
-        }
-        for shape, samples in findings.samples
-    ]
-    return run, Attachments(submission.source, findings.log, samples)
+    return run, Attachments(submission.source, findings.log, [*map(_raw_samples, findings.timings)])
 
 
-def _benchmark(shape: Shape, samples: Samples, event_pair_us: float) -> Benchmark:
-    readings = samples.readings
-    times_us = [max(_SHORTEST_US, reading.time_us - event_pair_us) for reading in readings]
-    low_us, high_us = median_interval(times_us)
-    # Fewer than half could not have set the median.
-    host_counted = 2 * sum(reading.host_counted for reading in readings) >= len(readings)
-    host_us = samples.undelayed_host_us if host_counted else statistics.median(r.host_us for r in readings)
+def _benchmark(timing: Timing, on_gpu: bool) -> Benchmark:
+    samples, crosscheck = timing.samples, timing.crosscheck
+    low_us, high_us = median_interval(crosscheck.rounds_us if crosscheck.overrules else samples.times_us)
+    on_host = on_gpu and crosscheck.overrules and crosscheck.pace is not Pace.QUEUED
     return Benchmark(
-        shape=shape,
-        time_us=round(statistics.median(times_us), 3),
+        shape=timing.shape,
+        time_us=round(timing.time_us, 3),
         low_us=round(low_us, 3),
         high_us=round(high_us, 3),
-        samples=len(readings),
-        host_us=round(host_us, 1),
-        host_counted=host_counted,
+        samples=len(samples.readings),
+        host_us=round(samples.host_us, 1),
+        host_counted=samples.host_counted or on_host,
+        clock="judge" if crosscheck.overrules else "worker",
+        worker_us=round(samples.time_us, 3),
+        judge_us=round(crosscheck.time_us, 3),
+        pace=crosscheck.pace.value,
     )
+
+
+def _raw_samples(timing: Timing) -> dict[str, Any]:
+    return {
+        "shape": timing.shape,
+        "time_us": [round(reading.time_us, 3) for reading in timing.samples.readings],
+        "host_us": [round(reading.host_us, 1) for reading in timing.samples.readings],
+        "rounds_us": [round(time_us, 3) for time_us in timing.crosscheck.rounds_us],
+    }

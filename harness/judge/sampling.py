@@ -2,7 +2,10 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from harness.device.base import Reading, Stopwatch
 
 MIN_SAMPLES = 20
 MAX_SAMPLES = 200
@@ -18,6 +21,37 @@ _TIGHT_US = 0.033
 # A longer delay would hide a host that is too slow to be of use, and make runs crawl.
 _MAX_DELAY_US = 20_000
 _MIN_DELAY_US = 200
+
+# A call that queues nothing reads as the event pair alone; a geometric mean needs more than zero.
+_SHORTEST_US = 0.01
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A shape's timed calls, as the worker reported them."""
+
+    readings: list[Reading]
+    event_pair_us: float
+    undelayed_host_us: float  # a call's host time with no delay kernel for it to wait on
+
+    @property
+    def times_us(self) -> list[float]:
+        return [max(_SHORTEST_US, reading.time_us - self.event_pair_us) for reading in self.readings]
+
+    @property
+    def time_us(self) -> float:
+        return statistics.median(self.times_us)
+
+    @property
+    def host_counted(self) -> bool:
+        """In fewer than half of the samples, it could not have set the median."""
+        return 2 * sum(reading.host_counted for reading in self.readings) >= len(self.readings)
+
+    @property
+    def host_us(self) -> float:
+        if self.host_counted:
+            return self.undelayed_host_us
+        return statistics.median(reading.host_us for reading in self.readings)
 
 
 def median_interval(values: Sequence[float]) -> tuple[float, float]:
@@ -44,3 +78,15 @@ def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
 def delay_us(host_us: float) -> float:
     """Long enough to queue a call that took `host_us` in warm-up, with room for a host that stutters."""
     return min(_MAX_DELAY_US, _MIN_DELAY_US + 2 * host_us)
+
+
+def median_us(stopwatch: Stopwatch, call: Callable[[], None]) -> float:
+    """For the harness's own kernels, which need no checking and take next to no host time."""
+    return statistics.median(
+        stopwatch.time(call, lambda _: None, delay_us(100)).time_us for _ in range(MIN_SAMPLES)
+    )
+
+
+def event_pair_us(stopwatch: Stopwatch) -> float:
+    """What the stopwatch reads with nothing in between, which is taken off every sample."""
+    return median_us(stopwatch, lambda: None)

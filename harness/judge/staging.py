@@ -17,6 +17,7 @@ _CACHE_VARIABLES = {
     "TRITON_CACHE_DIR": "triton",
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "CUDA_CACHE_PATH": "driver",
+    "HOME": "home",  # where other compilers keep their caches
 }
 
 
@@ -28,7 +29,7 @@ def cache_root() -> Path:
 class EntryFolder:
     def __init__(self, submission: Submission) -> None:
         self._submission = submission
-        identity = json.dumps([submission.task.name, submission.author, submission.name])
+        identity = json.dumps(submission.row)
         # Plain letters only: torch does not quote paths in its build files.
         readable = re.sub(r"[^A-Za-z0-9]+", "_", submission.name)[:16]
         self._root = cache_root() / f"{readable}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
@@ -41,12 +42,14 @@ class EntryFolder:
 
     def prepare(self) -> None:
         """Call with the lock held."""
-        shutil.rmtree(self.stage, ignore_errors=True)
-        (self.stage / "tmp").mkdir(parents=True)
-        self.build.mkdir(exist_ok=True)
+        _remove(self.stage)
+        self.stage.mkdir()
+        (self.stage / "tmp").mkdir()
+        (self.build / "home").mkdir(parents=True, exist_ok=True)
         # torch waits for ever on the marker that a killed build leaves.
         for marker in self.build.glob("extensions/*/lock"):
-            marker.unlink()
+            if marker.resolve() == marker:  # the entry could have left a link to any other folder
+                marker.unlink()
         for name, text in (
             _task_modules(self._submission.task) | {"submission": self._submission.source}
         ).items():
@@ -60,6 +63,18 @@ class EntryFolder:
         """`text` naming the entry's own file where it named our copy."""
         text = text.replace(str(self.stage / "submission.py"), Path(self._submission.path).name)
         return text.replace(f"{self.stage}/", "").replace(f"{self._root}/", "")
+
+
+def _remove(folder: Path) -> None:
+    """Whatever modes the entry gave to what is inside."""
+    if not folder.exists():
+        return
+    folder.chmod(0o700)
+    for parent, folders, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in folders):
+            if not path.is_symlink():
+                path.chmod(0o700)
+    shutil.rmtree(folder)
 
 
 def _task_modules(task: Task) -> dict[str, str]:

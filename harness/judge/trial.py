@@ -1,45 +1,24 @@
-"""An entry on trial: the calls that the judge makes of it at one shape, each on fresh values and checked."""
+"""An entry on trial at one shape: single calls, each on fresh values and checked."""
 
-import math
 import statistics
 import time
-from dataclasses import dataclass
 
-from harness.competition.task import Shape, Task, Tolerance
+import torch
+
+from harness.competition.task import Shape, Tolerance
 from harness.device.base import Reading
 from harness.judge import sampling
-from harness.judge.arena import Arena
-from harness.judge.cases import Case, Cases
+from harness.judge.cases import Case
 from harness.judge.compare import mismatch
-from harness.judge.process import Budget, WorkerProcess, forged
+from harness.judge.court import RING_SLOTS, WARM_UP_PASSES, Court
+from harness.judge.process import Budget, forged
 from harness.transport.channel import Message
-from harness.transport.layout import Layout
-from harness.transport.tree import flatten, tensor_paths
+from harness.transport.layout import raw_bytes
+from harness.transport.tree import matches, tensor_paths
 from harness.verdict import Failure, Verdict
 
-# More than one, so that no entry can count on its pointers; few, since some capture a graph for each.
-RING_SLOTS = 3
-# The first pass over the ring is where graphs are captured; the second shows the steady host time.
-_WARM_UP_PASSES = 2
-
-
-@dataclass(frozen=True)
-class Court:
-    """What all of a run's shapes share."""
-
-    task: Task
-    cases: Cases
-    arena: Arena
-    worker: WorkerProcess
-    build: Budget
-    calls: Budget
-    replay: bool
-
-
-@dataclass(frozen=True)
-class Samples:
-    readings: list[Reading]
-    undelayed_host_us: float  # a call's host time with no delay kernel for it to wait on
+# A day.
+_LONGEST_US = 86400e6
 
 
 class ShapeTrial:
@@ -52,22 +31,17 @@ class ShapeTrial:
     def check(self) -> None:
         """Two calls on the same tensors, which shows an answer that was remembered."""
         court, case = self._court, self._next_case()
-        layout = Layout.of(case.data, case.expected)
-        self._output_names = tensor_paths(layout.result, "the result")
-        court.arena.lay_out(layout, RING_SLOTS)
-        block_bytes = {kind: len(block) for kind, block in court.arena.blocks.items()}
-        descriptors = list(court.arena.descriptors.values())
-        court.worker.ask("bind", court.calls, descriptors, layout=layout.to_json(), block_bytes=block_bytes)
+        self.shared, self.private = court.bind(case, court.calls)
+        paths = enumerate(tensor_paths(self.shared.layout.data, "data"))
+        self._read_only = {index: path for index, path in paths if not matches(path, court.task.writable)}
         self._checked_call(case, 0, court.build)
         self._checked_call(self._next_case(), 0, court.calls)
 
     def check_full_range(self, tolerance: Tolerance) -> str | None:
-        case = self._next_case(full_range=True)
-        self._call(case, 0, self._court.calls, 0)
-        return self._mismatch(case, 0, tolerance)
+        return self._call(self._next_case(full_range=True), 0, self._court.calls, 0, tolerance)[1]
 
-    def time(self) -> Samples:
-        warm_up = [self._ring_call(0) for _ in range(RING_SLOTS * _WARM_UP_PASSES)]
+    def time(self, event_pair_us: float) -> sampling.Samples:
+        warm_up = [self._ring_call(0) for _ in range(RING_SLOTS * WARM_UP_PASSES)]
         host_us = statistics.median(reading.host_us for reading in warm_up[-RING_SLOTS:])
         readings: list[Reading] = []
         started = time.monotonic()
@@ -75,7 +49,7 @@ class ShapeTrial:
             [r.time_us for r in readings], time.monotonic() - started, self._court.replay
         ):
             readings.append(self._ring_call(sampling.delay_us(host_us)))
-        return Samples(readings, host_us)
+        return sampling.Samples(readings, event_pair_us, host_us)
 
     def _next_case(self, full_range: bool = False) -> Case:
         self.call_count += 1
@@ -87,24 +61,40 @@ class ShapeTrial:
         )
 
     def _checked_call(self, case: Case, slot: int, budget: Budget, delay_us: float = 0) -> Reading:
-        reading = self._call(case, slot, budget, delay_us)
-        if problem := self._mismatch(case, slot, self._court.task.tolerance):
+        reading, problem = self._call(case, slot, budget, delay_us, self._court.task.tolerance)
+        if problem:
             raise Failure(Verdict.WRONG, problem)
         return reading
 
-    def _call(self, case: Case, slot: int, budget: Budget, delay_us: float) -> Reading:
-        self._court.arena.write_inputs(slot, flatten(case.data)[1])
-        return _reading(self._court.worker.ask("call", budget, slot=slot, delay_us=delay_us))
+    def _call(
+        self, case: Case, slot: int, budget: Budget, delay_us: float, tolerance: Tolerance
+    ) -> tuple[Reading, str | None]:
+        self.shared.write_inputs(slot, case.inputs)
+        self._court.device.synchronize()
+        reading = _reading(self._court.worker.ask("call", budget, slot=slot, delay_us=delay_us))
+        # Copies, which the worker cannot change while they are compared.
+        outputs = [output.clone() for output in self.shared.outputs(slot)]
+        self._require_unchanged(case, slot)
+        return reading, mismatch(outputs, case.outputs, self.shared.layout.output_names, tolerance)
 
-    def _mismatch(self, case: Case, slot: int, tolerance: Tolerance) -> str | None:
-        outputs = self._court.arena.read_outputs(slot)
-        return mismatch(outputs, flatten(case.expected)[1], self._output_names, tolerance)
+    def _require_unchanged(self, case: Case, slot: int) -> None:
+        for index, path in self._read_only.items():
+            now, before = (
+                self.shared.bytes_at(self.shared.layout.inputs[index], slot),
+                raw_bytes(case.inputs[index]),
+            )
+            if len(now) % 8 == before.storage_offset() % 8 == 0:  # words compare several times faster
+                now, before = now.view(torch.int64), before.view(torch.int64)
+            if not torch.equal(now, before):
+                allowed = " and ".join(self._court.task.writable) or "none"
+                rule = f"rule: inputs stay unchanged; an entry may write to {allowed}"
+                raise Failure(Verdict.UNFAIR, f"it changed {path} ({rule})")
 
 
 def _reading(reply: Message) -> Reading:
     time_us, host_us = reply.get("time_us"), reply.get("host_us")
     if not (isinstance(time_us, float) and isinstance(host_us, float)):
         raise forged("a time that is not a number")
-    if not (math.isfinite(time_us + host_us) and time_us >= 0 <= host_us):
+    if not (0 <= time_us < _LONGEST_US and 0 <= host_us < _LONGEST_US):
         raise forged("a time that no clock gives")
     return Reading(time_us, host_us, reply.get("host_counted") is True)

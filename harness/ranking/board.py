@@ -1,5 +1,6 @@
 """A board: the standings of one task on one model of device."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.competition.task import Shape
@@ -20,6 +21,7 @@ class Row:
     full_range: bool | None
     emulated: tuple[str, ...]
     host_counted: bool
+    judge_clock: bool  # at some shape, the judge's time stands in place of the worker's
     runs: tuple[Run, ...]
 
     @property
@@ -34,6 +36,7 @@ class Board:
     device_kind: str
     rows: tuple[Row, ...]
     stale_runs: int
+    disturbed: Mapping[str, str]  # why each run that would count is set aside, by its id
 
     @property
     def shapes(self) -> list[Shape]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from harness.compat.marks import VERSIONS
 from harness.ranking.board import Board, Row
+from harness.ranking.disturbance import disturbed_runs
 from harness.store.run import METHOD, Run
 from harness.verdict import Verdict
 
@@ -18,6 +19,8 @@ Fingerprints = Mapping[tuple[str, str], str]
 BASELINE = "baseline"
 # How far a score moves between runs when nothing has changed. One run's samples cannot show this.
 _DRIFT = {"cuda": 0.005, "cpu": 0.05}
+# An entry can make its own interval as wide as it likes, so no interval ties scores further apart than this.
+_WIDEST_TIE = {"cuda": 0.03, "cpu": 0.25}
 
 _BOARD = ["task", "device", "device_kind"]
 _ROW = [*_BOARD, "author", "submission"]
@@ -41,22 +44,28 @@ def rank(runs: Sequence[Run], fingerprints: Fingerprints) -> list[Board]:
     """The boards by task, with GPUs before CPUs."""
     if not runs:
         return []
+    disturbed = disturbed_runs(runs)
     frame = pd.DataFrame(
         {key: [getattr(run, key) for run in runs] for key in [*_ROW, "sha256", "submitted_at"]}
     )
     frame["current"] = [is_current(run, fingerprints) for run in runs]
     frame["rankable"] = [is_rankable(run) for run in runs]
+    frame["steady"] = [run.id not in disturbed for run in runs]
     frame["faulty"] = [run.verdict in (Verdict.WRONG, Verdict.UNFAIR) for run in runs]
 
     boards = []
     for _, on_board in frame.groupby(_BOARD):
         current = on_board[on_board["current"]].sort_values("submitted_at", kind="stable")
         sound = current[current["rankable"] & ~current.groupby([*_ROW, "sha256"])["faulty"].transform("any")]
+        set_aside = {runs[i].id: disturbed[runs[i].id] for i in sound[~sound["steady"]].index}
+        sound = sound[sound["steady"]]
         shown = sound[sound["sha256"] == sound.groupby(_ROW)["sha256"].transform("last")]
         rows = [_pool([runs[i] for i in sorted(indexes)]) for indexes in shown.groupby(_ROW).groups.values()]
         first, stale_runs = runs[on_board.index[0]], len(on_board) - len(current)
-        if rows or stale_runs:
-            boards.append(Board(first.task, first.device, first.device_kind, _standings(rows), stale_runs))
+        if rows or stale_runs or set_aside:
+            boards.append(
+                Board(first.task, first.device, first.device_kind, _standings(rows), stale_runs, set_aside)
+            )
     return sorted(boards, key=lambda board: (board.task, board.device_kind == "cpu", board.device))
 
 
@@ -77,6 +86,7 @@ def _pool(runs: list[Run]) -> Row:
         full_range=all(checked) if checked else None,
         emulated=tuple(sorted({name for run in runs for name in run.emulated})),
         host_counted=any(benchmark.host_counted for run in runs for benchmark in run.benchmarks),
+        judge_clock=any(benchmark.clock == "judge" for run in runs for benchmark in run.benchmarks),
         runs=tuple(runs),
     )
 
@@ -92,14 +102,19 @@ def _uncertainty(runs: list[Run], scores_us: list[float]) -> float:
     return max(_DRIFT.get(runs[0].device_kind, 0.0), max(sampling, scatter) / math.sqrt(len(runs)))
 
 
+def _ties(first: Row, later: Row) -> bool:
+    near = later.score_us <= first.score_us * (1 + _WIDEST_TIE.get(first.latest.device_kind, 0.0))
+    return near and later.low_us <= first.high_us
+
+
 def _standings(rows: list[Row]) -> tuple[Row, ...]:
-    """Going down, a row joins a group if its interval overlaps that of the group's first row."""
+    """Going down, a row joins a group if it ties with the group's first row."""
     baseline = next(
         (row for row in rows if (row.latest.author, row.latest.submission) == ("", BASELINE)), None
     )
     groups: list[list[Row]] = []
     for row in sorted(rows, key=lambda row: (row.score_us, row.runs[0].submitted_at)):
-        if groups and row.low_us <= groups[-1][0].high_us:
+        if groups and _ties(groups[-1][0], row):
             groups[-1].append(row)
         else:
             groups.append([row])

@@ -15,6 +15,9 @@ from harness.verdict import Verdict
 FORMAT = 1
 # The version of the timing method. Raise it when times stop being comparable with earlier ones.
 METHOD = 1
+# How much slower one control time may be than another before the run is set aside. A quiet GPU repeats
+# to a fraction of a percent; on a CPU a busy sibling thread alone can nearly double it.
+CONTROL_TOLERANCE = {"cuda": 0.05, "cpu": 1.5}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,10 @@ class Benchmark:
     samples: int
     host_us: float
     host_counted: bool
+    clock: str
+    worker_us: float
+    judge_us: float
+    pace: str
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,10 @@ class Run:
     method: int
     emulation_versions: dict[str, int]
     event_pair_us: float
+    control_us: tuple[float, ...]
+    conditions: tuple[dict[str, Any], ...]
+    disturbed: str
+    sandbox: tuple[str, ...] | None
     versions: dict[str, str]
 
     def to_json(self) -> dict[str, Any]:

@@ -50,10 +50,16 @@ class Store:
     def log_path(self, run: Run) -> Path:
         return self.results / "runs" / f"{run.id}.log"
 
+    def source(self, run: Run) -> str | None:
+        """What was judged, if it is still there as it was."""
+        path = self._source_path(run)
+        content = path.read_bytes() if path.is_file() else b""
+        return content.decode() if hashlib.sha256(content).hexdigest() == run.sha256 else None
+
     def add(self, run: Run, attachments: Attachments) -> None:
         """The record goes last, so one that exists has its attachments."""
         beside = {
-            self.results / "sources" / f"{run.sha256}.txt": attachments.source,
+            self._source_path(run): attachments.source,
             self.log_path(run): attachments.log,
             self.log_path(run).with_suffix(".samples.json"): attachments.samples
             and json.dumps(attachments.samples),
@@ -96,6 +102,9 @@ class Store:
     @property
     def writable(self) -> bool:
         return os.access(self.folder, os.W_OK) and os.access(self.results, os.W_OK)
+
+    def _source_path(self, run: Run) -> Path:
+        return self.results / "sources" / f"{run.sha256}.txt"
 
     def _wrote(self, content: bytes) -> bool:
         return self._digests.exists() and _digest(content) in self._digests.read_bytes()

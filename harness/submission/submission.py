@@ -26,6 +26,7 @@ class Submission:
     source: str
     problem: str  # why there is no source, if there is none
     submitted_at: str
+    folder: Path | None = None  # where the file lies, perhaps among other people's
 
     @classmethod
     def read(
@@ -53,7 +54,12 @@ class Submission:
             source=source,
             problem=problem,
             submitted_at=clock.now(),
+            folder=file.parent,
         )
+
+    @property
+    def row(self) -> tuple[str, str, str]:
+        return self.task.name, self.author, self.name
 
     @property
     def sha256(self) -> str:

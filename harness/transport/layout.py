@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import from_dlpack
 
-from harness.transport.tree import Skeleton, flatten
+from harness.transport.tree import Skeleton, flatten, tensor_paths
 
 # Twice what torch's allocator gives, and enough for any swizzled TMA load.
 _ALIGNMENT_BYTES = 1024
@@ -55,18 +55,12 @@ class Layout:
         }
         return cls(**fields | places)
 
+    @cached_property
+    def output_names(self) -> list[str]:
+        return tensor_paths(self.result, "the result")
+
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
-
-    def bytes_at(self, place: Place, blocks: Mapping[str, Tensor], slot: int) -> Tensor:
-        start = slot * self.slot_bytes[place.device] + place.offset
-        return blocks[place.device][start : start + place.nbytes]
-
-    def tensor_at(self, place: Place, blocks: Mapping[str, Tensor], slot: int) -> Tensor:
-        """A tensor with a storage of its own: `torch.compile` fails on views of one in several dtypes."""
-        own = from_dlpack(self.bytes_at(place, blocks, slot))
-        tensor = torch.empty(0, dtype=getattr(torch, place.dtype), device=own.device)
-        return tensor.set_(own.untyped_storage(), 0, place.shape, place.strides)
 
 
 def dtype_name(tensor: Tensor) -> str:

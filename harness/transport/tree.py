@@ -1,6 +1,7 @@
 """Nestings of tuples, lists and dicts, split into their tensors and a skeleton that JSON can carry."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -46,3 +47,8 @@ def tensor_paths(skeleton: Skeleton, path: str) -> list[str]:
         return [path] if kind == "tensor" else []
     children = content.items() if kind == "dict" else enumerate(content)
     return [found for key, item in children for found in tensor_paths(item, f"{path}[{key!r}]")]
+
+
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    """Whether one of `patterns`, such as `data[0][*]`, names this tensor or something that holds it."""
+    return any(re.match(re.escape(pattern).replace(r"\*", r"[^\]]+"), path) for pattern in patterns)

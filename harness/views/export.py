@@ -21,7 +21,7 @@ COLUMNS = (
         "times_us",
         "speedup",
     ),
-    *("full_range", "emulated", "host_counted", "runs", "sha256", "submitted_at", "run_id"),
+    *("full_range", "emulated", "host_counted", "judge_clock", "runs", "sha256", "submitted_at", "run_id"),
 )
 # A spreadsheet runs a cell that starts with one of these, and shows one that starts with ' as text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
@@ -43,6 +43,7 @@ def row_json(board: Board, row: Row) -> dict[str, Any]:
         "full_range": row.full_range,
         "emulated": row.emulated,
         "host_counted": row.host_counted,
+        "judge_clock": row.judge_clock,
         "runs": len(row.runs),
         "sha256": run.sha256,
         "submitted_at": row.runs[0].submitted_at,

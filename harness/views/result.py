@@ -44,10 +44,10 @@ def _print(console: Console, lines: list[Text]) -> None:
 def _times(run: Run) -> Table:
     table = make_table()
     table.add_column("Shape", overflow="fold")
-    for header in ("Time µs", "±", "Samples", *(["Host µs"] if run.device_kind != "cpu" else [])):
+    for header in ("Time µs", "±", "Samples", "Judge µs", *(["Host µs"] if run.device_kind != "cpu" else [])):
         table.add_column(header, justify="right", no_wrap=True)
     for b in run.benchmarks:
-        cells = [figure(b.time_us), figure((b.high_us - b.low_us) / 2), str(b.samples)]
+        cells = [figure(b.time_us), figure((b.high_us - b.low_us) / 2), str(b.samples), figure(b.judge_us)]
         cells.append(figure(b.host_us) + "*" * b.host_counted)
         table.add_row(plain(shape_label(b.shape)), *cells[: len(table.columns) - 1])
     return table
@@ -56,7 +56,11 @@ def _times(run: Run) -> Table:
 def _notes(run: Run) -> list[str]:
     notes = []
     if run.score_us and any(benchmark.host_counted for benchmark in run.benchmarks):
-        notes.append("* host time counted: the call synchronised, or outran the delay kernel")
+        notes.append("* host time counted: the call could not be queued ahead of the GPU")
+    for benchmark in run.benchmarks if run.score_us else ():
+        if benchmark.clock == "judge":
+            read = f"its worker read {figure(benchmark.worker_us)} µs"
+            notes.append(f"at {shape_label(benchmark.shape)} the judge's own clock is ranked; {read}")
     if run.emulated:
         notes.append(f"emulated: {', '.join(run.emulated)}")
     if run.verdict is Verdict.PASSED and run.full_range is False:
@@ -74,6 +78,8 @@ def _standing(run: Run, board: Board | None) -> str:
     score = f"score {figure(run.score_us)} µs"
     if not is_rankable(run):
         return f"{score}; not ranked ({'--seed' if run.replay else '--mode benchmark'})"
+    if why := run.disturbed or (board and board.disturbed.get(run.id)):
+        return f"{score}; not ranked, since the run was disturbed: {why}. Run it again."
     if not (board and row and shown):
         return f"{score}; not ranked: another run of this version was wrong or unfair"
     pooled = f", by the median of {plural(len(row.runs), 'run')} ({figure(row.score_us)} µs)" * (

@@ -13,7 +13,8 @@ _LEGEND = {
     "=": "tied: the scores cannot be told apart",
     "E": "used emulated FP4 torch._scaled_mm, so it mostly times our emulation",
     "R": "written for sm_100, and built for this GPU instead",
-    "H": "host time counted: the call synchronised or outran the delay",
+    "H": "host time counted: the call could not be queued ahead of the GPU",
+    "J": "ranked by the judge's own clock: its worker read too little",
 }
 
 
@@ -34,6 +35,10 @@ def show_board(console: Console, board: Board, highlight: Row | None = None) -> 
         notes.append(
             f"{plural(board.stale_runs, 'stale run')} not ranked: the task or the method has changed since."
         )
+    if board.disturbed:
+        notes.append(
+            f"{plural(len(board.disturbed), 'disturbed run')} not ranked: the device was shared or slow."
+        )
     console.print(plain("\n".join(notes), "dim"))
 
 
@@ -41,7 +46,7 @@ def _table(board: Board, highlight: Row | None) -> Table:
     table = make_table()
     table.add_column("#", no_wrap=True)
     table.add_column("Entry", overflow="fold")
-    for header in ("Score", *(f"S{number}" for number, _ in enumerate(board.shapes, 1)), "×Base"):
+    for header in ("Score", "±%", *(f"S{number}" for number, _ in enumerate(board.shapes, 1)), "×Base"):
         table.add_column(header, justify="right", no_wrap=True)
     table.add_column("Full", no_wrap=True)
     table.add_column("Marks", no_wrap=True)
@@ -50,6 +55,7 @@ def _table(board: Board, highlight: Row | None) -> Table:
             f"{row.rank}{'=' * row.tied}",
             plain(entry_name(row.latest)),
             plain(figure(row.score_us), "bold"),
+            f"{100 * (row.high_us / row.score_us - 1):.1f}",
             *map(figure, row.times_us),
             "-" if row.speedup is None else figure(row.speedup),
             {True: "yes", False: "no", None: "-"}[row.full_range],
@@ -60,5 +66,10 @@ def _table(board: Board, highlight: Row | None) -> Table:
 
 
 def _marks(row: Row) -> str:
-    held = {"E": marks.SCALED_MM in row.emulated, "R": marks.RETARGET in row.emulated, "H": row.host_counted}
+    held = {
+        "E": marks.SCALED_MM in row.emulated,
+        "R": marks.RETARGET in row.emulated,
+        "H": row.host_counted,
+        "J": row.judge_clock,
+    }
     return "".join(mark for mark, holds in held.items() if holds)

@@ -1,71 +1,54 @@
-"""A worker's parent. It keeps the worker's log, and sees that nothing the entry starts outlives the run.
+"""A worker's parent. It keeps the worker's log and limits, and sees that nothing outlives the run.
 
 The judge holds the other end of the keeper's leash. Whether the judge asks, is interrupted or is
 killed outright, the leash tells the keeper, and the keeper ends everything below it.
 """
 
-import ctypes
 import os
 import select
 import signal
+import sys
+import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from harness.sandbox import namespaces
+from harness.sandbox.confine import confine
+from harness.sandbox.layers import NAMESPACES
+from harness.sandbox.policy import Policy
+from harness.sandbox.syscalls import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, prctl
 from harness.transport.channel import Channel, Message
+from harness.worker import limits
+from harness.worker.log import Log
 from harness.worker.serve import serve
 
-# Far more than any build prints.
-OUTPUT_LIMIT_BYTES = 64 << 20
-# A log keeps this much of its start, and as much of its end.
-_LOG_PART_BYTES = 128 << 10
 _POLL_S = 0.02
-_PR_SET_PDEATHSIG = 1
-_PR_SET_CHILD_SUBREAPER = 36
-
-
-class _Log:
-    def __init__(self, pipe: int) -> None:
-        self.pipe = pipe
-        self.total_bytes = 0
-        self._head = self._tail = b""
-        os.set_blocking(pipe, False)
-
-    def read(self) -> bool:
-        """Take what is waiting, and say whether there was any."""
-        try:
-            data = os.read(self.pipe, 1 << 16)
-        except BlockingIOError:
-            return False
-        self.total_bytes += len(data)
-        room = _LOG_PART_BYTES - len(self._head)
-        self._head += data[:room]
-        self._tail = (self._tail + data[room:])[-_LOG_PART_BYTES:]
-        return bool(data)
-
-    def content(self) -> bytes:
-        dropped = self.total_bytes - len(self._head) - len(self._tail)
-        return self._head + (f"\n[{dropped:,} bytes left out]\n".encode() if dropped else b"") + self._tail
+# Counting walks all of /proc, which takes a millisecond or more.
+_COUNT_EVERY_S = 0.2
 
 
 def keep(request: Message, leash_descriptor: int, channel_descriptor: int, log_descriptor: int) -> None:
     leash = Channel(leash_descriptor)
     # Orphans become our children instead of init's, so a daemon cannot slip away.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    prctl(PR_SET_CHILD_SUBREAPER, 1)
+    isolated = NAMESPACES in request["layers"]
+    if isolated:
+        namespaces.unshare()
     output, worker_output = os.pipe()
-    worker = os.fork()
-    if worker == 0:
+    child = os.fork()
+    if child == 0:
         leash.close()
         os.close(log_descriptor)
         os.close(output)
         _become_worker(request, channel_descriptor, worker_output)
     os.close(channel_descriptor)
 
-    log = _Log(output)
+    log = Log(output)
     try:
-        ending = _watch(worker, leash, log)
+        ending = _watch(child, isolated, leash, log, request["memory_gb"])
     finally:
         _end_descendants()
     while log.read():
@@ -78,35 +61,52 @@ def keep(request: Message, leash_descriptor: int, channel_descriptor: int, log_d
 def _become_worker(request: Message, channel_descriptor: int, output: int) -> None:
     try:
         os.setsid()
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         with suppress(OSError):  # if memory runs out, the kernel should pick the entry and not the judge
             Path("/proc/self/oom_score_adj").write_text("1000")
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
-        serve(request, Channel(channel_descriptor))
+        # The server's first path is the folder around the harness, which may hold the whole competition.
+        sys.path[0] = request["folder"]
+        policy = Policy.of(request["writable"], request["hidden"])
+        if NAMESPACES in request["layers"]:
+            namespaces.become_init(policy)
+        prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        serve(request, Channel(channel_descriptor), confine(policy, request["layers"]))
     except BaseException:
         traceback.print_exc()
     finally:
         os._exit(1)
 
 
-def _watch(worker: int, leash: Channel, log: _Log) -> Message:
+def _watch(child: int, isolated: bool, leash: Channel, log: Log, memory_gb: float) -> Message:
     """Wait until the worker must end, and say why."""
+    counted_at = time.monotonic()
     while True:
         ready = select.select([leash.fileno(), log.pipe], [], [], _POLL_S)[0]
         log.read()
-        if log.total_bytes > OUTPUT_LIMIT_BYTES:
-            return {"limit": f"printed more than the limit of {OUTPUT_LIMIT_BYTES >> 20} MB"}
-        ended, status = os.waitpid(worker, os.WNOHANG)
+        excess = limits.output_excess(log.total_bytes)
+        if not excess and time.monotonic() - counted_at > _COUNT_EVERY_S:
+            excess, counted_at = limits.resource_excess(memory_gb), time.monotonic()
+        if excess:
+            return {"limit": excess}
+        ended, status = os.waitpid(child, os.WNOHANG)
         if ended:
-            return {"exit_code": os.waitstatus_to_exitcode(status)}
+            code = os.waitstatus_to_exitcode(status)
+            return {"exit_code": namespaces.workers_exit_code(code) if isolated else code}
         if leash.fileno() in ready:
             if (leash.receive() or {}).get("show_stack"):
-                os.kill(worker, signal.SIGUSR1)
-                while select.select([log.pipe], [], [], 0.1)[0] and log.total_bytes < OUTPUT_LIMIT_BYTES:
-                    log.read()
+                _log_stack(psutil.Process(child), isolated, log)
             return {}
+
+
+def _log_stack(child: psutil.Process, isolated: bool, log: Log) -> None:
+    with suppress(psutil.Error, ValueError):
+        worker = min(child.children(), key=psutil.Process.create_time) if isolated else child
+        worker.send_signal(signal.SIGUSR1)
+    deadline = time.monotonic() + 1
+    while select.select([log.pipe], [], [], 0.1)[0] and time.monotonic() < deadline:
+        log.read()
 
 
 def _end_descendants() -> None:

@@ -14,59 +14,61 @@ from typing import Any
 
 import torch
 
-from harness.compat import marks
+from harness.compat import marks, targets
 from harness.compat.extensions import ExtensionBuilds
 from harness.compat.scaled_mm import ScaledMmEmulation
+from harness.device.gate import Pace
 from harness.device.select import select_device
 from harness.text import shorten
+from harness.transport.blocks import Blocks
 from harness.transport.channel import Channel, Message
 from harness.transport.layout import Layout
 from harness.verdict import Failure, Verdict
 from harness.worker.faults import explain
 from harness.worker.slots import Slots
+from harness.worker.tamper import TamperCheck
 
 # Escaped as JSON, even this many astral characters fit one message.
 _REASON_LIMIT = 6000
 
 
-def serve(request: Message, channel: Channel) -> None:
+def serve(request: Message, channel: Channel, sandbox: list[str]) -> None:
     os.environ.update(request["environment"])
     os.chdir(request["folder"])
     tempfile.tempdir = None  # forget the server's
-    sys.path[0] = request["folder"]
     sys.argv[:] = ["submission.py"]
     # A copy of the descriptor, since entries replace sys.stderr.
     stacks = os.dup(2)
     faulthandler.enable(stacks, all_threads=False)
     faulthandler.register(signal.SIGUSR1, stacks, all_threads=False)
-    Worker(channel).run()
+    Worker(channel, sandbox).run()
 
 
 class Worker:
-    def __init__(self, channel: Channel) -> None:
+    """Each public method but `run` is a step that the judge can ask for."""
+
+    def __init__(self, channel: Channel, sandbox: list[str]) -> None:
         self._channel = channel
+        self._sandbox = sandbox
         self._emulated: set[str] = set()
         self._builds: ExtensionBuilds | None = None
+        self._kernel: Callable[[Any], Any] | None = None
         self._mappings = ExitStack()
         # Every shape's tensors stay alive, so no pointer or `id` that an entry has cached is used twice.
         self._slots: list[Slots] = []
 
     def run(self) -> None:
-        steps: dict[str, Callable[..., Message]] = {
-            "start": self.start,
-            "load": self.load,
-            "bind": self.bind,
-            "call": self.call,
-        }
         while True:
             request, self._descriptors = self._channel.receive_with_descriptors()
             if request is None:
                 return
             try:
-                reply = steps[request["step"]](**request["arguments"])
+                reply = getattr(self, request["step"])(**request["arguments"]) or {}
             except BaseException as error:
                 failure = explain(error, request["step"], self._builds)
                 reply = {"verdict": failure.verdict.value, "reason": shorten(failure.reason, _REASON_LIMIT)}
+            for descriptor in self._descriptors:
+                os.close(descriptor)
             for stream in (sys.stdout, sys.stderr):
                 with suppress(Exception):  # these may be the entry's own objects by now
                     stream.flush()
@@ -75,40 +77,64 @@ class Worker:
     def start(self, kind: str) -> Message:
         self._device = select_device(kind)
         self._stopwatch = self._device.start()
+        self._gate = self._device.gate(self._descriptors[0])
         capability = self._device.capability
         self._builds = ExtensionBuilds(
             capability, lambda: self._emulated.add(marks.RETARGET), self._compiling
         )
-        if capability is None or capability < (10, 0):
+        if not targets.has_fp4_scaled_mm(capability):
             self._scaled_mm = ScaledMmEmulation(
                 self._device.torch_device, lambda: self._emulated.add(marks.SCALED_MM)
             )
-        return {}
+        return {"sandbox": self._sandbox}
 
-    def load(self) -> Message:
+    def load(self) -> None:
+        self._tamper_check = TamperCheck()
         kernel = getattr(importlib.import_module("submission"), "custom_kernel", None)
+        self._tamper_check.verify()
         if kernel is None:
             raise Failure(Verdict.BUILD_ERROR, "the file does not define `custom_kernel(data)`")
         if not callable(kernel):
             raise Failure(
                 Verdict.BUILD_ERROR, f"`custom_kernel` is a {type(kernel).__name__}, not a function"
             )
-        self._kernel: Callable[[Any], Any] = kernel
-        return {}
+        self._kernel = kernel
 
-    def bind(self, layout: dict[str, Any], block_bytes: dict[str, int]) -> Message:
+    def bind(self, layout: dict[str, Any], block_bytes: dict[str, int]) -> None:
         blocks = {}
         with torch.inference_mode(False):  # an inference tensor has no version to bump
             for (kind, nbytes), descriptor in zip(block_bytes.items(), self._descriptors, strict=True):
                 blocks[kind] = self._mappings.enter_context(self._device.memory[kind].map(descriptor, nbytes))
-                os.close(descriptor)
-        self._slots.append(Slots(Layout.from_json(layout), blocks))
-        return {}
+        slots = Slots(Blocks(Layout.from_json(layout), blocks))
+        self._slots.append(slots)
+        # Before an entry is loaded, the judge is measuring what a round costs without one.
+        self._callee = self._kernel or slots.stand_in()
 
     def call(self, slot: int, delay_us: float) -> Message:
-        kernel, tensors = self._kernel, self._slots[-1].refreshed(slot)
+        callee, tensors = self._callee, self._slots[-1].refreshed(slot)
         data = tensors.data
-        return dataclasses.asdict(self._stopwatch.time(lambda: kernel(data), tensors.copy_out, delay_us))
+        return dataclasses.asdict(self._stopwatch.time(lambda: callee(data), tensors.copy_out, delay_us))
+
+    def arm(self, count: int) -> None:
+        self._armed = [self._slots[-1].refreshed(slot) for slot in range(count)]
+
+    def round(self, pace: str) -> None:
+        """One call on each armed slot, between the judge's flag and ours."""
+        if pace == Pace.QUEUED:
+            self._gate.hold_stream()
+        else:
+            self._gate.hold_host()
+        for slot in self._armed:
+            slot.copy_out(self._callee(slot.data))
+            if pace == Pace.STEPPED:
+                self._device.synchronize()
+        self._gate.signal_done()
+
+    def drain(self) -> None:
+        self._device.synchronize()
+
+    def verify(self) -> None:
+        self._tamper_check.verify()
 
     @contextmanager
     def _compiling(self, name: str) -> Iterator[None]:

@@ -9,11 +9,14 @@ import sys
 import traceback
 import warnings
 
+from harness.sandbox import namespaces
+from harness.sandbox.layers import NAMESPACES
 from harness.transport.channel import Channel
 
 
 def main() -> None:
     channel = Channel(int(sys.argv.pop()))
+    has_namespaces = namespaces.available()
     # Importing the extension builder asks whether CUDA is there. Asked through the driver, that would
     # leave every forked child unable to use it.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
@@ -27,6 +30,7 @@ def main() -> None:
         request, descriptors = channel.receive_with_descriptors()
         if request is None:
             os._exit(0)
+        request["layers"] = [layer for layer in request["layers"] if has_namespaces or layer != NAMESPACES]
         if os.fork() == 0:
             try:
                 channel.close()

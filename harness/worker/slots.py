@@ -1,29 +1,32 @@
 """The worker's view of shared memory: the tensors that an entry gets, and where its results go."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from harness.transport.layout import Layout, dtype_name
+from harness.transport.blocks import Blocks
+from harness.transport.layout import dtype_name
 from harness.transport.tree import Skeleton, unflatten
 from harness.verdict import Failure, Verdict
 
 
 class Slot:
-    def __init__(self, layout: Layout, blocks: Mapping[str, Tensor], index: int) -> None:
-        self._layout = layout
-        self.inputs = [layout.tensor_at(place, blocks, index) for place in layout.inputs]
-        self.data = unflatten(layout.data, self.inputs)
-        self._outputs = [layout.tensor_at(place, blocks, index) for place in layout.outputs]
+    def __init__(self, blocks: Blocks, index: int) -> None:
+        self._layout = blocks.layout
+        self.inputs = [blocks.tensor_at(place, index) for place in blocks.layout.inputs]
+        self.data = unflatten(blocks.layout.data, self.inputs)
+        self._outputs = blocks.outputs(index)
 
     def copy_out(self, result: Any) -> None:
         returned: list[Tensor] = []
         self._collect(result, self._layout.result, "the result", returned)
         with torch.no_grad():
-            for output, tensor in zip(self._outputs, returned, strict=True):
-                output.copy_(tensor)
+            if len(returned) == 1:
+                self._outputs[0].copy_(returned[0])
+            elif returned:  # in one launch, where the strides allow
+                torch._foreach_copy_(self._outputs, returned)
 
     def _collect(self, got: Any, expected: Skeleton, path: str, returned: list[Tensor]) -> None:
         kind, content = expected
@@ -48,8 +51,7 @@ class Slot:
 class Slots:
     """The slots of one shape, each made when it is first used."""
 
-    def __init__(self, layout: Layout, blocks: Mapping[str, Tensor]) -> None:
-        self._layout = layout
+    def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
         self._made: dict[int, Slot] = {}
 
@@ -57,9 +59,14 @@ class Slots:
         """A slot that the judge has just written to, which by itself leaves `_version` as it was."""
         if index not in self._made:
             with torch.inference_mode(False):
-                self._made[index] = Slot(self._layout, self._blocks, index)
+                self._made[index] = Slot(self._blocks, index)
         torch.autograd.graph.increment_version(self._made[index].inputs)
         return self._made[index]
+
+    def stand_in(self) -> Callable[[Any], Any]:
+        """An entry that does no work, and returns tensors of the right form."""
+        result = unflatten(self._blocks.layout.result, [output.clone() for output in self._blocks.outputs(0)])
+        return lambda data: result
 
 
 def _require(holds: bool, problem: str) -> None:

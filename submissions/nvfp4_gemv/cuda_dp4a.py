@@ -7,6 +7,7 @@ multiply and add them. B is decoded once, with its signs. For A, `prmt` gives ze
 bit is set, so one look-up yields the positive elements and one with the signs flipped the negative ones.
 """
 
+import torch
 from torch.utils.cpp_extension import load_inline
 
 from task import input_t, output_t
@@ -77,8 +78,9 @@ __global__ void __launch_bounds__(32 * WARPS) gemv(
     }
 }
 
-void launch(uint64_t a, uint64_t b, uint64_t sfa, uint64_t sfb, uint64_t c, int m, int k, int l) {
-    gemv<<<m * l / (ROWS * WARPS), 32 * WARPS>>>(
+void launch(uint64_t a, uint64_t b, uint64_t sfa, uint64_t sfb, uint64_t c, int m, int k, int l,
+            uint64_t stream) {
+    gemv<<<m * l / (ROWS * WARPS), 32 * WARPS, 0, (cudaStream_t)stream>>>(
         (uint4*)a, (uint4*)b, (uint16_t*)sfa, (uint16_t*)sfb, (half*)c, m, k / 32);
 }
 """
@@ -86,7 +88,7 @@ void launch(uint64_t a, uint64_t b, uint64_t sfa, uint64_t sfb, uint64_t c, int 
 # Passing addresses keeps torch's headers, and most of the compile time, out of the build.
 BINDING = r"""
 #include <pybind11/pybind11.h>
-void launch(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, int, int, int);
+void launch(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, int, int, int, uint64_t);
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) { module.def("launch", &launch); }
 """
 
@@ -96,5 +98,6 @@ extension = load_inline("gemv_dp4a", BINDING, CUDA, extra_cuda_cflags=["-O3"], n
 def custom_kernel(data: input_t) -> output_t:
     a, b, sfa, sfb, _, _, c = data
     m, half_k, l = a.shape
-    extension.launch(*(tensor.data_ptr() for tensor in (a, b, sfa, sfb, c)), m, 2 * half_k, l)
+    addresses = (tensor.data_ptr() for tensor in (a, b, sfa, sfb, c))
+    extension.launch(*addresses, m, 2 * half_k, l, torch.cuda.current_stream().cuda_stream)
     return c

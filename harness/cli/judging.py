@@ -1,0 +1,40 @@
+"""Opening a judge, for the verbs that need one."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from harness.cli.workspace import Workspace
+from harness.judge.forkserver import ForkServer
+from harness.judge.options import Options
+from harness.sandbox.layers import LAYERS
+from harness.views.progress import show_progress
+
+if TYPE_CHECKING:
+    from harness.judge.judge import Judge
+
+
+@contextmanager
+def open_judge(workspace: Workspace, device: str) -> Iterator["Judge"]:
+    with ForkServer() as server:
+        # torch is imported only now, while the fork server imports its own.
+        with show_progress(workspace.errors, "kernelrank") as progress:
+            progress("loading torch")
+            from harness.device.select import select_device
+            from harness.judge.judge import Judge
+
+            store = workspace.store
+            hidden = [workspace.home, workspace.home / "submissions", store.folder, store.results]
+            judge = Judge(workspace.competition, select_device(device), server, hidden)
+        yield judge
+
+
+def judging_options(arguments: Namespace, **others: Any) -> Options:
+    return Options(
+        run_limit_s=arguments.timeout,
+        build_limit_s=arguments.build_timeout,
+        sandbox=() if arguments.no_sandbox else LAYERS,
+        require_sandbox=arguments.require_sandbox,
+        **others,
+    )

@@ -1,0 +1,51 @@
+"""`kernelrank rerank`"""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from harness.cli.batch import judge_batch
+from harness.cli.judging import judging_options, open_judge
+from harness.cli.workspace import Workspace
+from harness.errors import UsageError
+from harness.ranking.board import Board
+from harness.submission.submission import Submission
+from harness.views.terminal import entry_name
+
+
+def execute(arguments: Namespace) -> int:
+    workspace = Workspace(arguments)
+    if arguments.task is not None:
+        workspace.competition.task(arguments.task)
+    boards = [board for board in workspace.publish() if arguments.task in (None, board.task)]
+    with open_judge(workspace, arguments.device) as judge:
+        leaders = [
+            _leaders(workspace, board, arguments.top)
+            for board in boards
+            if board.device == judge.device.model
+        ]
+        submissions = [submission for group in leaders for submission in _interleave(group, arguments.rounds)]
+        if not submissions:
+            raise UsageError(f"no entry is ranked on {judge.device.model}; judge some with `kernelrank run`")
+        workspace.store.create()
+        return judge_batch(workspace, judge, submissions, judging_options(arguments))
+
+
+def _leaders(workspace: Workspace, board: Board, top: int) -> list[Submission]:
+    """The stored versions in the first `top` ranks. A tie is never cut in two."""
+    leaders = []
+    for run in (row.latest for row in board.rows if row.rank <= top):
+        source = workspace.store.source(run)
+        if source is None:
+            workspace.note(f"Left out {entry_name(run)}: its stored source is missing or was changed.")
+            continue
+        task = workspace.competition.task(run.task)
+        # Its own time of submission: timing a version again must not make it the latest.
+        leaders.append(
+            Submission(run.submission, run.author, run.path, task, "its record", source, "", run.submitted_at)
+        )
+    return leaders
+
+
+def _interleave(leaders: Sequence[Submission], rounds: int) -> list[Submission]:
+    """Each round starts one entry further on, so that drift and position fall on all alike."""
+    return [leaders[(turn + i) % len(leaders)] for turn in range(rounds) for i in range(len(leaders))]

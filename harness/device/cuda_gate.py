@@ -1,0 +1,55 @@
+"""The gate on a GPU, where streams wait on the flags and write them."""
+
+import ctypes
+
+import torch
+
+from harness.device.driver import check, cu
+from harness.device.gate import DONE_OFFSET, GATE_BYTES, GO_OFFSET, HEAD_START_US, HostGate, Pace, Step
+from harness.device.kernels import Kernels
+
+_WHEN_EQUAL = int(cu.CUstreamWaitValue_flags.CU_STREAM_WAIT_VALUE_EQ)
+
+
+class CudaGate(HostGate):
+    paces = (Pace.QUEUED, Pace.OPEN, Pace.STEPPED)
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(descriptor)
+        page = ctypes.addressof(self._go) - GO_OFFSET
+        check(cu.cuMemHostRegister(page, GATE_BYTES, cu.CU_MEMHOSTREGISTER_DEVICEMAP))
+        self._address = int(check(cu.cuMemHostGetDevicePointer(page, 0)))
+        self._kernels = Kernels()
+        self._start, self._end = (check(cu.cuEventCreate(0)) for _ in range(2))
+
+    def race_us(self, copy_in: Step, wait: Step, copy_out: Step) -> float:
+        try:
+            self._kernels.delay(HEAD_START_US)
+            check(cu.cuEventRecord(self._start, _stream()))
+            copy_in()
+            self._raise(GO_OFFSET)
+            self._await(DONE_OFFSET)
+            copy_out()
+            check(cu.cuEventRecord(self._end, _stream()))
+            wait()
+        finally:
+            # A worker that failed, or lied, never raised its flag.
+            while cu.cuStreamQuery(_stream())[0] == cu.CUresult.CUDA_ERROR_NOT_READY:
+                self._done.value = 1
+        return float(check(cu.cuEventElapsedTime(self._start, self._end))) * 1000
+
+    def hold_stream(self) -> None:
+        self._await(GO_OFFSET)
+
+    def signal_done(self) -> None:
+        self._raise(DONE_OFFSET)
+
+    def _await(self, offset: int) -> None:
+        check(cu.cuStreamWaitValue32(_stream(), self._address + offset, 1, _WHEN_EQUAL))
+
+    def _raise(self, offset: int) -> None:
+        check(cu.cuStreamWriteValue32(_stream(), self._address + offset, 1, 0))
+
+
+def _stream() -> int:
+    return int(torch.cuda.current_stream().cuda_stream)

@@ -1,0 +1,70 @@
+"""Two flags that the judge and a worker share: "go" and "done". With them the judge times a round of calls
+on a clock that the entry cannot reach.
+
+The flags lie in host memory even for a GPU, so that the judge can always free its own stream.
+"""
+
+import ctypes
+import mmap
+import os
+import time
+from collections.abc import Callable
+from enum import Enum
+
+GATE_BYTES = mmap.PAGESIZE
+GO_OFFSET, DONE_OFFSET = 0, 128
+
+# Time for the worker to read its request and reach the gate, before the clock starts.
+HEAD_START_US = 1000
+
+Step = Callable[[], object]
+
+
+class Pace(str, Enum):
+    """How the calls of a round are issued."""
+
+    QUEUED = "queued"  # all ahead of time, behind the gate, so that host time does not count
+    OPEN = "open"  # once the gate has opened
+    STEPPED = "stepped"  # likewise, and each is waited for before the next
+
+
+class HostGate:
+    paces: tuple[Pace, ...] = (Pace.OPEN,)  # the kindest first
+
+    def __init__(self, descriptor: int) -> None:
+        page = mmap.mmap(descriptor, GATE_BYTES)
+        self._go = ctypes.c_uint32.from_buffer(page, GO_OFFSET)
+        self._done = ctypes.c_uint32.from_buffer(page, DONE_OFFSET)
+
+    # The judge's side.
+
+    def shut(self) -> None:
+        self._go.value = self._done.value = 0
+
+    def open(self) -> None:
+        self._go.value = 1
+
+    def race_us(self, copy_in: Step, wait: Step, copy_out: Step) -> float:
+        """The time from before the inputs were in place until the outputs were out of the worker's reach.
+
+        `wait` returns when the worker says that it has finished, and raises if it fails.
+        """
+        time.sleep(HEAD_START_US / 1e6)
+        start_ns = time.perf_counter_ns()
+        copy_in()
+        self.open()
+        wait()
+        copy_out()
+        return (time.perf_counter_ns() - start_ns) / 1000
+
+    # The worker's side.
+
+    def hold_host(self) -> None:
+        while not self._go.value:
+            os.sched_yield()
+
+    def hold_stream(self) -> None:
+        self.hold_host()
+
+    def signal_done(self) -> None:
+        self._done.value = 1

@@ -1,0 +1,1 @@
+"""Checking the machine, the timer and the tasks, before anyone relies on them."""

@@ -1,0 +1,45 @@
+"""Whether the stopwatch tells the truth here."""
+
+import time
+from collections.abc import Iterator
+
+from harness.device.base import Device, Stopwatch
+from harness.doctor.check import Check
+from harness.judge import sampling
+from harness.judge.control import disturbance, take_control
+
+_SECTION = "timer"
+
+
+def check_timer(device: Device) -> Iterator[Check]:
+    stopwatch = device.start()
+    control = take_control(device, stopwatch)
+    problem = disturbance([control], device.kind).removeprefix("before the run, ")
+    yield Check(
+        _SECTION, "control kernel", "fail" if problem else "ok", problem or f"{control.sustained_us:.1f} µs"
+    )
+    if device.kind == "cpu":
+        resolution_ns = time.get_clock_info("perf_counter").resolution * 1e9
+        yield Check(_SECTION, "host clock", "ok", f"ticks of {resolution_ns:.0f} ns; CUPTI needs a GPU")
+    else:
+        yield from _against_cupti(device, stopwatch)
+
+
+def _against_cupti(device: Device, stopwatch: Stopwatch) -> Iterator[Check]:
+    from harness.device.kernels import Kernels  # these need the CUDA driver
+    from harness.device.probes import allowed_error_us, cupti_us, probe_launches
+
+    launches = probe_launches(Kernels(), device.torch_device)
+    pair_us = sampling.event_pair_us(stopwatch)
+    # All of ours first: launches stay slower once CUPTI has attached.
+    ours_us = {name: sampling.median_us(stopwatch, launch) - pair_us for name, launch in launches.items()}
+    for name, launch in launches.items():
+        true_us = cupti_us(stopwatch, launch)
+        if true_us is None:
+            yield Check(
+                _SECTION, name, "warn", f"{ours_us[name]:.2f} µs; CUPTI recorded nothing to compare with"
+            )
+        else:
+            right = abs(ours_us[name] - true_us) <= allowed_error_us(true_us)
+            detail = f"{ours_us[name]:.2f} µs; CUPTI {true_us:.2f} ± {allowed_error_us(true_us):.2f} allowed"
+            yield Check(_SECTION, name, "ok" if right else "fail", detail)

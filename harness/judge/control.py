@@ -1,0 +1,93 @@
+"""The control kernel: fixed work that the judge times before and after a run, while no entry is alive."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.device.base import Device, Stopwatch
+from harness.judge.sampling import delay_us
+from harness.store.run import CONTROL_TOLERANCE
+from harness.text import plural
+from harness.verdict import Failure, Verdict
+
+# About 6 ms, which outlasts a time slice: a process that shares the device gets a turn within it.
+_SUSTAINED_CALLS = 100
+_REPEATS = 3
+# A card that was idle may need a moment to raise its clocks.
+_ATTEMPTS = 2
+# Idle contexts take a percent or so each.
+_OTHERS_MEMORY_SHARE = 0.10
+
+
+@dataclass(frozen=True)
+class Control:
+    alone_us: float  # one call, too short to be interrupted
+    sustained_us: float  # per call, of many in a row
+    conditions: dict[str, Any]
+
+    def is_shared(self, tolerance: float) -> bool:
+        return self.sustained_us > self.alone_us * (1 + tolerance)
+
+
+def take_control(device: Device, stopwatch: Stopwatch) -> Control:
+    def per_call_us(calls: int) -> float:
+        def work() -> None:
+            for _ in range(calls):
+                stopwatch.control()
+
+        return (
+            min(stopwatch.time(work, lambda _: None, delay_us(500)).time_us for _ in range(_REPEATS)) / calls
+        )
+
+    for _ in range(_ATTEMPTS):
+        sustained_us = per_call_us(_SUSTAINED_CALLS)
+        control = Control(per_call_us(1), sustained_us, device.conditions())
+        if not control.is_shared(CONTROL_TOLERANCE[device.kind]):
+            break
+    return control
+
+
+def disturbance(controls: Sequence[Control], device_kind: str) -> str:
+    """Why the run's times cannot be trusted, or nothing."""
+    tolerance = CONTROL_TOLERANCE[device_kind]
+    for when, control in zip(("before", "after"), controls, strict=False):
+        if control.is_shared(tolerance):
+            ratio = control.sustained_us / control.alone_us
+            return (
+                f"{when} the run, sustained work took {ratio:.2f} times as long as it should{_why(control)}"
+            )
+    if len(controls) == 2:
+        fast, slow = sorted(controls, key=lambda control: control.sustained_us)
+        if slow.sustained_us > fast.sustained_us * (1 + tolerance):
+            before_us, after_us = (control.sustained_us for control in controls)
+            times = f"{before_us:.1f} µs before the run and {after_us:.1f} after"
+            return f"the control kernel took {times}{_why(slow)}"
+    return ""
+
+
+def excuse(failure: Failure, controls: Sequence[Control], device_kind: str) -> Failure:
+    """A failure that the state of the machine explains is not held against the entry."""
+    held = max((control.conditions.get("others_memory_share", 0) for control in controls), default=0)
+    cause = ""
+    if failure.verdict is Verdict.TIMEOUT:
+        cause = disturbance(controls, device_kind)
+    elif failure.verdict in (Verdict.CRASHED, Verdict.HARNESS_ERROR) and held > _OTHERS_MEMORY_SHARE:
+        reason = failure.reason.lower()
+        if "out of memory" in reason or "alloc_failed" in reason:
+            cause = f"other processes hold {held:.0%} of the GPU's memory"
+    return (
+        Failure(Verdict.HARNESS_ERROR, f"{cause}, which may explain this: {failure.reason}")
+        if cause
+        else failure
+    )
+
+
+def _why(control: Control) -> str:
+    conditions, causes = control.conditions, []
+    if others := conditions.get("other_processes"):
+        causes.append(f"{plural(others, 'other context')} on the GPU")
+    if throttles := conditions.get("throttled_by"):
+        causes.append(f"throttled by {', '.join(throttles)}")
+    if "memory_mhz" in conditions:
+        causes.append(f"clocks at {conditions['sm_mhz']} MHz, memory {conditions['memory_mhz']} MHz")
+    return f" ({'; '.join(causes)})" if causes else ""

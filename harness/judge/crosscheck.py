@@ -1,0 +1,102 @@
+"""Holding the time that a worker reports against the judge's own clock."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from harness.competition.task import Shape
+from harness.device.gate import Pace
+from harness.judge.compare import mismatch
+from harness.judge.court import WARM_UP_PASSES, Court
+from harness.judge.rounds import FEWEST_CALLS, FixedCost, Rounds
+from harness.judge.sampling import Samples, delay_us
+from harness.verdict import Failure, Verdict
+
+# The promise: no entry is ranked further than this below the time per call that the judge saw.
+MARGIN_SHARE = 0.10
+MARGIN_US = 1.0
+
+# An entry's share of a round. On a GPU the fixed cost repeats to a few µs, and at about 2 µs a launch
+# this much also fits the launch queue, which holds about a thousand. A host clock is far noisier.
+_ROUND_US = {"cuda": 1000, "cpu": 20_000}
+# One round that agrees clears the worker, since noise only makes rounds slower.
+_MOST_ROUNDS = 5
+_PATIENCE_S = 0.5
+
+
+@dataclass(frozen=True)
+class Crosscheck:
+    pace: Pace
+    rounds_us: Sequence[float]  # per call
+    overrules: bool
+
+    @property
+    def time_us(self) -> float:
+        return statistics.median(self.rounds_us) if self.overrules else self.rounds_us[-1]
+
+
+def within_margin(worker_us: float, judge_us: float) -> bool:
+    return worker_us >= judge_us * (1 - MARGIN_SHARE) - MARGIN_US
+
+
+class Crosschecker:
+    def __init__(self, court: Court, rounds: Rounds, fixed: FixedCost, shape: Shape, name: str) -> None:
+        self._court = court
+        self._rounds = rounds
+        self._fixed = fixed
+        self._shape = shape
+        self._name = name
+        self._round_count = 0
+
+    def check(self, samples: Samples) -> Crosscheck:
+        """Go down the paces until one suits the entry. Only at the last is a wrong answer its fault."""
+        wanted = math.ceil(_ROUND_US[self._court.device.kind] / samples.time_us)
+        calls = max(FEWEST_CALLS, min(self._fixed.most_calls, wanted))
+        self._warm_up(calls)
+        paces = [
+            pace for pace in self._court.gate.paces if pace is not Pace.QUEUED or not samples.host_counted
+        ]
+        patience_s = _PATIENCE_S + 3 * calls * delay_us(samples.host_us) / 1e6
+        problem = ""
+        for pace in paces:
+            rounds_us: list[float] = []
+            while len(rounds_us) < _MOST_ROUNDS:
+                time_us, problem = self._round(calls, pace, patience_s)
+                if problem:
+                    break
+                rounds_us.append(time_us)
+                if within_margin(samples.time_us, time_us):
+                    return Crosscheck(pace, rounds_us, overrules=False)
+            else:
+                return Crosscheck(pace, rounds_us, overrules=True)
+        raise Failure(Verdict.WRONG, f"in a round of {calls} calls on the judge's clock, {problem}")
+
+    def _warm_up(self, calls: int) -> None:
+        for number in range(WARM_UP_PASSES):
+            case = self._court.cases.make(self._shape, f"{self._name}/warm-up/{number}")
+            self._rounds.untimed(case, calls)
+            if problem := self._mismatch([case.outputs] * calls):
+                raise Failure(Verdict.WRONG, f"in a round of {calls} calls, {problem}")
+
+    def _round(self, calls: int, pace: Pace, patience_s: float) -> tuple[float, str]:
+        """The time per call, or why there is none."""
+        self._round_count += 1
+        expected = []
+        for slot in range(calls):
+            case = self._court.cases.make(self._shape, f"{self._name}/round/{self._round_count}/{slot}")
+            self._rounds.stage(slot, case)
+            expected.append(case.outputs)
+        total_us = self._rounds.timed_us(calls, pace, patience_s)
+        if total_us is None:
+            return math.nan, "the calls could not be queued"
+        return (total_us - self._fixed.of_us(calls)) / calls, self._mismatch(expected)
+
+    def _mismatch(self, expected: Sequence[Sequence[Tensor]]) -> str:
+        for slot, wanted in enumerate(expected):
+            outputs = self._rounds.outputs(slot)
+            if problem := mismatch(outputs, wanted, self._rounds.output_names, self._court.task.tolerance):
+                return f"call {slot + 1}: {problem}"
+        return ""

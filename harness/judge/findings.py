@@ -1,0 +1,32 @@
+"""What a run has found so far. It is filled in as the run goes, so that one which fails keeps what it had."""
+
+from dataclasses import dataclass, field
+
+from harness.competition.task import Shape
+from harness.judge.control import Control
+from harness.judge.crosscheck import Crosscheck
+from harness.judge.sampling import Samples
+
+
+@dataclass(frozen=True)
+class Timing:
+    shape: Shape
+    samples: Samples
+    crosscheck: Crosscheck
+
+    @property
+    def time_us(self) -> float:
+        """The time that is ranked."""
+        return self.crosscheck.time_us if self.crosscheck.overrules else self.samples.time_us
+
+
+@dataclass
+class Findings:
+    timings: list[Timing] = field(default_factory=list)
+    full_range: bool | None = None
+    full_range_reason: str = ""
+    event_pair_us: float = 0.0
+    emulated: set[str] = field(default_factory=set)
+    sandbox: list[str] | None = None
+    controls: list[Control] = field(default_factory=list)  # before the entry and after it
+    log: str = ""

@@ -1,0 +1,123 @@
+"""Rounds: several calls on several slots, timed whole by the judge. docs/timing.md gives the argument."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from harness.competition.task import Shape
+from harness.device.gate import Pace
+from harness.judge.arena import BLOCK_BYTES
+from harness.judge.cases import Case
+from harness.judge.court import Court
+from harness.judge.process import Budget
+from harness.transport.blocks import Blocks
+
+FEWEST_CALLS = 2
+_MOST_CALLS = 64
+_FIXED_COST_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class FixedCost:
+    """What a round takes with no entry in it: copies, and the switches between two processes."""
+
+    most_calls: int
+    fewest_us: float
+    most_us: float
+
+    def of_us(self, calls: int) -> float:
+        share = (calls - FEWEST_CALLS) / max(1, self.most_calls - FEWEST_CALLS)
+        return self.fewest_us + share * (self.most_us - self.fewest_us)
+
+
+class Rounds:
+    def __init__(self, court: Court, shared: Blocks, private: Blocks, budget: Budget) -> None:
+        self._court = court
+        self._shared = shared
+        self._private = private
+        self._budget = budget
+        self.output_names = shared.layout.output_names
+        self._kinds = list(shared.layout.slot_bytes)
+
+    def untimed(self, case: Case, calls: int) -> None:
+        """The same values in every slot, to warm the slots up."""
+        self._private.write_inputs(0, case.inputs)
+        for kind in self._kinds:
+            self._shared.halves(kind, calls)[0].copy_(self._private.halves(kind, 1)[0])
+        self._court.device.synchronize()
+        self._court.gate.open()
+        self._court.worker.ask("arm", self._budget, count=calls)
+        self._court.worker.ask("round", self._budget, pace=Pace.STEPPED)
+        for kind in self._kinds:
+            self._copy_out(kind, calls)
+
+    def stage(self, slot: int, case: Case) -> None:
+        self._private.write_inputs(slot, case.inputs)
+
+    def timed_us(self, calls: int, pace: Pace, patience_s: float) -> float | None:
+        """Race the staged values. None if the calls could not be queued within `patience_s`."""
+        court, worker, main = self._court, self._court.worker, self._court.device.kind
+        aside = [kind for kind in self._kinds if kind != main]
+        for kind in aside:  # an entry reads CPU tensors while it queues
+            self._copy_in(kind, calls)
+        court.device.synchronize()
+        court.gate.shut()
+        worker.ask("arm", self._budget, count=calls)
+        worker.tell("round", pace=pace)
+        if pace is Pace.QUEUED:
+            blocked = not worker.answers_within(patience_s)
+            if blocked:
+                court.gate.open()
+            worker.reply(self._budget)
+            worker.tell("drain")
+            if blocked:
+                worker.reply(self._budget)
+                return None
+
+        def wait() -> None:
+            worker.reply(self._budget)
+            if pace is not Pace.QUEUED and main != "cpu":
+                worker.ask("drain", self._budget)
+
+        time_us = court.gate.race_us(
+            lambda: self._copy_in(main, calls), wait, lambda: self._copy_out(main, calls)
+        )
+        for kind in aside:
+            self._copy_out(kind, calls)
+        return time_us
+
+    def outputs(self, slot: int) -> Sequence[Tensor]:
+        return self._private.outputs(slot)
+
+    def _copy_in(self, kind: str, calls: int) -> None:
+        _copy(self._private.halves(kind, calls)[0], self._shared.halves(kind, calls)[0])
+
+    def _copy_out(self, kind: str, calls: int) -> None:
+        _copy(self._shared.halves(kind, calls)[1], self._private.halves(kind, calls)[1])
+
+
+def _copy(source: Tensor, target: Tensor) -> None:
+    # A kernel, not a memcpy: a copy engine would leave the multiprocessors to the worker, on free time.
+    torch.bitwise_or(source, 0, out=target)
+
+
+def measure_fixed_cost(court: Court, shape: Shape) -> FixedCost:
+    """Call it before the entry is loaded, while nothing in the worker could gain by being slow."""
+    case = court.cases.make(shape, "fixed cost")
+    shared, private = court.bind(case, court.setup)
+    most_calls = max(FEWEST_CALLS, min(_MOST_CALLS, BLOCK_BYTES // max(shared.layout.slot_bytes.values())))
+    rounds = Rounds(court, shared, private, court.setup)
+    rounds.untimed(case, most_calls)
+
+    def cost_us(calls: int) -> float:
+        # The first round loads kernels and touches pages.
+        times_us = [
+            rounds.timed_us(calls, court.gate.paces[0], court.setup.limit_s)
+            for _ in range(1 + _FIXED_COST_ROUNDS)
+        ]
+        return statistics.median(time_us or 0.0 for time_us in times_us[1:])
+
+    return FixedCost(most_calls, cost_us(FEWEST_CALLS), cost_us(most_calls))

@@ -1,0 +1,40 @@
+"""The steps that a worker takes on itself, while it still has one thread and no entry."""
+
+import os
+import resource
+import struct
+from collections.abc import Collection
+from pathlib import Path
+
+from harness.sandbox import landlock, namespaces, seccomp
+from harness.sandbox.layers import LANDLOCK, NAMESPACES, SECCOMP
+from harness.sandbox.policy import Policy
+from harness.sandbox.syscalls import PR_SET_NO_NEW_PRIVS, call, prctl
+
+_LARGEST_FILE_BYTES = 8 << 30
+_CAPABILITIES_VERSION = 0x20080522
+
+
+def confine(policy: Policy, layers: Collection[str]) -> list[str]:
+    """Returns the layers that are in force. If `layers` names namespaces, the caller is already in them."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if not layers:
+        return []
+    if resource.getrlimit(resource.RLIMIT_FSIZE)[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (_LARGEST_FILE_BYTES, _LARGEST_FILE_BYTES))
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    in_force = [NAMESPACES] if NAMESPACES in layers else []
+    if LANDLOCK in layers and landlock.version() >= landlock.OLDEST_VERSION:
+        if NAMESPACES in layers:
+            scratch = [*namespaces.PRIVATE_FOLDERS, Path("/proc")]
+        else:
+            # Kept open for good: the rule is on an inode, which procfs would otherwise drop and make anew.
+            os.open("/proc/self", os.O_PATH)
+            scratch = [Path("/dev/shm"), Path("/proc/self")]
+        landlock.restrict(policy, scratch)
+        in_force.append(LANDLOCK)
+    if SECCOMP in layers and seccomp.restrict():
+        in_force.append(SECCOMP)
+    # Root has capabilities, and so has whoever made a user namespace. With them the mounts could be undone.
+    call("capset", struct.pack("=Ii", _CAPABILITIES_VERSION, 0), bytes(24))
+    return sorted(in_force)

@@ -1,0 +1,58 @@
+"""Landlock: which files a process may open, and that it cannot trace or signal processes outside."""
+
+import os
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness.sandbox.policy import Policy
+from harness.sandbox.syscalls import call
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_ASK_VERSION = _PATH_BENEATH = 1
+_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 1 << 1, 1 << 2, 1 << 3, 1 << 14
+_READ = _EXECUTE | _READ_FILE | _READ_DIR
+_ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
+# Every right up to truncation. Device ioctls, the next, are left alone: CUDA is made of them.
+_ALL = (1 << 15) - 1
+_SCOPE_SOCKETS_AND_SIGNALS = 0b11
+
+# Before this (Linux 6.2) any file could be truncated.
+OLDEST_VERSION = 3
+# From this one on (Linux 6.12) signals are confined too.
+SIGNALS_VERSION = 6
+
+
+def version() -> int:
+    try:
+        return call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
+    except OSError:
+        return 0
+
+
+def restrict(policy: Policy, scratch: Iterable[Path]) -> None:
+    scopes = _SCOPE_SOCKETS_AND_SIGNALS if version() >= SIGNALS_VERSION else 0
+    attributes = struct.pack("=QQQ", _ALL, 0, scopes)
+    ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
+    for paths, rights in (
+        ([*policy.readable, Path("/proc")], _READ),
+        (policy.listable, _READ_DIR),
+        (policy.devices, _READ | _WRITE_FILE | _TRUNCATE),
+        ([*policy.writable, *scratch], _ALL),
+    ):
+        for path in paths:
+            _allow(ruleset, path, rights)
+    call("syscall", _RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+
+
+def _allow(ruleset: int, path: Path, rights: int) -> None:
+    try:
+        descriptor = os.open(path, os.O_PATH)
+    except (FileNotFoundError, PermissionError):
+        return
+    try:
+        rule = struct.pack("=Qi", rights if path.is_dir() else rights & _ON_FILES, descriptor)
+        call("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, rule, 0)
+    finally:
+        os.close(descriptor)

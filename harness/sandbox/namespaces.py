@@ -1,0 +1,108 @@
+"""Namespaces: no network, no other process in sight, a read-only file system, and a private /tmp."""
+
+import os
+import resource
+import signal
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness.sandbox.policy import Policy
+from harness.sandbox.syscalls import PR_SET_PDEATHSIG, call, prctl
+
+_NEW_MOUNTS, _NEW_IPC, _NEW_USERS, _NEW_PIDS, _NEW_NETWORK = 1 << 17, 1 << 27, 1 << 28, 1 << 29, 1 << 30
+_NO_SUID_OR_DEVICES, _NO_EXEC, _BIND, _RECURSIVE, _PRIVATE = 6, 8, 1 << 12, 1 << 14, 1 << 18
+_MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
+
+# Entries hard-code /tmp, and Python's multiprocessing needs /dev/shm. Each gets an empty one, in memory.
+PRIVATE_FOLDERS = (Path("/tmp"), Path("/dev/shm"))
+_PRIVATE_OPTIONS = b"size=2g"
+# A backstop for a fork bomb between the keeper's counts. Threads count too.
+_MOST_TASKS = 8192
+_SIGNALLED = 128
+
+
+def available() -> bool:
+    """Tried in a child, since some systems allow the first steps and refuse a later one."""
+    child = os.fork()
+    if child == 0:
+        try:
+            unshare()
+            if init := os.fork():
+                os._exit(int(os.waitpid(init, 0)[1] != 0))
+            _mount(Policy([], [], [], []))
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def unshare() -> None:
+    """The caller's next child is the first process of the new namespaces."""
+    user, group = os.geteuid(), os.getegid()
+    call("unshare", _NEW_USERS | _NEW_PIDS | _NEW_NETWORK | _NEW_IPC)
+    Path("/proc/self/setgroups").write_text("deny")
+    Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+    Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+
+
+def become_init(policy: Policy) -> None:
+    """Returns in a child. The caller stays behind as process 1, which ignores most signals and so could
+    not be the worker; when it ends, the kernel ends everything else in the namespace."""
+    prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    _mount(policy)
+    most = min(limit for limit in (_MOST_TASKS, *resource.getrlimit(resource.RLIMIT_NPROC)) if limit >= 0)
+    resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+    worker = os.fork()
+    if worker == 0:
+        return
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    while (ended := os.wait())[0] != worker:
+        pass
+    code = os.waitstatus_to_exitcode(ended[1])
+    os._exit(code if code >= 0 else _SIGNALLED - code)
+
+
+def workers_exit_code(inits_code: int) -> int:
+    return _SIGNALLED - inits_code if _SIGNALLED < inits_code < _SIGNALLED + signal.NSIG else inits_code
+
+
+def _mount(policy: Policy) -> None:
+    call("unshare", _NEW_MOUNTS)
+    call("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
+    # Landlock does not cover chmod or utime; this does.
+    _set_read_only(Path("/"), True)
+    for folder in filter(Path.is_dir, PRIVATE_FOLDERS):
+        _replace(folder, [*policy.readable, *policy.writable])
+    for folder in policy.writable:
+        _bind(folder, folder)
+        _set_read_only(folder, False)
+
+    # CUDA fails unless it can name its threads in /proc, so only the kernel's settings are shut.
+    call("mount", b"proc", b"/proc", b"proc", _NO_SUID_OR_DEVICES | _NO_EXEC, None)
+    for path in Path("/proc").iterdir():
+        if not (path.name.isdigit() or path.is_symlink()) and (path.is_dir() or path.stat().st_mode & 0o222):
+            _bind(path, path)
+            _set_read_only(path, True)
+
+
+def _replace(folder: Path, needed: Iterable[Path]) -> None:
+    """Cover `folder` with an empty one, keeping what the worker needs from inside it."""
+    kept = {path: os.open(path, os.O_PATH) for path in sorted(needed) if folder in path.parents}
+    call("mount", b"tmpfs", bytes(folder), b"tmpfs", _NO_SUID_OR_DEVICES, _PRIVATE_OPTIONS)
+    for path, descriptor in kept.items():
+        source = Path(f"/proc/self/fd/{descriptor}")
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.mkdir() if source.is_dir() else path.touch()
+            _bind(source, path)
+        os.close(descriptor)
+
+
+def _bind(source: Path, target: Path) -> None:
+    call("mount", bytes(source), bytes(target), None, _BIND | _RECURSIVE, None)
+
+
+def _set_read_only(path: Path, read_only: bool) -> None:
+    change = struct.pack("=QQQQ", _READ_ONLY * read_only, _READ_ONLY * (not read_only), 0, 0)
+    call("syscall", _MOUNT_SETATTR, _AT_CWD, bytes(path), _AT_RECURSIVE, change, len(change))

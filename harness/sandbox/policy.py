@@ -1,0 +1,63 @@
+"""Which paths a worker may read and write."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/sys")
+_PATH_VARIABLES = (
+    *("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME", "CUDA_PATH"),
+    *("CUTLASS_PATH", "TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH", "KERNELRANK_ALLOW_READ"),
+)
+_DEVICES = ("null", "zero", "full", "random", "urandom", "dxg", "nvidia*")
+
+
+@dataclass(frozen=True)
+class Policy:
+    readable: Sequence[Path]
+    listable: Sequence[Path]  # folders that hold something hidden: their other contents are in `readable`
+    writable: Sequence[Path]
+    devices: Sequence[Path]
+
+    @classmethod
+    def of(cls, writable: Iterable[str], hidden: Iterable[str]) -> "Policy":
+        """The system, Python and the compilers, less `hidden`. Call it in the worker."""
+        # The entries that ship inside the package are public.
+        secrets = {path for path in _resolved(hidden) if not path.is_relative_to(_PACKAGE)}
+        wanted = [path for path in _resolved(_needed()) if path.exists() and path not in secrets]
+        return cls(
+            readable=sorted({part for path in wanted for part in _around(path, secrets)}),
+            listable=[path for path in wanted if any(path in secret.parents for secret in secrets)],
+            writable=_resolved(writable),
+            devices=[path for pattern in _DEVICES for path in Path("/dev").glob(pattern)],
+        )
+
+
+def _resolved(paths: Iterable[str]) -> list[Path]:
+    return sorted({Path(os.path.realpath(path)) for path in paths if os.path.isabs(path)})
+
+
+def _needed() -> Iterator[str]:
+    yield from (*_SYSTEM, *sys.path, sys.prefix, sys.base_prefix, f"{sys.prefix}/pyvenv.cfg", str(_PACKAGE))
+    for variable in _PATH_VARIABLES:
+        yield from os.environ.get(variable, "").split(os.pathsep)
+    # A compiler in PREFIX/bin needs the rest of PREFIX. A script in ~/bin must not open the whole home.
+    for tool in (os.environ.get("CC", "cc"), os.environ.get("CXX", "c++"), "nvcc"):
+        if found := shutil.which(tool):
+            prefix = Path(found).resolve().parent.parent
+            if (prefix / "include").is_dir():
+                yield str(prefix)
+
+
+def _around(path: Path, secrets: set[Path]) -> Iterator[Path]:
+    """Paths that cover `path` and no secret. Landlock can only allow, never except."""
+    if not any(path in secret.parents for secret in secrets):
+        yield path
+    elif os.access(path, os.R_OK):
+        for child in path.iterdir():
+            if child not in secrets and not child.is_symlink():
+                yield from _around(child, secrets)

@@ -1,0 +1,50 @@
+"""A system-call filter that leaves no way to open a connection.
+
+A network namespace does not cover sockets in the file system, such as Docker's, and containers often
+have no namespaces to give. Unix sockets can still be made and listened on, which CUDA does at start.
+"""
+
+import ctypes
+import errno
+import platform
+import socket
+import struct
+
+from harness.sandbox.syscalls import PR_SET_SECCOMP, prctl
+
+# The audit code of each architecture, and its numbers for socket and connect.
+_MACHINES = {"x86_64": (0xC000003E, 41, 42), "aarch64": (0xC00000B7, 198, 203)}
+_IO_URING_SETUP = 425  # its rings can open sockets without those calls
+_X32_CALLS = 0x40000000
+
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
+_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16
+_ALLOW, _REFUSE = 0x7FFF0000, 0x00050000 | errno.EACCES
+_FILTER_MODE = 2
+
+
+def restrict() -> bool:
+    """Says whether the filter is in force."""
+    if platform.machine() not in _MACHINES:
+        return False
+    architecture, socket_call, connect_call = _MACHINES[platform.machine()]
+    # Each is (operation, instructions to skip if true, if false, operand).
+    program = [
+        (_LOAD, 0, 0, _ARCHITECTURE),
+        (_IF_EQUAL, 0, 8, architecture),
+        (_LOAD, 0, 0, _NUMBER),
+        (_IF_AT_LEAST, 6, 0, _X32_CALLS),
+        (_IF_EQUAL, 5, 0, connect_call),
+        (_IF_EQUAL, 4, 0, _IO_URING_SETUP),
+        (_IF_EQUAL, 0, 2, socket_call),
+        (_LOAD, 0, 0, _FIRST_ARGUMENT),
+        (_IF_EQUAL, 0, 1, socket.AF_UNIX),
+        (_RETURN, 0, 0, _ALLOW),
+        (_RETURN, 0, 0, _REFUSE),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *step) for step in program))
+    try:
+        prctl(PR_SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(program), ctypes.addressof(code)))
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,46 @@
+"""What an entry and all its processes may use between them.
+
+Memory is counted rather than capped, because CUDA reserves far more address space than it touches.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+# Far more than any build prints.
+_OUTPUT_LIMIT_BYTES = 64 << 20
+# ninja runs a compiler for each core, and nvcc is a few processes deep.
+_PROCESS_LIMIT = 512
+# Whatever a task allows, the judge must survive.
+_SHARE_OF_MACHINE = 0.8
+
+
+def output_excess(total_bytes: int) -> str | None:
+    if total_bytes > _OUTPUT_LIMIT_BYTES:
+        return f"printed more than the limit of {_OUTPUT_LIMIT_BYTES >> 20} MB"
+    return None
+
+
+def resource_excess(memory_gb: float) -> str | None:
+    """The limit that the caller's descendants have passed, if any."""
+    family = psutil.Process().children(recursive=True)
+    if len(family) > _PROCESS_LIMIT:
+        return f"started more than the limit of {_PROCESS_LIMIT} processes"
+    limit_gb = min(memory_gb, _SHARE_OF_MACHINE * psutil.virtual_memory().total / 1e9)
+    # RSS counts shared pages once for each process. PSS does not, but is too slow to read all the time.
+    for measure in (lambda p: p.memory_info().rss, lambda p: p.memory_full_info().pss):
+        if _total(family, measure) <= limit_gb * 1e9:
+            return None
+    return f"used more than the limit of {limit_gb:.3g} GB of memory"
+
+
+def _total(family: list[psutil.Process], measure: Callable[[psutil.Process], int]) -> int:
+    total = 0
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            try:
+                total += measure(process)
+            except psutil.AccessDenied:  # a process can hide its PSS, but not its RSS
+                total += process.memory_info().rss
+    return total
