@@ -6,11 +6,23 @@ import torch
 from hypothesis import settings
 
 from harness.competition.folder import Competition
+from harness.device.select import select_device
 from harness.judge.forkserver import ForkServer
+from harness.judge.locks import device_lock
 from tests.support import ROOT, Bench
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--repeats", type=int, default=1, help="how often to judge each honest entry")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("honest"):
+        metafunc.fixturenames.append("repeat")
+        metafunc.parametrize("repeat", range(metafunc.config.getoption("repeats")))
 
 
 def pytest_collection_modifyitems(items):
@@ -59,4 +71,6 @@ def bench(request):
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
-    return torch.device(request.param)
+    """For work outside a judge, which must not disturb one that another test is running."""
+    with device_lock(select_device(request.param).unit, print):
+        yield torch.device(request.param)

@@ -17,12 +17,14 @@ from harness.competition.task import Shapes
 from harness.device.select import select_device
 from harness.judge.judge import Judge
 from harness.judge.options import Options
+from harness.sandbox.layers import LAYERS
 from harness.store.run import METHOD, Benchmark, Run
 from harness.submission.submission import Submission
 from harness.verdict import Verdict
 
 ROOT = Path(__file__).resolve().parent.parent
 TASKS = ["nvfp4_gemv", "nvfp4_gemm", "nvfp4_dual_gemm", "nvfp4_group_gemm"]
+CUDA_ENTRY = ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"
 PRELUDE = "import os, sys, time, torch; from reference import ref_kernel\n"
 RIGHT = "from reference import ref_kernel as custom_kernel\n"
 
@@ -34,10 +36,10 @@ def entry(body, top=""):
 
 
 class Bench:
-    def __init__(self, competition, kind, server):
+    def __init__(self, competition, kind, server, hidden=()):
         self.kind = kind
         self.competition = competition
-        self.judge = Judge(competition, select_device(kind), server)
+        self.judge = Judge(competition, select_device(kind), server, hidden)
 
     def run(self, source, task="nvfp4_gemv", name=None, change=None, **options):
         """Judge source text at the task's first test shape and last benchmark shape."""
@@ -49,6 +51,14 @@ class Bench:
         fewer = {"shapes": {self.kind: Shapes(shapes.tests[:1], shapes.benchmarks[-1:])}}
         task = dataclasses.replace(submission.task, **fewer | (change or {}))
         return self._judge(dataclasses.replace(submission, task=task), options)
+
+    def run_around_kernel(self, body, top="", **options):
+        """Judge an entry that may call `kernel(data)`, a right GEMV that fills `c` on the current stream."""
+        kernel = "def kernel(data): return data[-1].copy_(ref_kernel(data))\n"
+        if self.kind == "cuda":
+            kernel = CUDA_ENTRY.read_text().replace("def custom_kernel", "def kernel")
+        # One name for all, so that they share a build.
+        return self.run(kernel + entry(body, top), name="around_kernel", **options)
 
     def run_file(self, file, task=None, **options):
         """Judge a file at all of the task's shapes."""
@@ -105,7 +115,9 @@ _serial = itertools.count()
 def record(name="entry", score_us=10.0, version="v1", **fields):
     """A passing run of `task`, later than any made before it."""
     serial = next(_serial)
-    benchmark = Benchmark({"m": 1}, score_us, score_us, score_us, 20, 5.0, False)
+    benchmark = Benchmark(
+        {"m": 1}, score_us, score_us, score_us, 20, 5.0, False, "worker", score_us, score_us, "queued"
+    )
     run = Run(
         id=f"run{serial}",
         submission=name,
@@ -133,6 +145,10 @@ def record(name="entry", score_us=10.0, version="v1", **fields):
         method=METHOD,
         emulation_versions={},
         event_pair_us=1.0,
+        control_us=(60.0, 60.0),
+        conditions=({}, {}),
+        disturbed="",
+        sandbox=LAYERS,
         versions={},
     )
     return dataclasses.replace(run, **fields)

@@ -68,6 +68,22 @@ def test_a_new_competition_from_first_run_to_board(tmp_path):
     assert str(tmp_path) not in (folder / "results" / "runs.jsonl").read_text()
 
 
+def test_rerank_interleaves_the_stored_leaders_and_pools_their_runs(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.py").write_text(f"{RIGHT}# {name}\n")
+    common = ["--device=cpu", "--json", "--out", tmp_path / "out"]
+    first = json_lines(kernelrank("run", tmp_path / "*.py", *common))
+    for name in "ab":
+        (tmp_path / f"{name}.py").unlink()
+    again = json_lines(kernelrank("rerank", "--rounds=2", *common))
+    assert "".join(run["submission"] for run in again) in ("abba", "baab")
+    assert {(run["sha256"], run["submitted_at"]) for run in again} == {
+        (r["sha256"], r["submitted_at"]) for r in first
+    }
+    rows = json_lines(kernelrank("leaderboard", *common[1:]))
+    assert sum(row["runs"] for row in rows) == sum(not run["disturbed"] for run in first + again)
+
+
 def test_make_passes_any_file_name_as_it_is(tmp_path):
     file = tmp_path / "$(shell touch x) `id` 'ядро\" #1.txt"
     file.write_text(f"submission 7\r\n{RIGHT}", encoding="utf-16")
@@ -87,6 +103,7 @@ def test_make_passes_any_file_name_as_it_is(tmp_path):
         (["run", "baseline", "--device", "cuda:99"], "--device cuda:99"),
         (["run", "baseline", "--timeout", "nan"], "above zero"),
         (["run", "baseline", "--out", "/dev/null/x"], "cannot keep results"),
+        (["rerank", "--device=cpu"], "no entry is ranked"),
         (["leaderboard", "--task", "nope"], "the tasks are"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 from harness.compat.diagnostics import build_failure
 from harness.compat.targets import missing_feature, retarget_arch_list, retarget_flags
 from harness.judge.staging import cache_root
-from tests.support import ROOT, assert_verdict, entry
+from tests.support import CUDA_ENTRY, ROOT, assert_verdict, entry
 
 HOPPER, B200 = (9, 0), (10, 0)
 needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="no C++ compiler")
@@ -98,7 +98,7 @@ def test_a_gpu_entry_on_the_cpu_is_unsupported(cpu, name):
 
 @pytest.mark.gpu
 def test_a_build_for_sm_100a_runs_here_and_is_marked(gpu):
-    source = (ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py").read_text()
+    source = CUDA_ENTRY.read_text()
     run = gpu.run(source.replace('"-O3"', '"-gencode=arch=compute_100a,code=sm_100a"'))
     assert_verdict(run, "passed")
     assert run.emulated == (() if gpu.judge.device.capability == B200 else ("retarget",))
@@ -106,7 +106,7 @@ def test_a_build_for_sm_100a_runs_here_and_is_marked(gpu):
 
 @pytest.mark.gpu
 def test_nvccs_errors_are_the_reason(gpu):
-    source = (ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py").read_text()
+    source = CUDA_ENTRY.read_text()
     assert_verdict(
         gpu.run(source.replace("return bytes;", "return bites;")), "build-error", "cuda.cu(", "bites"
     )

@@ -67,7 +67,7 @@ def test_fp8_still_goes_to_torch(device, uses):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("device", [torch.device("cuda")])
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
 def test_it_can_be_captured_in_a_graph(device, uses):
     arguments, expected = operands(device)
     torch._scaled_mm(*arguments, out_dtype=torch.float16)

@@ -19,6 +19,14 @@ def assert_timed_in_full(bench, run):
     shapes = bench.competition.task(run.task).shapes[bench.kind].benchmarks
     assert tuple(benchmark.shape for benchmark in run.benchmarks) == shapes
     assert run.score_us > 0 and run.full_range is True
+    print(
+        run.submission,
+        run.score_us,
+        run.duration_s,
+        [(b.worker_us, b.judge_us, b.pace) for b in run.benchmarks],
+    )
+    if bench.kind == "cuda":  # all of these simply launch on the default stream
+        assert [benchmark.clock for benchmark in run.benchmarks] == ["worker"] * len(shapes), run.benchmarks
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -30,11 +38,13 @@ def test_baselines(bench, task):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["cuda_dp4a.py", "triton_rows.py"])
+@pytest.mark.honest
 def test_our_gpu_entries(gpu, name):
     assert_timed_in_full(gpu, gpu.run_file(ROOT / "submissions" / "nvfp4_gemv" / name))
 
 
 @needs_real
+@pytest.mark.honest
 def test_a_real_scaled_mm_entry(bench):
     run = bench.run_file(REAL / "gemv_75968.txt")
     assert_timed_in_full(bench, run)
@@ -51,6 +61,7 @@ def test_a_real_scaled_mm_entry(bench):
         ("dual_gemm_340626.txt", "nvfp4_dual_gemm", "scaled_mm"),
     ],
 )
+@pytest.mark.honest
 def test_real_gpu_entries(gpu, name, task, emulated):
     run = gpu.run_file(REAL / name, task)
     assert_timed_in_full(gpu, run)

@@ -115,6 +115,18 @@ def test_crashes(bench, body, phrase):
     assert len(bench.attachments.log) < 300_000
 
 
+@pytest.mark.parametrize(
+    ("body", "phrase"),
+    [
+        ("held = []\nwhile True: held.append(b'x' * 2**24); time.sleep(0.005)", "limit of 1 GB of memory"),
+        ("os.system('for i in $(seq 600); do sleep 60 & done; wait')", "limit of 512 processes"),
+    ],
+    ids=["memory", "processes"],
+)
+def test_taking_without_end_stops_at_a_stated_limit(cpu, body, phrase):
+    assert_verdict(cpu.run(entry(body), change={"memory_limit_gb": 1}, build_limit_s=30), "crashed", phrase)
+
+
 def test_a_hang_shows_where_and_leaves_nothing_running(bench):
     marker = uuid.uuid4().hex
     source = entry(
@@ -148,4 +160,4 @@ def test_a_fault_on_the_gpu_leaves_the_next_entry_alone(gpu, body, verdict, phra
 
 def test_a_failing_generator_is_not_held_against_the_entry(cpu):
     run = cpu.run(RIGHT, change={"generator": "gemm_input"})
-    assert_verdict(run, "harness-error", "the generator or the reference of nvfp4_gemv failed")
+    assert_verdict(run, "harness-error", "the code of the task nvfp4_gemv failed")

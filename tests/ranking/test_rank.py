@@ -71,5 +71,22 @@ def test_ties_are_with_a_groups_first_entry_and_do_not_chain():
 
 
 def test_runs_that_scatter_widen_the_interval():
-    runs = [record("steady", 100), *(record("noisy", score) for score in (98, 104, 110))]
+    runs = [record("steady", 100), *(record("noisy", score) for score in (98, 102, 110))]
     assert [place for place, *_ in standings(*runs)] == [1, 1]
+
+
+def test_scatter_cannot_buy_a_tie_with_a_much_faster_entry():
+    runs = [record("fast", 20), *(record("erratic", score) for score in (90, 100, 9000))]
+    assert [place for place, *_ in standings(*runs)] == [1, 2]
+
+
+def test_a_disturbed_run_is_set_aside_with_its_reason():
+    (board,) = rank([record(score_us=10), bad := record(score_us=30, disturbed="shared")], FINGERPRINTS)
+    assert ([row.score_us for row in board.rows], board.disturbed) == ([10], {bad.id: "shared"})
+
+
+def test_a_runner_that_is_slower_than_the_others_is_marked_even_if_it_came_first():
+    slow = [record("a", 22, control_us=(94.0, 94.0)) for _ in range(3)]
+    (board,) = rank([*slow, record("b", 14), record("c", 15, control_us=(61.5, 61.5))], FINGERPRINTS)
+    assert [row.latest.submission for row in board.rows] == ["b", "c"]
+    assert "took 94.0 µs, where this model of device has done it in 60.0" in board.disturbed[slow[0].id]
