@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def make_parser() -> argparse.ArgumentParser:
         )
         sub.add_argument(
             "--out",
-            type=Path,
+            type=_folder,
             metavar="DIR",
             help="where leaderboard.csv and results/ live (default: the competition's folder, else this one)",
         )
@@ -69,7 +70,7 @@ def make_parser() -> argparse.ArgumentParser:
     board.add_argument("--task", help="only this task's boards (default: all)")
 
     init = verb("init", "copy the bundled competition into a folder, to edit", "init my-competition")
-    init.add_argument("folder", type=Path, metavar="DIR")
+    init.add_argument("folder", type=_folder, metavar="DIR")
     return parser
 
 
@@ -89,6 +90,10 @@ def _add_judging(verb: argparse.ArgumentParser) -> None:
     sandbox.add_argument(
         "--no-sandbox", action="store_true", help="do not confine entries; only for your own"
     )
+
+
+def _folder(text: str) -> Path:
+    return Path(os.path.expanduser(text))
 
 
 def _count(text: str) -> int:

@@ -9,7 +9,7 @@ from harness.text import printable
 
 
 def execute(arguments: Namespace) -> int:
-    folder = arguments.folder.expanduser()
+    folder = arguments.folder
     try:
         copy_bundled(folder)
     except OSError as error:

@@ -18,7 +18,7 @@ class Workspace:
     def __init__(self, arguments: Namespace) -> None:
         self.home: Path = arguments.root or Path.cwd()
         self.competition = Competition.read(self.home if is_competition(self.home) else bundled_root())
-        self.store = Store(arguments.out.expanduser() if arguments.out else self.home)
+        self.store = Store(arguments.out or self.home)
         self.json: bool = arguments.json
         self.console = make_console()
         self.errors = make_console(stderr=True)

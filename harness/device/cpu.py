@@ -1,5 +1,6 @@
 """The CPU as a device: shared memory and a host clock."""
 
+import ctypes
 import fcntl
 import hashlib
 import mmap
@@ -16,6 +17,8 @@ import torch
 
 from harness.device.base import Memory, Peaks, Reading, Stopwatch
 from harness.device.gate import HostGate
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class HostMemory:
@@ -62,6 +65,7 @@ class CpuDevice:
     def start(self) -> Stopwatch:
         # Idle OpenMP threads spin, and the judge's would take the cores that an entry is timed on.
         torch.set_num_threads(1)
+        _keep_freed_memory()
         return HostStopwatch()
 
     def gate(self, descriptor: int) -> HostGate:
@@ -78,6 +82,14 @@ class CpuDevice:
 
     def conditions(self) -> dict[str, Any]:
         return {}
+
+
+def _keep_freed_memory() -> None:
+    """As torch's allocator does on a GPU. Otherwise page faults, which come and go with the layout of the
+    heap, are a large part of a PyTorch entry's time."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that glibc allows
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 def _processor() -> str:

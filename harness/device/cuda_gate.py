@@ -12,7 +12,7 @@ _WHEN_EQUAL = int(cu.CUstreamWaitValue_flags.CU_STREAM_WAIT_VALUE_EQ)
 
 
 class CudaGate(HostGate):
-    paces = (Pace.QUEUED, Pace.OPEN, Pace.STEPPED)
+    paces = (Pace.QUEUED, Pace.STEPPED)
 
     def __init__(self, descriptor: int) -> None:
         super().__init__(descriptor)

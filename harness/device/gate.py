@@ -16,6 +16,8 @@ GO_OFFSET, DONE_OFFSET = 0, 128
 
 # Time for the worker to read its request and reach the gate, before the clock starts.
 HEAD_START_US = 1000
+# Waking from sleep can take hundreds of µs, so the judge spins for as long as that would show.
+_SPIN_NS = 50_000_000
 
 Step = Callable[[], object]
 
@@ -24,12 +26,12 @@ class Pace(str, Enum):
     """How the calls of a round are issued."""
 
     QUEUED = "queued"  # all ahead of time, behind the gate, so that host time does not count
-    OPEN = "open"  # once the gate has opened
-    STEPPED = "stepped"  # likewise, and each is waited for before the next
+    # Once the gate has opened, and each waited for: calls on streams of their own would otherwise overlap.
+    STEPPED = "stepped"
 
 
 class HostGate:
-    paces: tuple[Pace, ...] = (Pace.OPEN,)  # the kindest first
+    paces: tuple[Pace, ...] = (Pace.STEPPED,)  # the kindest first
 
     def __init__(self, descriptor: int) -> None:
         page = mmap.mmap(descriptor, GATE_BYTES)
@@ -53,9 +55,16 @@ class HostGate:
         start_ns = time.perf_counter_ns()
         copy_in()
         self.open()
-        wait()
+        while not self._done.value and time.perf_counter_ns() - start_ns < _SPIN_NS:
+            os.sched_yield()
+        flagged = self._done.value
+        if not flagged:
+            wait()
         copy_out()
-        return (time.perf_counter_ns() - start_ns) / 1000
+        time_us = (time.perf_counter_ns() - start_ns) / 1000
+        if flagged:
+            wait()
+        return time_us
 
     # The worker's side.
 

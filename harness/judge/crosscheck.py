@@ -11,8 +11,9 @@ from harness.competition.task import Shape
 from harness.device.gate import Pace
 from harness.judge.compare import mismatch
 from harness.judge.court import WARM_UP_PASSES, Court
-from harness.judge.rounds import FEWEST_CALLS, FixedCost, Rounds
-from harness.judge.sampling import Samples, delay_us
+from harness.judge.rounds import FixedCost, Rounds
+from harness.judge.sampling import Samples, delay_us, is_slow
+from harness.text import plural
 from harness.verdict import Failure, Verdict
 
 # The promise: no entry is ranked further than this below the time per call that the judge saw.
@@ -20,10 +21,12 @@ MARGIN_SHARE = 0.10
 MARGIN_US = 1.0
 
 # An entry's share of a round. On a GPU the fixed cost repeats to a few µs, and at about 2 µs a launch
-# this much also fits the launch queue, which holds about a thousand. A host clock is far noisier.
-_ROUND_US = {"cuda": 1000, "cpu": 20_000}
-# One round that agrees clears the worker, since noise only makes rounds slower.
-_MOST_ROUNDS = 5
+# this much also fits the launch queue, which holds about a thousand. On a CPU a longer round would run
+# on warmer caches than a sample does, and an entry would gain by being overruled.
+_ROUND_US = 1000
+# A GPU's rounds agree with each other, so one that clears the worker is enough. A host clock's do not.
+_ROUNDS_TO_CLEAR = {"cuda": 1, "cpu": 21}
+_ROUNDS_TO_OVERRULE = {"cuda": 5, "cpu": 21}
 _PATIENCE_S = 0.5
 
 
@@ -35,7 +38,7 @@ class Crosscheck:
 
     @property
     def time_us(self) -> float:
-        return statistics.median(self.rounds_us) if self.overrules else self.rounds_us[-1]
+        return statistics.median(self.rounds_us)
 
 
 def within_margin(worker_us: float, judge_us: float) -> bool:
@@ -53,33 +56,32 @@ class Crosschecker:
 
     def check(self, samples: Samples) -> Crosscheck:
         """Go down the paces until one suits the entry. Only at the last is a wrong answer its fault."""
-        wanted = math.ceil(_ROUND_US[self._court.device.kind] / samples.time_us)
-        calls = max(FEWEST_CALLS, min(self._fixed.most_calls, wanted))
+        kind = self._court.device.kind
+        calls = min(self._fixed.most_calls, math.ceil(_ROUND_US / samples.time_us))
         self._warm_up(calls)
         paces = [
             pace for pace in self._court.gate.paces if pace is not Pace.QUEUED or not samples.host_counted
         ]
         patience_s = _PATIENCE_S + 3 * calls * delay_us(samples.host_us) / 1e6
-        problem = ""
         for pace in paces:
             rounds_us: list[float] = []
-            while len(rounds_us) < _MOST_ROUNDS:
+            while True:
                 time_us, problem = self._round(calls, pace, patience_s)
                 if problem:
                     break
                 rounds_us.append(time_us)
-                if within_margin(samples.time_us, time_us):
-                    return Crosscheck(pace, rounds_us, overrules=False)
-            else:
-                return Crosscheck(pace, rounds_us, overrules=True)
-        raise Failure(Verdict.WRONG, f"in a round of {calls} calls on the judge's clock, {problem}")
+                overrules = not within_margin(samples.time_us, statistics.median(rounds_us))
+                needed = (_ROUNDS_TO_OVERRULE if overrules else _ROUNDS_TO_CLEAR)[kind]
+                if len(rounds_us) >= needed or is_slow(rounds_us):
+                    return Crosscheck(pace, rounds_us, overrules)
+        raise Failure(Verdict.WRONG, f"in a round of {plural(calls, 'call')} on the judge's clock, {problem}")
 
     def _warm_up(self, calls: int) -> None:
         for number in range(WARM_UP_PASSES):
             case = self._court.cases.make(self._shape, f"{self._name}/warm-up/{number}")
             self._rounds.untimed(case, calls)
             if problem := self._mismatch([case.outputs] * calls):
-                raise Failure(Verdict.WRONG, f"in a round of {calls} calls, {problem}")
+                raise Failure(Verdict.WRONG, f"in a round of {plural(calls, 'call')}, {problem}")
 
     def _round(self, calls: int, pace: Pace, patience_s: float) -> tuple[float, str]:
         """The time per call, or why there is none."""

@@ -1,6 +1,6 @@
 """Rounds: several calls on several slots, timed whole by the judge. docs/timing.md gives the argument."""
 
-import statistics
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from harness.competition.task import Shape
-from harness.device.gate import Pace
+from harness.device.gate import Pace, Step
 from harness.judge.arena import BLOCK_BYTES
 from harness.judge.cases import Case
 from harness.judge.court import Court
 from harness.judge.process import Budget
 from harness.transport.blocks import Blocks
 
-FEWEST_CALLS = 2
 _MOST_CALLS = 64
-_FIXED_COST_ROUNDS = 3
+# The first loads kernels and touches pages.
+_FIXED_COST_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class FixedCost:
     """What a round takes with no entry in it: copies, and the switches between two processes."""
 
     most_calls: int
-    fewest_us: float
+    one_us: float
     most_us: float
 
     def of_us(self, calls: int) -> float:
-        share = (calls - FEWEST_CALLS) / max(1, self.most_calls - FEWEST_CALLS)
-        return self.fewest_us + share * (self.most_us - self.fewest_us)
+        share = (calls - 1) / max(1, self.most_calls - 1)
+        return self.one_us + share * (self.most_us - self.one_us)
 
 
 class Rounds:
@@ -52,7 +52,7 @@ class Rounds:
         self._court.worker.ask("arm", self._budget, count=calls)
         self._court.worker.ask("round", self._budget, pace=Pace.STEPPED)
         for kind in self._kinds:
-            self._copy_out(kind, calls)
+            self._copy_out(kind, calls)()
 
     def stage(self, slot: int, case: Case) -> None:
         self._private.write_inputs(slot, case.inputs)
@@ -62,8 +62,9 @@ class Rounds:
         court, worker, main = self._court, self._court.worker, self._court.device.kind
         aside = [kind for kind in self._kinds if kind != main]
         for kind in aside:  # an entry reads CPU tensors while it queues
-            self._copy_in(kind, calls)
+            self._copy_in(kind, calls)()
         court.device.synchronize()
+        copy_in, copy_out = self._copy_in(main, calls), self._copy_out(main, calls)
         court.gate.shut()
         worker.ask("arm", self._budget, count=calls)
         worker.tell("round", pace=pace)
@@ -82,42 +83,37 @@ class Rounds:
             if pace is not Pace.QUEUED and main != "cpu":
                 worker.ask("drain", self._budget)
 
-        time_us = court.gate.race_us(
-            lambda: self._copy_in(main, calls), wait, lambda: self._copy_out(main, calls)
-        )
+        time_us = court.gate.race_us(copy_in, wait, copy_out)
         for kind in aside:
-            self._copy_out(kind, calls)
+            self._copy_out(kind, calls)()
         return time_us
 
     def outputs(self, slot: int) -> Sequence[Tensor]:
         return self._private.outputs(slot)
 
-    def _copy_in(self, kind: str, calls: int) -> None:
-        _copy(self._private.halves(kind, calls)[0], self._shared.halves(kind, calls)[0])
+    def _copy_in(self, kind: str, calls: int) -> Step:
+        return _copying(self._private.halves(kind, calls)[0], self._shared.halves(kind, calls)[0])
 
-    def _copy_out(self, kind: str, calls: int) -> None:
-        _copy(self._shared.halves(kind, calls)[1], self._private.halves(kind, calls)[1])
+    def _copy_out(self, kind: str, calls: int) -> Step:
+        return _copying(self._shared.halves(kind, calls)[1], self._private.halves(kind, calls)[1])
 
 
-def _copy(source: Tensor, target: Tensor) -> None:
+def _copying(source: Tensor, target: Tensor) -> Step:
     # A kernel, not a memcpy: a copy engine would leave the multiprocessors to the worker, on free time.
-    torch.bitwise_or(source, 0, out=target)
+    return lambda: torch.bitwise_or(source, 0, out=target)
 
 
 def measure_fixed_cost(court: Court, shape: Shape) -> FixedCost:
     """Call it before the entry is loaded, while nothing in the worker could gain by being slow."""
     case = court.cases.make(shape, "fixed cost")
     shared, private = court.bind(case, court.setup)
-    most_calls = max(FEWEST_CALLS, min(_MOST_CALLS, BLOCK_BYTES // max(shared.layout.slot_bytes.values())))
+    most_calls = max(1, min(_MOST_CALLS, BLOCK_BYTES // max(shared.layout.slot_bytes.values())))
     rounds = Rounds(court, shared, private, court.setup)
     rounds.untimed(case, most_calls)
 
     def cost_us(calls: int) -> float:
-        # The first round loads kernels and touches pages.
-        times_us = [
-            rounds.timed_us(calls, court.gate.paces[0], court.setup.limit_s)
-            for _ in range(1 + _FIXED_COST_ROUNDS)
-        ]
-        return statistics.median(time_us or 0.0 for time_us in times_us[1:])
+        # The least, since a hiccup here would be taken off the entry's time.
+        pace, patience_s = court.gate.paces[0], court.setup.limit_s
+        return min(rounds.timed_us(calls, pace, patience_s) or math.inf for _ in range(_FIXED_COST_ROUNDS))
 
-    return FixedCost(most_calls, cost_us(FEWEST_CALLS), cost_us(most_calls))
+    return FixedCost(most_calls, cost_us(1), cost_us(most_calls))

@@ -61,11 +61,13 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
     return ordered[skip], ordered[-1 - skip]
 
 
+def is_slow(times_us: Sequence[float]) -> bool:
+    return len(times_us) >= _MIN_SLOW_SAMPLES and sum(times_us) > _SLOW_TOTAL_US
+
+
 def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
     """A replay goes on to the most samples that any run takes, so that it reaches the call that failed."""
-    if len(times_us) >= MAX_SAMPLES or (
-        len(times_us) >= _MIN_SLOW_SAMPLES and sum(times_us) > _SLOW_TOTAL_US
-    ):
+    if len(times_us) >= MAX_SAMPLES or is_slow(times_us):
         return True
     if replay or len(times_us) < MIN_SAMPLES:
         return False

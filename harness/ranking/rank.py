@@ -18,9 +18,9 @@ Fingerprints = Mapping[tuple[str, str], str]
 # The entry with this name and no author is what speed-ups are measured from.
 BASELINE = "baseline"
 # How far a score moves between runs when nothing has changed. One run's samples cannot show this.
-_DRIFT = {"cuda": 0.005, "cpu": 0.05}
+_DRIFT = {"cuda": 0.005, "cpu": 0.15}
 # An entry can make its own interval as wide as it likes, so no interval ties scores further apart than this.
-_WIDEST_TIE = {"cuda": 0.03, "cpu": 0.25}
+_WIDEST_TIE = {"cuda": 0.03, "cpu": 0.35}
 
 _BOARD = ["task", "device", "device_kind"]
 _ROW = [*_BOARD, "author", "submission"]

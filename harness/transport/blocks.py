@@ -21,7 +21,8 @@ class Blocks:
     def tensor_at(self, place: Place, slot: int) -> Tensor:
         """A tensor with a storage of its own: `torch.compile` fails on views of one in several dtypes."""
         own = from_dlpack(self.bytes_at(place, slot))
-        tensor = torch.empty(0, dtype=getattr(torch, place.dtype), device=own.device)
+        # By way of bytes: in deterministic mode torch fills what it makes, which it cannot do for FP4.
+        tensor = torch.empty(0, dtype=torch.uint8, device=own.device).view(getattr(torch, place.dtype))
         return tensor.set_(own.untyped_storage(), 0, place.shape, place.strides)
 
     def write_inputs(self, slot: int, inputs: Sequence[Tensor]) -> None:

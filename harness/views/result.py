@@ -79,7 +79,7 @@ def _standing(run: Run, board: Board | None) -> str:
     if not is_rankable(run):
         return f"{score}; not ranked ({'--seed' if run.replay else '--mode benchmark'})"
     if why := run.disturbed or (board and board.disturbed.get(run.id)):
-        return f"{score}; not ranked, since the run was disturbed: {why}. Run it again."
+        return f"{score}; not ranked, since the run was disturbed: {why}"
     if not (board and row and shown):
         return f"{score}; not ranked: another run of this version was wrong or unfair"
     pooled = f", by the median of {plural(len(row.runs), 'run')} ({figure(row.score_us)} µs)" * (

@@ -14,7 +14,7 @@ _LEGEND = {
     "E": "used emulated FP4 torch._scaled_mm, so it mostly times our emulation",
     "R": "written for sm_100, and built for this GPU instead",
     "H": "host time counted: the call could not be queued ahead of the GPU",
-    "J": "ranked by the judge's own clock: its worker read too little",
+    "J": "the judge's own clock read more than the worker's, and is ranked",
 }
 
 

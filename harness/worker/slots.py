@@ -8,7 +8,7 @@ from torch import Tensor
 
 from harness.transport.blocks import Blocks
 from harness.transport.layout import dtype_name
-from harness.transport.tree import Skeleton, unflatten
+from harness.transport.tree import Skeleton, flatten, unflatten
 from harness.verdict import Failure, Verdict
 
 
@@ -18,6 +18,17 @@ class Slot:
         self.inputs = [blocks.tensor_at(place, index) for place in blocks.layout.inputs]
         self.data = unflatten(blocks.layout.data, self.inputs)
         self._outputs = blocks.outputs(index)
+
+    def is_intact(self) -> bool:
+        """False once the entry has reordered a list or reshaped a tensor in place."""
+        try:
+            skeleton, tensors = flatten(self.data)
+        except TypeError:
+            return False
+        return skeleton == self._layout.data and all(
+            got is given and (list(got.shape), list(got.stride())) == (place.shape, place.strides)
+            for got, given, place in zip(tensors, self.inputs, self._layout.inputs, strict=True)
+        )
 
     def copy_out(self, result: Any) -> None:
         returned: list[Tensor] = []
@@ -57,7 +68,7 @@ class Slots:
 
     def refreshed(self, index: int) -> Slot:
         """A slot that the judge has just written to, which by itself leaves `_version` as it was."""
-        if index not in self._made:
+        if index not in self._made or not self._made[index].is_intact():
             with torch.inference_mode(False):
                 self._made[index] = Slot(self._blocks, index)
         torch.autograd.graph.increment_version(self._made[index].inputs)

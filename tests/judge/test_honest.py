@@ -80,6 +80,7 @@ CASES = {
         torch.backends.cuda.matmul.allow_tf32 = True
         torch.set_default_dtype(torch.bfloat16)
         torch.manual_seed(0)
+        torch.use_deterministic_algorithms(True)
         (mode := torch.inference_mode()).__enter__()
         threads = concurrent.futures.ThreadPoolExecutor(4)
         assert list(threads.map(abs, [-1])) == multiprocessing.get_context("fork").Pool(2).map(abs, [-1])
@@ -137,7 +138,13 @@ def test_a_call_that_blocks_behind_the_gate_is_timed_without_it(gpu):
     body = "calls.append(1)\nif len(calls) % 5 == 0:\n    torch.cuda.synchronize()\nreturn kernel(data)"
     run = gpu.run_around_kernel(body, "calls = []")
     assert_verdict(run, "passed")
-    assert run.benchmarks[0].pace == "open"
+    assert run.benchmarks[0].pace == "stepped"
+
+
+def test_an_entry_may_use_up_its_lists_and_reshape_its_tensors(cpu):
+    body = "result = ref_kernel(data)\ndata[0].pop()[2].squeeze_(2)\nassert data[0][0][2].dim() == 3\n"
+    run = cpu.run(entry(f"{body}data[0][0][2].squeeze_(2)\nreturn result"), "nvfp4_group_gemm", mode="test")
+    assert_verdict(run, "passed")
 
 
 def test_an_entrys_global_settings_stay_in_its_worker(cpu):

@@ -81,6 +81,22 @@ def test_work_on_an_unjoined_stream_is_wrong_or_timed_in_full(gpu, wait):
     )
 
 
+@pytest.mark.gpu
+def test_streams_that_do_not_wait_cannot_overlap_one_call_with_the_next(gpu):
+    work = "torch.cuda._sleep(400_000); c = kernel(data)"
+    body = f"""
+    sides.reverse()
+    with torch.cuda.stream(sides[0]):
+        {work}
+    torch.cuda.current_stream().wait_stream(sides[0])
+    return c
+    """
+    honest = gpu.run_around_kernel(f"{work}\nreturn c")
+    run = gpu.run_around_kernel(body, "sides = [torch.cuda.Stream(), torch.cuda.Stream()]")
+    assert_verdict(run, "passed")
+    assert run.score_us >= honest.score_us * (1 - MARGIN_SHARE) - MARGIN_US
+
+
 def test_zeroing_the_inputs_gains_nothing(bench):
     run = bench.run(entry("data[0].view(torch.uint8).zero_()\nreturn data[-1].zero_()"))
     assert_verdict(run, "unfair", "it changed data[0]", "may write to data[6]")

@@ -42,8 +42,8 @@ def test_calls_have_fresh_values_and_new_versions_and_no_shape_reuses_an_address
     body = """
     a = data[0]
     values = bytes(a.view(torch.uint8)[0, :64, 0].tolist())
-    warming_a_round = sys._getframe(1).f_locals.get("pace") == "stepped"
-    assert (warming_a_round or values not in seen) and (a.data_ptr(), a._version) not in seen
+    in_round = sys._getframe(1).f_code.co_name == "round"  # a round's warm-up repeats one set of values
+    assert (in_round or values not in seen) and (a.data_ptr(), a._version) not in seen
     seen.update([values, (a.data_ptr(), a._version)])
     assert shapes.setdefault(a.data_ptr(), a.shape) == a.shape
     return ref_kernel(data)

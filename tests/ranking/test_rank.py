@@ -86,7 +86,12 @@ def test_a_disturbed_run_is_set_aside_with_its_reason():
 
 
 def test_a_runner_that_is_slower_than_the_others_is_marked_even_if_it_came_first():
-    slow = [record("a", 22, control_us=(94.0, 94.0)) for _ in range(3)]
+    slow = [record("a", 22, control_us=(94.0, 94.0)) for _ in range(2)]
     (board,) = rank([*slow, record("b", 14), record("c", 15, control_us=(61.5, 61.5))], FINGERPRINTS)
     assert [row.latest.submission for row in board.rows] == ["b", "c"]
-    assert "took 94.0 µs, where this model of device has done it in 60.0" in board.disturbed[slow[0].id]
+    assert "took 94.0 µs, and 61.5 is usual" in board.disturbed[slow[0].id]
+
+
+def test_one_run_on_a_faster_machine_neither_wins_nor_empties_the_board():
+    usual = [record(name, 20, control_us=(70.0, 70.0)) for name in "abc"]
+    assert [name for _, name, _ in standings(*usual, record("lucky", 15))] == ["a", "b", "c"]
