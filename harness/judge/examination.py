@@ -78,4 +78,5 @@ def _located(where: Callable[[], str]) -> Iterator[None]:
     except Failure as failure:
         if failure.verdict in (Verdict.UNSUPPORTED, Verdict.HARNESS_ERROR):
             raise
-        raise Failure(failure.verdict, f"{where()}: {failure.reason}") from None
+        gap = "\n" if failure.reason.startswith("Traceback") else " "
+        raise Failure(failure.verdict, f"{where()}:{gap}{failure.reason}") from None

@@ -37,8 +37,10 @@ def show_run(console: Console, run: Run, board: Board | None, log: Path | None) 
 
 def _print(console: Console, lines: list[Text]) -> None:
     for line in lines:
-        # Left to the terminal to wrap, so that a path, a seed or a caret line is not broken up.
-        console.print(Text("  ") + line, soft_wrap=True)
+        # Prose wraps between words. Code and its caret, and anything in a pipe, stay on one line.
+        wraps = console.is_terminal and not line.plain.startswith(" ")
+        for part in line.wrap(console, console.width - 2) if wraps else [line]:
+            console.print(Text("  ") + part, soft_wrap=True)
 
 
 def _times(run: Run) -> Table:
