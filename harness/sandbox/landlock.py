@@ -36,7 +36,7 @@ def restrict(policy: Policy, scratch: Iterable[Path]) -> None:
     ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
     for paths, rights in (
         ([*policy.readable, Path("/proc")], _READ),
-        (policy.listable, _READ_DIR),
+        ([*policy.listable, Path("/dev")], _READ_DIR),
         (policy.devices, _READ | _WRITE_FILE | _TRUNCATE),
         ([*policy.writable, *scratch], _ALL),
     ):

@@ -19,7 +19,7 @@ _X32_CALLS = 0x40000000
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16
-_ALLOW, _REFUSE = 0x7FFF0000, 0x00050000 | errno.EACCES
+_ALLOW, _FAIL = 0x7FFF0000, 0x00050000
 _FILTER_MODE = 2
 
 
@@ -34,13 +34,15 @@ def restrict() -> bool:
         (_IF_EQUAL, 0, 8, architecture),
         (_LOAD, 0, 0, _NUMBER),
         (_IF_AT_LEAST, 6, 0, _X32_CALLS),
-        (_IF_EQUAL, 5, 0, connect_call),
+        (_IF_EQUAL, 6, 0, connect_call),
         (_IF_EQUAL, 4, 0, _IO_URING_SETUP),
         (_IF_EQUAL, 0, 2, socket_call),
         (_LOAD, 0, 0, _FIRST_ARGUMENT),
         (_IF_EQUAL, 0, 1, socket.AF_UNIX),
         (_RETURN, 0, 0, _ALLOW),
-        (_RETURN, 0, 0, _REFUSE),
+        (_RETURN, 0, 0, _FAIL | errno.EACCES),
+        # CUDA looks for daemons of its own at start, and goes on when they are not there.
+        (_RETURN, 0, 0, _FAIL | errno.ENOENT),
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *step) for step in program))
     try:
