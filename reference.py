@@ -12,8 +12,8 @@ from task import BLOCK, DualInput, GroupInput, GroupOutput, ProductInput
 
 E2M1 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, -0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0)
 
-# Operands are decoded this many elements at a time, which keeps an fp64 piece to 256 MB.
-PIECE_ELEMENTS = 1 << 25
+# Operands are decoded this many elements at a time, which keeps an fp64 piece to 128 MB.
+PIECE_ELEMENTS = 1 << 24
 
 
 @functools.cache

@@ -68,6 +68,9 @@ class Device(Protocol):
 
     def synchronize(self) -> None: ...
 
+    def release_cache(self) -> None:
+        """Give back freed memory. Pieces that suited one shape would otherwise pile up under the next."""
+
     def worker_environment(self) -> dict[str, str]:
         """Variables that make this the only device that a worker sees."""
 

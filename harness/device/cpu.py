@@ -74,6 +74,9 @@ class CpuDevice:
     def synchronize(self) -> None:
         """A CPU operation is done when it returns."""
 
+    def release_cache(self) -> None:
+        """The heap reuses what it keeps, at any size."""
+
     def worker_environment(self) -> dict[str, str]:
         return {"CUDA_VISIBLE_DEVICES": ""}
 

@@ -43,6 +43,9 @@ class CudaDevice:
     def synchronize(self) -> None:
         check(cu.cuCtxSynchronize())
 
+    def release_cache(self) -> None:
+        torch.cuda.empty_cache()
+
     def worker_environment(self) -> dict[str, str]:
         index = self.torch_device.index
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")

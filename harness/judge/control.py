@@ -1,5 +1,6 @@
 """The control kernel: fixed work that the judge times before and after a run, while no entry is alive."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,8 @@ _SUSTAINED_CALLS = 100
 _REPEATS = 3
 # A card that was idle may need a moment to raise its clocks.
 _ATTEMPTS = 2
+# For a moment after a process has freed many GB, a card is slower at everything.
+_SETTLING_S = 0.5
 # Idle contexts take a percent or so each.
 _OTHERS_MEMORY_SHARE = 0.10
 
@@ -28,8 +31,21 @@ class Control:
     def is_shared(self, tolerance: float) -> bool:
         return self.sustained_us > self.alone_us * (1 + tolerance)
 
+    def is_slower(self, other: "Control", tolerance: float) -> bool:
+        return self.sustained_us > other.sustained_us * (1 + tolerance)
 
-def take_control(device: Device, stopwatch: Stopwatch) -> Control:
+
+def take_control(device: Device, stopwatch: Stopwatch, last: Control | None = None) -> Control:
+    """A device that is slower than it was at the `last` control, though not shared, gets time to settle."""
+    tolerance, deadline = CONTROL_TOLERANCE[device.kind], time.monotonic() + _SETTLING_S
+    while True:
+        control = _measure(device, stopwatch)
+        settling = last and control.is_slower(last, tolerance) and not control.is_shared(tolerance)
+        if not settling or time.monotonic() > deadline:
+            return control
+
+
+def _measure(device: Device, stopwatch: Stopwatch) -> Control:
     def per_call_us(calls: int) -> float:
         def work() -> None:
             for _ in range(calls):
@@ -58,7 +74,7 @@ def disturbance(controls: Sequence[Control], device_kind: str) -> str:
             )
     if len(controls) == 2:
         fast, slow = sorted(controls, key=lambda control: control.sustained_us)
-        if slow.sustained_us > fast.sustained_us * (1 + tolerance):
+        if slow.is_slower(fast, tolerance):
             before_us, after_us = (control.sustained_us for control in controls)
             times = f"{before_us:.1f} µs before the run and {after_us:.1f} after"
             return f"the control kernel took {times}{_why(slow)}"

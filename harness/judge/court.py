@@ -32,6 +32,7 @@ class Court:
 
     def bind(self, case: Case, budget: Budget) -> tuple[Blocks, Blocks]:
         """Turn both sides to the shape of `case`. Returns the shared blocks and the private ones."""
+        self.device.release_cache()
         layout = Layout.of(case.data, case.expected)
         blocks = self.arena.lay_out(layout, RING_SLOTS)
         descriptors = list(self.arena.descriptors.values())

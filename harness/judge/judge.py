@@ -17,7 +17,7 @@ from harness.errors import UsageError
 from harness.judge import sampling
 from harness.judge.arena import Arena
 from harness.judge.cases import Cases
-from harness.judge.control import excuse, take_control
+from harness.judge.control import Control, excuse, take_control
 from harness.judge.court import Court
 from harness.judge.examination import examine
 from harness.judge.findings import Findings
@@ -60,6 +60,7 @@ class Judge:
         self._hidden = [competition.root, competition.root / "submissions", *hidden]
         self._gate_descriptor = device.memory["cpu"].create(GATE_BYTES)
         self._instruments: tuple[Stopwatch, HostGate] | None = None
+        self._last_control: Control | None = None
 
     def judge(
         self, submission: Submission, options: Options, progress: Progress = lambda step: None
@@ -94,14 +95,18 @@ class Judge:
 
     @contextmanager
     def _controlled(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:
-        findings.controls.append(take_control(self.device, stopwatch))
+        def control() -> None:
+            self._last_control = take_control(self.device, stopwatch, self._last_control)
+            findings.controls.append(self._last_control)
+
+        control()
         try:
             yield
         except Failure:
             if lock.held:  # a build that timed out has given the device to others
-                findings.controls.append(take_control(self.device, stopwatch))
+                control()
             raise
-        findings.controls.append(take_control(self.device, stopwatch))
+        control()
 
     @contextmanager
     def _court(self, job: _Job, gate: HostGate, lock: Lock) -> Iterator[Court]:
@@ -124,6 +129,7 @@ class Judge:
                 )
         finally:
             job.findings.emulated, job.findings.log = worker.emulated, worker.log
+            device.release_cache()
 
     def _request(self, job: _Job) -> Message:
         hidden = [*self._hidden, cache_root(), *filter(None, [job.submission.folder])]

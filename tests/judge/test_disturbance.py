@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from harness.device.cpu import CpuDevice, HostStopwatch
-from harness.judge.control import Control, disturbance, excuse
+from harness.judge.control import Control, disturbance, excuse, take_control
 from harness.judge.locks import device_lock
 from harness.ranking.rank import rank
 from harness.verdict import Failure, Verdict
@@ -27,6 +28,13 @@ def test_a_card_that_throttles_during_a_run_marks_it_and_keeps_it_off_the_board(
     assert "throttled by power cap" in run.disturbed
     (board,) = rank([run], cpu.competition.fingerprints)
     assert (board.rows, list(board.disturbed)) == ((), [run.id])
+
+
+@pytest.mark.parametrize(("first", "expected"), [(Control(74, 75, {}), QUIET), (SHARED, SHARED)])
+def test_a_slow_moment_is_waited_out_but_a_shared_device_is_not(monkeypatch, first, expected):
+    readings = iter([first, first, QUIET])
+    monkeypatch.setattr("harness.judge.control._measure", lambda *_: next(readings))
+    assert take_control(SimpleNamespace(kind="cuda"), None, last=QUIET) == expected
 
 
 def test_sharing_shows_without_any_history_and_an_idle_context_does_not():
