@@ -23,6 +23,7 @@ def assert_timed_in_full(bench, run):
         run.submission,
         run.score_us,
         run.duration_s,
+        run.disturbed,
         [(b.worker_us, b.judge_us, b.pace) for b in run.benchmarks],
     )
     if bench.kind == "cuda":  # all of these simply launch on the default stream

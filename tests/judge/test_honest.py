@@ -102,7 +102,7 @@ def test_honest(bench, case):
     run = bench.run_around_kernel(case.body, case.top)
     assert_verdict(run, "passed")
     (benchmark,) = run.benchmarks
-    print(benchmark)
+    print(benchmark, run.disturbed)
     if bench.kind == "cuda":
         assert (benchmark.pace == "queued") is case.queues
         assert benchmark.host_counted is not case.queues
