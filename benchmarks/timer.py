@@ -48,7 +48,7 @@ def main() -> int:
 
     rows = {"CUPTI": true, "kernelrank": reported, "its error": errors, "error allowed": allowed} | others
     print(f"{run['device']}, {run['versions']}; event pair {run['event_pair_us']} µs\n")
-    print_table(["Median µs", *PROBES], [[name, *(f"{t:.2f}" for t in row)] for name, row in rows.items()])
+    print_table(["µs", *PROBES], [[name, *(f"{t:.2f}" for t in row)] for name, row in rows.items()])
     return int(any(abs(error) > limit for error, limit in zip(errors, allowed, strict=True)))
 
 

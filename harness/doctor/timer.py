@@ -1,7 +1,7 @@
 """Whether the stopwatch tells the truth here."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from harness.device.base import Device, Stopwatch
 from harness.doctor.check import Check
@@ -29,10 +29,13 @@ def _against_cupti(device: Device, stopwatch: Stopwatch) -> Iterator[Check]:
     from harness.device.kernels import Kernels  # these need the CUDA driver
     from harness.device.probes import allowed_error_us, cupti_us, probe_launches
 
+    def time_us(launch: Callable[[], None]) -> float:
+        return sampling.own_kernel_us(lambda us: stopwatch.time(launch, lambda _: None, us).time_us)
+
     launches = probe_launches(Kernels(), device.torch_device)
-    pair_us = sampling.event_pair_us(stopwatch)
+    pair_us = time_us(lambda: None)
     # All of ours first: launches stay slower once CUPTI has attached.
-    ours_us = {name: sampling.median_us(stopwatch, launch) - pair_us for name, launch in launches.items()}
+    ours_us = {name: time_us(launch) - pair_us for name, launch in launches.items()}
     for name, launch in launches.items():
         true_us = cupti_us(stopwatch, launch)
         if true_us is None:

@@ -9,9 +9,9 @@ from harness.device.base import Device
 from harness.transport.blocks import Blocks
 from harness.transport.layout import Layout
 
-# Room for a round of about half a millisecond of reading at an H100's bandwidth. Pages of host memory
+# Room for a round of about a third of a millisecond of reading at an H100's bandwidth. Pages of host memory
 # that are never touched cost nothing.
-BLOCK_BYTES = 1280 << 20
+BLOCK_BYTES = 1 << 30
 # Forgives a kernel that reads a little too far.
 _TAIL_BYTES = 2 << 20
 

@@ -1,7 +1,6 @@
 """Holding the time that a worker reports against the judge's own clock."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from harness.device.gate import Pace
 from harness.judge.compare import mismatch
 from harness.judge.court import WARM_UP_PASSES, Court
 from harness.judge.rounds import FixedCost, Rounds
-from harness.judge.sampling import Samples, delay_us, is_slow
+from harness.judge.sampling import Samples, delay_us, is_slow, middle_mean
 from harness.text import plural
 from harness.verdict import Failure, Verdict
 
@@ -38,7 +37,7 @@ class Crosscheck:
 
     @property
     def time_us(self) -> float:
-        return statistics.median(self.rounds_us)
+        return middle_mean(self.rounds_us)
 
 
 def within_margin(worker_us: float, judge_us: float) -> bool:
@@ -70,7 +69,7 @@ class Crosschecker:
                 if problem:
                     break
                 rounds_us.append(time_us)
-                overrules = not within_margin(samples.time_us, statistics.median(rounds_us))
+                overrules = not within_margin(samples.time_us, middle_mean(rounds_us))
                 needed = (_ROUNDS_TO_OVERRULE if overrules else _ROUNDS_TO_CLEAR)[kind]
                 if len(rounds_us) >= needed or is_slow(rounds_us):
                     return Crosscheck(pace, rounds_us, overrules)

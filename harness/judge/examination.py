@@ -9,6 +9,7 @@ from harness.judge.crosscheck import Crosschecker
 from harness.judge.findings import Findings, Timing
 from harness.judge.locks import Progress
 from harness.judge.rounds import FixedCost, Rounds, measure_fixed_cost
+from harness.judge.sampling import own_kernel_us
 from harness.judge.trial import ShapeTrial
 from harness.verdict import Failure, Verdict
 
@@ -16,6 +17,7 @@ from harness.verdict import Failure, Verdict
 def examine(court: Court, timed: bool, findings: Findings, progress: Progress) -> None:
     """Raises the first Failure. Benchmark shapes are checked even when they are not timed."""
     shapes = court.task.shapes[court.device.kind]
+    findings.event_pair_us = _measure_event_pair(court)
     fixed_costs = [measure_fixed_cost(court, shape) if timed else None for shape in shapes.benchmarks]
     progress("importing")
     court.worker.ask("load", court.build)
@@ -28,6 +30,11 @@ def examine(court: Court, timed: bool, findings: Findings, progress: Progress) -
     court.worker.ask("verify", court.calls)
     if court.task.full_range and findings.full_range is None:
         findings.full_range = True
+
+
+def _measure_event_pair(court: Court) -> float:
+    """On the events that will time the entry, since pairs differ, and before it is there to slow them."""
+    return own_kernel_us(lambda us: court.worker.ask("time_nothing", court.setup, delay_us=us)["time_us"])
 
 
 def _examine_shape(

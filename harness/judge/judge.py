@@ -14,7 +14,6 @@ from harness.competition.folder import Competition
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
 from harness.errors import UsageError
-from harness.judge import sampling
 from harness.judge.arena import Arena
 from harness.judge.cases import Cases
 from harness.judge.control import Control, excuse, take_control
@@ -89,7 +88,6 @@ class Judge:
             if self._instruments is None:
                 self._instruments = self.device.start(), self.device.gate(self._gate_descriptor)
             stopwatch, gate = self._instruments
-            job.findings.event_pair_us = sampling.event_pair_us(stopwatch)
             with self._controlled(stopwatch, lock, job.findings), self._court(job, gate, lock) as court:
                 examine(court, job.options.mode != "test", job.findings, job.progress)
 

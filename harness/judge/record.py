@@ -16,7 +16,7 @@ from harness.device.gate import Pace
 from harness.judge.control import disturbance
 from harness.judge.findings import Findings, Timing
 from harness.judge.options import Options
-from harness.judge.sampling import median_interval
+from harness.judge.sampling import interval
 from harness.store.run import METHOD, Attachments, Benchmark, Run
 from harness.submission.submission import Submission
 from harness.verdict import Verdict
@@ -84,7 +84,7 @@ def make_record(
 
 def _benchmark(timing: Timing, on_gpu: bool) -> Benchmark:
     samples, crosscheck = timing.samples, timing.crosscheck
-    low_us, high_us = median_interval(crosscheck.rounds_us if crosscheck.overrules else samples.times_us)
+    low_us, high_us = interval(crosscheck.rounds_us if crosscheck.overrules else samples.times_us)
     on_host = on_gpu and crosscheck.overrules and crosscheck.pace is not Pace.QUEUED
     return Benchmark(
         shape=timing.shape,
@@ -106,5 +106,6 @@ def _raw_samples(timing: Timing) -> dict[str, Any]:
         "shape": timing.shape,
         "time_us": [round(reading.time_us, 3) for reading in timing.samples.readings],
         "host_us": [round(reading.host_us, 1) for reading in timing.samples.readings],
+        "host_counted": [reading.host_counted for reading in timing.samples.readings],
         "rounds_us": [round(time_us, 3) for time_us in timing.crosscheck.rounds_us],
     }

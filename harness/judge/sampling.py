@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from harness.device.base import Reading, Stopwatch
+from harness.device.base import Reading
 
 MIN_SAMPLES = 20
 MAX_SAMPLES = 200
@@ -17,6 +17,10 @@ _BUDGET_S = 0.4
 # Half-widths at which more samples stop helping: a quarter of a percent, or one tick of the event clock.
 _TIGHT_SHARE = 0.0025
 _TIGHT_US = 0.033
+# For the middle half of the fewest samples.
+_STUDENTS_T = 2.26
+# The event pair's error goes into every shape alike, so a score does not average it out.
+_OWN_SAMPLES = 60
 
 # A longer delay would hide a host that is too slow to be of use, and make runs crawl.
 _MAX_DELAY_US = 20_000
@@ -36,15 +40,16 @@ class Samples:
 
     @property
     def times_us(self) -> list[float]:
-        return [max(_SHORTEST_US, reading.time_us - self.event_pair_us) for reading in self.readings]
+        counted = self.readings if self.host_counted else [r for r in self.readings if not r.host_counted]
+        return [max(_SHORTEST_US, reading.time_us - self.event_pair_us) for reading in counted]
 
     @property
     def time_us(self) -> float:
-        return statistics.median(self.times_us)
+        return middle_mean(self.times_us)
 
     @property
     def host_counted(self) -> bool:
-        """In fewer than half of the samples, it could not have set the median."""
+        """In fewer than half of the samples, it is a host that stuttered, and those are left out."""
         return 2 * sum(reading.host_counted for reading in self.readings) >= len(self.readings)
 
     @property
@@ -54,11 +59,27 @@ class Samples:
         return statistics.median(reading.host_us for reading in self.readings)
 
 
-def median_interval(values: Sequence[float]) -> tuple[float, float]:
-    """A 95% interval for the median, from order statistics, so it assumes no distribution."""
-    ordered = sorted(values)
-    skip = max(0, math.floor(len(ordered) / 2 - 0.98 * math.sqrt(len(ordered))))
-    return ordered[skip], ordered[-1 - skip]
+def middle_mean(values: Sequence[float]) -> float:
+    """The mean of the middle half.
+
+    On an H100, about half of the calls that read memory for 50 µs take a µs longer than the rest. A median
+    of such calls jumps between the two kinds from run to run.
+    """
+    return statistics.fmean(_middle(values))
+
+
+def interval(values: Sequence[float]) -> tuple[float, float]:
+    """A 95% interval for that mean, from Tukey and McLaughlin's standard error."""
+    middle = _middle(values)
+    clipped = [min(max(value, middle[0]), middle[-1]) for value in values]
+    error = statistics.pstdev(clipped) * math.sqrt(len(values)) / len(middle)
+    mean = middle_mean(values)
+    return max(min(values), mean - _STUDENTS_T * error), mean + _STUDENTS_T * error
+
+
+def _middle(values: Sequence[float]) -> list[float]:
+    cut = len(values) // 4
+    return sorted(values)[cut : len(values) - cut]
 
 
 def is_slow(times_us: Sequence[float]) -> bool:
@@ -71,10 +92,8 @@ def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
         return True
     if replay or len(times_us) < MIN_SAMPLES:
         return False
-    low, high = median_interval(times_us)
-    return elapsed_s > _BUDGET_S or (high - low) / 2 <= max(
-        _TIGHT_US, _TIGHT_SHARE * statistics.median(times_us)
-    )
+    low, high = interval(times_us)
+    return elapsed_s > _BUDGET_S or (high - low) / 2 <= max(_TIGHT_US, _TIGHT_SHARE * low)
 
 
 def delay_us(host_us: float) -> float:
@@ -82,13 +101,6 @@ def delay_us(host_us: float) -> float:
     return min(_MAX_DELAY_US, _MIN_DELAY_US + 2 * host_us)
 
 
-def median_us(stopwatch: Stopwatch, call: Callable[[], None]) -> float:
-    """For the harness's own kernels, which need no checking and take next to no host time."""
-    return statistics.median(
-        stopwatch.time(call, lambda _: None, delay_us(100)).time_us for _ in range(MIN_SAMPLES)
-    )
-
-
-def event_pair_us(stopwatch: Stopwatch) -> float:
-    """What the stopwatch reads with nothing in between, which is taken off every sample."""
-    return median_us(stopwatch, lambda: None)
+def own_kernel_us(time_us: Callable[[float], float]) -> float:
+    """For the harness's own kernels, which need no checking. `time_us` takes a sample after a given delay."""
+    return middle_mean([time_us(delay_us(100)) for _ in range(_OWN_SAMPLES)])

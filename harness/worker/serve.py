@@ -115,6 +115,9 @@ class Worker:
         data = tensors.data
         return dataclasses.asdict(self._stopwatch.time(lambda: callee(data), tensors.copy_out, delay_us))
 
+    def time_nothing(self, delay_us: float) -> Message:
+        return dataclasses.asdict(self._stopwatch.time(lambda: None, lambda _: None, delay_us))
+
     def arm(self, count: int) -> None:
         self._armed = [self._slots[-1].refreshed(slot) for slot in range(count)]
 

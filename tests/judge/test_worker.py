@@ -1,9 +1,11 @@
 """What an entry finds around it, and what a record says of it."""
 
+import random
 import statistics
 
 import pytest
 
+from harness.device.base import Reading
 from harness.judge import sampling
 from harness.judge.forkserver import ForkServer
 from tests.support import RIGHT, TASKS, Bench, assert_verdict, entry
@@ -67,9 +69,8 @@ def test_the_score_follows_from_the_samples_that_are_kept(bench):
     run = bench.run(RIGHT)
     (benchmark,), (kept,) = run.benchmarks, bench.attachments.samples
     assert len(kept["time_us"]) == benchmark.samples >= 5
-    assert benchmark.worker_us == pytest.approx(
-        statistics.median(kept["time_us"]) - run.event_pair_us, abs=0.01
-    )
+    times_us = [t for t, late in zip(kept["time_us"], kept["host_counted"], strict=True) if not late]
+    assert benchmark.worker_us == pytest.approx(sampling.middle_mean(times_us) - run.event_pair_us, abs=0.01)
     assert run.score_us == (benchmark.worker_us if benchmark.clock == "worker" else benchmark.judge_us)
     assert benchmark.low_us <= benchmark.time_us <= benchmark.high_us
 
@@ -84,5 +85,17 @@ def test_sampling_stops_when_tight_slow_or_out_of_time():
     assert sampling.enough([200_000.0] * 5, 0, replay=False)
 
 
-def test_the_medians_interval_is_the_sign_tests():
-    assert sampling.median_interval(range(1, 21)) == (6, 15)
+def test_a_time_ignores_outliers_and_a_host_that_stutters():
+    readings = [Reading(time_us, 5, False) for time_us in (2, 10, 11, 11, 12, 14, 15, 900)]
+    samples = sampling.Samples(readings + [Reading(500, 500, True)] * 7, 1, 5)
+    assert (samples.time_us, samples.host_counted) == (11, False)
+
+
+@pytest.mark.parametrize("count", [20, 80])
+def test_calls_of_two_kinds_give_a_steadier_time_than_their_median_and_an_interval_that_covers(count):
+    draw = random.Random(0)
+    runs = [[draw.gauss(draw.choice([48, 50]), 0.2) for _ in range(count)] for _ in range(500)]
+    assert statistics.stdev(map(sampling.middle_mean, runs)) < 0.7 * statistics.stdev(
+        map(statistics.median, runs)
+    )
+    assert statistics.fmean(low <= 49 <= high for low, high in map(sampling.interval, runs)) > 0.93
