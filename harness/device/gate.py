@@ -16,8 +16,10 @@ GO_OFFSET, DONE_OFFSET = 0, 128
 
 # Time for the worker to read its request and reach the gate, before the clock starts.
 HEAD_START_US = 1000
-# Waking from sleep can take hundreds of µs, so the judge spins for as long as that would show.
-_SPIN_NS = 50_000_000
+# Waking from a long sleep can take hundreds of µs, so the judge polls for as long as that would show.
+_POLL_NS = 50_000_000
+# It naps in between: spinning would slow an entry on the core's other thread.
+_NAP_S = 20e-6
 
 Step = Callable[[], object]
 
@@ -55,8 +57,8 @@ class HostGate:
         start_ns = time.perf_counter_ns()
         copy_in()
         self.open()
-        while not self._done.value and time.perf_counter_ns() - start_ns < _SPIN_NS:
-            os.sched_yield()
+        while not self._done.value and time.perf_counter_ns() - start_ns < _POLL_NS:
+            time.sleep(_NAP_S)
         flagged = self._done.value
         if not flagged:
             wait()
