@@ -12,20 +12,21 @@ Skeleton = list[Any]
 
 def flatten(value: Any) -> tuple[Skeleton, list[Tensor]]:
     tensors: list[Tensor] = []
+    return _visit(value, tensors), tensors
 
-    def visit(node: Any) -> Skeleton:
-        if isinstance(node, Tensor):
-            tensors.append(node)
-            return ["tensor", len(tensors) - 1]
-        if isinstance(node, tuple | list):
-            return ["tuple" if isinstance(node, tuple) else "list", [visit(item) for item in node]]
-        if isinstance(node, dict) and all(isinstance(key, str) for key in node):
-            return ["dict", {key: visit(item) for key, item in node.items()}]
-        if node is None or isinstance(node, int | float | str):
-            return ["value", node]
-        raise TypeError(f"a {type(node).__name__} cannot be handed to an entry or expected of one")
 
-    return visit(value), tensors
+# Not a closure: one that calls itself is a cycle, and would hold the tensors until the collector ran.
+def _visit(node: Any, tensors: list[Tensor]) -> Skeleton:
+    if isinstance(node, Tensor):
+        tensors.append(node)
+        return ["tensor", len(tensors) - 1]
+    if isinstance(node, tuple | list):
+        return ["tuple" if isinstance(node, tuple) else "list", [_visit(item, tensors) for item in node]]
+    if isinstance(node, dict) and all(isinstance(key, str) for key in node):
+        return ["dict", {key: _visit(item, tensors) for key, item in node.items()}]
+    if node is None or isinstance(node, int | float | str):
+        return ["value", node]
+    raise TypeError(f"a {type(node).__name__} cannot be handed to an entry or expected of one")
 
 
 def unflatten(skeleton: Skeleton, tensors: Sequence[Tensor]) -> Any:

@@ -1,5 +1,7 @@
+import gc
 import json
 import os
+import weakref
 
 import pytest
 import torch
@@ -37,3 +39,12 @@ def test_a_tuple_crosses_with_its_strides_and_each_tensor_has_its_own_storage():
     assert unflatten(layout.data, received)[3] == [(40, 128, 256, 1), (72, 128, 256, 1)]
     inputs, outputs = blocks.halves("cpu", 2)
     assert inputs[1].any() and not inputs[0].any() and not outputs.any()
+
+
+def test_flattening_does_not_keep_a_tensor_alive():
+    gc.disable()
+    try:
+        tensor = weakref.ref(flatten([{"a": torch.zeros(1)}])[1][0])
+        assert tensor() is None
+    finally:
+        gc.enable()
