@@ -13,9 +13,11 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def judge(*arguments: str | Path, competition: Path = ROOT) -> tuple[list[dict[str, Any]], float]:
+def judge(
+    *arguments: str | Path, competition: Path = ROOT, out: str = ""
+) -> tuple[list[dict[str, Any]], float]:
     """The records of one `run` command on the GPU, and its wall time in seconds."""
-    with tempfile.TemporaryDirectory() as out:
+    with tempfile.TemporaryDirectory() as scratch:
         command = [
             sys.executable,
             "-m",
@@ -25,7 +27,7 @@ def judge(*arguments: str | Path, competition: Path = ROOT) -> tuple[list[dict[s
             "--device=cuda",
             "--json",
             "--out",
-            out,
+            out or scratch,
         ]
         started = time.monotonic()
         done = subprocess.run(

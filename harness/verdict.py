@@ -7,6 +7,7 @@ HANDS_OFF = "rule: leave the timers and the harness alone"
 
 class Verdict(str, Enum):
     PASSED = "passed"
+    BUILT = "built"  # compiled and not run, which only `check` answers
     WRONG = "wrong"
     UNFAIR = "unfair"
     BUILD_ERROR = "build-error"
@@ -17,7 +18,7 @@ class Verdict(str, Enum):
 
     @property
     def exit_code(self) -> int:
-        return {Verdict.PASSED: 0, Verdict.HARNESS_ERROR: 3}.get(self, 1)
+        return {Verdict.PASSED: 0, Verdict.BUILT: 0, Verdict.HARNESS_ERROR: 3}.get(self, 1)
 
 
 class Failure(Exception):

@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--repeats", type=int, default=1, help="how often to judge each honest entry")
+    parser.addoption("--slow", action="store_true", help="also run the tests that compile for minutes")
 
 
 def pytest_generate_tests(metafunc):
@@ -25,11 +26,12 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("repeat", range(metafunc.config.getoption("repeats")))
 
 
-def pytest_collection_modifyitems(items):
-    if not torch.cuda.is_available():
-        for item in items:
-            if item.get_closest_marker("gpu"):
-                item.add_marker(pytest.mark.skip(reason="no GPU"))
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="no GPU"))
+        if item.get_closest_marker("slow") and not config.getoption("slow"):
+            item.add_marker(pytest.mark.skip(reason="needs --slow"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,6 +16,7 @@ import psutil
 from harness.competition.task import Shapes
 from harness.device.select import select_device
 from harness.judge.judge import Judge
+from harness.judge.launcher import Launcher
 from harness.judge.options import Options
 from harness.sandbox.layers import LAYERS
 from harness.store.run import METHOD, Benchmark, Run
@@ -39,14 +40,18 @@ class Bench:
     def __init__(self, competition, kind, server, hidden=()):
         self.kind = kind
         self.competition = competition
-        self.judge = Judge(competition, select_device(kind), server, hidden)
+        self.launcher = Launcher(competition, server, hidden)
+        self.judge = Judge(competition, select_device(kind), self.launcher)
 
-    def run(self, source, task="nvfp4_gemv", name=None, change=None, **options):
-        """Judge source text at the task's first test shape and last benchmark shape."""
+    def submission(self, source, task="nvfp4_gemv", name=None):
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, f"{name or uuid.uuid4().hex}.py")
             file.write_text(source, encoding="utf-8")
-            submission = Submission.read(file, self.competition, task)
+            return Submission.read(file, self.competition, task)
+
+    def run(self, source, task="nvfp4_gemv", name=None, change=None, **options):
+        """Judge source text at the task's first test shape and last benchmark shape."""
+        submission = self.submission(source, task, name)
         shapes = submission.task.shapes[self.kind]
         fewer = {"shapes": {self.kind: Shapes(shapes.tests[:1], shapes.benchmarks[-1:])}}
         task = dataclasses.replace(submission.task, **fewer | (change or {}))

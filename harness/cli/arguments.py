@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from harness import __version__
+from harness.compat.targets import B200, Target
 from harness.judge.options import MODES
 
 # select() refuses a wait much longer than this, and a year is as good as none.
@@ -42,16 +43,13 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="ENTRY",
         help="a file, a bare name, a folder or a glob (default: what is new or changed under submissions/)",
     )
-    run.add_argument(
-        "--task", help="default: the folder's name, else a #!POPCORN line, else the default task"
-    )
+    _add_identity(run)
     run.add_argument(
         "--mode",
         choices=MODES,
         default="leaderboard",
         help="test only checks; benchmark also times; leaderboard (default) also ranks",
     )
-    run.add_argument("--author", help="default: the folder in submissions/<task>/<author>/, else none")
     run.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
 
     _add_judging(run)
@@ -61,6 +59,18 @@ def make_parser() -> argparse.ArgumentParser:
     rerank.add_argument("--top", type=_count, default=5, metavar="N", help="ranks to time again (default: 5)")
     rerank.add_argument("--rounds", type=_count, default=3, metavar="N", help="runs of each (default: 3)")
     _add_judging(rerank)
+
+    check = verb("check", "compile entries' CUDA, with no GPU", "check entry.py --arch sm_100a --ptx ptx")
+    check.add_argument("entries", nargs="+", metavar="ENTRY", help="a file, a bare name, a folder or a glob")
+    _add_identity(check)
+    check.add_argument("--arch", type=_target, default=B200, help=f"the GPU to build for (default: {B200})")
+    check.add_argument("--ptx", type=_folder, metavar="DIR", help="save the PTX in this folder")
+    _add_building(check)
+
+    cache = verb("cache", "show the size of the build cache", "cache --clear")
+    cache.add_argument(
+        "--clear", action="store_true", help="remove the builds of all entries not running now"
+    )
 
     doctor = verb("doctor", "check this machine, the timer and the tasks", "doctor --device cuda:1")
     doctor.add_argument("--task", help="validate only this task (default: all)")
@@ -78,13 +88,33 @@ def _add_device(verb: argparse.ArgumentParser) -> None:
     verb.add_argument("--device", type=_device, default="auto", help="auto (default), cpu, cuda or cuda:N")
 
 
+def _add_identity(verb: argparse.ArgumentParser) -> None:
+    verb.add_argument(
+        "--task", help="default: the folder's name, else a #!POPCORN line, else the default task"
+    )
+    verb.add_argument("--author", help="default: the folder in submissions/<task>/<author>/, else none")
+
+
+def _add_limit(verb: argparse.ArgumentParser, flag: str, covers: str) -> None:
+    verb.add_argument(flag, type=_seconds, metavar="SECONDS", help=f"for {covers} (default: the task's)")
+
+
 def _add_judging(verb: argparse.ArgumentParser) -> None:
     _add_device(verb)
-    for flag, covers in (
-        ("--timeout", "all of an entry's calls"),
-        ("--build-timeout", "its import and its first call at each shape"),
-    ):
-        verb.add_argument(flag, type=_seconds, metavar="SECONDS", help=f"for {covers} (default: the task's)")
+    _add_limit(verb, "--timeout", "all of an entry's calls")
+    verb.add_argument(
+        "--jobs", type=_count, metavar="N", help="entries to build side by side (default: one for two cores)"
+    )
+    _add_building(verb)
+
+
+def _add_building(verb: argparse.ArgumentParser) -> None:
+    _add_limit(verb, "--build-timeout", "its import and its first call at each shape")
+    verb.add_argument(
+        "--no-emulation",
+        action="store_true",
+        help="rewrite and emulate nothing that was meant for another GPU",
+    )
     sandbox = verb.add_mutually_exclusive_group()
     sandbox.add_argument("--require-sandbox", action="store_true", help="refuse to run if a layer is missing")
     sandbox.add_argument(
@@ -106,6 +136,14 @@ def _device(text: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not auto, cpu, cuda or cuda:N")
     return text
+
+
+def _target(text: str) -> Target:
+    name = f"sm_{text.removeprefix('sm_').replace('.', '')}"
+    for target in Target.named_in(name):
+        if str(target) == name and target.runs_on(target):
+            return target
+    raise argparse.ArgumentTypeError(f"{text!r} is not a GPU target such as sm_100a, sm_90a or sm_89")
 
 
 def _seconds(text: str) -> float:

@@ -8,10 +8,10 @@ from harness.cli.workspace import Workspace, short
 from harness.device.base import Device
 from harness.judge.judge import Judge
 from harness.judge.options import Options
+from harness.judge.prebuild import default_jobs, may_build, next_group
 from harness.ranking.board import Board
 from harness.ranking.disturbance import disturbed_runs
 from harness.ranking.rank import is_current, is_rankable
-from harness.sandbox.layers import gaps
 from harness.store.run import Run
 from harness.submission.submission import Submission
 from harness.text import plural
@@ -37,6 +37,7 @@ def pending(
         counts &= run.verdict is not Verdict.HARNESS_ERROR and is_current(
             run, workspace.competition.fingerprints
         )
+        counts &= run.emulation_allowed == options.emulate or run.verdict is not Verdict.UNSUPPORTED
         if counts and run.device == device.model:
             versions.setdefault((run.task, run.author, run.submission), []).append(run.sha256)
 
@@ -52,11 +53,19 @@ def pending(
 
 
 def judge_batch(
-    workspace: Workspace, judge: Judge, submissions: Sequence[Submission], options: Options
+    workspace: Workspace, judge: Judge, submissions: Sequence[Submission], options: Options, jobs: int | None
 ) -> int:
     runs = []
+    jobs = jobs or default_jobs()
+    prebuilt: set[tuple[object, str]] = set()
     boards = [] if submissions else workspace.publish()
     for number, submission in enumerate(submissions, 1):
+        if _version(submission) not in prebuilt and may_build(submission):
+            waiting = {_version(s): s for s in submissions[number - 1 :] if _version(s) not in prebuilt}
+            if group := next_group(waiting.values(), jobs):
+                with show_progress(workspace.errors, f"building {len(group)} entries") as progress:
+                    judge.prebuild(group, options, jobs, progress)
+                prebuilt.update(map(_version, group))
         subject = f"[{number}/{len(submissions)}] " * (len(submissions) > 1) + submission.name
         with show_progress(workspace.errors, subject) as progress:
             run, attachments = judge.judge(submission, options, progress)
@@ -79,9 +88,12 @@ def judge_batch(
     return max((run.verdict.exit_code for run in runs), default=0)
 
 
+def _version(submission: Submission) -> tuple[object, str]:
+    return submission.row, submission.source
+
+
 def _report(workspace: Workspace, run: Run, boards: Sequence[Board]) -> None:
-    for gap in gaps(run.sandbox) if run.sandbox is not None else ():
-        workspace.note(f"Sandbox: {gap}.")
+    workspace.note_gaps(run.sandbox)
     board = next((board for board in boards if (board.task, board.device) == (run.task, run.device)), None)
     if workspace.json:
         row = board.row_of(run) if board else None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness.cli.workspace import Workspace
 from harness.judge.forkserver import ForkServer
+from harness.judge.launcher import Launcher
 from harness.judge.options import Options
 from harness.sandbox.layers import LAYERS
 from harness.views.progress import show_progress
@@ -16,25 +17,32 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_judge(workspace: Workspace, device: str) -> Iterator["Judge"]:
+def open_launcher(workspace: Workspace) -> Iterator[Launcher]:
+    store = workspace.store
+    hidden = [workspace.home, workspace.home / "submissions", store.folder, store.results]
     with ForkServer() as server:
+        yield Launcher(workspace.competition, server, hidden)
+
+
+@contextmanager
+def open_judge(workspace: Workspace, device: str) -> Iterator["Judge"]:
+    with open_launcher(workspace) as launcher:
         # torch is imported only now, while the fork server imports its own.
         with show_progress(workspace.errors, "kernelrank") as progress:
             progress("loading torch")
             from harness.device.select import select_device
             from harness.judge.judge import Judge
 
-            store = workspace.store
-            hidden = [workspace.home, workspace.home / "submissions", store.folder, store.results]
-            judge = Judge(workspace.competition, select_device(device), server, hidden)
+            judge = Judge(workspace.competition, select_device(device), launcher)
         yield judge
 
 
 def judging_options(arguments: Namespace, **others: Any) -> Options:
     return Options(
-        run_limit_s=arguments.timeout,
+        run_limit_s=getattr(arguments, "timeout", None),
         build_limit_s=arguments.build_timeout,
         sandbox=() if arguments.no_sandbox else LAYERS,
         require_sandbox=arguments.require_sandbox,
+        emulate=not arguments.no_emulation,
         **others,
     )

@@ -27,7 +27,7 @@ def execute(arguments: Namespace) -> int:
         if not submissions:
             raise UsageError(f"no entry is ranked on {judge.device.model}; judge some with `kernelrank run`")
         workspace.store.create()
-        return judge_batch(workspace, judge, submissions, judging_options(arguments))
+        return judge_batch(workspace, judge, submissions, judging_options(arguments), arguments.jobs)
 
 
 def _leaders(workspace: Workspace, board: Board, top: int) -> list[Submission]:

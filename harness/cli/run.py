@@ -13,7 +13,7 @@ from harness.submission.submission import Submission
 
 def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
-    submissions = _submissions(workspace, arguments)
+    submissions = named_submissions(workspace, arguments)
     options = judging_options(arguments, mode=arguments.mode, seed=arguments.seed)
     workspace.store.create()
     with open_judge(workspace, arguments.device) as judge:
@@ -22,10 +22,10 @@ def execute(arguments: Namespace) -> int:
         if not arguments.entries:
             submissions = pending(workspace, submissions, judge.device, options)
         _warn_of_shared_rows(workspace, submissions)
-        return judge_batch(workspace, judge, submissions, options)
+        return judge_batch(workspace, judge, submissions, options, arguments.jobs)
 
 
-def _submissions(workspace: Workspace, arguments: Namespace) -> list[Submission]:
+def named_submissions(workspace: Workspace, arguments: Namespace) -> list[Submission]:
     competition = workspace.competition
     if arguments.task is not None:
         competition.task(arguments.task)

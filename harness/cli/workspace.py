@@ -2,10 +2,12 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.competition.folder import Competition, bundled_root, is_competition
+from harness.sandbox.layers import gaps
 from harness.store.store import Store
 from harness.views.terminal import make_console, plain
 
@@ -28,6 +30,10 @@ class Workspace:
         if text not in self._said:
             self._said.add(text)
             self.errors.print(plain(text, "yellow"), soft_wrap=True)
+
+    def note_gaps(self, sandbox: Collection[str] | None) -> None:
+        for gap in gaps(sandbox) if sandbox is not None else ():
+            self.note(f"Sandbox: {gap}.")
 
     def emit(self, item: dict[str, Any]) -> None:
         print(json.dumps(item), flush=True)

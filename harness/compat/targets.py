@@ -1,46 +1,116 @@
-"""Moving a build that names the competition's B200 to the GPU that is here."""
+"""What a build is for: reading the targets out of nvcc's arguments, and choosing the one for this GPU."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 Capability = tuple[int, int]
 
-B200 = (10, 0)
-_IN_FLAG = re.compile(r"(?<![A-Za-z0-9])(sm|compute|lto)_100[af]?\b")
-_IN_ARCH_LIST = re.compile(r"\b10\.0[af]?\b|\bBlackwell\b")
-
-# Comments go; string literals stay, since inline PTX is in them.
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
-# These compile cleanly for an older GPU and then compute nothing, so the compiler cannot be left to object.
-_CUTLASS_SM100 = re.compile(r"\barch::Sm100\b")
-
-
-def target(capability: Capability) -> str:
-    """Such as `90a`. From Hopper on, the `a` unlocks the chip's own instructions."""
-    major, minor = capability
-    return f"{major}{minor}{'a' if major >= 9 else ''}"
+_NAME = re.compile(r"(?<![A-Za-z0-9])(sm|compute|lto)_(\d{1,2})(\d)([af]?)\b")
+_SPELLINGS = {
+    **dict.fromkeys(("-gencode", "--generate-code"), "gencode"),
+    **dict.fromkeys(("-arch", "--gpu-architecture"), "arch"),
+    **dict.fromkeys(("-code", "--gpu-code"), "code"),
+    **dict.fromkeys(("-Xptxas", "--ptxas-options"), "ptxas"),
+}
 
 
-def has_fp4_scaled_mm(capability: Capability | None) -> bool:
-    return capability is not None and capability >= B200
+@dataclass(frozen=True, order=True)
+class Target:
+    capability: Capability
+    suffix: str = ""  # `a` unlocks one chip's own instructions, and `f` those of its family
+
+    def __str__(self) -> str:
+        return f"sm_{self.capability[0]}{self.capability[1]}{self.suffix}"
+
+    @classmethod
+    def of(cls, capability: Capability) -> "Target":
+        """All that a GPU can do."""
+        return cls(capability, "a" if capability >= (9, 0) else "")
+
+    @classmethod
+    def named_in(cls, text: str) -> list["Target"]:
+        return [cls((int(major), int(minor)), suffix) for _, major, minor, suffix in _NAME.findall(text)]
+
+    @property
+    def is_blackwell(self) -> bool:
+        """Or later."""
+        return self.capability >= (10, 0)
+
+    def runs_on(self, gpu: "Target", as_ptx: bool = False) -> bool:
+        if self.suffix == "a":
+            return self == Target.of(gpu.capability)
+        any_major = as_ptx and not self.suffix
+        return self.capability <= gpu.capability and (any_major or self.capability[0] == gpu.capability[0])
 
 
-def retarget_flags(flags: Sequence[str], capability: Capability) -> list[str]:
-    if capability == B200:
-        return list(flags)
-    return [_IN_FLAG.sub(rf"\1_{target(capability)}", flag) for flag in flags]
+B200 = Target.of((10, 0))
 
 
-def retarget_arch_list(arch_list: str, capability: Capability) -> str:
-    """The same for a value of TORCH_CUDA_ARCH_LIST."""
-    if capability == B200:
-        return arch_list
-    return _IN_ARCH_LIST.sub(re.sub(r"(\da?)$", r".\1", target(capability)), arch_list)
+@dataclass(frozen=True)
+class Choice:
+    arguments: list[str]
+    moved_from: Target | None  # what the entry asked for, if it gets this GPU's target instead
 
 
-def missing_feature(source: str, capability: Capability) -> str | None:
-    """What a CUDA source needs that this GPU lacks, where its compiler would not say."""
-    code = _COMMENT_OR_STRING.sub(lambda found: found[1] or " ", source)
-    if capability[0] != B200[0] and _CUTLASS_SM100.search(code):
-        return "CUTLASS's Sm100 kernels need a Blackwell data-centre GPU such as the B200"
-    return None
+@dataclass(frozen=True)
+class _Image:
+    """One piece of device code that nvcc is asked for."""
+
+    front_end: Target
+    code: Target
+    is_ptx: bool
+
+
+def choose(arguments: Sequence[str], gpu: Target, emulate: bool = True) -> Choice:
+    """nvcc's arguments with one target: the one that the driver would load on `gpu`, or else its own.
+
+    Each further target would cost a whole pass of the compiler, and never run.
+    """
+    kept, values = _split(arguments)
+    images = list(_images(values))
+    foreign_ptxas = [t for t in Target.named_in(" ".join(values["ptxas"])) if not t.runs_on(gpu)]
+    best = max(
+        (image for image in images if image.code.runs_on(gpu, image.is_ptx)),
+        key=lambda image: (not image.is_ptx, image.code),
+        default=None,
+    )
+    newest = max([*(image.code for image in images), *foreign_ptxas], default=None)
+    # Beside a target that is too new, an old one is no more than a token fallback.
+    too_new = newest is not None and newest.capability > gpu.capability
+    token = best is not None and emulate and too_new and best.code.capability < gpu.capability
+    if best is None or token or foreign_ptxas:
+        front_end, code, moved_from = gpu, gpu, newest
+    else:
+        front_end, moved_from = best.front_end, None
+        code = Target(gpu.capability, best.code.suffix) if best.is_ptx else best.code
+    for options in values["ptxas"]:
+        kept += ["-Xptxas", _NAME.sub(str(code), options)]
+    gencode = f"-gencode=arch={str(front_end).replace('sm', 'compute')},code={code}"
+    return Choice([*kept, gencode], moved_from)
+
+
+def _split(arguments: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """The other arguments, and the values of those that can name a target."""
+    kept = []
+    values: dict[str, list[str]] = {option: [] for option in _SPELLINGS.values()}
+    rest = iter(arguments)
+    for argument in rest:
+        name, joined, value = argument.partition("=")
+        if name in _SPELLINGS:
+            values[_SPELLINGS[name]].append(value if joined else next(rest, ""))
+        else:
+            kept.append(argument)
+    return kept, values
+
+
+def _images(values: dict[str, list[str]]) -> Iterator[_Image]:
+    """`native` and `all` give none, and so mean this GPU."""
+    pairs = [value.partition("code=")[::2] for value in values["gencode"]]
+    pairs += [(arch, " ".join(values["code"])) for arch in values["arch"][-1:]]
+    for arch, codes in pairs:
+        for front_end in Target.named_in(arch)[:1]:
+            for found in _NAME.finditer(codes):
+                yield _Image(front_end, Target.named_in(found[0])[0], found[1] == "compute")
+            if not codes:  # `-arch=sm_80` embeds its PTX too
+                yield from (_Image(front_end, front_end, is_ptx) for is_ptx in {True, "sm_" not in arch})

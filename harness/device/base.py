@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import torch
 
+from harness.compat.targets import Target
 from harness.device.gate import HostGate
 
 
@@ -56,7 +57,7 @@ class Device(Protocol):
     model: str  # names the board
     unit: str  # names this very card, for its lock
     torch_device: torch.device
-    capability: tuple[int, int] | None
+    target: Target | None
     memory: dict[str, Memory]  # by the type of device that a tensor lies on
     peaks: Peaks
 

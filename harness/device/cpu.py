@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+from harness.compat.targets import Target
 from harness.device.base import Memory, Peaks, Reading, Stopwatch
 from harness.device.gate import HostGate
 
@@ -57,7 +58,7 @@ class CpuDevice:
         self.kind = self.unit = "cpu"
         self.model = f"cpu ({_processor()})"
         self.torch_device = torch.device("cpu")
-        self.capability: tuple[int, int] | None = None
+        self.target: Target | None = None
         self.memory: dict[str, Memory] = {"cpu": HostMemory()}
         # There is no datasheet to ask, so these are beyond any CPU at the small shapes.
         self.peaks = Peaks(bytes_a_us=2e6, operations_a_us=1e9)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from harness.compat.targets import Target
 from harness.device import nvml
 from harness.device.base import Memory, Peaks, Stopwatch
 from harness.device.cpu import HostMemory
@@ -29,7 +30,7 @@ class CudaDevice:
         self.model: str = properties.name
         self.unit = f"GPU-{properties.uuid}"
         self.torch_device = torch.device("cuda", index)
-        self.capability: tuple[int, int] | None = (properties.major, properties.minor)
+        self.target: Target | None = Target.of((properties.major, properties.minor))
         self.memory: dict[str, Memory] = {"cuda": CudaMemory(index), "cpu": HostMemory()}
         self.peaks = _peaks(index, properties.major)
 

@@ -11,34 +11,39 @@ from pathlib import Path
 
 import torch
 
-from harness.compat import targets
+from harness.build import toolkit
+from harness.compat.targets import B200
 from harness.device.base import Device
 from harness.doctor.check import Check
 from harness.sandbox import landlock
 from harness.sandbox.layers import LANDLOCK, gaps
 
 _SECTION = "machine"
+_NO_NVCC = "nvcc was not found; install the CUDA toolkit or set CUDA_HOME"
 
 
 def check_machine(device: Device) -> Iterator[Check]:
     versions = {"python": platform.python_version(), "torch": str(torch.__version__)} | device.versions()
     yield Check(_SECTION, "software", "ok", ", ".join(f"{name} {value}" for name, value in versions.items()))
-    capability = device.capability
-    if capability is None:
+    gpu = device.target
+    if gpu is None:
         yield Check(_SECTION, "device", "warn", f"{device.model}: PyTorch entries only, at the small shapes")
+        yield _tool("`check`", _nvcc(), _NO_NVCC)
     else:
-        yield Check(_SECTION, "device", "ok", f"{device.model}, sm_{targets.target(capability)}")
-        yield _tool("CUDA entries", _nvcc(), "nvcc was not found; install the CUDA toolkit or set CUDA_HOME")
+        yield Check(_SECTION, "device", "ok", f"{device.model}, {gpu}")
+        yield _tool("CUDA entries", _nvcc(), _NO_NVCC)
         yield _tool("Triton entries", _package("triton"), "install triton")
         yield _tool("CuTe DSL entries", _package("nvidia-cutlass-dsl"), "install nvidia-cutlass-dsl")
-        on_b200 = "native" if capability == targets.B200 else ""
+        on_b200 = "native" if gpu == B200 else ""
         yield _tool(
             "sm_100 builds", on_b200, "built for this GPU instead; tcgen05 and CUTLASS Sm100 cannot run"
         )
     yield _tool(
         "C++ compiler", shutil.which(os.environ.get("CXX", "c++")), "extensions and torch.compile need one"
     )
-    native = "native" if targets.has_fp4_scaled_mm(capability) else ""
+    cutlass = toolkit.cutlass_home()
+    yield _tool("CUTLASS headers", str(cutlass or ""), "pip install nvidia-cutlass, or set CUTLASS_PATH")
+    native = "native" if gpu and gpu.is_blackwell else ""
     yield _tool("FP4 _scaled_mm", native, "emulated, so entries that use it mostly time the emulation")
 
 
@@ -62,10 +67,10 @@ def _package(name: str) -> str | None:
 
 
 def _nvcc() -> str | None:
-    from torch.utils.cpp_extension import CUDA_HOME  # slow, and needed only on a GPU
-
     try:
-        output = subprocess.check_output([Path(CUDA_HOME or "/", "bin", "nvcc"), "--version"], text=True)
+        output = subprocess.check_output(
+            [Path(toolkit.cuda_home() or "/", "bin", "nvcc"), "--version"], text=True
+        )
     except (OSError, subprocess.CalledProcessError):
         return None
     return " ".join(["nvcc", *re.findall(r"release ([\d.]+)", output)])

@@ -8,6 +8,7 @@ from harness.judge.court import Court
 from harness.judge.crosscheck import Crosschecker
 from harness.judge.findings import Findings, Timing
 from harness.judge.locks import Progress
+from harness.judge.process import explained
 from harness.judge.rounds import FixedCost, Rounds, measure_fixed_cost
 from harness.judge.sampling import own_kernel_us
 from harness.judge.trial import ShapeTrial
@@ -20,7 +21,10 @@ def examine(court: Court, timed: bool, findings: Findings, progress: Progress) -
     findings.event_pair_us = _measure_event_pair(court)
     fixed_costs = [measure_fixed_cost(court, shape) if timed else None for shape in shapes.benchmarks]
     progress("importing")
-    court.worker.ask("load", court.build)
+    try:
+        court.worker.ask("load", court.build)
+    except Failure as failure:
+        raise explained(failure, court.worker.notes) from None
     for number, shape in enumerate(shapes.tests, 1):
         progress(f"test {number} of {len(shapes.tests)}")
         _examine_shape(court, "test", number, shape, None, findings)
@@ -44,7 +48,11 @@ def _examine_shape(
     name, where = f"{stage}/{number}", f"at {stage} shape {shape_label(shape)}"
     trial = ShapeTrial(court, shape, name)
     with _located(lambda: f"{where}, call {trial.call_count}"):
-        trial.check()
+        try:
+            trial.check()
+        except Failure as failure:
+            # Only its first call: an entry that is sometimes wrong must not be able to plead its hardware.
+            raise explained(failure, court.worker.notes) if trial.call_count == 1 else failure from None
         _check_full_range(court, trial, shape, findings)
         if fixed is None:
             return

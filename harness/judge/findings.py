@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from harness.compat.notes import Notes
 from harness.competition.task import Shape
 from harness.judge.control import Control
 from harness.judge.crosscheck import Crosscheck
@@ -26,7 +27,7 @@ class Findings:
     full_range: bool | None = None
     full_range_reason: str = ""
     event_pair_us: float = 0.0
-    emulated: set[str] = field(default_factory=set)
+    notes: Notes = field(default_factory=Notes)
     sandbox: list[str] | None = None
     controls: list[Control] = field(default_factory=list)  # before the entry and after it
     log: str = ""

@@ -4,6 +4,7 @@ import os
 import site
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class ForkServer:
     def __init__(self) -> None:
         if sys.platform != "linux":
             raise MachineError("entries can be judged only on Linux")
+        self._lock = threading.Lock()
         self._launch()
 
     def __enter__(self) -> "ForkServer":
@@ -38,10 +40,11 @@ class ForkServer:
         self.close()
 
     def spawn(self, request: Message, descriptors: Sequence[int]) -> None:
-        if self._process.poll() is not None:
-            self.close()
-            self._launch()
-        self._channel.send(request, descriptors)
+        with self._lock:
+            if self._process.poll() is not None:
+                self.close()
+                self._launch()
+            self._channel.send(request, descriptors)
 
     def close(self) -> None:
         self._channel.close()

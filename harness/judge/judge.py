@@ -1,15 +1,14 @@
 """The judge: a submission goes in, and a run comes out."""
 
-import os
 import secrets
 import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness import clock
+from harness.compat.pretend import properties_of
 from harness.competition.folder import Competition
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
@@ -20,20 +19,18 @@ from harness.judge.control import Control, excuse, take_control
 from harness.judge.court import Court
 from harness.judge.examination import examine
 from harness.judge.findings import Findings
-from harness.judge.forkserver import ForkServer
+from harness.judge.launcher import Launcher
 from harness.judge.locks import Lock, Progress, device_lock
 from harness.judge.options import Options
-from harness.judge.process import Budget, WorkerProcess
+from harness.judge.prebuild import prebuild
+from harness.judge.process import budgets, setup_budget
 from harness.judge.record import Occasion, make_record
-from harness.judge.staging import EntryFolder, cache_root
-from harness.sandbox.layers import gaps
+from harness.judge.rehearsal import Destination
+from harness.judge.staging import EntryFolder
 from harness.store.run import Attachments, Run
 from harness.submission.submission import Submission
-from harness.transport.channel import Message
 from harness.verdict import Failure, Verdict
 
-# The fork server may still be importing torch, from a slow disk.
-_SETUP_LIMIT_S = 180
 # JSON readers that keep numbers as doubles hold this many bits exactly.
 _SEED_BITS = 53
 
@@ -49,14 +46,10 @@ class _Job:
 
 
 class Judge:
-    def __init__(
-        self, competition: Competition, device: Device, server: ForkServer, hidden: Sequence[Path] = ()
-    ) -> None:
-        """`hidden` is what no entry may read, beside the competition's folder and the build cache."""
+    def __init__(self, competition: Competition, device: Device, launcher: Launcher) -> None:
         self.device = device
         self._competition = competition
-        self._server = server
-        self._hidden = [competition.root, competition.root / "submissions", *hidden]
+        self._launcher = launcher
         self._gate_descriptor = device.memory["cpu"].create(GATE_BYTES)
         self._instruments: tuple[Stopwatch, HostGate] | None = None
         self._last_control: Control | None = None
@@ -79,12 +72,16 @@ class Judge:
         occasion = Occasion(self.device, options, seed, fingerprint, ran_at, time.monotonic() - started)
         return make_record(submission, occasion, verdict, reason, job.findings)
 
+    def prebuild(self, group: Sequence[Submission], options: Options, jobs: int, progress: Progress) -> None:
+        gpu = self.device.target
+        destination = Destination(gpu, properties_of(self.device.torch_device) if gpu else {}, for_a_run=True)
+        prebuild(self._launcher, group, options, destination, jobs, progress)
+
     def _run(self, job: _Job) -> None:
         if job.submission.problem:
             raise Failure(Verdict.BUILD_ERROR, job.submission.problem)
-        with job.folder.lock(job.progress), device_lock(self.device.unit, job.progress) as lock:
+        with job.folder.in_use(job.progress), device_lock(self.device.unit, job.progress) as lock:
             job.progress("starting")
-            job.folder.prepare()
             if self._instruments is None:
                 self._instruments = self.device.start(), self.device.gate(self._gate_descriptor)
             stopwatch, gate = self._instruments
@@ -111,34 +108,19 @@ class Judge:
         """A started worker, with no entry in it yet."""
         task, device, options = job.submission.task, self.device, job.options
         cases = Cases(task, device.torch_device, job.seed)
-        setup = Budget(_SETUP_LIMIT_S, Verdict.HARNESS_ERROR, "the worker did not get ready in time")
-        worker = WorkerProcess(self._server, self._request(job), lock, job.progress)
+        environment = device.worker_environment()
+        worker = self._launcher.worker(job.submission, job.folder, options, environment, job.progress, lock)
         try:
             with Arena(device) as arena, worker:
-                sandbox = worker.ask("start", setup, [self._gate_descriptor], kind=device.kind)["sandbox"]
-                job.findings.sandbox = sandbox
-                if options.require_sandbox and gaps(sandbox):
-                    raise Failure(
-                        Verdict.HARNESS_ERROR, f"not run (--require-sandbox): {'; '.join(gaps(sandbox))}"
-                    )
-                build, calls = _budgets(job)
-                yield Court(
-                    task, device, cases, arena, gate, worker, setup, build, calls, options.seed is not None
+                self._launcher.start(
+                    worker, "start", options, device.target, self._gate_descriptor, kind=device.kind
                 )
+                limits = setup_budget(), *budgets(task, options)
+                yield Court(task, device, cases, arena, gate, worker, *limits, options.seed is not None)
         finally:
-            job.findings.emulated, job.findings.log = worker.emulated, worker.log
+            job.findings.notes, job.findings.log = worker.notes, worker.log
+            job.findings.sandbox = worker.sandbox
             device.release_cache()
-
-    def _request(self, job: _Job) -> Message:
-        hidden = [*self._hidden, cache_root(), *filter(None, [job.submission.folder])]
-        return {
-            "folder": str(job.folder.stage),
-            "environment": job.folder.environment() | self.device.worker_environment(),
-            "layers": job.options.sandbox,
-            "writable": [str(job.folder.stage), str(job.folder.build)],
-            "hidden": [os.path.abspath(path) for path in hidden],
-            "memory_gb": job.submission.task.memory_limit_gb,
-        }
 
 
 @contextmanager
@@ -150,11 +132,3 @@ def _our_own_faults(findings: Findings) -> Iterator[None]:
     except Exception as error:
         findings.log += traceback.format_exc()
         raise Failure(Verdict.HARNESS_ERROR, f"the judge failed: {type(error).__name__}: {error}") from None
-
-
-def _budgets(job: _Job) -> tuple[Budget, Budget]:
-    build_s = job.options.build_limit_s or job.submission.task.build_limit_s
-    run_s = job.options.run_limit_s or job.submission.task.run_limit_s
-    build = f"its import and its first call at each shape passed the limit of {build_s:g} s (--build-timeout)"
-    calls = f"its calls passed the limit of {run_s:g} s (--timeout)"
-    return Budget(build_s, Verdict.TIMEOUT, build, may_compile=True), Budget(run_s, Verdict.TIMEOUT, calls)

@@ -26,10 +26,15 @@ class Lock:
     def held(self) -> bool:
         return self._lock.is_locked
 
-    def acquire(self) -> None:
+    def try_acquire(self) -> bool:
         try:
             self._lock.acquire(blocking=False)
         except filelock.Timeout:
+            return False
+        return True
+
+    def acquire(self) -> None:
+        if not self.try_acquire():
             self._progress(self._waiting)
             self._lock.acquire()
 

@@ -15,3 +15,4 @@ class Options:
     build_limit_s: float | None = None
     sandbox: tuple[str, ...] = LAYERS  # the layers to use, of those that the kernel has
     require_sandbox: bool = False
+    emulate: bool = True

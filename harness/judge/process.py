@@ -10,9 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from harness.compat.marks import VERSIONS
+from harness.compat.notes import Notes
+from harness.competition.task import Task
 from harness.judge.forkserver import ForkServer
 from harness.judge.locks import Lock, Progress
+from harness.judge.options import Options
 from harness.transport.channel import BadMessage, Channel, Message
 from harness.verdict import HANDS_OFF, Failure, Verdict
 
@@ -20,7 +22,9 @@ from harness.verdict import HANDS_OFF, Failure, Verdict
 _END_LIMIT_S = 30
 _LOG_TAIL_LINES = 12
 _OUR_FRAME = re.compile(r'\s*File "(.*/harness/|<frozen |.*/importlib/)|\s*$|Extension modules:')
-_FAILURES = {verdict.value: verdict for verdict in Verdict if verdict is not Verdict.PASSED}
+_FAILURES = {verdict.value: verdict for verdict in Verdict if verdict.exit_code}
+# The fork server may still be importing torch, from a slow disk.
+_SETUP_LIMIT_S = 180
 
 
 @dataclass
@@ -31,13 +35,29 @@ class Budget:
     verdict: Verdict
     exhausted: str  # the reason to give
     may_compile: bool = False
+    compiling: "Budget | None" = None  # what a compiler's time comes out of, if not this
     spent_s: float = 0.0
 
 
+def setup_budget() -> Budget:
+    return Budget(_SETUP_LIMIT_S, Verdict.HARNESS_ERROR, "the worker did not get ready in time")
+
+
+def budgets(task: Task, options: Options) -> tuple[Budget, Budget]:
+    """For building, and for calls."""
+    build_s, run_s = options.build_limit_s or task.build_limit_s, options.run_limit_s or task.run_limit_s
+    build = f"its import and its first call at each shape passed the limit of {build_s:g} s (--build-timeout)"
+    calls = f"its calls passed the limit of {run_s:g} s (--timeout)"
+    return Budget(build_s, Verdict.TIMEOUT, build, may_compile=True), Budget(run_s, Verdict.TIMEOUT, calls)
+
+
 class WorkerProcess:
-    def __init__(self, server: ForkServer, request: Message, device_lock: Lock, progress: Progress) -> None:
-        self.emulated: set[str] = set()
+    def __init__(
+        self, server: ForkServer, request: Message, device_lock: Lock | None, progress: Progress
+    ) -> None:
+        self.notes = Notes()
         self.log = ""
+        self.sandbox: list[str] | None = None
         self._device_lock = device_lock
         self._progress = progress
         self._number = 0
@@ -69,14 +89,19 @@ class WorkerProcess:
         return bool(select.select([self._channel, self._leash], [], [], limit_s)[0])
 
     def reply(self, budget: Budget) -> Message:
+        charged = budget
         while True:
-            message = self._receive(budget)
+            message = self._receive(charged)
+            self.notes.take(message)
             if "compiling" in message:
                 self._progress(f"compiling {str(message['compiling'])[:40]}")
-                if budget.may_compile:
+                charged = budget.compiling or budget
+                if budget.may_compile and self._device_lock:
                     self._device_lock.release()
                 continue
-            self._device_lock.acquire()
+            charged = budget
+            if self._device_lock:
+                self._device_lock.acquire()
             if "compiled" not in message:
                 return self._accept(message)
             self._send({})
@@ -102,10 +127,8 @@ class WorkerProcess:
         return message
 
     def _accept(self, message: Message) -> Message:
-        emulated = message.get("emulated")
-        if message.get("number") != self._number or not isinstance(emulated, list):
+        if message.get("number") != self._number:
             raise forged("a message that answers no request")
-        self.emulated.update(name for name in VERSIONS if name in emulated)
         if "verdict" not in message:
             return message
         # A worker is believed only when it speaks against itself.
@@ -149,6 +172,13 @@ class WorkerProcess:
     def _log_tail(self) -> str:
         lines = [line[:200] for line in self.log.splitlines() if not _OUR_FRAME.match(line)]
         return "; its log ends:\n" + "\n".join(lines[-_LOG_TAIL_LINES:]) if lines else ""
+
+
+def explained(failure: Failure, notes: Notes) -> Failure:
+    """For an entry that has yet to work at a shape: what it was denied is the likelier cause than a bug."""
+    if notes.obstacle and failure.verdict in (Verdict.WRONG, Verdict.CRASHED, Verdict.BUILD_ERROR):
+        return Failure(Verdict.UNSUPPORTED, f"{notes.obstacle}.\nWithout that: {failure.reason}")
+    return failure
 
 
 def forged(what: str) -> Failure:

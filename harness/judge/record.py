@@ -57,7 +57,7 @@ def make_record(
         score_us=round(statistics.geometric_mean(b.time_us for b in benchmarks), 3) if scored else None,
         full_range=findings.full_range,
         full_range_reason=findings.full_range_reason,
-        emulated=tuple(sorted(findings.emulated)),
+        emulated=tuple(sorted(findings.notes.emulated)),
         benchmarks=benchmarks,
         mode=occasion.options.mode,
         seed=occasion.seed,
@@ -71,13 +71,15 @@ def make_record(
         device_kind=occasion.device.kind,
         fingerprint=occasion.fingerprint,
         method=METHOD,
-        emulation_versions={name: VERSIONS[name] for name in sorted(findings.emulated)},
+        emulation_versions={name: VERSIONS[name] for name in sorted(findings.notes.emulated)},
         event_pair_us=round(findings.event_pair_us, 3),
         control_us=tuple(round(control.sustained_us, 3) for control in findings.controls),
         conditions=tuple(control.conditions for control in findings.controls),
         disturbed=disturbance(findings.controls, occasion.device.kind),
         sandbox=None if findings.sandbox is None else tuple(findings.sandbox),
         versions=libraries | occasion.device.versions(),
+        rewrites=tuple(findings.notes.rewrites),
+        emulation_allowed=occasion.options.emulate,
     )
     return run, Attachments(submission.source, findings.log, [*map(_raw_samples, findings.timings)])
 

@@ -2,28 +2,23 @@
 
 import hashlib
 import json
-import os
 import re
-import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
 from harness.competition.task import Task
-from harness.judge.locks import Lock, Progress
+from harness.judge import cache
+from harness.judge.locks import Progress
 from harness.submission.submission import Submission
 
 _CACHE_VARIABLES = {
-    "TORCH_EXTENSIONS_DIR": "extensions",
     "TRITON_CACHE_DIR": "triton",
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "CUDA_CACHE_PATH": "driver",
     "HOME": "home",  # where other compilers keep their caches
 }
-
-
-def cache_root() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernelrank"
-    return Path(os.environ.get("KERNELRANK_CACHE") or default).resolve()
 
 
 class EntryFolder:
@@ -32,49 +27,47 @@ class EntryFolder:
         identity = json.dumps(submission.row)
         # Plain letters only: torch does not quote paths in its build files.
         readable = re.sub(r"[^A-Za-z0-9]+", "_", submission.name)[:16]
-        self._root = cache_root() / f"{readable}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        self._root = cache.cache_root() / f"{readable}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         self.build = self._root / "build"
+        self.artefacts = self.build / "artefacts"
         self.stage = self._root / "stage"
 
-    def lock(self, progress: Progress) -> Lock:
-        self._root.mkdir(parents=True, exist_ok=True)
-        return Lock(self._root / "lock", "waiting for another run of this entry", progress)
+    @contextmanager
+    def in_use(self, progress: Progress) -> Iterator[None]:
+        limit_bytes = cache.limit_bytes()
+        try:
+            with cache.folder_lock(self._root, progress):
+                try:
+                    self._lay_stage()
+                    yield
+                finally:
+                    with suppress(OSError):  # tidying up must not cost a result
+                        cache.remove(self.stage)
+                        cache.note_use(self._root)
+        finally:
+            with suppress(OSError):
+                cache.trim(limit_bytes)
 
-    def prepare(self) -> None:
-        """Call with the lock held."""
-        _remove(self.stage)
-        self.stage.mkdir()
-        (self.stage / "tmp").mkdir()
+    def _lay_stage(self) -> None:
+        cache.remove(self.stage)
+        (self.stage / "tmp").mkdir(parents=True)
         (self.build / "home").mkdir(parents=True, exist_ok=True)
-        # torch waits for ever on the marker that a killed build leaves.
-        for marker in self.build.glob("extensions/*/lock"):
-            if marker.resolve() == marker:  # the entry could have left a link to any other folder
-                marker.unlink()
-        for name, text in (
-            _task_modules(self._submission.task) | {"submission": self._submission.source}
-        ).items():
+        modules = _task_modules(self._submission.task) | {"submission": self._submission.source}
+        for name, text in modules.items():
             (self.stage / f"{name}.py").write_text(text, encoding="utf-8")
 
     def environment(self) -> dict[str, str]:
         caches = {variable: str(self.build / name) for variable, name in _CACHE_VARIABLES.items()}
-        return caches | {"TMPDIR": str(self.stage / "tmp")}
+        # torch builds on the stage, so the lock that a killed build leaves is gone by the next run.
+        return caches | {
+            "TMPDIR": str(self.stage / "tmp"),
+            "TORCH_EXTENSIONS_DIR": str(self.stage / "extensions"),
+        }
 
     def without_paths(self, text: str) -> str:
         """`text` naming the entry's own file where it named our copy."""
         text = text.replace(str(self.stage / "submission.py"), Path(self._submission.path).name)
         return text.replace(f"{self.stage}/", "").replace(f"{self._root}/", "")
-
-
-def _remove(folder: Path) -> None:
-    """Whatever modes the entry gave to what is inside."""
-    if not folder.exists():
-        return
-    folder.chmod(0o700)
-    for parent, folders, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in folders):
-            if not path.is_symlink():
-                path.chmod(0o700)
-    shutil.rmtree(folder)
 
 
 def _task_modules(task: Task) -> dict[str, str]:

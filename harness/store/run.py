@@ -68,6 +68,8 @@ class Run:
     disturbed: str
     sandbox: tuple[str, ...] | None
     versions: dict[str, str]
+    rewrites: tuple[str, ...] = ()
+    emulation_allowed: bool = True
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT} | dataclasses.asdict(self) | {"verdict": self.verdict.value}

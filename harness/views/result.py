@@ -5,7 +5,6 @@ from pathlib import Path
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
-from rich.text import Text
 
 from harness.competition.task import shape_label
 from harness.ranking.board import Board
@@ -13,17 +12,14 @@ from harness.ranking.rank import is_rankable
 from harness.store.run import Run
 from harness.text import plural
 from harness.verdict import Verdict
-from harness.views.terminal import entry_name, figure, make_table, plain
-
-_COLOURS = {Verdict.PASSED: "green", Verdict.UNSUPPORTED: "yellow", Verdict.HARNESS_ERROR: "magenta"}
+from harness.views.terminal import entry_name, figure, headline, make_table, plain, print_indented
 
 
 def show_run(console: Console, run: Run, board: Board | None, log: Path | None) -> None:
-    verdict = plain(run.verdict.value, f"bold {_COLOURS.get(run.verdict, 'red')}")
-    console.print(Text.assemble(verdict, " ", plain(entry_name(run), "bold"), f" in {run.duration_s:.1f} s"))
+    console.print(headline(run.verdict, entry_name(run), f"in {run.duration_s:.1f} s"))
     lines = [plain(f"task {run.task} (from {run.task_from})", "dim"), plain(f"on {run.device}", "dim")]
     lines += [plain(line) for line in run.reason.splitlines()]
-    _print(console, lines)
+    print_indented(console, lines)
     if run.score_us:
         console.print(Padding(_times(run), (0, 0, 0, 2), expand=False))
     lines = [plain(note, "yellow") for note in _notes(run)]
@@ -31,16 +27,8 @@ def show_run(console: Console, run: Run, board: Board | None, log: Path | None) 
         lines.append(plain(standing, "bold"))
     if log:
         lines.append(plain(f"log: {log}", "dim"))
-    _print(console, lines)
+    print_indented(console, lines)
     console.print()
-
-
-def _print(console: Console, lines: list[Text]) -> None:
-    for line in lines:
-        # Prose wraps between words. Code and its caret, and anything in a pipe, stay on one line.
-        wraps = console.is_terminal and not line.plain.startswith(" ")
-        for part in line.wrap(console, console.width - 2) if wraps else [line]:
-            console.print(Text("  ") + part, soft_wrap=True)
 
 
 def _times(run: Run) -> Table:
@@ -65,6 +53,7 @@ def _notes(run: Run) -> list[str]:
             notes.append(f"at {shape_label(benchmark.shape)} the judge's own clock is ranked; {read}")
     if run.emulated:
         notes.append(f"emulated: {', '.join(run.emulated)}")
+    notes += [f"rewritten: {rewrite}" for rewrite in run.rewrites]
     if run.verdict is Verdict.PASSED and run.full_range is False:
         notes.append(f"fails the full-range check, which does not bind, {run.full_range_reason}")
     return notes

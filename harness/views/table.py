@@ -12,7 +12,8 @@ from harness.views.terminal import entry_name, figure, make_table, plain
 _LEGEND = {
     "=": "tied: the scores cannot be told apart",
     "E": "used emulated FP4 torch._scaled_mm, so it mostly times our emulation",
-    "R": "written for sm_100, and built for this GPU instead",
+    "R": "written for another GPU, and built for this one instead",
+    "L": "Blackwell instructions were emulated with several older ones each",
     "H": "host time counted: the call could not be queued ahead of the GPU",
     "J": "the judge's own clock read more than the worker's, and is ranked",
 }
@@ -69,6 +70,7 @@ def _marks(row: Row) -> str:
     held = {
         "E": marks.SCALED_MM in row.emulated,
         "R": marks.RETARGET in row.emulated,
+        "L": marks.LOWERED in row.emulated,
         "H": row.host_counted,
         "J": row.judge_clock,
     }

@@ -10,9 +10,11 @@ from rich.text import Text
 
 from harness.store.run import Run
 from harness.text import printable
+from harness.verdict import Verdict
 
 # In a pipe nothing needs to fold, and a row that stays on one line can be grepped.
 _PIPE_COLUMNS = 200
+_COLOURS = {Verdict.UNSUPPORTED: "yellow", Verdict.HARNESS_ERROR: "magenta"}
 
 
 def make_console(stderr: bool = False) -> Console:
@@ -24,6 +26,19 @@ def make_console(stderr: bool = False) -> Console:
 
 def plain(text: str, style: str = "") -> Text:
     return Text(printable(text, keep="\n\t"), style)
+
+
+def headline(verdict: Verdict, name: str, rest: str) -> Text:
+    colour = _COLOURS.get(verdict, "red" if verdict.exit_code else "green")
+    return Text.assemble(plain(verdict.value, f"bold {colour}"), " ", plain(name, "bold"), f" {rest}")
+
+
+def print_indented(console: Console, lines: list[Text]) -> None:
+    for line in lines:
+        # Prose wraps between words. Code and its caret, and anything in a pipe, stay on one line.
+        wraps = console.is_terminal and not line.plain.startswith(" ")
+        for part in line.wrap(console, console.width - 2) if wraps else [line]:
+            console.print(Text("  ") + part, soft_wrap=True)
 
 
 def make_table() -> Table:

@@ -6,7 +6,11 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.compat.extensions import ExtensionBuilds
+from harness.build.extensions import ExtensionBuilds
+from harness.compat.dsl import cute_refusal
+from harness.compat.notes import Notes
+from harness.compat.packages import missing_module
+from harness.compat.targets import Target
 from harness.verdict import Failure, Verdict
 
 _OUR_FRAMES = (f"{Path(__file__).parent.parent}{os.sep}", "<frozen importlib")
@@ -16,18 +20,24 @@ _NEEDS_GPU = re.compile(
     r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|no CUDA-capable device|0 active drivers"
     r"|Tried to instantiate dummy base class|not linked with support for cuda"
 )
-_OTHER_ARCHITECTURE = "no kernel image is available"
+_OTHER_ARCHITECTURE = re.compile("no kernel image is available|NoKernelImageForDevice|NO_BINARY_FOR_GPU")
 _COMPILER_ERRORS = {"CompilationError", "PTXASError", "BackendCompilerFailed", "InductorError"}
 
 
-def explain(error: BaseException, step: str, builds: ExtensionBuilds | None) -> Failure:
+def explain(
+    error: BaseException, step: str, builds: ExtensionBuilds | None, notes: Notes, gpu: Target | None
+) -> Failure:
     if isinstance(error, Failure):
         return error
     trace = _entry_traceback(error)
     os.write(2, trace.encode(errors="backslashreplace") + b"\n")
     if step == "start":
         return Failure(Verdict.HARNESS_ERROR, f"the worker could not use the device: {trace}")
+    if notes.obstacle and notes.obstacle in trace:  # however Triton or torch.compile has wrapped it
+        return Failure(Verdict.UNSUPPORTED, notes.obstacle)
     for cause in _causes(error):
+        if refusal := cute_refusal(cause, gpu):
+            return Failure(Verdict.UNSUPPORTED, refusal)
         if known := (builds and builds.failure_behind(cause)) or _recognise(cause, trace):
             return known
     if isinstance(error, SystemExit):
@@ -48,11 +58,10 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _recognise(error: BaseException, trace: str) -> Failure | None:
     message = "".join(traceback.format_exception_only(error)).strip()
     if isinstance(error, ModuleNotFoundError):
-        name = error.name or message
-        return Failure(Verdict.UNSUPPORTED, f"it imports `{name}`, which is not installed here")
+        return Failure(Verdict.UNSUPPORTED, missing_module(error.name) if error.name else message)
     if _NEEDS_GPU.search(message):
         return Failure(Verdict.UNSUPPORTED, f"it needs an NVIDIA GPU ({message})")
-    if _OTHER_ARCHITECTURE in message:
+    if _OTHER_ARCHITECTURE.search(message):
         return Failure(Verdict.UNSUPPORTED, "it was built for another GPU architecture than this one")
     if _COMPILER_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
         return Failure(Verdict.BUILD_ERROR, trace)

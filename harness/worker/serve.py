@@ -10,13 +10,23 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from harness.compat import marks, targets
-from harness.compat.extensions import ExtensionBuilds
+from harness.build import toolkit
+from harness.build.builder import Setting
+from harness.build.extensions import ExtensionBuilds, Listener
+from harness.compat import marks
+from harness.compat.dsl import watch_dsls
+from harness.compat.features import ANY_BLACKWELL
+from harness.compat.notes import Notes
+from harness.compat.packages import stand_in_for_pip
+from harness.compat.pretend import pretend
 from harness.compat.scaled_mm import ScaledMmEmulation
+from harness.compat.targets import Target
+from harness.competition.task import Shape
 from harness.device.gate import Pace
 from harness.device.select import select_device
 from harness.text import shorten
@@ -25,6 +35,7 @@ from harness.transport.channel import Channel, Message
 from harness.transport.layout import Layout
 from harness.verdict import Failure, Verdict
 from harness.worker.faults import explain
+from harness.worker.rehearsal import Rehearsal
 from harness.worker.slots import Slots
 from harness.worker.tamper import TamperCheck
 
@@ -41,16 +52,19 @@ def serve(request: Message, channel: Channel, sandbox: list[str]) -> None:
     stacks = os.dup(2)
     faulthandler.enable(stacks, all_threads=False)
     faulthandler.register(signal.SIGUSR1, stacks, all_threads=False)
-    Worker(channel, sandbox).run()
+    Worker(channel, sandbox, Path(request["artefacts"])).run()
 
 
 class Worker:
     """Each public method but `run` is a step that the judge can ask for."""
 
-    def __init__(self, channel: Channel, sandbox: list[str]) -> None:
+    def __init__(self, channel: Channel, sandbox: list[str], artefacts: Path) -> None:
         self._channel = channel
         self._sandbox = sandbox
-        self._emulated: set[str] = set()
+        self._artefacts = artefacts
+        self._notes = Notes()
+        self._notes_sent: Message = {}
+        self._gpu: Target | None = None
         self._builds: ExtensionBuilds | None = None
         self._kernel: Callable[[Any], Any] | None = None
         self._mappings = ExitStack()
@@ -65,30 +79,37 @@ class Worker:
             try:
                 reply = getattr(self, request["step"])(**request["arguments"]) or {}
             except BaseException as error:
-                failure = explain(error, request["step"], self._builds)
+                failure = explain(error, request["step"], self._builds, self._notes, self._gpu)
                 reply = {"verdict": failure.verdict.value, "reason": shorten(failure.reason, _REASON_LIMIT)}
             for descriptor in self._descriptors:
                 os.close(descriptor)
             for stream in (sys.stdout, sys.stderr):
                 with suppress(Exception):  # these may be the entry's own objects by now
                     stream.flush()
-            self._channel.send(reply | {"number": request["number"], "emulated": sorted(self._emulated)})
+            self._send(reply | {"number": request["number"]})
 
-    def start(self, kind: str) -> Message:
+    def start(self, kind: str, gpu: str, emulate: bool) -> Message:
         self._device = select_device(kind)
         self._stopwatch = self._device.start()
         self._gate = self._device.gate(self._descriptors[0])
-        capability = self._device.capability
-        self._builds = ExtensionBuilds(
-            capability, lambda: self._emulated.add(marks.RETARGET), self._compiling
-        )
-        if not targets.has_fp4_scaled_mm(capability):
-            self._scaled_mm = ScaledMmEmulation(
-                self._device.torch_device, lambda: self._emulated.add(marks.SCALED_MM)
-            )
-        return {"sandbox": self._sandbox}
+        return self._adapt(gpu, emulate, self._device.torch_device, link=True)
+
+    def rehearse(self, gpu: str, emulate: bool, properties: dict[str, Any], link: bool) -> Message:
+        """In place of `start`."""
+        torch.set_num_threads(1)
+        self._rehearsal = Rehearsal(self._descriptors[0])
+        reply = self._adapt(gpu, emulate, torch.device("cpu"), link, self._rehearsal.built)
+        if self._gpu:
+            pretend(self._gpu, properties)
+        return reply
+
+    def try_call(self, shape: Shape) -> None:
+        assert self._kernel is not None
+        self._rehearsal.call(self._kernel, shape)
 
     def load(self) -> None:
+        if self._gpu:
+            watch_dsls(Path("submission.py").read_text(encoding="utf-8"), self._gpu, self._notes)
         self._tamper_check = TamperCheck()
         kernel = getattr(importlib.import_module("submission"), "custom_kernel", None)
         self._tamper_check.verify()
@@ -139,15 +160,38 @@ class Worker:
     def verify(self) -> None:
         self._tamper_check.verify()
 
+    def _adapt(
+        self, gpu: str, emulate: bool, device: torch.device, link: bool, listener: Listener | None = None
+    ) -> Message:
+        """Put in place what lets an entry that was written for another machine run on this one."""
+        self._gpu = next(iter(Target.named_in(gpu)), None)
+        setting = Setting(self._gpu, emulate, link, self._artefacts, toolkit.cutlass_home())
+        self._builds = ExtensionBuilds(setting, self._notes, self._compiling, listener)
+        stand_in_for_pip(self._notes)
+
+        def on_scaled_mm() -> None:
+            if not emulate:
+                raise self._notes.refuse(f"FP4 `torch._scaled_mm` needs {ANY_BLACKWELL} (--no-emulation)")
+            self._notes.emulated.add(marks.SCALED_MM)
+
+        if device.type == "cpu" or not (self._gpu and self._gpu.is_blackwell):
+            self._scaled_mm = ScaledMmEmulation(device, on_scaled_mm)
+        return {"sandbox": self._sandbox}
+
+    def _send(self, message: Message) -> None:
+        notes = self._notes.to_json()
+        self._channel.send(message if notes == self._notes_sent else message | notes)
+        self._notes_sent = notes
+
     @contextmanager
     def _compiling(self, name: str) -> Iterator[None]:
         """Let other runs have the device while a compiler works."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        self._channel.send({"compiling": name})
+        self._send({"compiling": name})
         try:
             yield
         finally:
-            self._channel.send({"compiled": name})
+            self._send({"compiled": name})
             self._channel.receive()

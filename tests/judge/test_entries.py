@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, TASKS, assert_verdict
+from harness.build.toolkit import cutlass_home
+from tests.cuda_entries import needs_nvcc
+from tests.support import ROOT, TASKS, assert_verdict, json_lines, kernelrank
 
 # Other people's entries are not part of the project.
 REAL = Path(os.environ.get("KERNELRANK_REAL_ENTRIES", ROOT.parent / "shared" / "entries"))
@@ -73,6 +75,25 @@ def test_real_gpu_entries(gpu, name, task, emulated):
 @pytest.mark.gpu
 def test_a_real_blackwell_only_entry(gpu):
     assert_verdict(gpu.run_file(REAL / "gemm_158766.py", "nvfp4_gemm"), "unsupported", "Sm100")
+
+
+@needs_real
+@needs_nvcc
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        ("gemv_108659.txt", "nvfp4_gemv"),
+        ("dual_gemm_340626.txt", "nvfp4_dual_gemm"),
+        pytest.param(
+            "gemm_158766.py", "nvfp4_gemm", marks=pytest.mark.skipif(not cutlass_home(), reason="no CUTLASS")
+        ),
+    ],
+)
+def test_real_entries_build_for_a_b200(name, task):
+    (report,) = json_lines(kernelrank("check", REAL / name, "--task", task, "--json"))
+    assert (report["verdict"], report["reason"], report["emulated"]) == ("built", "", [])
+    assert report["kernels"]
 
 
 @needs_real

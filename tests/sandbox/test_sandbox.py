@@ -6,8 +6,8 @@ import stat
 
 import pytest
 
+from harness.judge.cache import cache_root
 from harness.judge.forkserver import ForkServer
-from harness.judge.staging import cache_root
 from harness.sandbox import landlock
 from harness.sandbox.layers import LAYERS, gaps
 from harness.sandbox.policy import Policy
@@ -79,10 +79,10 @@ def test_it_cannot_change_a_mode_or_undo_the_mounts(attempt, folder):
 
 @pytest.mark.parametrize("layers", [LAYERS, NO_NAMESPACES], ids="+".join)
 def test_it_reads_no_record_no_other_entry_and_not_the_judge(attempt, cpu, folder, layers):
-    cpu.run(RIGHT, name="rival", mode="test")
-    (staged,) = cache_root().glob("rival-*/stage/submission.py")
+    cpu.run(f"import os; open(os.path.expanduser('~/secret'), 'w')\n{RIGHT}", name="rival", mode="test")
+    (cached,) = cache_root().glob("rival-*/build/home/secret")
     public = f"open({str(folder / 'task.py')!r})"
-    secrets = [folder / "private" / "runs.jsonl", folder / "private" / "rival.py", staged]
+    secrets = [folder / "private" / "runs.jsonl", folder / "private" / "rival.py", cached]
     secrets += [f"/proc/{os.getpid()}/{name}" for name in ("mem", "environ")]
     statements = [public, *(f"open({str(path)!r}, 'rb')" for path in secrets)]
     assert attempt(statements, layers) == [public]

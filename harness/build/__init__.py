@@ -1,0 +1,1 @@
+"""Building entries' extensions: our own steps and cache, under torch's `load_inline` and `load`."""

@@ -1,0 +1,105 @@
+"""Finding the cause in a failed build's output."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.build.lines import entry_line
+from harness.compat.features import ANY_BLACKWELL, needs
+from harness.compat.targets import Target
+from harness.text import shorten
+from harness.verdict import Failure, Verdict
+
+_ERROR = re.compile(r"\b(error|fatal)\b[^:\n]{0,8}:|undefined reference|cannot find -l", re.IGNORECASE)
+# As gcc, nvcc's front ends and ptxas each give a file and a line.
+_LOCATION = re.compile(r"(?:ptxas )?(?P<file>/.+?)(?::(?=\d)|\(|, line )(?P<line>\d+)(?::\d+)?\)?[:;]")
+_OTHER_GPU = re.compile(
+    r"(?:Instruction|Feature|Modifier) '([^\n]*?)' (?:not supported on|requires) \.target"
+)
+_PAIRED_FP32 = re.compile(r'identifier "(__f(?:add|mul|fma)2_r[nzdu])" is undefined')
+_NOT_FOUND = re.compile(r"fatal error: (\S+): No such file|cannot find -l(\w+)")
+_INSTALL = {
+    r"(cutlass|cute)/": "CUTLASS's headers: pip install nvidia-cutlass, or set CUTLASS_PATH",
+    r"cu(blas|sparse|solver|rand|fft)|nvrtc": "the whole CUDA toolkit; this one lacks `{}`",
+    r"Python\.h": "Python's headers, such as Debian's python3-dev",
+}
+_ERRORS_SHOWN = 5
+# gcc and nvcc follow an error with the source line and a caret.
+_CONTEXT_LINES = 2
+
+
+@dataclass(frozen=True)
+class Place:
+    entry: Path
+    folder: Path  # the build's
+    gpu: Target | None
+
+
+def build_failure(output: str, place: Place) -> Failure:
+    if lack := _lack(output, place.gpu):
+        return Failure(Verdict.UNSUPPORTED, lack)
+    lines = [line for line in output.splitlines() if not line.startswith("Error building")]
+    errors = [i for i, line in enumerate(lines) if _ERROR.search(line) and not line.startswith(" ")]
+    if not errors:
+        return Failure(Verdict.BUILD_ERROR, shorten(output, 1500))
+    shown = []
+    for i in errors[:_ERRORS_SHOWN]:
+        shown.append(_relocated(lines[i], place))
+        context = [line for line in lines[i + 1 : i + 1 + _CONTEXT_LINES] if line.startswith(" ")]
+        shown += [re.sub(r"^ +\d* \|", " ", line) for line in context]  # gcc's margin has the wrong number
+        shown += _own_cause(lines, i, place)
+    if len(errors) > _ERRORS_SHOWN:
+        shown.append(f"... and {len(errors) - _ERRORS_SHOWN} more, in the log")
+    return Failure(Verdict.BUILD_ERROR, "the extension did not compile:\n" + "\n".join(shown))
+
+
+def _lack(output: str, gpu: Target | None) -> str:
+    """What this machine lacks, if that is why."""
+    if gpu and (found := _OTHER_GPU.search(output) or _PAIRED_FP32.search(output)):
+        return needs(f"`{found[1]}`", "another GPU or target" if gpu.is_blackwell else ANY_BLACKWELL, gpu)
+    if found := _NOT_FOUND.search(output):
+        name = found[1] or found[2]
+        for pattern, advice in _INSTALL.items():
+            if re.match(pattern, name):
+                return f"it needs {advice.format(name)}"
+    return ""
+
+
+def _relocated(line: str, place: Place) -> str:
+    found = _LOCATION.match(line)
+    if not found:
+        return line
+    return (
+        f"{_in_entry(found, place) or Path(found['file']).name + ':' + found['line']}:{line[found.end() :]}"
+    )
+
+
+def _own_cause(lines: list[str], error: int, place: Place) -> list[str]:
+    """For an error inside a library's template, the line of the entry that set it off."""
+    found = _LOCATION.match(lines[error])
+    if not found or _is_generated(Path(found["file"]), place):
+        return []
+    # nvcc follows the error with its causes, and gcc leads up to it.
+    after = (re.search(r"at line (?P<line>\d+) of (?P<file>/.+)", line) for line in lines[error:])
+    before = (_LOCATION.match(line) for line in reversed(lines[:error]) if "required from" in line)
+    causes = (_in_entry(cause, place) for group in (after, before) for cause in group if cause)
+    return [f"  from {cause}" for cause in filter(None, causes)][:1]
+
+
+def _is_generated(file: Path, place: Place) -> bool:
+    return any(file.is_relative_to(folder) for folder in (place.folder, place.entry.parent, Path("/tmp")))
+
+
+def _in_entry(found: re.Match[str], place: Place) -> str | None:
+    file = Path(found["file"])
+    if not (_is_generated(file, place) and file.is_file()):
+        return None
+    generated, entry = (path.read_text(errors="replace").split("\n") for path in (file, place.entry))
+    number = int(found["line"])
+    if file.suffix == ".ptx":
+        # Registers were filled in, and so only the opcode is as the entry wrote it.
+        opcode = re.search(r"[a-z]\w*(\.[\w:]+)+", "".join(generated[number - 1 : number]))
+        line = next((i for i, text in enumerate(entry, 1) if opcode and opcode[0] in text), None)
+    else:
+        line = entry_line(generated, number, entry)
+    return f"{place.entry}:{line}" if line else None

@@ -1,0 +1,102 @@
+"""Standing between an entry and torch's extension builder, which `load_inline` and `load` both end in."""
+
+import inspect
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+from torch.utils import cpp_extension
+
+from harness.build import diagnostics, toolkit
+from harness.build.artefacts import About
+from harness.build.builder import Build, Setting
+from harness.build.commands import CommandFailed
+from harness.compat.notes import Notes
+from harness.verdict import Failure, Verdict
+
+# Hears of each extension: its name, and what was compiled or why not.
+Listener = Callable[[str, Sequence[About] | Failure], None]
+
+
+class ExtensionBuilds:
+    """Builds for this GPU, and remembers why a build failed while the entry sees a plain exception."""
+
+    def __init__(
+        self,
+        setting: Setting,
+        notes: Notes,
+        compiling: Callable[[str], AbstractContextManager[None]],
+        listener: Listener | None,
+    ) -> None:
+        self._setting = setting
+        self._notes = notes
+        self._compiling = compiling
+        self._listener: Listener = listener or (lambda name, outcome: None)
+        self._entry = Path("submission.py").resolve()
+        self._failures: list[tuple[BaseException, Failure]] = []
+        self._torchs_compile = cpp_extension._jit_compile
+        self._torchs_arch_flags = cpp_extension._get_cuda_arch_flags
+        cpp_extension._jit_compile = self._jit_compile
+        cpp_extension._run_ninja_build = self._build
+        cpp_extension._get_cuda_arch_flags = self._arch_flags
+        os.environ["TORCH_NO_COMPILER_WRAPPER"] = "1"  # such as ccache, which would hide the compiler
+        if setting.cutlass:
+            os.environ["CUTLASS_PATH"] = str(setting.cutlass)
+
+    def failure_behind(self, error: BaseException) -> Failure | None:
+        return next((failure for raised, failure in self._failures if raised is error), None)
+
+    def _jit_compile(self, *args: Any, **kwargs: Any) -> Any:
+        call = inspect.signature(self._torchs_compile).bind(*args, **kwargs).arguments
+        sources = call["sources"] = [os.fspath(source) for source in call["sources"]]
+        try:
+            if call["with_cuda"] or any(source.endswith((".cu", ".cuh")) for source in sources):
+                call["extra_ldflags"] = [*(call["extra_ldflags"] or ()), *self._prepare_cuda()]
+            for source in sources:
+                _mend_includes(Path(source))
+            return self._torchs_compile(**call)
+        except (RuntimeError, ImportError) as error:
+            if str(error) == self._notes.obstacle:
+                failure = Failure(Verdict.UNSUPPORTED, str(error))
+            else:
+                place = diagnostics.Place(self._entry, Path(call["build_directory"]), self._setting.gpu)
+                failure = diagnostics.build_failure(str(error), place)
+            self._failures.append((error, failure))
+            self._listener(call["name"], failure)
+            raise
+
+    def _prepare_cuda(self) -> list[str]:
+        """More flags for the linker."""
+        if self._setting.gpu is None:
+            raise self._notes.refuse(
+                "it builds a CUDA extension, which needs an NVIDIA GPU; `check` compiles it without one"
+            )
+        home = toolkit.cuda_home()
+        if home is None:
+            raise self._notes.refuse("it needs nvcc; install the CUDA toolkit, or set CUDA_HOME")
+        cpp_extension.CUDA_HOME = str(home)
+        return [f"-L{home}/lib64/stubs"]  # for -lcuda, where the driver came without its link name
+
+    def _arch_flags(self, cflags: list[str] | None = None) -> list[str]:
+        """Only what the entry has asked for. torch would otherwise ask a GPU, and there may be none."""
+        named = os.environ.get("TORCH_CUDA_ARCH_LIST", "") not in ("", "native")
+        return self._torchs_arch_flags(cflags) if named else []
+
+    def _build(self, build_directory: str, verbose: bool, error_prefix: str) -> None:
+        folder = Path(build_directory).resolve()
+        try:
+            abouts = Build(folder, self._setting, self._notes).run(self._compiling(folder.name))
+        except (CommandFailed, OSError) as error:
+            raise RuntimeError(f"{error_prefix}: {error}") from None
+        if verbose:
+            print("".join(about.log for about in abouts), end="")
+        self._listener(folder.name, abouts)
+
+
+def _mend_includes(source: Path) -> None:
+    with suppress(OSError, UnicodeError):
+        text = source.read_text()
+        if (mended := toolkit.without_absolute_cutlass(text)) != text:
+            source.write_text(mended)

@@ -1,0 +1,45 @@
+"""What each kernel uses, as ptxas reports it."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+
+_FIGURES = {
+    "registers": r"Used (\d+) registers",
+    "shared_bytes": r"(\d+) bytes smem",
+    "stack_bytes": r"(\d+) bytes stack frame",
+    "spill_store_bytes": r"(\d+) bytes spill stores",
+    "spill_load_bytes": r"(\d+) bytes spill loads",
+}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    registers: int
+    shared_bytes: int  # static; a launch may ask for more
+    stack_bytes: int
+    spill_store_bytes: int
+    spill_load_bytes: int
+
+
+def kernels_in(log: str) -> list[Kernel]:
+    pieces = re.split(r"Compiling entry function '([^']+)'", log)
+    return [
+        Kernel(name, **{key: _figure(pattern, report) for key, pattern in _FIGURES.items()})
+        for name, report in zip(_demangled(pieces[1::2]), pieces[2::2], strict=True)
+    ]
+
+
+def _figure(pattern: str, report: str) -> int:
+    found = re.search(pattern, report)
+    return int(found[1]) if found else 0
+
+
+def _demangled(names: list[str]) -> list[str]:
+    if not (names and shutil.which("c++filt")):
+        return names
+    command = ["c++filt", "--no-params", "--no-recurse-limit"]
+    readable = subprocess.run(command, input="\n".join(names), capture_output=True, text=True).stdout
+    return readable.splitlines() if len(readable.splitlines()) == len(names) else names

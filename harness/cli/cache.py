@@ -1,0 +1,23 @@
+"""`kernelrank cache`"""
+
+import json
+from argparse import Namespace
+
+from harness.judge import cache
+from harness.text import printable
+
+
+def execute(arguments: Namespace) -> int:
+    limit_bytes = cache.limit_bytes()
+    freed_bytes = sum(cached.nbytes for cached in cache.trim(0)) if arguments.clear else 0
+    kept, folder = cache.contents(), str(cache.cache_root())
+    nbytes = sum(cached.nbytes for cached in kept)
+    if arguments.json:
+        sizes = {"bytes": nbytes, "limit_bytes": int(limit_bytes), "freed_bytes": freed_bytes}
+        print(json.dumps({"folder": folder, "entries": len(kept)} | sizes))
+        return 0
+    if arguments.clear:
+        print(f"Removed {freed_bytes / 1e6:,.1f} MB." + " Entries that are running keep theirs." * bool(kept))
+    count = f"{len(kept):,} {'entry' if len(kept) == 1 else 'entries'}"
+    print(f"{printable(folder)}: {count}, {nbytes / 1e6:,.1f} MB of at most {limit_bytes / 1e9:g} GB")
+    return 0

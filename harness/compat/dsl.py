@@ -1,0 +1,54 @@
+"""What kernels written in Python, with Triton or the CuTe DSL, need of a GPU."""
+
+import ast
+import importlib
+import re
+from contextlib import suppress
+from typing import Any
+
+from harness.compat.features import ANY_BLACKWELL, DATA_CENTRE, TCGEN05_MAJORS, needs
+from harness.compat.notes import Notes
+from harness.compat.targets import Target
+
+
+def watch_dsls(source: str, gpu: Target, notes: Notes) -> None:
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):
+        return  # its import will say so
+    if not gpu.is_blackwell and "dot_scaled" in source:
+        _guard_dot_scaled(gpu, notes)
+    texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    pattern = r"(?:--\S+\s+(?:[^-\s]\S*\s+)?)*--gpu-arch[= ]+sm_.*" + r"|sm_\w+" * ("CUTE_DSL_ARCH" in texts)
+    for text in filter(re.compile(pattern).fullmatch, texts):
+        for target in Target.named_in(text):
+            if not target.runs_on(gpu):
+                hardware = DATA_CENTRE if target.capability[0] in TCGEN05_MAJORS else "a GPU of that kind"
+                notes.obstacle = needs(f"a CuTe DSL build for {target}", hardware, gpu)
+
+
+def cute_refusal(error: BaseException, gpu: Target | None) -> str:
+    """What the CuTe DSL means by an error that blames the GPU. It quotes the source, comments and all."""
+    if gpu is None or "DSLBaseError" not in {kind.__name__ for kind in type(error).__mro__}:
+        return ""
+    if re.search(r"expects arch to be [^\n]*sm_10\d", str(error)):
+        return needs("the CuTe DSL's tcgen05 operations for sm_100", DATA_CENTRE, gpu)
+    if not gpu.is_blackwell and re.search(
+        r"Error: unsupported operation|not supported on \.target", str(error)
+    ):
+        return needs("a CuTe DSL operation for sm_100, such as an FP4 conversion", ANY_BLACKWELL, gpu)
+    return ""
+
+
+def _guard_dot_scaled(gpu: Target, notes: Notes) -> None:
+    """Before Blackwell, Triton handles MX scales, which are bytes. On NVFP4's it aborts the process."""
+    with suppress(ImportError, AttributeError):
+        semantic = importlib.import_module("triton.language.semantic").TritonSemantic
+        original = semantic.dot_scaled
+
+        def dot_scaled(self: Any, *args: Any, **kwargs: Any) -> Any:
+            if any(str(getattr(scale, "dtype", "")) == "fp8e4nv" for scale in args[1:5:3]):
+                raise notes.refuse(needs("`tl.dot_scaled` with NVFP4 scales", ANY_BLACKWELL, gpu))
+            return original(self, *args, **kwargs)
+
+        semantic.dot_scaled = dot_scaled

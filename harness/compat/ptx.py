@@ -1,0 +1,165 @@
+"""Lowering Blackwell's PTX instructions to older ones that give the same bits."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
+_INSTRUCTION = re.compile(
+    r"(?P<guard>@\s*!?\s*[\w%$]+\s+)?(?<![\w%$.])(?P<opcode>(?:cvt|ld|st|fma|add|sub|mul)(?:\.[\w:]+)+)"
+    r"(?P<operands>[^;]*);"
+)
+_OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\][^,]*|[^,\s][^,]*")
+_OPERAND_COUNT = {"add": 3, "sub": 3, "mul": 3, "fma": 4}
+_WIDE = re.compile(r"(ld|st)\b(?=.*\.v8\b.*\.[bsuf]32\b|.*\.v4\b.*\.[bsuf]64\b)")
+# Halfway between neighbouring E2M1 magnitudes. A tie goes to the even code: down, up, down, and so on.
+_MIDPOINTS = (0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0)
+
+
+@dataclass(frozen=True)
+class _Instruction:
+    guard: str
+    name: str
+    modifiers: list[str]
+    operands: list[str]
+
+    def opcode(self, without: str) -> str:
+        return ".".join([self.name, *(m for m in self.modifiers if not re.fullmatch(without, m))])
+
+
+def lower(ptx: str) -> tuple[str, Counter[str]]:
+    """The PTX, line for line but without its comments, and how often each opcode was replaced.
+
+    What has no exact equivalent, or is malformed, is left for ptxas to name.
+    """
+    counts: Counter[str] = Counter()
+
+    def replace(found: re.Match[str]) -> str:
+        name, *modifiers = found["opcode"].split(".")
+        operands = [" ".join(operand.split()) for operand in _OPERAND.findall(found["operands"])]
+        instruction = _Instruction(" ".join((found["guard"] or "").split()), name, modifiers, operands)
+        lowering = _lowering(instruction, found["opcode"])
+        if lowering is None:
+            return found[0]
+        counts[found["opcode"]] += 1
+        return f"{{ {'; '.join(lowering(instruction))}; }}" + "\n" * found[0].count("\n")
+
+    code = _COMMENT_OR_STRING.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), ptx)
+    return _INSTRUCTION.sub(replace, code), counts
+
+
+def _lowering(instruction: _Instruction, opcode: str) -> Callable[[_Instruction], list[str]] | None:
+    modifiers, operands = instruction.modifiers, instruction.operands
+    if instruction.name == "cvt":
+        return {
+            ("e2m1x2 f16x2 rn", "e2m1x2", 2): _from_e2m1,
+            ("e2m1x2 f32 rn satfinite", "f32", 3): _to_e2m1,
+        }.get((" ".join(sorted(set(modifiers) - {"relu"})), _last_type(modifiers), len(operands)))
+    if _WIDE.match(opcode):
+        elements, address = _elements_and_address(instruction) if len(operands) >= 2 else ([], "")
+        whole = len(elements) == (8 if "v8" in modifiers else 4) and address.startswith("[")
+        return _in_halves if whole else None
+    if len(operands) != _OPERAND_COUNT.get(instruction.name):
+        return None
+    if "f32x2" in modifiers:
+        return _lane_by_lane
+    mixed = instruction.name != "mul" and "f32" in modifiers and _last_type(modifiers) in ("f16", "bf16")
+    return _widened if mixed else None
+
+
+def _last_type(modifiers: list[str]) -> str:
+    return next((m for m in reversed(modifiers) if re.search(r"\d", m)), "")
+
+
+def _from_e2m1(instruction: _Instruction) -> list[str]:
+    """Only the high byte of each fp16 varies, so one `prmt` looks both up."""
+    pair, byte = instruction.operands
+    # `prmt` gives zero for a selector whose top bit is set, which is what ReLU makes of a negative.
+    selectors, signs = ("0xf0f0", "0") if "relu" in instruction.modifiers else ("0x7070", "0x80008000")
+    return [
+        ".reg .b32 __kr<3>",
+        f"cvt.u32.u8 __kr0, {byte}",
+        "shl.b32 __kr1, __kr0, 4",
+        "shl.b32 __kr2, __kr0, 8",
+        f"lop3.b32 __kr1, __kr1, __kr2, {selectors}, 0xa8",  # (a | b) & c
+        "prmt.b32 __kr1, 0x3e3c3800, 0x46444240, __kr1",
+        "mul.lo.u32 __kr2, __kr0, 0x01001000",  # bits 3 and 7 to bits 15 and 31
+        f"lop3.b32 __kr1, __kr2, {signs}, __kr1, 0xea",  # (a & b) | c
+        f"{instruction.guard} mov.b32 {pair}, __kr1",
+    ]
+
+
+def _to_e2m1(instruction: _Instruction) -> list[str]:
+    """A magnitude's code is the number of midpoints below it. NaN passes them all, and has no sign."""
+    byte, high, low = instruction.operands
+    steps = [".reg .b32 __kr<2>", ".reg .f32 __krf", ".reg .pred __krp", "mov.b32 __kr0, 0"]
+    for value in (high, low):
+        steps += ["shl.b32 __kr0, __kr0, 4", f"mov.f32 __krf, {value}"]
+        if "relu" not in instruction.modifiers:
+            steps += ["testp.number.f32 __krp, __krf", "mov.b32 __kr1, __krf", "shr.u32 __kr1, __kr1, 31"]
+            steps += ["@__krp mad.lo.u32 __kr0, __kr1, 8, __kr0", "abs.f32 __krf, __krf"]
+        for code, midpoint in enumerate(_MIDPOINTS):
+            steps += [f"setp.{'geu' if code % 2 else 'gtu'}.f32 __krp, __krf, {midpoint}"]
+            steps += ["@__krp add.u32 __kr0, __kr0, 1"]
+    return [*steps, f"{instruction.guard} cvt.u8.u32 {byte}, __kr0"]
+
+
+def _elements_and_address(instruction: _Instruction) -> tuple[list[str], str]:
+    vector, address = instruction.operands[:2][:: 1 if instruction.name == "ld" else -1]
+    return [element.strip() for element in vector.strip("{}").split(",")], address
+
+
+def _in_halves(instruction: _Instruction) -> list[str]:
+    """Two accesses of 128 bits. An L2 eviction priority is only a hint, and only 256 bits can carry one."""
+    elements, address = _elements_and_address(instruction)
+    half, bits = len(elements) // 2, 256 // len(elements)
+    guard, policy = instruction.guard, "".join(f", {operand}" for operand in instruction.operands[2:])
+    scalar = instruction.opcode(without=r"L2::evict_\w+|v\d")
+    vector = re.sub(r"\.[bsuf]\d\d\b", rf".v{half}\g<0>", scalar)
+
+    def at(index: int) -> str:
+        return address.replace("]", f"+{index * bits // 8}]")
+
+    def from_(index: int) -> str:
+        return "{" + ", ".join(names[index : index + half]) + "}"
+
+    wanted = [(index, element) for index, element in enumerate(elements) if element != "_"]
+    if instruction.name == "ld":
+        # Through registers of our own, since a destination may also hold the address.
+        names = [f"__kr{index}" for index in range(len(elements))]
+        loads = [f"{guard} {vector} {from_(index)}, {at(index)}{policy}" for index in (0, half)]
+        moves = [f"{guard} mov.b{bits} {element}, {names[index]}" for index, element in wanted]
+        return [f".reg .b{bits} __kr<{len(elements)}>", *loads, *moves]
+    names = elements
+    if "_" in elements:  # these places must not be written
+        return [f"{guard} {scalar} {at(index)}, {element}{policy}" for index, element in wanted]
+    return [f"{guard} {vector} {at(index)}, {from_(index)}{policy}" for index in (0, half)]
+
+
+def _rounded(instruction: _Instruction, without: str) -> str:
+    """The fp32 opcode. With its rounding spelled out, ptxas does not fuse it with a neighbour."""
+    stated = any(re.fullmatch("r[nzmp]", modifier) for modifier in instruction.modifiers)
+    return f"{instruction.opcode(without)}{'' if stated else '.rn'}.f32"
+
+
+def _widened(instruction: _Instruction) -> list[str]:
+    """fp32 holds every fp16 and bf16, so converting first rounds nothing."""
+    result, *narrow, addend = instruction.operands
+    wide = [f"__kr{index}" for index in range(len(narrow))]
+    kind = _last_type(instruction.modifiers)
+    return [
+        ".reg .f32 __kr<2>",
+        *(f"cvt.f32.{kind} {to}, {operand}" for to, operand in zip(wide, narrow, strict=True)),
+        f"{instruction.guard} {_rounded(instruction, 'f32|b?f16')} {', '.join([result, *wide, addend])}",
+    ]
+
+
+def _lane_by_lane(instruction: _Instruction) -> list[str]:
+    result, *pairs = instruction.operands
+    steps = [".reg .f32 __krl<4>, __krh<4>"]
+    steps += [f"mov.b64 {{__krl{index}, __krh{index}}}, {pair}" for index, pair in enumerate(pairs, 1)]
+    for lane in ("__krl", "__krh"):
+        registers = ", ".join(f"{lane}{index}" for index in range(len(instruction.operands)))
+        steps.append(f"{_rounded(instruction, 'f32x2')} {registers}")
+    return [*steps, f"{instruction.guard} mov.b64 {result}, {{__krl0, __krh0}}"]

@@ -1,0 +1,48 @@
+"""What `check` found, in the terminal."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+
+from harness.build.resources import Kernel
+from harness.judge.rehearsal import Compiled
+from harness.submission.submission import Submission
+from harness.verdict import Verdict
+from harness.views.terminal import headline, make_table, plain, print_indented
+
+# A template's arguments can run to pages; --json has them whole.
+_LONGEST_NAME = 90
+
+
+def show_compiled(
+    console: Console, submission: Submission, arch: str, compiled: Compiled, ptx: Sequence[Path]
+) -> None:
+    console.print(headline(compiled.verdict, submission.name, f"for {arch} in {compiled.duration_s:.1f} s"))
+    print_indented(console, [plain(line) for line in compiled.reason.splitlines()])
+    kernels = [kernel for extension in compiled.extensions for kernel in extension.kernels]
+    if kernels:
+        console.print(Padding(_table(kernels), (0, 0, 0, 2), expand=False))
+    lines = [plain(f"rewritten: {rewrite}", "yellow") for rewrite in compiled.notes.rewrites]
+    if compiled.verdict is Verdict.BUILT and compiled.extensions:
+        lines += [plain(compiled.notes.obstacle, "yellow")] * bool(compiled.notes.obstacle)
+        lines.append(
+            plain("Compiled only: not linked, and not run. Shared memory is the static part.", "dim")
+        )
+    print_indented(console, [*lines, *(plain(f"PTX: {file}", "dim") for file in ptx)])
+    console.print()
+
+
+def _table(kernels: Sequence[Kernel]) -> Table:
+    table = make_table()
+    table.add_column("Kernel", overflow="fold")
+    for header in ("Registers", "Shared B", "Stack B", "Spill B"):
+        table.add_column(header, justify="right", no_wrap=True)
+    for kernel in kernels:
+        name = kernel.name if len(kernel.name) <= _LONGEST_NAME else f"{kernel.name[: _LONGEST_NAME - 3]}..."
+        figures = (kernel.registers, kernel.shared_bytes, kernel.stack_bytes)
+        spills = plain(f"{kernel.spill_store_bytes:,}", "bold red" if kernel.spill_store_bytes else "")
+        table.add_row(plain(name), *(f"{figure:,}" for figure in figures), spills)
+    return table

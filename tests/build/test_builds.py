@@ -1,0 +1,140 @@
+"""Extensions in a real run, and the cache that they go to."""
+
+import json
+
+import pytest
+
+from harness.judge import cache
+from harness.judge.options import Options
+from tests.cuda_entries import IMPORTS, cuda_entry, gemv_source, needs_compiler
+from tests.support import ROOT, assert_verdict, entry, json_lines, kernelrank
+
+pytestmark = needs_compiler
+
+
+def extension(code, body="return ref_kernel(data)"):
+    """An entry with a library that has no headers to compile, and is called through ctypes."""
+    arguments = f"'same_name', {code!r}, is_python_module=False, no_implicit_headers=True, verbose=True"
+    imports = "import ctypes; from torch.utils.cpp_extension import load_inline"
+    return entry(body, f"{imports}\nlib = ctypes.CDLL(load_inline({arguments}))")
+
+
+def numbered(number):
+    return extension(
+        f'extern "C" int number() {{ return {number}; }}',
+        f"assert lib.number() == {number}\nreturn ref_kernel(data)",
+    )
+
+
+def compiles(bench, source, name):
+    """Whether a compiler ran for an entry, which must pass."""
+    steps = []
+    run, _ = bench.judge.judge(bench.submission(source, name=name), Options(mode="test"), steps.append)
+    assert_verdict(run, "passed")
+    return any(step.startswith("compiling") for step in steps)
+
+
+def test_the_cache_goes_by_entry_name_and_content(cpu):
+    assert compiles(cpu, numbered(1), "first")
+    assert not compiles(cpu, "# Python alone has changed\n" + numbered(1), "first")
+    assert compiles(cpu, numbered(2), "first")
+    assert not compiles(cpu, numbered(1), "first")
+    assert compiles(cpu, numbered(1).replace("verbose=True", "extra_cflags=['-O1']"), "first")
+    assert compiles(cpu, numbered(1), "second")
+
+
+def with_header(number):
+    top = f"""{IMPORTS}import tempfile
+os.chdir(tempfile.mkdtemp())
+open('number.h', 'w').write('#define NUMBER {number}')
+open('a.cpp', 'w').write('#include "number.h"\\nextern "C" int number() {{ return NUMBER; }}')
+lib = ctypes.CDLL(load('from_files', 'a.cpp', is_python_module=False))
+"""
+    return entry(f"assert lib.number() == {number}\nreturn ref_kernel(data)", top)
+
+
+def test_a_header_counts_and_a_temporary_folders_name_does_not(cpu):
+    assert [compiles(cpu, with_header(number), "header") for number in (1, 1, 2)] == [True, False, True]
+
+
+def with_compiler(script):
+    script = f'#!/bin/sh\n{script}\nexec c++ "$@"'
+    return f"""import os; open('cc', 'w').write({script!r})
+os.chmod('cc', 0o700); os.environ['CXX'] = os.path.abspath('cc')
+{numbered(1)}"""
+
+
+def test_another_version_of_the_compiler_counts(cpu):
+    versions = [with_compiler(f'[ "$1" = --version ] && echo {version}') for version in (1, 1, 2)]
+    assert [compiles(cpu, source, "compiler") for source in versions] == [True, False, True]
+
+
+def test_a_build_that_was_killed_leaves_no_lock_to_hang_on(cpu):
+    endless = with_compiler("[ $# -gt 3 ] && sleep 600")
+    assert_verdict(cpu.run(endless, name="killed", build_limit_s=3), "timeout")
+    assert_verdict(cpu.run(numbered(1), name="killed", mode="test", build_limit_s=120), "passed")
+
+
+def test_the_compilers_first_errors_are_the_reason(cpu):
+    run = cpu.run(extension("int f() { return undeclared; }"), name="typo")
+    assert_verdict(run, "build-error", "typo.py:3: error", "undeclared")
+    assert "-isystem" not in run.reason and "-isystem" in cpu.attachments.log
+
+
+@pytest.mark.parametrize("name", ["cuda_dp4a.py", "triton_rows.py"])
+def test_a_gpu_entry_on_the_cpu_is_unsupported(cpu, name):
+    assert_verdict(cpu.run_file(ROOT / "submissions" / "nvfp4_gemv" / name), "unsupported")
+
+
+@pytest.mark.gpu
+def test_the_driver_and_cublas_can_be_linked(gpu):
+    code = "#include <cuda.h>\n#include <cublasLt.h>\n"
+    code += 'extern "C" int f() { return cuInit(0) + !cublasLtGetVersion(); }'
+    source = extension(code, "assert lib.f() == 0\nreturn ref_kernel(data)")
+    options = "with_cuda=True, extra_ldflags=['-lcuda', '-lcublas', '-lcublasLt']"
+    assert_verdict(gpu.run(source.replace("verbose=True", options), mode="test"), "passed")
+
+
+def test_the_least_recently_used_builds_go_first(cpu, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELRANK_CACHE", str(tmp_path))
+    monkeypatch.setenv("KERNELRANK_CACHE_GB", "0.0025")
+    hoard = entry("return ref_kernel(data)", "open(os.path.expanduser('~/x'), 'wb').write(os.urandom(10**6))")
+    for name in "abac":
+        assert_verdict(cpu.run(hoard, name=name, mode="test"), "passed")
+    assert [cached.folder.name[0] for cached in cache.contents()] == ["a", "c"]
+
+
+def test_clearing_spares_what_is_in_use_and_what_is_not_ours(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELRANK_CACHE", str(tmp_path))
+    idle, busy, other = (tmp_path / name for name in (f"a-{'0' * 16}", f"b-{'0' * 16}", "my-notes"))
+    for folder in (idle, busy, other):
+        folder.mkdir()
+        (folder / "file").write_text("x" * 10_000)
+    with cache.folder_lock(busy):
+        report = json.loads(kernelrank("cache", "--clear", "--json").stdout)
+    assert report["entries"] == 1 and report["freed_bytes"] == report["bytes"] >= 10_000
+    assert [folder.exists() for folder in (idle, busy, other)] == [False, True, True]
+    monkeypatch.setenv("KERNELRANK_CACHE_GB", "lots")
+    assert "KERNELRANK_CACHE_GB" in kernelrank("cache").stderr
+
+
+def test_a_batch_builds_side_by_side_and_all_before_any_is_judged(tmp_path):
+    """Each compiler waits until it has seen the other start, which one after another could not."""
+    for name, other in ("ab", "ba"):
+        wait = f"touch {tmp_path}/{name}; until [ -e {tmp_path}/{other} ]; do sleep 0.05; done"
+        log = f"print({name!r}, file=open('{tmp_path}/imports', 'a'))\n"
+        (tmp_path / f"{name}.py").write_text(log + with_compiler(f"[ $# -gt 3 ] && {{ {wait}; }}"))
+    (tmp_path / "c.py").write_text(extension("not C++"))
+    options = ["--jobs=2", "--no-sandbox", "--device=cpu", "--mode=test", "--build-timeout=60", "--json"]
+    done = kernelrank("run", tmp_path / "*.py", *options, "--out", tmp_path)
+    assert [run["verdict"] for run in json_lines(done)] == ["passed", "passed", "build-error"]
+    assert (tmp_path / "imports").read_text().split()[2:] == ["a", "b"]
+
+
+@pytest.mark.gpu
+def test_an_entry_that_uses_the_gpu_as_it_is_imported_is_built_ahead_too(gpu):
+    top = "count = torch.cuda.get_device_properties(0).multi_processor_count\n"
+    top += "torch.ones(count).cuda().sum().item()"
+    source = cuda_entry(gemv_source(), "['-arch=sm_100a', f'-DCOUNT={count}']", top)
+    gpu.judge.prebuild([gpu.submission(source, name="ahead")], Options(), 1, print)
+    assert not compiles(gpu, source, "ahead")

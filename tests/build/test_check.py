@@ -1,0 +1,118 @@
+"""`check`, which compiles with no GPU."""
+
+import pytest
+
+from harness.build.lines import entry_line
+from harness.build.toolkit import cutlass_home
+from tests.cuda_entries import IMPORTS, check, cuda_entry, inline, needs_nvcc
+from tests.support import CUDA_ENTRY, RIGHT, assert_verdict, entry, json_lines, kernelrank
+
+pytestmark = needs_nvcc
+EMPTY = "__global__ void empty() {}"
+HUNGRY = """
+template <int N> __global__ void hungry(float* x) {
+    __shared__ float tile[N];
+    float held[N];
+    for (int i = 0; i < N; ++i) held[i] = ((volatile float*)x)[i];
+    tile[threadIdx.x] = *x;
+    __syncthreads();
+    for (int i = 0; i < N; ++i) ((volatile float*)x)[i] = held[N - 1 - i] * tile[i];
+}
+template __global__ void hungry<64>(float*);
+"""
+
+
+def test_the_command_reports_each_kernel_saves_the_ptx_and_records_nothing(tmp_path):
+    (tmp_path / "mine.py").write_text(cuda_entry(HUNGRY + EMPTY, ["-maxrregcount=32"]))
+    arguments = "check", tmp_path / "mine.py", "--out", tmp_path / "out", "--ptx", tmp_path / "ptx"
+    done = kernelrank(*arguments, "--json")
+    (report,) = json_lines(done)
+    assert (done.returncode, report["verdict"], report["arch"]) == (0, "built", "sm_100a")
+    kernels = {kernel["name"].removeprefix("void "): kernel for kernel in report["kernels"]}
+    hungry, empty = kernels["hungry<64>"], kernels["empty"]
+    assert (hungry["registers"], hungry["shared_bytes"]) == (32, 256) and hungry["spill_store_bytes"] > 0
+    assert empty["shared_bytes"] == empty["spill_store_bytes"] == 0 < empty["registers"]
+    assert ".target sm_100a" in (tmp_path / "ptx" / "mine.small.ptx").read_text()
+    assert "hungry<64>" in kernelrank(*arguments).stdout  # from the cache, this time
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "phrase"),
+    [("return bytes;", "return bites;", "bites"), ("prmt.b32 %0", "prmt.b33 %0", "b33")],
+    ids=["C++", "PTX"],
+)
+def test_errors_are_at_the_entrys_own_lines(cpu, old, new, phrase):
+    source = CUDA_ENTRY.read_text().replace(old, new)
+    number = next(i for i, line in enumerate(source.splitlines(), 1) if new in line)
+    assert_verdict(check(cpu, source, name="mine"), "build-error", f"\nmine.py:{number}: ", phrase)
+
+
+def test_an_error_in_a_librarys_template_names_the_line_that_used_it(cpu):
+    source = cuda_entry("#include <vector>\nstd::vector<int&> references;")
+    assert_verdict(check(cpu, source, name="mine"), "build-error", "from mine.py:6")
+
+
+ENTRY_LINES = ['B = f"""void b() {{', "    x = {size} * y;", '}}"""', 'A = """', "void a() {", "}", '"""']
+GENERATED = ["#include <torch/types.h>", "void a() {", "}", "void b() {", "    x = 64 * y;", "}"]
+
+
+@pytest.mark.parametrize(("number", "expected"), [(1, None), (2, 5), (3, 6), (4, 1), (5, 2), (9, None)])
+def test_lines_are_found_through_templates_and_in_any_order(number, expected):
+    assert entry_line(GENERATED, number, ENTRY_LINES) == expected
+
+
+USES_THE_GPU = """
+assert torch.cuda.is_available() and torch.cuda.get_device_capability() == (10, 0)
+scratch = torch.zeros(torch.cuda.get_device_properties(0).multi_processor_count, device="cuda")
+scratch = scratch.cuda().to("cuda:0", non_blocking=True).to(torch.cuda.current_device())
+with torch.cuda.stream(torch.cuda.Stream()):
+    from reference import generate_input
+    generate_input(m=128, k=256, l=1, seed=1)
+torch.cuda.synchronize()
+"""
+MODULE = f"{IMPORTS}module = load_inline('small', '', {EMPTY!r}, no_implicit_headers=True)\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "verdict", "phrase", "kernels"),
+    [
+        (cuda_entry(EMPTY, top=USES_THE_GPU), "built", "", 1),
+        (entry(f"assert data[0].is_cuda\n{inline(EMPTY)}.f()", IMPORTS), "built", "", 1),
+        (entry("pass", f"{MODULE}assert module.warm_up() == 1"), "built", "ended early", 1),
+        (entry("pass", f"{MODULE}undefined"), "build-error", "NameError", 1),
+        (MODULE, "build-error", "does not define", 1),
+        (entry("pass", f"{IMPORTS}try: {inline('oops')}\nexcept Exception: pass"), "build-error", "oops", 0),
+        (entry("pass", "import time; time.sleep(60)"), "timeout", "--build-timeout", 0),
+        (RIGHT, "built", "Nothing was compiled", 0),
+    ],
+    ids=["uses the GPU", "builds when called", "warms up", "a typo", "no function", "caught", "slow", "none"],
+)
+def test_what_an_entry_does_around_its_build(cpu, source, verdict, phrase, kernels):
+    compiled = check(cpu, source, name="around", build_limit_s=1 if verdict == "timeout" else None)
+    assert_verdict(compiled, verdict, phrase)
+    assert sum(len(extension.kernels) for extension in compiled.extensions) == kernels
+
+
+@pytest.mark.skipif(not cutlass_home(), reason="no CUTLASS headers")
+@pytest.mark.parametrize(
+    ("include", "flags"),
+    [
+        ("<cutlass/version.h>", "[]"),
+        ("<version.h>", "['-I' + os.environ['CUTLASS_PATH'] + '/include/cutlass']"),
+        ('"cutlass/version.h"', "['-I/home/someone/cutlass/include']"),
+        ('"/home/someone/cutlass/include/cutlass/version.h"', "[]"),
+    ],
+)
+def test_cutlass_is_found_wherever_it_is_expected(cpu, include, flags):
+    source = cuda_entry(f"#include {include}\nstatic_assert(CUTLASS_MAJOR >= 3);", flags)
+    assert_verdict(check(cpu, source), "built")
+
+
+def test_a_cutlass_header_that_is_missing_names_the_package(cpu):
+    assert_verdict(check(cpu, cuda_entry("#include <cutlass/absent.h>")), "unsupported", "nvidia-cutlass")
+
+
+def test_a_target_that_is_none_is_a_wrong_call():
+    done = kernelrank("check", CUDA_ENTRY, "--arch", "b200")
+    assert done.returncode == 2 and "such as sm_100a" in done.stderr
