@@ -13,6 +13,7 @@ from pathlib import Path
 
 # A few MB each. An edit to a kernel adds two: its object, and the library.
 _MOST_KEPT = 128
+_RANDOM_NAME = re.compile(r"\btmp[a-z0-9_]{8}\b")  # as `tempfile` makes them
 
 
 @dataclass(frozen=True)
@@ -25,53 +26,61 @@ class About:
     lowered: dict[str, int] = field(default_factory=dict)
 
 
+class Key:
+    """Names what a command makes, wherever its files lie: entries write them to temporary folders."""
+
+    def __init__(self, command: Sequence[str], folders: Sequence[Path], others: Iterable[str | Path]) -> None:
+        line = " ".join(command)
+        self._movable = [*map(str, folders), *dict.fromkeys(_RANDOM_NAME.findall(line))]
+        self.name = _hash([*map(self.portable, command), *others])
+
+    def portable(self, text: str) -> str:
+        for number, name in enumerate(self._movable):
+            text = text.replace(name, f"\0{number}\0")
+        return text
+
+    def local(self, text: str) -> Path:
+        return Path(re.sub(r"\0(\d+)\0", lambda found: self._movable[int(found[1])], text))
+
+
 class Artefacts:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def fetch(self, key: str, base: Path, output: Path) -> About | None:
-        """Copy a kept file to `output`, unless a header has changed. Those below `base` may have moved."""
-        kept = self._folder / key
+    def fetch(self, key: Key, output: Path) -> About | None:
+        """Copy a kept file to `output`, unless a header has changed."""
+        kept = self._folder / key.name
         try:
             stored = json.loads((kept / "about.json").read_bytes())
             about = About(**stored["about"])
-            if stored["headers_hash"] != hash_of(base / header for header in about.headers):
+            if stored["headers_hash"] != _hash(map(key.local, about.headers)):
                 return None
             output.unlink(missing_ok=True)  # never write into a library that may be loaded
             shutil.copy(kept / "output", output)
             os.utime(kept)
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, LookupError, TypeError):
             return None
         return about
 
-    def keep(self, key: str, base: Path, output: Path, about: About) -> None:
+    def keep(self, key: Key, output: Path, about: About) -> None:
         """Whole or not at all, so that a build which is killed leaves nothing to trip over."""
-        self._folder.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=self._folder))
         shutil.copy(output, draft / "output")
-        headers_hash = hash_of(base / header for header in about.headers)
-        stored = {"about": dataclasses.asdict(about), "headers_hash": headers_hash}
+        portable = dataclasses.replace(about, headers=[*map(key.portable, about.headers)])
+        stored = {"about": dataclasses.asdict(portable), "headers_hash": _hash(map(Path, about.headers))}
         (draft / "about.json").write_text(json.dumps(stored))
-        shutil.rmtree(self._folder / key, ignore_errors=True)
-        draft.rename(self._folder / key)
+        shutil.rmtree(self._folder / key.name, ignore_errors=True)
+        draft.rename(self._folder / key.name)
 
     def trim(self) -> None:
         for kept in sorted(self._folder.iterdir(), key=os.path.getmtime)[:-_MOST_KEPT]:
             shutil.rmtree(kept, ignore_errors=True)
 
 
-def hash_of(parts: Iterable[str | Path]) -> str:
+def _hash(parts: Iterable[str | Path]) -> str:
     """Of texts, and of the contents of files."""
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(
-            hashlib.sha256(part.read_bytes() if isinstance(part, Path) else os.fsencode(part)).digest()
-        )
+        content = part.read_bytes() if isinstance(part, Path) else os.fsencode(part)
+        digest.update(hashlib.sha256(content).digest())
     return digest.hexdigest()
-
-
-def files_in(depfile: Path, folder: Path) -> list[Path]:
-    """The prerequisites in a rule that a compiler wrote for make, while it ran in `folder`."""
-    rule = depfile.read_text(errors="surrogateescape").replace("\\\n", " ").partition(": ")[2]
-    words = re.findall(r"(?:\\.|\S)+", rule)
-    return [folder / re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]

@@ -7,8 +7,8 @@ import dataclasses
 import functools
 import json
 import os
+import re
 import shlex
-import subprocess
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -18,8 +18,8 @@ from pathlib import Path
 
 import torch
 
-from harness.build import toolkit
-from harness.build.artefacts import About, Artefacts, files_in, hash_of
+from harness.build import inputs, toolkit
+from harness.build.artefacts import About, Artefacts, Key
 from harness.build.commands import CommandFailed, Commands
 from harness.build.nvcc import CudaCompilation
 from harness.compat import features, marks, targets
@@ -27,6 +27,8 @@ from harness.compat.notes import Notes
 from harness.compat.targets import Target
 
 _SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_CCBIN")
+_LIBRARY_MISSING = re.compile(r"fatal error: (cutlass/|cute/|cublas)\S*: No such file")
+_GUARD = re.compile(r"error: #error|static.?assert\W+\d{3}\s*>=?\s*1\d{3}")
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,8 @@ class Build:
         return edges
 
     def _for_host(self, edge: _Edge) -> _Edge:
-        self._inspect(_text(edge.source))
-        arguments = [*edge.arguments, *toolkit.extra_includes(self._setting.cutlass)]
+        own = ["-MD" if argument == "-MMD" else argument for argument in edge.arguments]  # -isystem's too
+        arguments = [*own, *toolkit.extra_includes(self._setting.cutlass)]
         return dataclasses.replace(edge, arguments=arguments)
 
     def _for_cuda(self, edge: _Edge) -> _Edge:
@@ -103,60 +105,55 @@ class Build:
         arguments = [nvcc, *choice.arguments, *toolkit.extra_includes(self._setting.cutlass)]
         return _Edge(arguments, edge.source, edge.output, is_cuda=True)
 
-    def _key(self, edge: _Edge, inputs: Sequence[Path]) -> str:
-        """The same wherever the files lie: entries write them to temporary folders."""
-        command = (
-            "\0".join(edge.arguments).replace(str(self._folder), "").replace(str(edge.source.parent), "")
-        )
+    def _key(self, edge: _Edge) -> Key:
         lowering = edge.is_cuda and self._setting.lowers and marks.VERSIONS[marks.LOWERED]
-        toolchain = [
-            _version(edge.arguments[0]),
-            _version("gcc"),
-            torch.__version__,
-            sys.version,
-            str(lowering),
-        ]
-        return hash_of([command, *toolchain, *(os.environ.get(name, "") for name in _SEARCH_PATHS), *inputs])
+        compilers = map(toolkit.version_of, (edge.arguments[0], "gcc"))
+        toolchain = [*compilers, torch.__version__, sys.version, str(lowering)]
+        searched = [os.environ.get(name, "") for name in _SEARCH_PATHS]
+        files = inputs.files_named(edge.arguments, self._folder)
+        return Key(edge.arguments, [self._folder, edge.source.parent], [*toolchain, *searched, *files])
 
     def _fetch(self, edge: _Edge) -> About | None:
-        return self._artefacts.fetch(self._key(edge, [edge.source]), edge.source.parent, edge.output)
+        return self._artefacts.fetch(self._key(edge), edge.output)
 
     def _compile_all(self, edges: Sequence[_Edge], found: Sequence[About | None]) -> list[About]:
         jobs = [functools.partial(self._compile, *pair) for pair in zip(edges, found, strict=True)]
         try:
             return self._commands.together(jobs)
         except CommandFailed as failure:
-            # It did not even preprocess. No missing header matters to code that this GPU could never run.
-            if "No such file" in str(failure) or "#error" in str(failure):
-                for edge in edges:
-                    self._inspect(_text(edge.source))
+            gpu, source = self._setting.gpu, "\n".join(_text(edge.source) for edge in edges)
+            if _LIBRARY_MISSING.search(str(failure)):  # which is no matter, if this GPU could never use it
+                self._inspect(source)
+            if gpu and _GUARD.search(str(failure)) and features.dormant_feature(source, gpu):
+                reason = features.needs("a guard on `__CUDA_ARCH__`", features.ANY_BLACKWELL, gpu)
+                raise self._notes.refuse(reason) from None
             raise
 
     def _compile(self, edge: _Edge, found: About | None) -> About:
         if found:
             return found
-        key, base = self._key(edge, [edge.source]), edge.source.parent
-        if edge.is_cuda:
-            about = self._compile_cuda(edge, key)
-        else:
-            log = self._commands.run(edge.arguments)
-            about = About(log, [str(file) for file in files_in(Path(f"{edge.output}.d"), self._folder)])
-        about = dataclasses.replace(about, headers=[name.removeprefix(f"{base}/") for name in about.headers])
-        self._artefacts.keep(key, base, edge.output, about)
+        key = self._key(edge)
+        about = self._compile_cuda(edge, key) if edge.is_cuda else self._compile_host(edge)
+        self._artefacts.keep(key, edge.output, about)
         return about
 
-    def _compile_cuda(self, edge: _Edge, key: str) -> About:
+    def _compile_cuda(self, edge: _Edge, key: Key) -> About:
         scratch = edge.output.with_suffix(".steps")
         scratch.mkdir(exist_ok=True)
         compilation = CudaCompilation(self._commands, edge.arguments, scratch)
-        return compilation.run(f"_{key[:16]}", self._inspect, self._setting.lowers)
+        return compilation.run(f"_{key.name[:16]}", self._inspect, self._setting.lowers)
+
+    def _compile_host(self, edge: _Edge) -> About:
+        if self._setting.gpu and features.missing_feature(_text(edge.source), self._setting.gpu):
+            self._commands.run([*edge.arguments, "-E"])  # it may stand under an `#if`
+            self._inspect(inputs.own_code(edge.output, self._folder))
+        log = self._commands.run(edge.arguments)
+        return About(log, inputs.headers_in(Path(f"{edge.output}.d"), self._folder))
 
     def _link(self, edge: _Edge) -> None:
-        inputs = [self._folder / word for word in edge.arguments[1:] if word.endswith((".o", ".a"))]
-        key = self._key(edge, [file for file in inputs if file.is_file()])
-        if not self._artefacts.fetch(key, self._folder, edge.output):
+        if not self._fetch(edge):
             self._commands.run(edge.arguments)
-            self._artefacts.keep(key, self._folder, edge.output, About())
+            self._artefacts.keep(self._key(edge), edge.output, About())
 
     def _inspect(self, code: str) -> None:
         if self._setting.gpu and (missing := features.missing_feature(code, self._setting.gpu)):
@@ -174,11 +171,3 @@ class Build:
 
 def _text(file: Path) -> str:
     return file.read_text(errors="replace")
-
-
-@functools.cache
-def _version(compiler: str) -> str:
-    try:
-        return subprocess.run([compiler, "--version"], capture_output=True, text=True).stdout
-    except OSError:
-        return ""

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.build.lines import entry_line
+from harness.build.builder import Setting
+from harness.build.lines import entry_line, entry_line_of_ptx
 from harness.compat.features import ANY_BLACKWELL, needs
-from harness.compat.targets import Target
 from harness.text import shorten
 from harness.verdict import Failure, Verdict
 
@@ -18,8 +18,9 @@ _OTHER_GPU = re.compile(
 )
 _PAIRED_FP32 = re.compile(r'identifier "(__f(?:add|mul|fma)2_r[nzdu])" is undefined')
 _NOT_FOUND = re.compile(r"fatal error: (\S+): No such file|cannot find -l(\w+)")
+_CUTLASS = "(cutlass|cute)/"
 _INSTALL = {
-    r"(cutlass|cute)/": "CUTLASS's headers: pip install nvidia-cutlass, or set CUTLASS_PATH",
+    _CUTLASS: "CUTLASS's headers: pip install nvidia-cutlass, or set CUTLASS_PATH",
     r"cu(blas|sparse|solver|rand|fft)|nvrtc": "the whole CUDA toolkit; this one lacks `{}`",
     r"Python\.h": "Python's headers, such as Debian's python3-dev",
 }
@@ -32,11 +33,11 @@ _CONTEXT_LINES = 2
 class Place:
     entry: Path
     folder: Path  # the build's
-    gpu: Target | None
+    setting: Setting
 
 
 def build_failure(output: str, place: Place) -> Failure:
-    if lack := _lack(output, place.gpu):
+    if lack := _lack(output, place.setting):
         return Failure(Verdict.UNSUPPORTED, lack)
     lines = [line for line in output.splitlines() if not line.startswith("Error building")]
     errors = [i for i, line in enumerate(lines) if _ERROR.search(line) and not line.startswith(" ")]
@@ -53,11 +54,17 @@ def build_failure(output: str, place: Place) -> Failure:
     return Failure(Verdict.BUILD_ERROR, "the extension did not compile:\n" + "\n".join(shown))
 
 
-def _lack(output: str, gpu: Target | None) -> str:
+def _lack(output: str, setting: Setting) -> str:
     """What this machine lacks, if that is why."""
+    gpu = setting.gpu
     if gpu and (found := _OTHER_GPU.search(output) or _PAIRED_FP32.search(output)):
-        return needs(f"`{found[1]}`", "another GPU or target" if gpu.is_blackwell else ANY_BLACKWELL, gpu)
-    if found := _NOT_FOUND.search(output):
+        if not gpu.is_blackwell:
+            return needs(f"`{found[1]}`", ANY_BLACKWELL, gpu)
+        if f".target '{gpu}'" in output:  # otherwise its own flags ask for less than this GPU has
+            return needs(f"`{found[1]}`", "another GPU", gpu)
+    if "Unsupported gpu architecture" in output:
+        return f"this nvcc cannot build for {gpu}"
+    if (found := _NOT_FOUND.search(output)) and not (setting.cutlass and re.match(_CUTLASS, found[1] or "")):
         name = found[1] or found[2]
         for pattern, advice in _INSTALL.items():
             if re.match(pattern, name):
@@ -95,11 +102,5 @@ def _in_entry(found: re.Match[str], place: Place) -> str | None:
     if not (_is_generated(file, place) and file.is_file()):
         return None
     generated, entry = (path.read_text(errors="replace").split("\n") for path in (file, place.entry))
-    number = int(found["line"])
-    if file.suffix == ".ptx":
-        # Registers were filled in, and so only the opcode is as the entry wrote it.
-        opcode = re.search(r"[a-z]\w*(\.[\w:]+)+", "".join(generated[number - 1 : number]))
-        line = next((i for i, text in enumerate(entry, 1) if opcode and opcode[0] in text), None)
-    else:
-        line = entry_line(generated, number, entry)
+    line = (entry_line_of_ptx if file.suffix == ".ptx" else entry_line)(generated, int(found["line"]), entry)
     return f"{place.entry}:{line}" if line else None

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -42,6 +43,9 @@ class ExtensionBuilds:
         cpp_extension._run_ninja_build = self._build
         cpp_extension._get_cuda_arch_flags = self._arch_flags
         os.environ["TORCH_NO_COMPILER_WRAPPER"] = "1"  # such as ccache, which would hide the compiler
+        self._started_at = time.time()
+        if setting.gpu and (home := toolkit.cuda_home()):
+            cpp_extension.CUDA_HOME = str(home)  # entries read it, and a CPU build of torch has none
         if setting.cutlass:
             os.environ["CUTLASS_PATH"] = str(setting.cutlass)
 
@@ -56,16 +60,23 @@ class ExtensionBuilds:
                 call["extra_ldflags"] = [*(call["extra_ldflags"] or ()), *self._prepare_cuda()]
             for source in sources:
                 _mend_includes(Path(source))
+            self._break_stale_lock(Path(call["build_directory"], "lock"))
             return self._torchs_compile(**call)
         except (RuntimeError, ImportError) as error:
             if str(error) == self._notes.obstacle:
                 failure = Failure(Verdict.UNSUPPORTED, str(error))
             else:
-                place = diagnostics.Place(self._entry, Path(call["build_directory"]), self._setting.gpu)
+                place = diagnostics.Place(self._entry, Path(call["build_directory"]), self._setting)
                 failure = diagnostics.build_failure(str(error), place)
             self._failures.append((error, failure))
             self._listener(call["name"], failure)
             raise
+
+    def _break_stale_lock(self, lock: Path) -> None:
+        """torch waits for ever on the one that a killed build leaves."""
+        with suppress(OSError):
+            if lock.stat().st_mtime < self._started_at:
+                lock.unlink()
 
     def _prepare_cuda(self) -> list[str]:
         """More flags for the linker."""

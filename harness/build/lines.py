@@ -5,6 +5,7 @@ A `#line` directive would do that too, but then an edit to the Python above a ke
 
 import re
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 # How far to look, above and below, for lines that tell two candidates apart.
 _NEIGHBOURS = 12
@@ -36,6 +37,19 @@ def entry_line(generated: Sequence[str], number: int, entry: Sequence[str]) -> i
     words, found = (set(re.findall(r"\w+", text)) for text in (generated[number - 1], entry[best]))
     resembles = _is_in(made[number - 1], written[best]) or 2 * len(words & found) >= len(words) > 0
     return best + 1 if resembles and likeness(best) > 0 else None
+
+
+def entry_line_of_ptx(ptx: Sequence[str], number: int, entry: Sequence[str]) -> int | None:
+    """Of the lines with that opcode, the one that is most like it once registers are left out."""
+    statement = "".join(ptx[number - 1 : number])
+    opcode = re.search(r"[a-z]\w*(\.[\w:]+)+", statement)
+
+    def common_length(line: str) -> int:
+        made, written = (_bare(re.sub(r"%\w+", "%", text)) for text in (statement, line))
+        return SequenceMatcher(None, made, written, autojunk=False).find_longest_match().size
+
+    numbers = [at for at, line in enumerate(entry, 1) if opcode and opcode[0] in line]
+    return max(numbers, key=lambda at: common_length(entry[at - 1]), default=None)
 
 
 def _bare(line: str) -> str:

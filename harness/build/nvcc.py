@@ -10,12 +10,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from harness.build.artefacts import About, files_in
+from harness.build.artefacts import About
 from harness.build.commands import CommandFailed, Commands
-from harness.build.toolkit import is_cutlass
+from harness.build.inputs import headers_in, own_code
 from harness.compat import ptx
 
-_LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
+# Its threads go to further targets, and there are none; asking for them only hides each step's output.
+_THREADS = re.compile(r"\0(-t|--threads)[=\0]?\d+(?=\0|$)")
 _GENERATES_ID = " --gen_module_id_file"
 
 
@@ -26,6 +27,7 @@ class CudaCompilation:
     def __init__(self, commands: Commands, arguments: Sequence[str], scratch: Path) -> None:
         self._commands = commands
         self._scratch = scratch
+        arguments = _THREADS.sub("", "\0".join(arguments)).split("\0")
         plan = commands.run(
             [*arguments, "--dryrun", "--keep", f"--keep-dir={scratch}"],
             dict.fromkeys(self.FLAG_VARIABLES, ""),
@@ -48,19 +50,19 @@ class CudaCompilation:
         depfiles = self._scratch / "host.d", self._scratch / "device.d"
 
         def for_the_host() -> None:
-            self._run(f"{host} -MMD -MF {shlex.quote(str(depfiles[0]))}")
+            self._run(f"{host} -MD -MF {shlex.quote(str(depfiles[0]))}")
             self._run(host_front.replace(_GENERATES_ID, ""))
 
         def for_the_device() -> None:
-            self._run(f"{device} -MMD -MF {shlex.quote(str(depfiles[1]))}")
-            inspect(self._own_code(self._value(device, "-o"), depfiles[1]))
+            self._run(f"{device} -MD -MF {shlex.quote(str(depfiles[1]))}")
+            inspect(own_code(self._value(device, "-o"), self._commands.folder))
             self._run(device_front.replace(_GENERATES_ID, ""))
             self._assemble(self._value(device_front, "-o"), lower)
 
         self._commands.together([for_the_host, for_the_device])
         for step in self._steps:
             self._run(step)
-        headers = {str(file) for depfile in depfiles for file in files_in(depfile, self._commands.folder)}
+        headers = {file for depfile in depfiles for file in headers_in(depfile, self._commands.folder)}
         return About("".join(self._log), sorted(headers), self._ptx, dict(self._lowered))
 
     def _assemble(self, file: Path, lower: bool) -> None:
@@ -71,13 +73,6 @@ class CudaCompilation:
                 self._ptx = lowered
                 file.write_text(lowered)
         self._run(self._take("ptxas ") + " --verbose")
-
-    def _own_code(self, preprocessed: Path, depfile: Path) -> str:
-        folder = self._commands.folder
-        own = {file.resolve() for file in files_in(depfile, folder) if not is_cutlass(file)}
-        pieces = _LINE_MARKER.split(preprocessed.read_text(errors="replace"))
-        names = {name for name in set(pieces[1::2]) if (folder / name).resolve() in own}
-        return "".join(code for name, code in zip(pieces[1::2], pieces[2::2], strict=True) if name in names)
 
     def _take(self, word: str, but: str | None = None) -> str:
         for step in self._steps:

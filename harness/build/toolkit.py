@@ -1,5 +1,6 @@
 """Finding nvcc, and the headers that entries take for granted."""
 
+import functools
 import importlib.util
 import os
 import re
@@ -42,7 +43,9 @@ def extra_includes(cutlass: Path | None) -> list[str]:
     for folder in _package_folders("nvidia"):
         for include in sorted(folder.glob("cu*/include")):
             flags += ["-isystem", str(include)]
-    if torch.version.cuda is None:  # a CPU build has all of torch's CUDA headers but this generated one
+    if (
+        not torch.backends.cuda.is_built()
+    ):  # a CPU build has all of torch's CUDA headers but this generated one
         flags.append("-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")
     return flags
 
@@ -54,8 +57,18 @@ def without_absolute_cutlass(source: str) -> str:
     )
 
 
-def is_cutlass(path: Path) -> bool:
-    return bool(re.search(r"/include/(cutlass|cute)/", str(path)))
+def cuda_version() -> str:
+    """Such as 13.0, or empty with no nvcc."""
+    found = re.search(r"release ([\d.]+)", version_of(f"{cuda_home()}/bin/nvcc"))
+    return found[1] if found else ""
+
+
+@functools.cache
+def version_of(compiler: str) -> str:
+    try:
+        return subprocess.run([compiler, "--version"], capture_output=True, text=True).stdout
+    except OSError:
+        return ""
 
 
 def _package_folders(name: str) -> list[Path]:

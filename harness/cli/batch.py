@@ -8,7 +8,7 @@ from harness.cli.workspace import Workspace, short
 from harness.device.base import Device
 from harness.judge.judge import Judge
 from harness.judge.options import Options
-from harness.judge.prebuild import default_jobs, may_build, next_group
+from harness.judge.prebuild import default_jobs, next_group
 from harness.ranking.board import Board
 from harness.ranking.disturbance import disturbed_runs
 from harness.ranking.rank import is_current, is_rankable
@@ -60,7 +60,7 @@ def judge_batch(
     prebuilt: set[tuple[object, str]] = set()
     boards = [] if submissions else workspace.publish()
     for number, submission in enumerate(submissions, 1):
-        if _version(submission) not in prebuilt and may_build(submission):
+        if _version(submission) not in prebuilt and submission.may_build:
             waiting = {_version(s): s for s in submissions[number - 1 :] if _version(s) not in prebuilt}
             if group := next_group(waiting.values(), jobs):
                 with show_progress(workspace.errors, f"building {len(group)} entries") as progress:

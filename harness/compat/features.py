@@ -22,7 +22,7 @@ _TOKEN = re.compile(
 )
 _ASM = re.compile(r"\b(?:asm|__asm__|__asm)\b[^;]*")
 _PTX_COMMENT = re.compile(r"//.*?(?=\\n|\n|$)|/\*.*?\*/")
-_ONLY_FROM_BLACKWELL = re.compile(r"__CUDA_ARCH__\s*(>=?|==)\s*1\d\d\d\b|__CUDA_ARCH_FEAT_SM1\d\d")
+_ONLY_FROM_BLACKWELL = re.compile(r"__CUDA_ARCH__\s*([<>]=?|[=!]=)\s*1\d\d\d\b|__CUDA_ARCH_FEAT_SM1\d\d")
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ _PIP_INSTALL = re.compile(
     r"(?:^|(?<=[;&|\n]))[^;&|\n]*?\bpip[\d.]*\s+(?:-\S+\s+)*install\s+((?:>&|[^;&|\n])*)"
 )
 _TAKES_A_VALUE = re.compile(
-    r"\d?>>?|-[cfirt]|--((extra-)?index-url|find-links|target|prefix|root|requirement|\w+-binary)"
+    r"\d?>>?|-[cfirt]|--((extra-)?index-url|find-links|target|prefix|root|requirement|cache-dir|timeout|retries|trusted-host|progress-bar|python|\w+-binary)"
 )
 _REQUIREMENT = re.compile(r"([A-Za-z][\w.-]*)(\[.*\])?([=<>!~].*)?")
 

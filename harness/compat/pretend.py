@@ -27,6 +27,7 @@ _PROPERTIES = {
     "max_threads_per_multi_processor": 2048,
     "regs_per_multiprocessor": 65536,
     "warp_size": 32,
+    "clock_rate": 1_965_000,
 }
 
 
@@ -36,7 +37,7 @@ def properties_of(device: torch.device) -> dict[str, Any]:
     return {name: getattr(real, name) for name in _PROPERTIES if hasattr(real, name)}
 
 
-def pretend(gpu: Target, known: Mapping[str, Any]) -> None:
+def pretend(gpu: Target, known: Mapping[str, Any], cuda_version: str) -> None:
     """From here on torch answers as if it had `gpu`, and keeps on the CPU what is asked for there."""
     major, minor = gpu.capability
     properties = SimpleNamespace(**{**_PROPERTIES, **known}, major=major, minor=minor)
@@ -47,12 +48,15 @@ def pretend(gpu: Target, known: Mapping[str, Any]) -> None:
         "get_device_capability": gpu.capability,
         "get_device_name": properties.name,
         "get_device_properties": properties,
+        "mem_get_info": (properties.total_memory, properties.total_memory),
         "get_arch_list": [f"sm_{major}{minor}"],
     }
     for name, answer in answers.items():
         setattr(torch.cuda, name, MagicMock(return_value=answer))
     for name in _IDLE:
         setattr(torch.cuda, name, MagicMock())
+    torch.version.cuda = torch.version.cuda or cuda_version
+    torch.set_default_device = MagicMock()
     torch.Generator = _CpuGenerator  # type: ignore[misc]
     _OnTheCpu().__enter__()
 
@@ -70,6 +74,8 @@ class _OnTheCpu(TorchFunctionMode):
             return args[0]
         if getattr(func, "__self__", None) is torch.Tensor.is_cuda:
             return True
+        if getattr(func, "__self__", None) is torch.Tensor.device:
+            return torch.device("cuda", 0)
         if func is torch.Tensor.to:
             args = ["cpu" if _is_gpu(argument) else argument for argument in args]
         kwargs = {key: value for key, value in (kwargs or {}).items() if key != "pin_memory"}

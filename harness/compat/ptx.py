@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
 _INSTRUCTION = re.compile(
-    r"(?P<guard>@\s*!?\s*[\w%$]+\s+)?(?<![\w%$.])(?P<opcode>(?:cvt|ld|st|fma|add|sub|mul)(?:\.[\w:]+)+)"
+    r"(?P<guard>@\s*!?\s*[\w%$]+\s+)?(?<![\w%$.])(?P<opcode>(?:cvt|ld|st|fma|add|sub|mul)(?:\s*\.[\w:]+)+)"
     r"(?P<operands>[^;]*);"
 )
 _OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\][^,]*|[^,\s][^,]*")
 _OPERAND_COUNT = {"add": 3, "sub": 3, "mul": 3, "fma": 4}
-_WIDE = re.compile(r"(ld|st)\b(?=.*\.v8\b.*\.[bsuf]32\b|.*\.v4\b.*\.[bsuf]64\b)")
+_WIDE = re.compile(r"(ld|st)\b((?=.*\.v8\b).*\.[bsuf]32\b|(?=.*\.v4\b).*\.[bsuf]64\b)")
 # Halfway between neighbouring E2M1 magnitudes. A tie goes to the even code: down, up, down, and so on.
 _MIDPOINTS = (0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0)
 
@@ -36,13 +36,14 @@ def lower(ptx: str) -> tuple[str, Counter[str]]:
     counts: Counter[str] = Counter()
 
     def replace(found: re.Match[str]) -> str:
-        name, *modifiers = found["opcode"].split(".")
+        opcode = "".join(found["opcode"].split())
+        name, *modifiers = opcode.split(".")
         operands = [" ".join(operand.split()) for operand in _OPERAND.findall(found["operands"])]
         instruction = _Instruction(" ".join((found["guard"] or "").split()), name, modifiers, operands)
-        lowering = _lowering(instruction, found["opcode"])
+        lowering = _lowering(instruction, opcode)
         if lowering is None:
             return found[0]
-        counts[found["opcode"]] += 1
+        counts[opcode] += 1
         return f"{{ {'; '.join(lowering(instruction))}; }}" + "\n" * found[0].count("\n")
 
     code = _COMMENT_OR_STRING.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), ptx)

@@ -3,11 +3,8 @@
 import importlib.metadata
 import os
 import platform
-import re
 import shutil
-import subprocess
 from collections.abc import Collection, Iterator
-from pathlib import Path
 
 import torch
 
@@ -67,10 +64,5 @@ def _package(name: str) -> str | None:
 
 
 def _nvcc() -> str | None:
-    try:
-        output = subprocess.check_output(
-            [Path(toolkit.cuda_home() or "/", "bin", "nvcc"), "--version"], text=True
-        )
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return " ".join(["nvcc", *re.findall(r"release ([\d.]+)", output)])
+    version = toolkit.cuda_version()
+    return f"nvcc {version}" if version else None

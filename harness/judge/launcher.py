@@ -39,7 +39,7 @@ class Launcher:
             "artefacts": str(folder.artefacts),
             "environment": {**folder.environment(), **environment},
             "layers": options.sandbox,
-            "writable": [str(folder.stage), str(folder.build)],
+            "writable": [str(folder.stage), str(folder.build), str(folder.artefacts)],
             "hidden": [os.path.abspath(path) for path in hidden],
             "memory_gb": submission.task.memory_limit_gb,
         }

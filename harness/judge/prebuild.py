@@ -29,14 +29,9 @@ def default_jobs() -> int:
     return max(1, min(cores // _CORES_A_BUILD, int(memory / _BYTES_A_BUILD)))
 
 
-def may_build(submission: Submission) -> bool:
-    """Only a guess, and a wrong one costs nothing but time."""
-    return "cpp_extension" in submission.source
-
-
 def next_group(waiting: Iterable[Submission], jobs: int) -> list[Submission]:
     """The first few that may build. None if that would be one at a time all the same."""
-    group = list(itertools.islice(filter(may_build, waiting), jobs * _TURNS))
+    group = list(itertools.islice((s for s in waiting if s.may_build), jobs * _TURNS))
     return group if min(jobs, len(group)) > 1 else []
 
 

@@ -55,7 +55,7 @@ class Compiled:
 def rehearse(
     launcher: Launcher, submission: Submission, options: Options, destination: Destination, progress: Progress
 ) -> Compiled:
-    compiled, folder, started = Compiled(), EntryFolder(submission), time.monotonic()
+    compiled, folder, started = Compiled(), EntryFolder(submission, rehearsal=True), time.monotonic()
     try:
         if submission.problem:
             raise Failure(Verdict.BUILD_ERROR, submission.problem)
@@ -68,7 +68,11 @@ def rehearse(
                 at_import, at_call = _play(worker, submission, options, destination)
             compiled.notes, compiled.sandbox = worker.notes, worker.sandbox
             compiled.log = folder.without_paths(worker.log)
-            _conclude(compiled, _lines(report), at_import, at_call)
+            # One that means to build, and fails before it does, has not shown that it can.
+            lines = _lines(report)
+            if at_call and submission.may_build and not lines:
+                at_import = at_call
+            _conclude(compiled, lines, at_import, at_call)
     except Failure as failure:
         compiled.verdict, compiled.reason = failure.verdict, failure.reason
     compiled.reason, compiled.duration_s = folder.without_paths(compiled.reason), time.monotonic() - started
@@ -89,7 +93,8 @@ def _play(
     try:
         worker.ask("try_call", brief, shape=shape)
     except Failure as failure:
-        return None, failure if build.spent_s >= build.limit_s else Failure(Verdict.CRASHED, failure.reason)
+        only_slow = failure.verdict is Verdict.TIMEOUT and build.spent_s < build.limit_s
+        return None, Failure(Verdict.CRASHED, failure.reason) if only_slow else failure
     return None, None
 
 
@@ -118,12 +123,11 @@ def _conclude(
     if at_import and not (compiled.extensions and (misled or at_import.verdict is Verdict.UNSUPPORTED)):
         failure = at_import if at_import.verdict is not Verdict.CRASHED else None
         raise explained(failure or Failure(Verdict.BUILD_ERROR, at_import.reason), compiled.notes)
-    said = [] if compiled.extensions else ["Nothing was compiled: it did not call `load_inline` or `load`."]
-    if stop and (at_import or not compiled.extensions):
-        cause = stop.reason.strip().rpartition("\n")[2]
-        said.append(f"With no GPU its {'import' if at_import else 'call'} ended early ({cause}), ")
-        said[-1] += "so a later build would have been missed."
-    compiled.reason = "\n".join(said)
+    if not compiled.extensions:
+        compiled.reason = "Nothing was compiled: it did not call `load_inline` or `load`."
+    elif at_import:
+        cause = at_import.reason.strip().rpartition("\n")[2]
+        compiled.reason = f"With no GPU its import ended early, so any later build was missed: {cause}"
 
 
 def _extension(line: Message) -> Extension:

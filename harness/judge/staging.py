@@ -22,15 +22,16 @@ _CACHE_VARIABLES = {
 
 
 class EntryFolder:
-    def __init__(self, submission: Submission) -> None:
+    def __init__(self, submission: Submission, rehearsal: bool = False) -> None:
+        """Of a rehearsal only the builds are kept: whatever else it worked out, it did with no GPU."""
         self._submission = submission
         identity = json.dumps(submission.row)
         # Plain letters only: torch does not quote paths in its build files.
         readable = re.sub(r"[^A-Za-z0-9]+", "_", submission.name)[:16]
         self._root = cache.cache_root() / f"{readable}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
-        self.build = self._root / "build"
-        self.artefacts = self.build / "artefacts"
+        self.artefacts = self._root / "artefacts"
         self.stage = self._root / "stage"
+        self.build = (self.stage if rehearsal else self._root) / "build"
 
     @contextmanager
     def in_use(self, progress: Progress) -> Iterator[None]:
@@ -52,13 +53,13 @@ class EntryFolder:
         cache.remove(self.stage)
         (self.stage / "tmp").mkdir(parents=True)
         (self.build / "home").mkdir(parents=True, exist_ok=True)
+        self.artefacts.mkdir(exist_ok=True)
         modules = _task_modules(self._submission.task) | {"submission": self._submission.source}
         for name, text in modules.items():
             (self.stage / f"{name}.py").write_text(text, encoding="utf-8")
 
     def environment(self) -> dict[str, str]:
         caches = {variable: str(self.build / name) for variable, name in _CACHE_VARIABLES.items()}
-        # torch builds on the stage, so the lock that a killed build leaves is gone by the next run.
         return caches | {
             "TMPDIR": str(self.stage / "tmp"),
             "TORCH_EXTENSIONS_DIR": str(self.stage / "extensions"),

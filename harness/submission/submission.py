@@ -13,6 +13,7 @@ from harness.submission.source import Unreadable, read_source
 from harness.text import printable
 
 _NAMED_TASK = re.compile(r"^(?:#|//)!POPCORN[ \t]+leaderboard[ \t]+(\S+)", re.MULTILINE | re.IGNORECASE)
+_BUILDER = re.compile(r"^[^#\n]*\bcpp_extension\b", re.MULTILINE)
 _NAMED_GPU = re.compile(r"^(?:#|//)!POPCORN[ \t]+gpus?[ \t]+\S", re.MULTILINE | re.IGNORECASE)
 
 
@@ -64,6 +65,11 @@ class Submission:
     @property
     def sha256(self) -> str:
         return hashlib.sha256(self.source.encode()).hexdigest()
+
+    @property
+    def may_build(self) -> bool:
+        """A guess at whether it compiles an extension."""
+        return bool(_BUILDER.search(self.source))
 
     @property
     def wants_gpu(self) -> bool:

@@ -100,7 +100,7 @@ class Worker:
         self._rehearsal = Rehearsal(self._descriptors[0])
         reply = self._adapt(gpu, emulate, torch.device("cpu"), link, self._rehearsal.built)
         if self._gpu:
-            pretend(self._gpu, properties)
+            pretend(self._gpu, properties, toolkit.cuda_version())
         return reply
 
     def try_call(self, shape: Shape) -> None:

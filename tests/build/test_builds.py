@@ -45,16 +45,27 @@ def test_the_cache_goes_by_entry_name_and_content(cpu):
 
 def with_header(number):
     top = f"""{IMPORTS}import tempfile
-os.chdir(tempfile.mkdtemp())
-open('number.h', 'w').write('#define NUMBER {number}')
-open('a.cpp', 'w').write('#include "number.h"\\nextern "C" int number() {{ return NUMBER; }}')
-lib = ctypes.CDLL(load('from_files', 'a.cpp', is_python_module=False))
+folder = tempfile.mkdtemp()
+open(folder + '/number.h', 'w').write('#define NUMBER {number}')
+file = tempfile.NamedTemporaryFile('w', suffix='.cpp')
+print('#include <number.h>\\nextern "C" int number() {{ return NUMBER; }}', file=file, flush=True)
+lib = ctypes.CDLL(load('from_files', file.name, ['-isystem', folder], is_python_module=False))
 """
     return entry(f"assert lib.number() == {number}\nreturn ref_kernel(data)", top)
 
 
-def test_a_header_counts_and_a_temporary_folders_name_does_not(cpu):
+def test_a_header_counts_and_temporary_names_do_not(cpu):
     assert [compiles(cpu, with_header(number), "header") for number in (1, 1, 2)] == [True, False, True]
+
+
+def test_a_static_library_counts(cpu):
+    source = extension('extern "C" int inner(); extern "C" int number() { return inner(); }', "BODY")
+    source = source.replace("verbose=True", "extra_ldflags=['-L' + os.getcwd(), '-linner']")
+    for number in (1, 2):
+        make = f"echo 'int inner() {{ return {number}; }}' | cc -fPIC -xc -c - -o i.o && ar rc libinner.a i.o"
+        body = f"assert lib.number() == {number}; return ref_kernel(data)"
+        run = cpu.run(f"import os; os.system({make!r})\n{source.replace('BODY', body)}", name="static")
+        assert_verdict(run, "passed")
 
 
 def with_compiler(script):
@@ -70,9 +81,13 @@ def test_another_version_of_the_compiler_counts(cpu):
 
 
 def test_a_build_that_was_killed_leaves_no_lock_to_hang_on(cpu):
-    endless = with_compiler("[ $# -gt 3 ] && sleep 600")
-    assert_verdict(cpu.run(endless, name="killed", build_limit_s=3), "timeout")
-    assert_verdict(cpu.run(numbered(1), name="killed", mode="test", build_limit_s=120), "passed")
+    kept = "build_directory=os.path.expanduser('~')"
+    endless, quick = (
+        with_compiler(s).replace("verbose=True", kept) for s in ("[ $# -gt 3 ] && sleep 600", "")
+    )
+    assert "--build-timeout" in cpu.run(endless, name="killed", build_limit_s=3).reason
+    assert list(cache.cache_root().glob("killed-*/build/home/lock"))
+    assert_verdict(cpu.run(quick, name="killed", mode="test", build_limit_s=120), "passed")
 
 
 def test_the_compilers_first_errors_are_the_reason(cpu):

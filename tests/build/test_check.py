@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.build.lines import entry_line
+from harness.build.lines import entry_line, entry_line_of_ptx
 from harness.build.toolkit import cutlass_home
 from tests.cuda_entries import IMPORTS, check, cuda_entry, inline, needs_nvcc
 from tests.support import CUDA_ENTRY, RIGHT, assert_verdict, entry, json_lines, kernelrank
@@ -23,7 +23,7 @@ template __global__ void hungry<64>(float*);
 
 
 def test_the_command_reports_each_kernel_saves_the_ptx_and_records_nothing(tmp_path):
-    (tmp_path / "mine.py").write_text(cuda_entry(HUNGRY + EMPTY, ["-maxrregcount=32"]))
+    (tmp_path / "mine.py").write_text(cuda_entry(HUNGRY + EMPTY, ["-maxrregcount=32", "--threads", "4"]))
     arguments = "check", tmp_path / "mine.py", "--out", tmp_path / "out", "--ptx", tmp_path / "ptx"
     done = kernelrank(*arguments, "--json")
     (report,) = json_lines(done)
@@ -70,6 +70,9 @@ with torch.cuda.stream(torch.cuda.Stream()):
     from reference import generate_input
     generate_input(m=128, k=256, l=1, seed=1)
 torch.cuda.synchronize()
+from torch.utils.cpp_extension import CUDA_HOME
+assert os.path.isdir(CUDA_HOME) and torch.version.cuda.split(".") and torch.cuda.mem_get_info()[0]
+assert torch.empty(1, device=scratch.device).device.type == "cuda"
 """
 MODULE = f"{IMPORTS}module = load_inline('small', '', {EMPTY!r}, no_implicit_headers=True)\n"
 
@@ -84,9 +87,10 @@ MODULE = f"{IMPORTS}module = load_inline('small', '', {EMPTY!r}, no_implicit_hea
         (MODULE, "build-error", "does not define", 1),
         (entry("pass", f"{IMPORTS}try: {inline('oops')}\nexcept Exception: pass"), "build-error", "oops", 0),
         (entry("pass", "import time; time.sleep(60)"), "timeout", "--build-timeout", 0),
+        (entry("load_inline(misspelt=1)", IMPORTS), "build-error", "misspelt", 0),
         (RIGHT, "built", "Nothing was compiled", 0),
     ],
-    ids=["uses the GPU", "builds when called", "warms up", "a typo", "no function", "caught", "slow", "none"],
+    ids=["uses the GPU", "lazy", "warms up", "typo", "no function", "caught", "slow", "lazy typo", "none"],
 )
 def test_what_an_entry_does_around_its_build(cpu, source, verdict, phrase, kernels):
     compiled = check(cpu, source, name="around", build_limit_s=1 if verdict == "timeout" else None)
@@ -109,8 +113,20 @@ def test_cutlass_is_found_wherever_it_is_expected(cpu, include, flags):
     assert_verdict(check(cpu, source), "built")
 
 
-def test_a_cutlass_header_that_is_missing_names_the_package(cpu):
-    assert_verdict(check(cpu, cuda_entry("#include <cutlass/absent.h>")), "unsupported", "nvidia-cutlass")
+def test_a_missing_cutlass_header_names_the_package_unless_that_is_here(cpu):
+    expected = ("build-error", "absent.h") if cutlass_home() else ("unsupported", "nvidia-cutlass")
+    assert_verdict(check(cpu, cuda_entry("#include <cutlass/absent.h>")), *expected)
+
+
+def test_a_ptx_error_is_at_the_line_most_like_it():
+    written = ['asm("add.f32 %0, %1, %2;");', 'asm("add.f32 %0, %1, oops;");']
+    assert entry_line_of_ptx(["\tadd.f32 %f7, %f12, oops;"], 1, written) == 2
+
+
+def test_what_an_entry_works_out_with_no_gpu_is_not_kept(cpu):
+    source = entry("return ref_kernel(data)", "open(os.path.expanduser('~/tuned'), 'x')")
+    assert_verdict(check(cpu, source, name="tuner"), "built")
+    assert_verdict(cpu.run(source, name="tuner", mode="test"), "passed")
 
 
 def test_a_target_that_is_none_is_a_wrong_call():

@@ -26,6 +26,7 @@ FORMS = [
     "again:ld.relaxed.gpu.global.v4.f64 {%d0, %d1, %d2, %d3}, [%d4];",
     "st.global.L2::evict_first.v8.b32 [%d0], {%r0, %r1, %r2, %r3, %r4, %r5, %r6, %r7};",
     "st.global.v4.b64 [%d4], {%d0, _, %d2, %d3};",
+    "ld.global .v4 .u64 {%d0, %d1, %d2, %d3}, [%d4];",
     "fma.rn.f32.f16 %f0, %h0, %h1, %f0;",
     "{fma.rz.sat.f32.bf16 %f0, %h0, %h1, 0f00000000;}",
     "add.f32.f16 %f0, %h0, %f1;",

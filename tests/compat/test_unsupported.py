@@ -56,8 +56,10 @@ def test_geforce_blackwell_has_fp4_but_no_tensor_memory():
     [
         # The last line would fail the build, if it got that far.
         (cuda_entry(f"#define FENCE {TCGEN05}\n__global__ void k() {{ FENCE }}\nnot C++"), "tcgen05"),
-        (cuda_entry('#include "absent.h"\nusing A = cutlass::arch::Sm100;'), "Sm100"),
+        (cuda_entry('#include "cutlass/absent.h"\nusing A = cutlass::arch::Sm100;'), "Sm100"),
         (cuda_entry("", cpp="auto type = CUDA_R_4F_E2M1;"), "cuBLASLt"),
+        (cuda_entry("#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 1000\n#error no\n#endif"), "guard"),
+        (cuda_entry("#ifdef __CUDA_ARCH__\nstatic_assert(__CUDA_ARCH__ >= 1000);\n#endif"), "guard"),
         (cuda_entry("__global__ void k(float2* p) { *p = __fadd2_rn(*p, *p); }"), "__fadd2_rn"),
         (
             cuda_entry(
@@ -67,7 +69,7 @@ def test_geforce_blackwell_has_fp4_but_no_tensor_memory():
             "e2m3x2",
         ),
     ],
-    ids=["tcgen05", "CUTLASS", "cuBLASLt", "an intrinsic", "other PTX"],
+    ids=["tcgen05", "CUTLASS", "cuBLASLt", "#error", "static_assert", "an intrinsic", "other PTX"],
 )
 def test_a_build_for_hopper_is_refused(cpu, source, phrase):
     assert_verdict(check(cpu, source, HOPPER), "unsupported", phrase, "Blackwell")
@@ -84,6 +86,7 @@ def test_code_that_is_kept_for_blackwell_does_not_stop_a_build(cpu):
     compiled = check(cpu, guarded("c = *p;"), HOPPER)
     assert_verdict(compiled, "built")
     assert "compiled out" in compiled.notes.obstacle
+    assert_verdict(check(cpu, cuda_entry("", cpp="#if 0\nauto t = CUDA_R_4F_E2M1;\n#endif"), HOPPER), "built")
 
 
 DOT_SCALED = """

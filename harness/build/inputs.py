@@ -1,0 +1,59 @@
+"""What a compiler reads, and which of that is the entry's own."""
+
+import functools
+import itertools
+import os
+import re
+import site
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.build import toolkit
+
+_LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
+
+
+def headers_in(depfile: Path, folder: Path) -> list[str]:
+    """From the rule that a compiler wrote for make. The toolchain's version stands for its own."""
+    rule = depfile.read_text(errors="surrogateescape").replace("\\\n", " ").partition(": ")[2]
+    words = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in re.findall(r"(?:\\.|\S)+", rule))
+    files = (os.path.join(folder, word) for word in words)
+    return [file for file in files if _is_cutlass(file) or not _is_system(file)]
+
+
+def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
+    """Sources, objects, files of options and static libraries. Not what the command writes."""
+    words = [word for before, word in itertools.pairwise(arguments) if before not in ("-o", "-MF")]
+    names = [re.split("[=@]", word)[-1] for word in words]
+    places = [Path(word[2:]) for word in words if word.startswith("-L")]
+    names += [str(place / f"lib{word[2:]}.a") for word in words if word.startswith("-l") for place in places]
+    files = (os.path.join(folder, name) for name in names)
+    return [Path(file) for file in files if os.path.isfile(file) and not _is_system(file)]
+
+
+def own_code(preprocessed: Path, folder: Path) -> str:
+    pieces = _LINE_MARKER.split(preprocessed.read_text(errors="replace"))
+    paths = {name: os.path.join(folder, name) for name in set(pieces[1::2])}
+    own = {name for name, path in paths.items() if not (_is_cutlass(path) or _is_system(path))}
+    return "".join(code for name, code in zip(pieces[1::2], pieces[2::2], strict=True) if name in own)
+
+
+def _is_cutlass(file: str) -> bool:
+    return bool(re.search(r"/include/(cutlass|cute)/", file))
+
+
+def _is_system(file: str) -> bool:
+    return _real_folder(os.path.dirname(file)).startswith(_system_folders())
+
+
+@functools.cache
+def _real_folder(folder: str) -> str:
+    return os.path.join(os.path.realpath(folder), "")
+
+
+@functools.cache
+def _system_folders() -> tuple[str, ...]:
+    python = [sysconfig.get_path("include"), *site.getsitepackages(), site.getusersitepackages()]
+    cuda = [str(home)] if (home := toolkit.cuda_home()) else []
+    return tuple(map(_real_folder, ["/usr/include", "/usr/lib", "/usr/local/include", *python, *cuda]))
