@@ -1,4 +1,7 @@
-"""A cold build beside plain `load_inline`, and a cold batch beside one entry at a time."""
+"""`one`: a cold build beside plain `load_inline`. `batch`: a cold batch beside one entry at a time.
+
+With no argument it does both. It exits 1 if the batch misses its target.
+"""
 
 import ast
 import itertools
@@ -8,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import ROOT, judge, passed, print_table
+from benchmarks.common import ROOT, judge, passed
 
 KERNEL = ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"
 # As most real entries are written: tensors cross into C++, so both files have all of torch's headers.
@@ -29,7 +32,6 @@ declaration = "torch::Tensor run(std::vector<torch::Tensor> data);"
 custom_kernel = load_inline({name!r}, declaration, CUDA, functions="run", extra_cuda_cflags=["-O3"]).run
 print(time.monotonic() - started)
 """
-TARGET_SHARE = 1 / 3
 
 
 def write_entries(folder: Path) -> list[Path]:
@@ -43,44 +45,46 @@ def write_entries(folder: Path) -> list[Path]:
     return files
 
 
-def from_cold(*arguments: str | Path) -> tuple[list[float], list[float], float]:
-    """Each entry's score and the seconds that its run spent in `load_inline`, and the whole command's."""
+def from_cold(*arguments: str | Path) -> tuple[float, float]:
+    """The seconds that the first entry's run spent in `load_inline`, and the whole command's."""
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as out:
         os.environ["KERNELRANK_CACHE"] = cache
         runs, wall_s = judge(*arguments, out=out)
-        logs = [Path(out, "results", "runs", f"{run['id']}.log").read_text() for run in passed(runs)]
+        log = Path(out, "results", "runs", f"{passed(runs)[0]['id']}.log").read_text()
     if disturbed := [run["disturbed"] for run in runs if run["disturbed"]]:
         raise SystemExit(f"a run was disturbed: {disturbed[0]}")
-    return [run["score_us"] for run in runs], [float(log.split()[-1]) for log in logs], wall_s
+    return float(log.split()[-1]), wall_s
 
 
-def plain_s(file: Path) -> float:
+def one(files: list[Path]) -> bool:
+    """At the same time, so that both see the host in the same state. Together they use five cores."""
     with tempfile.TemporaryDirectory() as cache:
         path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])  # for ninja
         environment = os.environ | {"TORCH_EXTENSIONS_DIR": cache, "PATH": path}
-        return float(subprocess.check_output([sys.executable, file], env=environment).split()[-1])
+        with subprocess.Popen([sys.executable, files[0]], env=environment, stdout=subprocess.PIPE) as plain:
+            ours_s = from_cold(files[0], "--mode=test")[0]
+            plain_s = float(plain.communicate()[0].split()[-1])
+    print(f"A cold build: {plain_s:.1f} s with plain load_inline, {ours_s:.1f} s in kernelrank", flush=True)
+    return True
+
+
+def batch(files: list[Path]) -> bool:
+    batch_s = from_cold(*files)[1]
+    print(f"Eight entries from cold, as a batch: {batch_s:.1f} s", flush=True)
+    serial_s = from_cold(*files, "--jobs=1")[1]
+    print(f"One after another: {serial_s:.1f} s, so {batch_s / serial_s:.2f} of that (target: a third)")
+    return batch_s <= serial_s / 3
 
 
 def main() -> int:
+    parts = {"one": one, "batch": batch}
+    if not set(sys.argv[1:]) <= set(parts):
+        raise SystemExit(__doc__)
+    print(f"{len(os.sched_getaffinity(0))} cores")
     with tempfile.TemporaryDirectory() as folder:
         files = write_entries(Path(folder))
-        batch_us, _, batch_s = from_cold(*files)
-        print(f"{len(os.sched_getaffinity(0))} cores; the batch took {batch_s:.1f} s\n", flush=True)
-        serial_us, builds_s, serial_s = from_cold(*files, "--jobs=1")
-        theirs_s = plain_s(files[0])
-    apart = max(abs(one / other - 1) for one, other in zip(batch_us, serial_us, strict=True))
-    print_table(
-        ["Figure", "Measured"],
-        [
-            ["A cold build with plain `load_inline`", f"{theirs_s:.1f} s"],
-            ["The same build in kernelrank", f"{builds_s[0]:.1f} s"],
-            ["Eight entries from cold, one after another (`--jobs 1`)", f"{serial_s:.1f} s"],
-            ["The same eight as a batch", f"{batch_s:.1f} s"],
-            ["Its share of that time (target: a third)", f"{batch_s / serial_s:.2f}"],
-            ["The largest difference between an entry's two scores", f"{100 * apart:.1f}%"],
-        ],
-    )
-    return int(batch_s > TARGET_SHARE * serial_s)
+        met = [parts[name](files) for name in sys.argv[1:] or parts]
+    return int(not all(met))
 
 
 if __name__ == "__main__":
