@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness.build.toolkit import cuda_home
+from harness.builds.toolkit import cuda_home
 from harness.compat.targets import B200
 from harness.judge.options import Options
 from harness.judge.rehearsal import Destination, rehearse

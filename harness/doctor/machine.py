@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 
 import torch
 
-from harness.build import toolkit
+from harness.builds import toolkit
 from harness.compat.targets import B200
 from harness.device.base import Device
 from harness.doctor.check import Check

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
-from harness.build.resources import Kernel
+from harness.builds.resources import Kernel
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
 from harness.judge.launcher import Launcher

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from harness.build.resources import Kernel
+from harness.builds.resources import Kernel
 from harness.judge.rehearsal import Compiled
 from harness.submission.submission import Submission
 from harness.verdict import Verdict

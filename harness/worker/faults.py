@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.build.extensions import ExtensionBuilds
+from harness.builds.extensions import ExtensionBuilds
 from harness.compat.dsl import cute_refusal
 from harness.compat.notes import Notes
 from harness.compat.packages import missing_module

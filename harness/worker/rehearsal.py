@@ -10,8 +10,8 @@ from unittest.mock import MagicMock
 
 from torch.utils import cpp_extension
 
-from harness.build.artefacts import About
-from harness.build.resources import kernels_in
+from harness.builds.artefacts import About
+from harness.builds.resources import kernels_in
 from harness.competition.task import Shape
 from harness.transport.channel import Message
 from harness.verdict import Failure

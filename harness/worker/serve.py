@@ -15,9 +15,9 @@ from typing import Any
 
 import torch
 
-from harness.build import toolkit
-from harness.build.builder import Setting
-from harness.build.extensions import ExtensionBuilds, Listener
+from harness.builds import toolkit
+from harness.builds.builder import Setting
+from harness.builds.extensions import ExtensionBuilds, Listener
 from harness.compat import marks
 from harness.compat.dsl import watch_dsls
 from harness.compat.features import ANY_BLACKWELL

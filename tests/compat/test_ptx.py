@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from harness.build.toolkit import cuda_home
+from harness.builds.toolkit import cuda_home
 from harness.compat.ptx import lower
 from harness.compat.targets import Target
 from tests.cuda_entries import BLACKWELL, check, cuda_entry, gemv_source, needs_nvcc

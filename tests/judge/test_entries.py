@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.build.toolkit import cutlass_home
+from harness.builds.toolkit import cutlass_home
 from tests.cuda_entries import needs_nvcc
 from tests.support import ROOT, TASKS, assert_verdict, json_lines, kernelrank
 

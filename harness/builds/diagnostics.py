@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.build.builder import Setting
-from harness.build.lines import entry_line, entry_line_of_ptx
+from harness.builds.builder import Setting
+from harness.builds.lines import entry_line, entry_line_of_ptx
 from harness.compat.features import ANY_BLACKWELL, needs
 from harness.text import shorten
 from harness.verdict import Failure, Verdict

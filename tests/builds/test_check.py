@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.build.lines import entry_line, entry_line_of_ptx
-from harness.build.toolkit import cutlass_home
+from harness.builds.lines import entry_line, entry_line_of_ptx
+from harness.builds.toolkit import cutlass_home
 from tests.cuda_entries import IMPORTS, check, cuda_entry, inline, needs_nvcc
 from tests.support import CUDA_ENTRY, RIGHT, assert_verdict, entry, json_lines, kernelrank
 

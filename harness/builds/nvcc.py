@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from harness.build.artefacts import About
-from harness.build.commands import CommandFailed, Commands
-from harness.build.inputs import headers_in, own_code
+from harness.builds.artefacts import About
+from harness.builds.commands import CommandFailed, Commands
+from harness.builds.inputs import headers_in, own_code
 from harness.compat import ptx
 
 # Its threads go to further targets, and there are none; asking for them only hides each step's output.

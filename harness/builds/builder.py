@@ -18,10 +18,10 @@ from pathlib import Path
 
 import torch
 
-from harness.build import inputs, toolkit
-from harness.build.artefacts import About, Artefacts, Key
-from harness.build.commands import CommandFailed, Commands
-from harness.build.nvcc import CudaCompilation
+from harness.builds import inputs, toolkit
+from harness.builds.artefacts import About, Artefacts, Key
+from harness.builds.commands import CommandFailed, Commands
+from harness.builds.nvcc import CudaCompilation
 from harness.compat import features, marks, targets
 from harness.compat.notes import Notes
 from harness.compat.targets import Target

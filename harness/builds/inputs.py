@@ -9,7 +9,7 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.build import toolkit
+from harness.builds import toolkit
 
 _LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from torch.utils import cpp_extension
 
-from harness.build import diagnostics, toolkit
-from harness.build.artefacts import About
-from harness.build.builder import Build, Setting
-from harness.build.commands import CommandFailed
+from harness.builds import diagnostics, toolkit
+from harness.builds.artefacts import About
+from harness.builds.builder import Build, Setting
+from harness.builds.commands import CommandFailed
 from harness.compat.notes import Notes
 from harness.verdict import Failure, Verdict
 
