@@ -121,7 +121,21 @@ def record(name="entry", score_us=10.0, version="v1", **fields):
     """A passing run of `task`, later than any made before it."""
     serial = next(_serial)
     benchmark = Benchmark(
-        {"m": 1}, score_us, score_us, score_us, 20, 5.0, False, "worker", score_us, score_us, "queued"
+        {"m": 1},
+        score_us,
+        score_us,
+        score_us,
+        20,
+        5.0,
+        False,
+        "worker",
+        score_us,
+        score_us,
+        "queued",
+        operations=4e6,
+        read_bytes=2e4,
+        floor_us=5.0,
+        limit="memory",
     )
     run = Run(
         id=f"run{serial}",

@@ -59,7 +59,7 @@ def _lack(output: str, setting: Setting) -> str:
     gpu = setting.gpu
     if gpu and (found := _OTHER_GPU.search(output) or _PAIRED_FP32.search(output)):
         if not gpu.is_blackwell:
-            return needs(f"`{found[1]}`", ANY_BLACKWELL, gpu)
+            return needs(f"`{found[1]}`", ANY_BLACKWELL if gpu.capability >= (9, 0) else "a newer GPU", gpu)
         if f".target '{gpu}'" in output:  # otherwise its own flags ask for less than this GPU has
             return needs(f"`{found[1]}`", "another GPU", gpu)
     if "Unsupported gpu architecture" in output:

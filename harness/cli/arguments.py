@@ -69,7 +69,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     cache = verb("cache", "show the size of the build cache", "cache --clear")
     cache.add_argument(
-        "--clear", action="store_true", help="remove the builds of all entries not running now"
+        "--clear", action="store_true", help="remove all builds not in use, and the measured ceilings"
     )
 
     doctor = verb("doctor", "check this machine, the timer and the tasks", "doctor --device cuda:1")

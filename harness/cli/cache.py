@@ -10,6 +10,8 @@ from harness.text import printable
 def execute(arguments: Namespace) -> int:
     limit_bytes = cache.limit_bytes()
     freed_bytes = sum(cached.nbytes for cached in cache.trim(0)) if arguments.clear else 0
+    if arguments.clear:
+        cache.remove(cache.ceilings_folder())
     kept, folder = cache.contents(), str(cache.cache_root())
     nbytes = sum(cached.nbytes for cached in kept)
     if arguments.json:

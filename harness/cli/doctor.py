@@ -11,7 +11,7 @@ from harness.competition.task import Task
 from harness.doctor.check import Check
 from harness.doctor.machine import check_machine, check_sandbox
 from harness.doctor.tasks import check_values
-from harness.doctor.timer import check_timer
+from harness.doctor.timer import check_ceilings, check_timer
 from harness.judge.judge import Judge
 from harness.judge.locks import Progress, device_lock
 from harness.judge.options import Options
@@ -55,7 +55,9 @@ def _examine(judge: Judge, tasks: Sequence[Task], progress: Progress) -> Iterato
 
     with device_lock(device.unit, progress):
         progress("measuring the timer")
+        ceilings = judge.ceilings(device.start())  # first: launches stay slower once CUPTI has attached
         yield from check_timer(device)
+        yield from check_ceilings(ceilings)
         for task, run in zip(tasks, runs, strict=True):
             progress(f"validating {task.name}")
             if run.verdict is Verdict.PASSED and run.full_range is not False:

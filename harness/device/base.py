@@ -38,6 +38,9 @@ class Stopwatch(Protocol):
         `delay_us` is how long a GPU is kept busy while the host queues the call.
         """
 
+    def read(self, buffer: torch.Tensor) -> None:
+        """Read these bytes, and do nothing else."""
+
     def control(self) -> None:
         """Some 60 µs of fixed work, which slows with either the processor or its memory."""
 

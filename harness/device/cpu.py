@@ -42,6 +42,9 @@ class HostStopwatch:
     def __init__(self) -> None:
         self._control_bytes = bytes(64 << 10)
 
+    def read(self, buffer: torch.Tensor) -> None:
+        buffer.view(torch.int64).sum()
+
     def control(self) -> None:
         hashlib.blake2b(self._control_bytes)
 

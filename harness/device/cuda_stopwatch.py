@@ -42,6 +42,9 @@ class CudaStopwatch:
         time_ms = check(cu.cuEventElapsedTime(self._start, self._end))
         return Reading(time_ms * 1000, host_ns / 1000, started_early)
 
+    def read(self, buffer: torch.Tensor) -> None:
+        self._kernels.read(buffer)
+
     def control(self) -> None:
         self._kernels.read(self._flush_buffer)
         self._kernels.spin(_CONTROL_CYCLES)

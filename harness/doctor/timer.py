@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from harness.device.base import Device, Stopwatch
 from harness.doctor.check import Check
 from harness.judge import sampling
+from harness.judge.ceilings import Ceilings
 from harness.judge.control import disturbance, take_control
 
 _SECTION = "timer"
@@ -23,6 +24,14 @@ def check_timer(device: Device) -> Iterator[Check]:
         yield Check(_SECTION, "host clock", "ok", f"ticks of {resolution_ns:.0f} ns; CUPTI needs a GPU")
     else:
         yield from _against_cupti(device, stopwatch)
+
+
+def check_ceilings(ceilings: Ceilings) -> Iterator[Check]:
+    sizes = list(zip(ceilings.read_bytes, ceilings.read_us, strict=True))[:2:-3][::-1]
+    rates = [f"{nbytes / time_us / 1e3:,.0f} GB/s over {nbytes / 1e6:.3g} MB" for nbytes, time_us in sizes]
+    yield Check("ceilings", "reading", "ok", ", ".join(rates))
+    rate = f"{ceilings.operations_a_us / 1e6:.4g} TFLOP/s in {ceilings.matrix_format}"
+    yield Check("ceilings", "matrix product", "ok", rate)
 
 
 def _against_cupti(device: Device, stopwatch: Stopwatch) -> Iterator[Check]:

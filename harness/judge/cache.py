@@ -28,6 +28,10 @@ def cache_root() -> Path:
     return Path(os.environ.get("KERNELRANK_CACHE") or default).resolve()
 
 
+def ceilings_folder() -> Path:
+    return cache_root() / "ceilings"
+
+
 def limit_bytes() -> float:
     text = os.environ.get("KERNELRANK_CACHE_GB") or str(_DEFAULT_LIMIT_GB)
     with suppress(ValueError):

@@ -59,7 +59,8 @@ def _examine_shape(
         samples = trial.time(findings.event_pair_us)
     with _located(lambda: where):
         rounds = Rounds(court, trial.shared, trial.private, court.calls)
-        timing = Timing(shape, samples, Crosschecker(court, rounds, fixed, shape, name).check(samples))
+        crosscheck = Crosschecker(court, rounds, fixed, shape, name).check(samples)
+        timing = Timing(shape, samples, crosscheck, court.cases.work(shape))
         _check_floor(court, timing)
     findings.timings.append(timing)
 
@@ -78,7 +79,7 @@ def _check_floor(court: Court, timing: Timing) -> None:
     # reads next to nothing. Such an entry cannot be queued, and only the judge's time speaks for it.
     in_order = timing.crosscheck.pace is court.gate.paces[0]
     claimed_us = timing.samples.time_us if in_order else timing.time_us
-    floor_us = court.device.peaks.floor_us(*court.cases.work(timing.shape))
+    floor_us = court.device.peaks.floor_us(*timing.work)
     if claimed_us < floor_us:
         rule = "rule: no time under the device's physical floor"
         raise Failure(

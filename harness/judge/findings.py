@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from harness.compat.notes import Notes
 from harness.competition.task import Shape
+from harness.judge.ceilings import Ceilings
 from harness.judge.control import Control
 from harness.judge.crosscheck import Crosscheck
 from harness.judge.sampling import Samples
@@ -14,6 +15,7 @@ class Timing:
     shape: Shape
     samples: Samples
     crosscheck: Crosscheck
+    work: tuple[float, float]  # operations, and bytes read
 
     @property
     def time_us(self) -> float:
@@ -30,4 +32,5 @@ class Findings:
     notes: Notes = field(default_factory=Notes)
     sandbox: list[str] | None = None
     controls: list[Control] = field(default_factory=list)  # before the entry and after it
+    ceilings: Ceilings | None = None
     log: str = ""

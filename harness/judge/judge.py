@@ -15,7 +15,8 @@ from harness.device.gate import GATE_BYTES, HostGate
 from harness.errors import UsageError
 from harness.judge.arena import Arena
 from harness.judge.cases import Cases
-from harness.judge.control import Control, excuse, take_control
+from harness.judge.ceilings import Ceilings, kept_ceilings
+from harness.judge.control import Control, disturbance, excuse, take_control
 from harness.judge.court import Court
 from harness.judge.examination import examine
 from harness.judge.findings import Findings
@@ -77,6 +78,15 @@ class Judge:
         destination = Destination(gpu, properties_of(self.device.torch_device) if gpu else {}, for_a_run=True)
         prebuild(self._launcher, group, options, destination, jobs, progress)
 
+    def ceilings(self, stopwatch: Stopwatch) -> Ceilings:
+        """Call it with the device's lock held, while no entry is alive."""
+
+        def is_quiet() -> bool:
+            self.device.release_cache()
+            return not disturbance([take_control(self.device, stopwatch)], self.device.kind)
+
+        return kept_ceilings(self.device, stopwatch, is_quiet)
+
     def _run(self, job: _Job) -> None:
         if job.submission.problem:
             raise Failure(Verdict.BUILD_ERROR, job.submission.problem)
@@ -85,6 +95,8 @@ class Judge:
             if self._instruments is None:
                 self._instruments = self.device.start(), self.device.gate(self._gate_descriptor)
             stopwatch, gate = self._instruments
+            if job.options.mode != "test" and job.submission.task.work:
+                job.findings.ceilings = self.ceilings(stopwatch)
             with self._controlled(stopwatch, lock, job.findings), self._court(job, gate, lock) as court:
                 examine(court, job.options.mode != "test", job.findings, job.progress)
 

@@ -13,6 +13,7 @@ from harness import __version__
 from harness.compat.marks import VERSIONS
 from harness.device.base import Device
 from harness.device.gate import Pace
+from harness.judge.ceilings import Ceilings
 from harness.judge.control import disturbance
 from harness.judge.findings import Findings, Timing
 from harness.judge.options import Options
@@ -37,7 +38,9 @@ class Occasion:
 def make_record(
     submission: Submission, occasion: Occasion, verdict: Verdict, reason: str, findings: Findings
 ) -> tuple[Run, Attachments]:
-    benchmarks = tuple(_benchmark(timing, occasion.device.kind != "cpu") for timing in findings.timings)
+    benchmarks = tuple(
+        _benchmark(t, occasion.device.kind != "cpu", findings.ceilings) for t in findings.timings
+    )
     scored = verdict is Verdict.PASSED and benchmarks
     if verdict is Verdict.WRONG:
         reason += f"\nReplay it with --seed {occasion.seed}"
@@ -84,10 +87,11 @@ def make_record(
     return run, Attachments(submission.source, findings.log, [*map(_raw_samples, findings.timings)])
 
 
-def _benchmark(timing: Timing, on_gpu: bool) -> Benchmark:
+def _benchmark(timing: Timing, on_gpu: bool, ceilings: Ceilings | None) -> Benchmark:
     samples, crosscheck = timing.samples, timing.crosscheck
     low_us, high_us = interval(crosscheck.rounds_us if crosscheck.overrules else samples.times_us)
     on_host = on_gpu and crosscheck.overrules and crosscheck.pace is not Pace.QUEUED
+    floor_us, limit = ceilings.floor(*timing.work) if ceilings and any(timing.work) else (0.0, "")
     return Benchmark(
         shape=timing.shape,
         time_us=round(timing.time_us, 3),
@@ -100,6 +104,10 @@ def _benchmark(timing: Timing, on_gpu: bool) -> Benchmark:
         worker_us=round(samples.time_us, 3),
         judge_us=round(crosscheck.time_us, 3),
         pace=crosscheck.pace.value,
+        operations=timing.work[0],
+        read_bytes=timing.work[1],
+        floor_us=round(floor_us, 3),
+        limit=limit,
     )
 
 

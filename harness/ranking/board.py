@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.competition.task import Shape
+from harness.ranking.speed import Speed, speed_of
 from harness.store.run import Run
 
 
@@ -27,6 +28,11 @@ class Row:
     @property
     def latest(self) -> Run:
         return self.runs[-1]
+
+    @property
+    def speed(self) -> Speed | None:
+        """The pooled times, against the floors of the latest run."""
+        return speed_of(self.latest.benchmarks, self.times_us)
 
 
 @dataclass(frozen=True)

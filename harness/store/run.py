@@ -33,6 +33,10 @@ class Benchmark:
     worker_us: float
     judge_us: float
     pace: str
+    operations: float = 0.0
+    read_bytes: float = 0.0
+    floor_us: float = 0.0
+    limit: str = ""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pandas as pd
 from harness.ranking.board import Board, Row
 from harness.text import printable
 
+_SPEED = ("gb_s", "tflop_s", "light_share", "limit")
 COLUMNS = (
     *(
         "task",
@@ -22,13 +23,14 @@ COLUMNS = (
         "speedup",
     ),
     *("full_range", "emulated", "host_counted", "judge_clock", "runs", "sha256", "submitted_at", "run_id"),
+    *_SPEED,
 )
 # A spreadsheet runs a cell that starts with one of these, and shows one that starts with ' as text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 
 def row_json(board: Board, row: Row) -> dict[str, Any]:
-    run = row.latest
+    run, speed = row.latest, row.speed
     return {
         "task": board.task,
         "device": board.device,
@@ -48,7 +50,7 @@ def row_json(board: Board, row: Row) -> dict[str, Any]:
         "sha256": run.sha256,
         "submitted_at": row.runs[0].submitted_at,
         "run_id": run.id,
-    }
+    } | {key: getattr(speed, key, None) for key in _SPEED}
 
 
 def boards_csv(boards: Sequence[Board]) -> bytes:

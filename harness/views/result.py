@@ -9,10 +9,20 @@ from rich.table import Table
 from harness.competition.task import shape_label
 from harness.ranking.board import Board
 from harness.ranking.rank import is_rankable
+from harness.ranking.speed import speed_of
 from harness.store.run import Run
 from harness.text import plural
 from harness.verdict import Verdict
-from harness.views.terminal import entry_name, figure, headline, make_table, plain, print_indented
+from harness.views.terminal import (
+    add_speed_columns,
+    entry_name,
+    figure,
+    headline,
+    make_table,
+    plain,
+    print_indented,
+    speed_cells,
+)
 
 
 def show_run(console: Console, run: Run, board: Board | None, log: Path | None) -> None:
@@ -21,7 +31,8 @@ def show_run(console: Console, run: Run, board: Board | None, log: Path | None) 
     lines += [plain(line) for line in run.reason.splitlines()]
     print_indented(console, lines)
     if run.score_us:
-        console.print(Padding(_times(run), (0, 0, 0, 2), expand=False))
+        for table in [_times(run), *[_speeds(run)] * bool(speed_of(run.benchmarks))]:
+            console.print(Padding(table, (0, 0, 0, 2), expand=False))
     lines = [plain(note, "yellow") for note in _notes(run)]
     if standing := _standing(run, board):
         lines.append(plain(standing, "bold"))
@@ -40,6 +51,16 @@ def _times(run: Run) -> Table:
         cells = [figure(b.time_us), figure((b.high_us - b.low_us) / 2), str(b.samples), figure(b.judge_us)]
         cells.append(figure(b.host_us) + "*" * b.host_counted)
         table.add_row(plain(shape_label(b.shape)), *cells[: len(table.columns) - 1])
+    return table
+
+
+def _speeds(run: Run) -> Table:
+    table = make_table()
+    table.add_column("Shape", overflow="fold")
+    table.add_column("Floor µs", justify="right", no_wrap=True)
+    add_speed_columns(table)
+    for b in run.benchmarks:
+        table.add_row(plain(shape_label(b.shape)), figure(b.floor_us), *speed_cells(speed_of([b])))
     return table
 
 

@@ -7,8 +7,9 @@ from harness.compat import marks
 from harness.competition.task import shape_label
 from harness.ranking.board import Board, Row
 from harness.text import plural
-from harness.views.terminal import entry_name, figure, make_table, plain
+from harness.views.terminal import add_speed_columns, entry_name, figure, make_table, plain, speed_cells
 
+_COLUMNS_FOR_ONE_TABLE = 110
 _LEGEND = {
     "=": "tied: the scores cannot be told apart",
     "E": "used emulated FP4 torch._scaled_mm, so it mostly times our emulation",
@@ -27,8 +28,14 @@ def show_board(console: Console, board: Board, highlight: Row | None = None) -> 
         )
     notes = []
     if board.rows:
-        console.print(_table(board, highlight))
+        has_speeds = any(row.speed for row in board.rows)
+        together = has_speeds and console.width >= _COLUMNS_FOR_ONE_TABLE
+        console.print(_table(board, highlight, together))
+        if has_speeds and not together:
+            console.print()
+            console.print(_speeds(board, highlight))
         notes.append("Times in µs; the score is their geometric mean. Full: the full-range check.")
+        notes += ["SoL: the share of this device's measured speed of light."] * has_speeds
         notes += [f"S{number}: {shape_label(shape)}" for number, shape in enumerate(board.shapes, 1)]
         used = {mark for row in board.rows for mark in _marks(row) + "=" * row.tied}
         notes += [f"{mark}   {meaning}" for mark, meaning in _LEGEND.items() if mark in used]
@@ -43,12 +50,14 @@ def show_board(console: Console, board: Board, highlight: Row | None = None) -> 
     console.print(plain("\n".join(notes), "dim"))
 
 
-def _table(board: Board, highlight: Row | None) -> Table:
+def _table(board: Board, highlight: Row | None, with_speeds: bool) -> Table:
     table = make_table()
     table.add_column("#", no_wrap=True)
     table.add_column("Entry", overflow="fold")
     for header in ("Score", "±%", *(f"S{number}" for number, _ in enumerate(board.shapes, 1)), "×Base"):
         table.add_column(header, justify="right", no_wrap=True)
+    if with_speeds:
+        add_speed_columns(table)
     table.add_column("Full", no_wrap=True)
     table.add_column("Marks", no_wrap=True)
     for row in board.rows:
@@ -59,10 +68,21 @@ def _table(board: Board, highlight: Row | None) -> Table:
             f"{100 * (row.high_us / row.score_us - 1):.1f}",
             *map(figure, row.times_us),
             "-" if row.speedup is None else figure(row.speedup),
+            *(speed_cells(row.speed) if with_speeds else ()),
             {True: "yes", False: "no", None: "-"}[row.full_range],
             _marks(row),
             style="cyan" if row is highlight else None,
         )
+    return table
+
+
+def _speeds(board: Board, highlight: Row | None) -> Table:
+    table = make_table()
+    table.add_column("Entry", overflow="fold")
+    add_speed_columns(table)
+    for row in board.rows:
+        style = "cyan" if row is highlight else None
+        table.add_row(plain(entry_name(row.latest)), *speed_cells(row.speed), style=style)
     return table
 
 

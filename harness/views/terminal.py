@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from harness.ranking.speed import Speed
 from harness.store.run import Run
 from harness.text import printable
 from harness.verdict import Verdict
@@ -49,6 +50,23 @@ def make_table() -> Table:
 
 def entry_name(run: Run) -> str:
     return f"{run.author}/{run.submission}" if run.author else run.submission
+
+
+def add_speed_columns(table: Table) -> None:
+    for header in ("GB/s", "TFLOP/s", "SoL"):
+        table.add_column(header, justify="right", no_wrap=True)
+    table.add_column("Limit", no_wrap=True)
+
+
+def speed_cells(speed: Speed | None) -> list[Text]:
+    if speed is None:
+        return [plain("-")] * 4
+    share = f"{speed.light_share:.{0 if speed.light_share >= 0.1 else 1}%}"
+    return [*map(plain, (_rate(speed.gb_s), _rate(speed.tflop_s), share, speed.limit))]
+
+
+def _rate(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
 
 
 def figure(value: float) -> str:

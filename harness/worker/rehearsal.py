@@ -1,5 +1,6 @@
 """A worker with no GPU, which imports an entry for the sake of its builds and runs none of them."""
 
+import ctypes
 import dataclasses
 import importlib
 import json
@@ -45,7 +46,13 @@ class Rehearsal:
         if is_python_module:
             return _Module(use)
         use()  # its operators are missing from `torch.ops`, which we cannot watch
-        return os.path.join(path, f"{module_name}.so")
+        library, open_library = os.path.join(path, f"{module_name}.so"), ctypes.CDLL
+
+        def opened(name: Any, *args: Any, **kwargs: Any) -> Any:
+            return _Module(use) if str(name) == library else open_library(name, *args, **kwargs)
+
+        ctypes.CDLL = opened  # type: ignore[assignment, misc]
+        return library
 
     def _say(self, line: Message) -> None:
         os.write(self._report, json.dumps(line).encode() + b"\n")

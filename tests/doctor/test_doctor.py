@@ -15,7 +15,7 @@ def test_the_machine_and_the_shipped_tasks_are_sound(kind, tmp_path):
     done = kernelrank("doctor", "--device", kind, "--json", "--out", tmp_path)
     checks = json_lines(done)
     assert done.returncode == 0, [check for check in checks if check["status"] == "fail"]
-    assert {check["section"] for check in checks} == {"machine", "sandbox", "timer", *TASKS}
+    assert {check["section"] for check in checks} == {"machine", "sandbox", "timer", "ceilings", *TASKS}
     assert sum("CUPTI" in check["detail"] and check["status"] == "ok" for check in checks) == (
         5 if kind == "cuda" else 1
     )

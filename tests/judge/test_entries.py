@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.builds.toolkit import cutlass_home
+from harness.compat.targets import Target
 from tests.cuda_entries import needs_nvcc
 from tests.support import ROOT, TASKS, assert_verdict, json_lines, kernelrank
 
@@ -44,6 +45,25 @@ def test_baselines(bench, task):
 @pytest.mark.honest
 def test_our_gpu_entries(gpu, name):
     assert_timed_in_full(gpu, gpu.run_file(ROOT / "submissions" / "nvfp4_gemv" / name))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("task", TASKS)
+def test_house_entries(gpu, task):
+    if gpu.judge.device.target != Target.of((9, 0)):
+        pytest.skip("they are for Hopper")
+    run = gpu.run_file(ROOT / "submissions" / task / "hopper.py")
+    assert_timed_in_full(gpu, run)
+    assert run.emulated == () and all(b.floor_us < b.time_us for b in run.benchmarks)
+
+
+@needs_nvcc
+@pytest.mark.parametrize("task", TASKS)
+def test_house_entries_compile_with_no_rewrite_and_no_spill(task):
+    file = ROOT / "submissions" / task / "hopper.py"
+    (report,) = json_lines(kernelrank("check", file, "--arch=sm_90a", "--no-emulation", "--json"))
+    assert (report["verdict"], report["reason"]) == ("built", "")
+    assert [kernel["spill_store_bytes"] for kernel in report["kernels"]] == [0]
 
 
 @needs_real

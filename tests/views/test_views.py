@@ -1,6 +1,7 @@
 import csv
 import dataclasses
 import io
+import json
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from harness.ranking.rank import rank
+from harness.store.run import Run
 from harness.verdict import Verdict
 from harness.views.export import boards_csv
 from harness.views.result import show_run
@@ -18,8 +20,8 @@ from harness.views.table import show_board
 from tests.support import FINGERPRINTS, ROOT, record
 
 
-def shown(view, *arguments):
-    console = Console(file=io.StringIO(), width=80)
+def shown(view, *arguments, width=80):
+    console = Console(file=io.StringIO(), width=width)
     view(console, *arguments)
     return console.file.getvalue()
 
@@ -39,8 +41,27 @@ def test_the_widest_board_fits_80_columns_with_every_figure_whole():
     ]
     text = shown(show_board, *rank(runs, FINGERPRINTS))
     assert max(map(cell_len, text.splitlines())) <= 80
-    assert (text.count("12345"), text.count("17.25"), text.count("核")) == (5, 5, 30)
+    assert (text.count("12345"), text.count("17.25"), text.count("核")) == (5, 5, 60)
     assert "715.7" in text and "ER" in text and "mostly times our emulation" in text
+
+
+@pytest.mark.parametrize("width", [80, 120])
+def test_rates_and_the_speed_of_light_are_shown_at_any_width(width):
+    run = record(score_us=8)
+    (board,) = rank([run], FINGERPRINTS)
+    for text in (shown(show_board, board, width=width), shown(show_run, run, board, None, width=width)):
+        assert "2.50 0.500 62% memory" in " ".join(text.split())
+    assert csv_rows(run)[0].items() >= {"gb_s": "2.5", "light_share": "0.625", "limit": "memory"}.items()
+
+
+def test_a_record_from_before_there_were_floors_still_ranks():
+    stored = json.loads(json.dumps(record().to_json()))
+    for key in ("operations", "read_bytes", "floor_us", "limit"):
+        del stored["benchmarks"][0][key]
+    del stored["rewrites"], stored["emulation_allowed"]
+    run = Run.from_json(stored)
+    assert "SoL" not in shown(show_board, *rank([run], FINGERPRINTS))
+    assert (csv_rows(run)[0]["rank"], csv_rows(run)[0]["light_share"]) == ("1", "")
 
 
 def test_markup_and_escape_codes_stay_text():
