@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import functools
 import importlib
 import json
 import os
@@ -24,6 +25,14 @@ class Rehearsal:
     def __init__(self, report_descriptor: int) -> None:
         self._report = os.dup(report_descriptor)
         cpp_extension._import_module_from_library = self._stand_in
+        self._libraries: list[str] = []
+
+        class Library(ctypes.CDLL):
+            def __new__(cls, name: Any, *_: object, **__: object) -> Any:
+                return _Module(use) if str(name) in libraries else super().__new__(cls)
+
+        use, libraries = self._use, self._libraries
+        ctypes.CDLL = Library  # type: ignore[misc]
         # Whatever torch.compile made for the CPU would be of no use to the real run.
         os.environ["TORCHDYNAMO_DISABLE"] = "1"
 
@@ -39,20 +48,15 @@ class Rehearsal:
         kernel(importlib.import_module("reference").generate_input(**shape, seed=0, device="cpu"))
 
     def _stand_in(self, module_name: str, path: str, is_python_module: bool) -> Any:
-        def use(*_: object, **__: object) -> MagicMock:
-            self._say({"used": True})
-            return MagicMock()
-
         if is_python_module:
-            return _Module(use)
-        use()  # its operators are missing from `torch.ops`, which we cannot watch
-        library, open_library = os.path.join(path, f"{module_name}.so"), ctypes.CDLL
+            return _Module(self._use)
+        self._use()  # its operators are missing from `torch.ops`, which we cannot watch
+        self._libraries.append(os.path.join(path, f"{module_name}.so"))
+        return self._libraries[-1]
 
-        def opened(name: Any, *args: Any, **kwargs: Any) -> Any:
-            return _Module(use) if str(name) == library else open_library(name, *args, **kwargs)
-
-        ctypes.CDLL = opened  # type: ignore[assignment, misc]
-        return library
+    def _use(self, *_: object, **__: object) -> MagicMock:
+        self._say({"used": True})
+        return MagicMock()
 
     def _say(self, line: Message) -> None:
         os.write(self._report, json.dumps(line).encode() + b"\n")
@@ -63,4 +67,4 @@ class _Module:
         self._function = function
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        return self._function
+        return functools.partial(self._function)  # which, unlike a method, takes `argtypes`
