@@ -21,7 +21,8 @@ def show_compiled(
     console: Console, submission: Submission, arch: str, compiled: Compiled, ptx: Sequence[Path]
 ) -> None:
     console.print(headline(compiled.verdict, submission.name, f"for {arch} in {compiled.duration_s:.1f} s"))
-    print_indented(console, [plain(line) for line in compiled.reason.splitlines()])
+    task = plain(f"task {submission.task.name} (from {submission.task_from})", "dim")
+    print_indented(console, [task, *map(plain, compiled.reason.splitlines())])
     kernels = [kernel for extension in compiled.extensions for kernel in extension.kernels]
     if kernels:
         console.print(Padding(_table(kernels), (0, 0, 0, 2), expand=False))
