@@ -54,7 +54,7 @@ rerank doctor:
 		$(call option,RESULTS,out)
 
 test:
-	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8
+	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8 --maxschedchunk 1
 
 lint:
 	@$(with_python); "$$python" -m ruff check . && "$$python" -m ruff format --check . && "$$python" -m mypy

@@ -9,6 +9,7 @@ from harness.competition.folder import Competition
 from harness.device.select import select_device
 from harness.judge.forkserver import ForkServer
 from harness.judge.locks import device_lock
+from tests.cuda_entries import needs_compiler, needs_nvcc
 from tests.support import ROOT, Bench
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -27,6 +28,9 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
+    # Last, since a compiler takes every core, and the judge would rightly call a run beside it disturbed.
+    compilers = (needs_compiler.mark, needs_nvcc.mark)
+    items.sort(key=lambda item: any(mark in compilers for mark in item.iter_markers()))
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="no GPU"))
