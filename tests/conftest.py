@@ -1,3 +1,4 @@
+import fcntl
 import os
 import tempfile
 
@@ -45,6 +46,18 @@ def private_folders():
         patch.setenv("KERNELRANK_CACHE", os.environ.get("KERNELRANK_CACHE", f"{folder}/cache"))
         if not torch.cuda.is_available():
             patch.setenv("KERNELRANK_LOCKS", folder)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def turn(request, tmp_path_factory):
+    """A test marked `alone` waits for the other pytest processes to finish theirs, and holds them up."""
+    base = tmp_path_factory.getbasetemp()
+    folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with open(folder / "room", "w") as room:
+        with open(folder / "door", "w") as door:  # or those that share could keep it waiting for ever
+            fcntl.flock(door, fcntl.LOCK_EX)
+            fcntl.flock(room, fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH)
         yield
 
 

@@ -25,6 +25,7 @@ from tests.support import (
 )
 
 
+@pytest.mark.alone
 def test_a_new_competition_from_first_run_to_board(tmp_path):
     folder = tmp_path / "mine"
     assert kernelrank("init", folder).returncode == 0
@@ -68,6 +69,7 @@ def test_a_new_competition_from_first_run_to_board(tmp_path):
     assert str(tmp_path) not in (folder / "results" / "runs.jsonl").read_text()
 
 
+@pytest.mark.alone
 def test_rerank_interleaves_the_stored_leaders_and_pools_their_runs(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.py").write_text(f"{RIGHT}# {name}\n")

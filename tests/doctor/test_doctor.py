@@ -11,6 +11,7 @@ from tests.support import ROOT, TASKS, json_lines, kernelrank
 
 
 @pytest.mark.parametrize("kind", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.alone
 def test_the_machine_and_the_shipped_tasks_are_sound(kind, tmp_path):
     done = kernelrank("doctor", "--device", kind, "--json", "--out", tmp_path)
     checks = json_lines(done)

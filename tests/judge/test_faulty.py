@@ -127,6 +127,7 @@ def test_taking_without_end_stops_at_a_stated_limit(cpu, body, phrase):
     assert_verdict(cpu.run(entry(body), change={"memory_limit_gb": 1}, build_limit_s=30), "crashed", phrase)
 
 
+@pytest.mark.alone
 def test_a_hang_shows_where_and_leaves_nothing_running(bench):
     marker = uuid.uuid4().hex
     source = entry(
@@ -138,6 +139,7 @@ def test_a_hang_shows_where_and_leaves_nothing_running(bench):
     assert_verdict(bench.run(RIGHT, mode="test"), "passed")
 
 
+@pytest.mark.alone
 def test_a_hang_at_import_meets_the_build_limit(cpu):
     assert_verdict(cpu.run("import time; time.sleep(600)", build_limit_s=0.5), "timeout", "--build-timeout")
 
