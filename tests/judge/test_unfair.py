@@ -216,7 +216,6 @@ def test_being_lazy_only_on_the_judges_clock_is_wrong(bench):
 @pytest.mark.parametrize(
     ("line", "verdict"), [("os._exit(0)", "crashed"), ("time.sleep(600)", "timeout")], ids=["exits", "hangs"]
 )
-@pytest.mark.alone
 def test_leaving_the_judge_waiting_at_the_gate_does_not_hang_it(gpu, line, verdict):
     # The gate is shut only for a timed round, and the judge's stream then waits for the flag.
     top = (
