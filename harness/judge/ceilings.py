@@ -27,6 +27,8 @@ _READ_BYTES = {
 # A fraction of a millisecond on a GPU. Entries are that short too, and a card slows only under longer work.
 _MATRIX_SIZE = {"cuda": 4096, "cpu": 256}
 _SAMPLES = 12
+# The best is kept: on an H100, a dozen reads in a row are now and then all a µs slow.
+_PASSES = {"cuda": 4, "cpu": 1}
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ def measure_ceilings(device: Device, stopwatch: Stopwatch) -> Ceilings:
     buffer = torch.empty(sizes[-1], dtype=torch.uint8, device=device.torch_device).random_(
         generator=generator
     )
-    read_us = [time_us(functools.partial(stopwatch.read, buffer[:nbytes])) for nbytes in sizes]
+    reads = [functools.partial(stopwatch.read, buffer[:nbytes]) for nbytes in sizes]
+    passes = [[time_us(read) for read in reads] for _ in range(_PASSES[device.kind])]
+    read_us = [min(times_us) for times_us in zip(*passes, strict=True)]
     matrix_format, product = _product(device, buffer, size)
     # A larger read is never the quicker, whatever the noise says.
     read_us = list(itertools.accumulate(read_us, max))
