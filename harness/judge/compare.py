@@ -1,17 +1,39 @@
 """Comparing what an entry returned with what was expected."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from harness.competition.task import Tolerance
+from harness.judge.error_map import map_errors
+from harness.store.error_map import ErrorMap
+from harness.verdict import Failure, Verdict
+
+_MOST_MAPS = 8
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    text: str  # of the first output that is wrong
+    maps: list[ErrorMap]  # one for each
+
+    def failure(self, context: str = "") -> "WrongValues":
+        return WrongValues(context + self.text, self.maps)
+
+
+class WrongValues(Failure):
+    def __init__(self, reason: str, maps: list[ErrorMap]) -> None:
+        super().__init__(Verdict.WRONG, reason)
+        self.maps = maps
 
 
 def mismatch(
     outputs: Sequence[Tensor], expected: Sequence[Tensor], names: Sequence[str], tolerance: Tolerance
-) -> str | None:
+) -> Mismatch | None:
     """What is wrong with `outputs`, or None. A NaN or an infinity never passes."""
+    text, maps = "", list[ErrorMap]()
     for got, wanted, name in zip(outputs, expected, names, strict=True):
         got, wanted = got.double(), wanted.double()
         allowed = tolerance.atol + tolerance.rtol * wanted.abs()
@@ -19,9 +41,10 @@ def mismatch(
             allowed += tolerance.atol_rms * wanted.square().mean().sqrt()
         error = (got - wanted).abs()
         right = (error <= allowed) & (error < torch.inf)
-        if not right.all():
-            return _describe(name, got, wanted, allowed, ~right)
-    return None
+        if not right.all() and len(maps) < _MOST_MAPS:
+            text = text or _describe(name, got, wanted, allowed, ~right)
+            maps.append(map_errors(name, ~right))
+    return Mismatch(text, maps) if maps else None
 
 
 def _describe(name: str, got: Tensor, wanted: Tensor, allowed: Tensor, wrong: Tensor) -> str:

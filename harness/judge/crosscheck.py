@@ -8,12 +8,11 @@ from torch import Tensor
 
 from harness.competition.task import Shape
 from harness.device.gate import Pace
-from harness.judge.compare import mismatch
+from harness.judge.compare import Mismatch, mismatch
 from harness.judge.court import WARM_UP_PASSES, Court
 from harness.judge.rounds import FixedCost, Rounds
 from harness.judge.sampling import Samples, delay_us, is_slow, middle_mean
 from harness.text import plural
-from harness.verdict import Failure, Verdict
 
 # The promise: no entry is ranked further than this below the time per call that the judge saw.
 MARGIN_SHARE = 0.10
@@ -73,16 +72,17 @@ class Crosschecker:
                 needed = (_ROUNDS_TO_OVERRULE if overrules else _ROUNDS_TO_CLEAR)[kind]
                 if len(rounds_us) >= needed or is_slow(rounds_us):
                     return Crosscheck(pace, rounds_us, overrules)
-        raise Failure(Verdict.WRONG, f"in a round of {plural(calls, 'call')} on the judge's clock, {problem}")
+        assert problem is not None
+        raise problem.failure(f"in a round of {plural(calls, 'call')} on the judge's clock, ")
 
     def _warm_up(self, calls: int) -> None:
         for number in range(WARM_UP_PASSES):
             case = self._court.cases.make(self._shape, f"{self._name}/warm-up/{number}")
             self._rounds.untimed(case, calls)
             if problem := self._mismatch([case.outputs] * calls):
-                raise Failure(Verdict.WRONG, f"in a round of {plural(calls, 'call')}, {problem}")
+                raise problem.failure(f"in a round of {plural(calls, 'call')}, ")
 
-    def _round(self, calls: int, pace: Pace, patience_s: float) -> tuple[float, str]:
+    def _round(self, calls: int, pace: Pace, patience_s: float) -> tuple[float, Mismatch | None]:
         """The time per call, or why there is none."""
         self._round_count += 1
         expected = []
@@ -92,12 +92,12 @@ class Crosschecker:
             expected.append(case.outputs)
         total_us = self._rounds.timed_us(calls, pace, patience_s)
         if total_us is None:
-            return math.nan, "the calls could not be queued"
+            return math.nan, Mismatch("the calls could not be queued", [])
         return (total_us - self._fixed.of_us(calls)) / calls, self._mismatch(expected)
 
-    def _mismatch(self, expected: Sequence[Sequence[Tensor]]) -> str:
+    def _mismatch(self, expected: Sequence[Sequence[Tensor]]) -> Mismatch | None:
         for slot, wanted in enumerate(expected):
             outputs = self._rounds.outputs(slot)
             if problem := mismatch(outputs, wanted, self._rounds.output_names, self._court.task.tolerance):
-                return f"call {slot + 1}: {problem}"
-        return ""
+                return Mismatch(f"call {slot + 1}: {problem.text}", problem.maps)
+        return None

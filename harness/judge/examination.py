@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from harness.competition.task import Shape, shape_label
+from harness.judge.compare import WrongValues
 from harness.judge.court import Court
 from harness.judge.crosscheck import Crosschecker
 from harness.judge.findings import Findings, Timing
@@ -47,7 +48,7 @@ def _examine_shape(
     """With no fixed cost, the shape is only checked."""
     name, where = f"{stage}/{number}", f"at {stage} shape {shape_label(shape)}"
     trial = ShapeTrial(court, shape, name)
-    with _located(lambda: f"{where}, call {trial.call_count}"):
+    with _located(lambda: f"{where}, call {trial.call_count}", findings):
         try:
             trial.check()
         except Failure as failure:
@@ -57,7 +58,7 @@ def _examine_shape(
         if fixed is None:
             return
         samples = trial.time(findings.event_pair_us)
-    with _located(lambda: where):
+    with _located(lambda: where, findings):
         rounds = Rounds(court, trial.shared, trial.private, court.calls)
         crosscheck = Crosschecker(court, rounds, fixed, shape, name).check(samples)
         timing = Timing(shape, samples, crosscheck, court.cases.work(shape))
@@ -69,9 +70,10 @@ def _check_full_range(court: Court, trial: ShapeTrial, shape: Shape, findings: F
     tolerance = court.task.full_range
     if tolerance and (problem := trial.check_full_range(tolerance)) and findings.full_range is None:
         findings.full_range = False
-        findings.full_range_reason = f"at {shape_label(shape)}: {problem}"
+        findings.full_range_reason = f"at {shape_label(shape)}: {problem.text}"
+        findings.error_maps = problem.maps
         if court.task.strict:
-            raise Failure(Verdict.WRONG, f"on full-range values, which this task requires, {problem}")
+            raise problem.failure("on full-range values, which this task requires, ")
 
 
 def _check_floor(court: Court, timing: Timing) -> None:
@@ -88,10 +90,11 @@ def _check_floor(court: Court, timing: Timing) -> None:
 
 
 @contextmanager
-def _located(where: Callable[[], str]) -> Iterator[None]:
+def _located(where: Callable[[], str], findings: Findings) -> Iterator[None]:
     try:
         yield
     except Failure as failure:
+        findings.error_maps = failure.maps if isinstance(failure, WrongValues) else []
         if failure.verdict in (Verdict.UNSUPPORTED, Verdict.HARNESS_ERROR):
             raise
         gap = "\n" if failure.reason.startswith("Traceback") else " "

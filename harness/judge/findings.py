@@ -8,6 +8,7 @@ from harness.judge.ceilings import Ceilings
 from harness.judge.control import Control
 from harness.judge.crosscheck import Crosscheck
 from harness.judge.sampling import Samples
+from harness.store.error_map import ErrorMap
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Findings:
     timings: list[Timing] = field(default_factory=list)
     full_range: bool | None = None
     full_range_reason: str = ""
+    error_maps: list[ErrorMap] = field(default_factory=list)  # of the verdict, else of the full-range check
     event_pair_us: float = 0.0
     notes: Notes = field(default_factory=Notes)
     sandbox: list[str] | None = None

@@ -84,7 +84,8 @@ def make_record(
         rewrites=tuple(findings.notes.rewrites),
         emulation_allowed=occasion.options.emulate,
     )
-    return run, Attachments(submission.source, findings.log, [*map(_raw_samples, findings.timings)])
+    samples = [*map(_raw_samples, findings.timings)]
+    return run, Attachments(submission.source, findings.log, samples, findings.error_maps)
 
 
 def _benchmark(timing: Timing, on_gpu: bool, ceilings: Ceilings | None) -> Benchmark:

@@ -9,7 +9,7 @@ from harness.competition.task import Shape, Tolerance
 from harness.device.base import Reading
 from harness.judge import sampling
 from harness.judge.cases import Case
-from harness.judge.compare import mismatch
+from harness.judge.compare import Mismatch, mismatch
 from harness.judge.court import RING_SLOTS, WARM_UP_PASSES, Court
 from harness.judge.process import Budget, forged
 from harness.transport.channel import Message
@@ -37,7 +37,7 @@ class ShapeTrial:
         self._checked_call(case, 0, court.build)
         self._checked_call(self._next_case(), 0, court.calls)
 
-    def check_full_range(self, tolerance: Tolerance) -> str | None:
+    def check_full_range(self, tolerance: Tolerance) -> Mismatch | None:
         return self._call(self._next_case(full_range=True), 0, self._court.calls, 0, tolerance)[1]
 
     def time(self, event_pair_us: float) -> sampling.Samples:
@@ -63,12 +63,12 @@ class ShapeTrial:
     def _checked_call(self, case: Case, slot: int, budget: Budget, delay_us: float = 0) -> Reading:
         reading, problem = self._call(case, slot, budget, delay_us, self._court.task.tolerance)
         if problem:
-            raise Failure(Verdict.WRONG, problem)
+            raise problem.failure()
         return reading
 
     def _call(
         self, case: Case, slot: int, budget: Budget, delay_us: float, tolerance: Tolerance
-    ) -> tuple[Reading, str | None]:
+    ) -> tuple[Reading, Mismatch | None]:
         self.shared.write_inputs(slot, case.inputs)
         self._court.device.synchronize()
         reading = _reading(self._court.worker.ask("call", budget, slot=slot, delay_us=delay_us))

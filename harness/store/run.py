@@ -4,11 +4,12 @@ import dataclasses
 import functools
 import math
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from harness.competition.task import Shape
+from harness.store.error_map import ErrorMap
 from harness.verdict import Verdict
 
 # The version of the record's layout. A new field with a default needs no new version.
@@ -98,6 +99,7 @@ class Attachments:
     source: str
     log: str
     samples: list[dict[str, Any]]
+    error_maps: Sequence[ErrorMap] = ()
 
 
 _Record = TypeVar("_Record", Run, Benchmark)

@@ -1,6 +1,7 @@
 """The output folder: `results/`, which only grows, and `leaderboard.csv`, which is made from it."""
 
 import csv
+import dataclasses
 import hashlib
 import io
 import json
@@ -8,6 +9,7 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -61,8 +63,8 @@ class Store:
         beside = {
             self._source_path(run): attachments.source,
             self.log_path(run): attachments.log,
-            self.log_path(run).with_suffix(".samples.json"): attachments.samples
-            and json.dumps(attachments.samples),
+            self._json_path(run, "samples"): _as_json(attachments.samples),
+            self._json_path(run, "errors"): _as_json([*map(dataclasses.asdict, attachments.error_maps)]),
         }
         with self.lock:
             for path, text in beside.items():
@@ -106,8 +108,15 @@ class Store:
     def _source_path(self, run: Run) -> Path:
         return self.results / "sources" / f"{run.sha256}.txt"
 
+    def _json_path(self, run: Run, kind: str) -> Path:
+        return self.log_path(run).with_suffix(f".{kind}.json")
+
     def _wrote(self, content: bytes) -> bool:
         return self._digests.exists() and _digest(content) in self._digests.read_bytes()
+
+
+def _as_json(items: list[dict[str, Any]]) -> str:
+    return json.dumps(items) if items else ""
 
 
 def _digest(content: bytes) -> bytes:
