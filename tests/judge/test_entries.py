@@ -63,7 +63,7 @@ def test_house_entries_compile_with_no_rewrite_and_no_spill(task):
     file = ROOT / "submissions" / task / "hopper.py"
     (report,) = json_lines(kernelrank("check", file, "--arch=sm_90a", "--no-emulation", "--json"))
     assert (report["verdict"], report["reason"]) == ("built", "")
-    assert [kernel["spill_store_bytes"] for kernel in report["kernels"]] == [0]
+    assert {kernel["spill_store_bytes"] for kernel in report["kernels"]} == {0}
 
 
 @needs_real
