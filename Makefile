@@ -10,7 +10,7 @@ PYTHON ?= python3
 # The newest release that is tested.
 TORCH := torch==2.13.0
 
-CORE := torch cuda.bindings filelock ninja numpy pandas psutil pynvml rich setuptools yaml
+CORE := torch cuda.bindings filelock jinja2 ninja numpy pandas psutil pynvml rich setuptools yaml
 NEEDS := $(CORE)
 test: NEEDS += pytest pytest_timeout xdist hypothesis
 lint: NEEDS += pytest ruff mypy pandas-stubs

@@ -4,6 +4,7 @@ reference: dual_gemm
 work: dual_gemm_work
 input_t: DualInput
 output_t: Tensor
+input_names: [a, b1, b2, sfa, sfb1, sfb2, sfa_permuted, sfb1_permuted, sfb2_permuted, c]
 writable: ["data[9]"]
 scales: ["data[3]", "data[4]", "data[5]"]
 

@@ -4,6 +4,7 @@ reference: gemm
 work: gemm_work
 input_t: ProductInput
 output_t: Tensor
+input_names: [a, b, sfa, sfb, sfa_permuted, sfb_permuted, c]
 writable: ["data[6]"]
 scales: ["data[2]", "data[3]"]
 

@@ -5,6 +5,7 @@ reference: gemv
 work: gemv_work
 input_t: ProductInput
 output_t: Tensor
+input_names: [a, b, sfa, sfb, sfa_permuted, sfb_permuted, c]
 writable: ["data[6]"]
 scales: ["data[2]", "data[3]"]
 

@@ -4,6 +4,7 @@ reference: group_gemm
 work: group_gemm_work
 input_t: GroupInput
 output_t: GroupOutput
+input_names: [abc, scales, scales_permuted, sizes]
 writable: ["data[0][*][2]"]
 scales: ["data[1]"]
 

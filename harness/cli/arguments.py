@@ -1,114 +1,226 @@
 """The command line's grammar."""
 
-import argparse
-import math
-import os
-import re
-from pathlib import Path
+from argparse import ArgumentParser
+from collections.abc import Callable
 
 from harness import __version__
-from harness.compat.targets import B200, Target
+from harness.cli import values
+from harness.compat.targets import B200
 from harness.judge.options import MODES
 
-# select() refuses a wait much longer than this, and a year is as good as none.
-_LONGEST_LIMIT_S = 365 * 86400
+_AddVerb = Callable[[str, str, str], ArgumentParser]
+_ENTRY = "a file, a bare name, a folder or a glob"
+_VERSION = "a file, a bare name, a stored version such as mine@2, or a run's id"
 
 
-def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="kernelrank", description="Judge, time and rank GPU kernels.")
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="kernelrank", description="Judge, time and rank GPU kernels.")
     parser.add_argument("--version", action="version", version=f"kernelrank {__version__}")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
 
-    def verb(name: str, summary: str, example: str) -> argparse.ArgumentParser:
-        sub = verbs.add_parser(
-            name,
-            help=summary,
-            description=summary,
-            epilog=f"example: kernelrank {example}",
-            allow_abbrev=False,
-        )
+    def verb(name: str, summary: str, example: str) -> ArgumentParser:
+        epilog = f"example: kernelrank {example}"
+        sub = verbs.add_parser(name, help=summary, description=summary, epilog=epilog, allow_abbrev=False)
         sub.add_argument(
             "--out",
-            type=_folder,
+            type=values.path,
             metavar="DIR",
             help="where leaderboard.csv and results/ live (default: the competition's folder, else this one)",
         )
         sub.add_argument("--json", action="store_true", help="print one JSON object a line and nothing else")
         return sub
 
-    run = verb("run", "judge entries, record them and show their ranks", "run entry.py --task nvfp4_gemm")
-    run.add_argument(
-        "entries",
-        nargs="*",
-        metavar="ENTRY",
-        help="a file, a bare name, a folder or a glob (default: what is new or changed under submissions/)",
-    )
-    _add_identity(run)
-    run.add_argument(
-        "--mode",
-        choices=MODES,
-        default="leaderboard",
-        help="test only checks; benchmark also times; leaderboard (default) also ranks",
-    )
-    run.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
+    for add_verbs in (_writing, _understanding, _boards, _upkeep):
+        add_verbs(verb)
+    return parser
 
-    _add_judging(run)
+
+def _writing(verb: _AddVerb) -> None:
+    tasks = verb("tasks", "list the tasks, or show one with its tensors", "tasks nvfp4_gemm")
+    tasks.add_argument("name", nargs="?", metavar="TASK")
+    _add_shape(tasks, "show the tensors at this shape (default: the first test's)")
+    _add_device(tasks)
+
+    new = verb("new", "write a working entry to start from", "new mine --task nvfp4_gemm --language triton")
+    new.add_argument(
+        "name", metavar="NAME", help="a name, for submissions/<task>/NAME.py, or a path to a .py"
+    )
+    new.add_argument("--task", help="default: the default task")
+    new.add_argument("--author", help="write it under submissions/<task>/<author>/")
+    new.add_argument(
+        "--language", type=str.lower, default="pytorch", help="pytorch (default), triton or cuda"
+    )
+
+    run = verb("run", "judge entries, record them and show their ranks", "run entry.py --task nvfp4_gemm")
+    watch = verb("watch", "judge entries whenever they are saved", "watch mine --shape m=256,k=512")
+    for sub, default in ((run, "what is new or changed under"), (watch, "everything under")):
+        sub.add_argument(
+            "entries", nargs="*", metavar="ENTRY", help=f"{_ENTRY} (default: {default} submissions/)"
+        )
+        _add_identity(sub)
+        sub.add_argument(
+            "--mode",
+            choices=MODES,
+            default="leaderboard",
+            help="test only checks; benchmark also times; leaderboard (default) also ranks",
+        )
+        sub.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
+        _add_shape(sub, "try this one shape; never ranked")
+        _add_judging(sub)
+        _add_jobs(sub)
+
+    check = verb("check", "compile entries' CUDA, with no GPU", "check entry.py --arch sm_100a --ptx ptx")
+    check.add_argument("entries", nargs="+", metavar="ENTRY", help=_ENTRY)
+    _add_identity(check)
+    check.add_argument(
+        "--arch", type=values.target, default=B200, help=f"the GPU to build for (default: {B200})"
+    )
+    check.add_argument("--ptx", type=values.path, metavar="DIR", help="save the PTX in this folder")
+    _add_building(check)
+
+
+def _understanding(verb: _AddVerb) -> None:
+    show = verb("show", "show a run: its times or errors, log, environment and source", "show mine@2")
+    show.add_argument(
+        "run",
+        nargs="?",
+        metavar="RUN",
+        help="a run's id, an entry or a version of one (default: the last run)",
+    )
+    _add_selection(show)
+    part = show.add_mutually_exclusive_group()
+    part.add_argument("--source", action="store_true", help="print the whole source, and nothing else")
+    part.add_argument("--log", action="store_true", help="print the whole log, and nothing else")
+
+    history = verb("history", "list an entry's versions", "history mine")
+    history.add_argument("entry", metavar="ENTRY", help="its name, author/name, or its file")
+    _add_selection(history)
+
+    compare = verb("compare", "time two entries interleaved: is B faster than A?", "compare mine@1 mine")
+    compare.add_argument("a", metavar="A", help=_VERSION)
+    compare.add_argument("b", metavar="B", help="likewise")
+    _add_identity(compare)
+    _add_shape(compare, "compare at this one shape")
+    compare.add_argument(
+        "--rounds",
+        type=values.count,
+        metavar="N",
+        help="runs of each (default: 3, or up to 8 if they scatter)",
+    )
+    compare.add_argument("--fail-if-slower", action="store_true", help="exit 1 if B is slower at any shape")
+    _add_judging(compare)
+
+    profile = verb("profile", "list a call's kernels, and write a trace for Perfetto", "profile mine --ncu")
+    profile.add_argument("--ncu", action="store_true", help="run Nsight Compute instead, and keep its report")
+    sanitize = verb("sanitize", "run an entry under compute-sanitizer", "sanitize mine --tool racecheck")
+    sanitize.add_argument(
+        "--tool",
+        choices=("memcheck", "racecheck", "synccheck", "initcheck"),
+        default="memcheck",
+        help="default: memcheck",
+    )
+    for sub in (profile, sanitize):
+        sub.add_argument("entry", metavar="ENTRY", help=_VERSION)
+        _add_identity(sub)
+        _add_shape(sub, "only this shape")
+        _add_judging(sub)
+
+
+def _boards(verb: _AddVerb) -> None:
+    board = verb("leaderboard", "show the boards", "leaderboard --task nvfp4_gemv")
+    report = verb("report", "write the boards as one HTML page", "report site/index.html")
+    report.add_argument(
+        "file",
+        nargs="?",
+        type=values.path,
+        metavar="FILE",
+        help="default: report.html, beside leaderboard.csv",
+    )
+    report.add_argument("--title", default="Leaderboard", help="the page's heading (default: Leaderboard)")
+    for sub in (board, report):
+        sub.add_argument("--task", help="only this task's boards (default: all)")
+
+    withdraw = verb(
+        "withdraw", "take an entry or a version off the board; deletes nothing", "withdraw mine@3"
+    )
+    withdraw.add_argument(
+        "entry", metavar="ENTRY", help="an entry, for all its versions so far, or one version"
+    )
+    _add_selection(withdraw)
+    withdraw.add_argument("--undo", action="store_true", help="put it back")
 
     rerank = verb("rerank", "time the leaders again, interleaved", "rerank --task nvfp4_gemv --top 3")
     rerank.add_argument("--task", help="only this task's board (default: all)")
-    rerank.add_argument("--top", type=_count, default=5, metavar="N", help="ranks to time again (default: 5)")
-    rerank.add_argument("--rounds", type=_count, default=3, metavar="N", help="runs of each (default: 3)")
+    rerank.add_argument(
+        "--top", type=values.count, default=5, metavar="N", help="ranks to time again (default: 5)"
+    )
+    rerank.add_argument(
+        "--rounds", type=values.count, default=3, metavar="N", help="runs of each (default: 3)"
+    )
     _add_judging(rerank)
+    _add_jobs(rerank)
 
-    check = verb("check", "compile entries' CUDA, with no GPU", "check entry.py --arch sm_100a --ptx ptx")
-    check.add_argument("entries", nargs="+", metavar="ENTRY", help="a file, a bare name, a folder or a glob")
-    _add_identity(check)
-    check.add_argument("--arch", type=_target, default=B200, help=f"the GPU to build for (default: {B200})")
-    check.add_argument("--ptx", type=_folder, metavar="DIR", help="save the PTX in this folder")
-    _add_building(check)
+
+def _upkeep(verb: _AddVerb) -> None:
+    init = verb("init", "copy the bundled competition into a folder, to edit", "init my-competition")
+    init.add_argument("folder", type=values.path, metavar="DIR")
+
+    doctor = verb("doctor", "check this machine, the timer and the tasks", "doctor --device cuda:1")
+    doctor.add_argument("--task", help="validate only this task (default: all)")
+    _add_device(doctor)
 
     cache = verb("cache", "show the size of the build cache", "cache --clear")
     cache.add_argument(
         "--clear", action="store_true", help="remove all builds not in use, and the measured ceilings"
     )
 
-    doctor = verb("doctor", "check this machine, the timer and the tasks", "doctor --device cuda:1")
-    doctor.add_argument("--task", help="validate only this task (default: all)")
-    _add_device(doctor)
 
-    board = verb("leaderboard", "show the boards", "leaderboard --task nvfp4_gemv")
-    board.add_argument("--task", help="only this task's boards (default: all)")
-
-    init = verb("init", "copy the bundled competition into a folder, to edit", "init my-competition")
-    init.add_argument("folder", type=_folder, metavar="DIR")
-    return parser
+def _add_device(verb: ArgumentParser) -> None:
+    verb.add_argument(
+        "--device", type=values.device, default="auto", help="auto (default), cpu, cuda or cuda:N"
+    )
 
 
-def _add_device(verb: argparse.ArgumentParser) -> None:
-    verb.add_argument("--device", type=_device, default="auto", help="auto (default), cpu, cuda or cuda:N")
-
-
-def _add_identity(verb: argparse.ArgumentParser) -> None:
+def _add_identity(verb: ArgumentParser) -> None:
     verb.add_argument(
         "--task", help="default: the folder's name, else a #!POPCORN line, else the default task"
     )
     verb.add_argument("--author", help="default: the folder in submissions/<task>/<author>/, else none")
 
 
-def _add_limit(verb: argparse.ArgumentParser, flag: str, covers: str) -> None:
-    verb.add_argument(flag, type=_seconds, metavar="SECONDS", help=f"for {covers} (default: the task's)")
+def _add_selection(verb: ArgumentParser) -> None:
+    verb.add_argument("--task", help="the entry's task, if several have one of that name")
+    verb.add_argument("--author", help="its author, likewise")
 
 
-def _add_judging(verb: argparse.ArgumentParser) -> None:
+def _add_shape(verb: ArgumentParser, meaning: str) -> None:
+    verb.add_argument(
+        "--shape", metavar="m=M,k=K", help=f"{meaning}. Sizes left out are those of the first benchmark"
+    )
+
+
+def _add_limit(verb: ArgumentParser, flag: str, covers: str) -> None:
+    verb.add_argument(
+        flag, type=values.seconds, metavar="SECONDS", help=f"for {covers} (default: the task's)"
+    )
+
+
+def _add_jobs(verb: ArgumentParser) -> None:
+    verb.add_argument(
+        "--jobs",
+        type=values.count,
+        metavar="N",
+        help="entries to build side by side (default: one for two cores)",
+    )
+
+
+def _add_judging(verb: ArgumentParser) -> None:
     _add_device(verb)
     _add_limit(verb, "--timeout", "all of an entry's calls")
-    verb.add_argument(
-        "--jobs", type=_count, metavar="N", help="entries to build side by side (default: one for two cores)"
-    )
     _add_building(verb)
 
 
-def _add_building(verb: argparse.ArgumentParser) -> None:
+def _add_building(verb: ArgumentParser) -> None:
     _add_limit(verb, "--build-timeout", "its import and its first call at each shape")
     verb.add_argument(
         "--no-emulation",
@@ -120,37 +232,3 @@ def _add_building(verb: argparse.ArgumentParser) -> None:
     sandbox.add_argument(
         "--no-sandbox", action="store_true", help="do not confine entries; only for your own"
     )
-
-
-def _folder(text: str) -> Path:
-    return Path(os.path.expanduser(text))
-
-
-def _count(text: str) -> int:
-    if not re.fullmatch(r"[1-9][0-9]*", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
-    return int(text)
-
-
-def _device(text: str) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not auto, cpu, cuda or cuda:N")
-    return text
-
-
-def _target(text: str) -> Target:
-    name = f"sm_{text.removeprefix('sm_').replace('.', '')}"
-    for target in Target.named_in(name):
-        if str(target) == name and target.runs_on(target):
-            return target
-    raise argparse.ArgumentTypeError(f"{text!r} is not a GPU target such as sm_100a, sm_90a or sm_89")
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not seconds > 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
-    return min(seconds, _LONGEST_LIMIT_S)

@@ -29,10 +29,10 @@ def pending(
         submissions = [s for s in submissions if not s.wants_gpu]
 
     versions: dict[tuple[str, str, str], list[str]] = {}
-    runs = workspace.runs()
+    runs = workspace.records().runs
     disturbed = disturbed_runs(runs)
     for run in runs:
-        counts = run.mode in (options.mode, "leaderboard") and not run.replay
+        counts = run.mode in (options.mode, "leaderboard") and not run.replay and not run.custom_shape
         counts &= not (is_rankable(run) and run.id in disturbed)
         counts &= run.verdict is not Verdict.HARNESS_ERROR and is_current(
             run, workspace.competition.fingerprints

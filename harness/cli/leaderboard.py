@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from harness.cli.workspace import Workspace
-from harness.errors import UsageError
 from harness.ranking.board import Board
 from harness.store.run import Run
 from harness.views.export import row_json
@@ -13,15 +12,7 @@ from harness.views.table import show_board
 
 def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
-    if not workspace.store.folder.is_dir():
-        raise UsageError(f"--out {workspace.store.folder}: there is no such folder")
-    boards = workspace.publish()
-    if arguments.task is not None:
-        boards = [board for board in boards if board.task == arguments.task]
-        if not boards:
-            workspace.competition.task(arguments.task)  # a misspelt name is an error, not an empty board
-    if not boards:
-        workspace.note("No entry is ranked yet. Judge one with `make eval` or `kernelrank run FILE`.")
+    boards = workspace.boards(arguments.task)
     if workspace.json:
         for board in boards:
             for row in board.rows:

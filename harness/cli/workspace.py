@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.competition.folder import Competition, bundled_root, is_competition
+from harness.errors import UsageError
 from harness.sandbox.layers import gaps
-from harness.store.store import Store
+from harness.store.store import Records, Store
 from harness.views.terminal import make_console, plain
 
 if TYPE_CHECKING:
     from harness.ranking.board import Board
-    from harness.store.run import Run
 
 
 class Workspace:
@@ -38,28 +38,26 @@ class Workspace:
     def emit(self, item: dict[str, Any]) -> None:
         print(json.dumps(item), flush=True)
 
-    def runs(self) -> list["Run"]:
+    def records(self) -> Records:
         records = self.store.read()
         for problem in records.problems:
             self.note(problem)
-        return records.runs
+        return records
 
     def publish(self) -> list["Board"]:
-        """The boards as the records now stand, written to leaderboard.csv where that can be done."""
-        # These import pandas, which must not hold up the start of the fork server.
-        from harness.ranking.rank import rank
-        from harness.views.export import boards_csv
+        from harness.publish import publish  # imports pandas, which must not hold up the fork server's start
 
-        if not (self.store.exists and self.store.writable):
-            return rank(self.runs(), self.competition.fingerprints)
-        with self.store.lock:
-            runs = self.runs()
-            boards = rank(runs, self.competition.fingerprints)
-            backup = self.store.write_csv(boards_csv(boards), {run.id for run in runs})
-        if backup:
-            self.note(
-                f"leaderboard.csv was edited, or had rows with no record; it is kept as {short(backup)}"
-            )
+        return publish(self.store, self.competition, self.note)
+
+    def boards(self, task: str | None) -> list["Board"]:
+        """For the verbs that only show them."""
+        if not self.store.folder.is_dir():
+            raise UsageError(f"--out {self.store.folder}: there is no such folder")
+        boards = [board for board in self.publish() if task in (None, board.task)]
+        if not boards:
+            if task is not None:
+                self.competition.task(task)  # a misspelt name is an error, not an empty board
+            self.note("No entry is ranked yet. Judge one with `make eval` or `kernelrank run FILE`.")
         return boards
 
 

@@ -43,6 +43,8 @@ class Task:
     build_limit_s: float
     memory_limit_gb: float
     shapes: Mapping[str, Shapes]  # by kind of device: "cuda" or "cpu"
+    multiple_of: Mapping[str, float]
+    input_names: tuple[str, ...]  # for readers: what the items of `data` are called
 
 
 def shape_label(shape: Shape) -> str:

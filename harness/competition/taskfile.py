@@ -9,13 +9,14 @@ from typing import Any
 
 import yaml
 
+from harness.competition.shape import as_list, broken_promise
 from harness.competition.task import Shape, Shapes, Task, Tolerance
 from harness.errors import UsageError
 
 _REQUIRED = ("generator", "reference", "tolerance", "tests", "benchmarks")
 _ALIASES = ("input_t", "output_t")
 _OPTIONAL = (
-    *("description", "default", "work", "writable", "scales", *_ALIASES),
+    *("description", "default", "work", "input_names", "writable", "scales", *_ALIASES),
     *("full_range", "strict", "limits", "multiple_of", "cpu"),
 )
 _INPUT_PATH = re.compile(r"data(\[[^\]]+\])*")
@@ -62,6 +63,8 @@ class _TaskFile:
             build_limit_s=limits["build_s"],
             memory_limit_gb=limits["memory_gb"],
             shapes={"cuda": on_gpu, "cpu": on_cpu},
+            multiple_of=multiples,
+            input_names=self.names(top, "input_names"),
         )
 
     def load(self) -> Any:
@@ -119,6 +122,12 @@ class _TaskFile:
             raise self.error(key, f"must be a Python name, not {value!r}")
         return value
 
+    def names(self, top: dict[str, Any], key: str) -> tuple[str, ...]:
+        names = top.get(key, [])
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise self.error(key, "must list names, as in [a, b, c]")
+        return tuple(names)
+
     def inputs(self, top: dict[str, Any], key: str) -> tuple[str, ...]:
         paths = top.get(key, [])
         if not isinstance(paths, list) or not all(_INPUT_PATH.fullmatch(str(path)) for path in paths):
@@ -139,11 +148,9 @@ class _TaskFile:
         for key, sizes in shape.items():
             if key in ("seed", "device", "full_range"):
                 raise self.error(where, f"the judge sets `{key}`; remove it")
-            for size in sizes if isinstance(sizes, list) else [sizes]:
+            for size in as_list(sizes):
                 if not isinstance(size, int | float | str):
                     raise self.error(where, f"{key} must be a number, a word or a list of them")
-                step = multiples.get(key)
-                if step and (not isinstance(size, int) or size <= 0 or size % step):
-                    rule = f"must be a positive whole number and divide by {step:g}"
+                if rule := broken_promise(key, size, multiples):
                     raise UsageError(f"{key}={size} in {self.name}, {where}, {rule}")
         return shape

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.competition.task import Task
+from harness.competition.task import Shapes, Task
 from harness.device.base import Device
 from harness.device.gate import HostGate
 from harness.judge.arena import Arena
@@ -20,6 +20,7 @@ WARM_UP_PASSES = 2
 @dataclass(frozen=True)
 class Court:
     task: Task
+    shapes: Shapes
     device: Device
     cases: Cases
     arena: Arena

@@ -18,7 +18,7 @@ from harness.verdict import Failure, Verdict
 
 def examine(court: Court, timed: bool, findings: Findings, progress: Progress) -> None:
     """Raises the first Failure. Benchmark shapes are checked even when they are not timed."""
-    shapes = court.task.shapes[court.device.kind]
+    shapes = court.shapes
     findings.event_pair_us = _measure_event_pair(court)
     fixed_costs = [measure_fixed_cost(court, shape) if timed else None for shape in shapes.benchmarks]
     progress("importing")

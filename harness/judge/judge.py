@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from harness import clock
 from harness.compat.pretend import properties_of
 from harness.competition.folder import Competition
+from harness.competition.task import Shapes
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
 from harness.errors import UsageError
@@ -40,6 +41,7 @@ _SEED_BITS = 53
 class _Job:
     submission: Submission
     options: Options
+    shapes: Shapes
     seed: int
     folder: EntryFolder
     findings: Findings
@@ -59,7 +61,8 @@ class Judge:
         self, submission: Submission, options: Options, progress: Progress = lambda step: None
     ) -> tuple[Run, Attachments]:
         seed = secrets.randbits(_SEED_BITS) if options.seed is None else options.seed
-        job = _Job(submission, options, seed, EntryFolder(submission), Findings(), progress)
+        shapes = options.shapes(submission.task, self.device.kind)
+        job = _Job(submission, options, shapes, seed, EntryFolder(submission), Findings(), progress)
         ran_at, started = clock.now(), time.monotonic()
         verdict, reason = Verdict.PASSED, ""
         try:
@@ -128,7 +131,8 @@ class Judge:
                     worker, "start", options, device.target, self._gate_descriptor, kind=device.kind
                 )
                 limits = setup_budget(), *budgets(task, options)
-                yield Court(task, device, cases, arena, gate, worker, *limits, options.seed is not None)
+                replay = options.seed is not None
+                yield Court(task, job.shapes, device, cases, arena, gate, worker, *limits, replay)
         finally:
             job.findings.notes, job.findings.log = worker.notes, worker.log
             job.findings.sandbox = worker.sandbox

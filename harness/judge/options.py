@@ -1,10 +1,16 @@
 """What the caller may choose about a run."""
 
+import re
 from dataclasses import dataclass
 
+from harness.competition.shape import read_shape
+from harness.competition.task import Shapes, Task
 from harness.sandbox.layers import LAYERS
 
 MODES = ("test", "benchmark", "leaderboard")
+DEVICES = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
+# select() refuses a wait much longer than this, and a year is as good as none.
+LONGEST_LIMIT_S = 365 * 86400
 
 
 @dataclass(frozen=True)
@@ -16,3 +22,11 @@ class Options:
     sandbox: tuple[str, ...] = LAYERS  # the layers to use, of those that the kernel has
     require_sandbox: bool = False
     emulate: bool = True
+    shape: str | None = None  # as `--shape` gives it, in place of the task's own
+    skip_tests: bool = False  # for a version that has just passed them; never with the leaderboard mode
+
+    def shapes(self, task: Task, device_kind: str) -> Shapes:
+        own = task.shapes[device_kind]
+        if self.shape is not None:
+            return Shapes((), (read_shape(self.shape, task, device_kind),))
+        return Shapes((), own.benchmarks) if self.skip_tests else own

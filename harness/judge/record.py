@@ -38,12 +38,13 @@ class Occasion:
 def make_record(
     submission: Submission, occasion: Occasion, verdict: Verdict, reason: str, findings: Findings
 ) -> tuple[Run, Attachments]:
-    benchmarks = tuple(
-        _benchmark(t, occasion.device.kind != "cpu", findings.ceilings) for t in findings.timings
-    )
+    options, kind = occasion.options, occasion.device.kind
+    benchmarks = tuple(_benchmark(timing, kind != "cpu", findings.ceilings) for timing in findings.timings)
     scored = verdict is Verdict.PASSED and benchmarks
     if verdict is Verdict.WRONG:
-        reason += f"\nReplay it with --seed {occasion.seed}"
+        reason += f"\nReplay it with --seed {occasion.seed}" + " and the same --shape" * (
+            options.shape is not None
+        )
     libraries = {
         "kernelrank": __version__,
         "python": platform.python_version(),
@@ -62,27 +63,28 @@ def make_record(
         full_range_reason=findings.full_range_reason,
         emulated=tuple(sorted(findings.notes.emulated)),
         benchmarks=benchmarks,
-        mode=occasion.options.mode,
+        mode=options.mode,
         seed=occasion.seed,
-        replay=occasion.options.seed is not None,
+        replay=options.seed is not None,
         path=submission.path,
         sha256=submission.sha256,
         task_from=submission.task_from,
         submitted_at=submission.submitted_at,
         ran_at=occasion.ran_at,
         duration_s=round(occasion.duration_s, 2),
-        device_kind=occasion.device.kind,
+        device_kind=kind,
         fingerprint=occasion.fingerprint,
         method=METHOD,
         emulation_versions={name: VERSIONS[name] for name in sorted(findings.notes.emulated)},
         event_pair_us=round(findings.event_pair_us, 3),
         control_us=tuple(round(control.sustained_us, 3) for control in findings.controls),
         conditions=tuple(control.conditions for control in findings.controls),
-        disturbed=disturbance(findings.controls, occasion.device.kind),
+        disturbed=disturbance(findings.controls, kind),
         sandbox=None if findings.sandbox is None else tuple(findings.sandbox),
         versions=libraries | occasion.device.versions(),
         rewrites=tuple(findings.notes.rewrites),
-        emulation_allowed=occasion.options.emulate,
+        emulation_allowed=options.emulate,
+        custom_shape=None if options.shape is None else options.shapes(submission.task, kind).benchmarks[0],
     )
     samples = [*map(_raw_samples, findings.timings)]
     return run, Attachments(submission.source, findings.log, samples, findings.error_maps)

@@ -36,6 +36,16 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Milestone:
+    """A version that beat every one submitted before it."""
+
+    submitted_at: str
+    score_us: float
+    author: str
+    submission: str
+
+
+@dataclass(frozen=True)
 class Board:
     task: str
     device: str
@@ -43,6 +53,7 @@ class Board:
     rows: tuple[Row, ...]
     stale_runs: int
     disturbed: Mapping[str, str]  # why each run that would count is set aside, by its id
+    milestones: tuple[Milestone, ...]
 
     @property
     def shapes(self) -> list[Shape]:

@@ -3,14 +3,14 @@
 import dataclasses
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
 
 from harness.compat.marks import VERSIONS
-from harness.ranking.board import Board, Row
+from harness.ranking.board import Board, Milestone, Row
 from harness.ranking.disturbance import disturbed_runs
-from harness.store.run import METHOD, Run
+from harness.store.run import METHOD, Run, Version
 from harness.verdict import Verdict
 
 Fingerprints = Mapping[tuple[str, str], str]
@@ -35,23 +35,27 @@ def is_current(run: Run, fingerprints: Fingerprints) -> bool:
 
 
 def is_rankable(run: Run) -> bool:
-    return (
-        run.verdict is Verdict.PASSED and run.mode == "leaderboard" and not run.replay and bool(run.score_us)
-    )
+    in_earnest = run.mode == "leaderboard" and not run.replay and not run.custom_shape
+    return in_earnest and run.verdict is Verdict.PASSED and bool(run.score_us)
 
 
-def rank(runs: Sequence[Run], fingerprints: Fingerprints) -> list[Board]:
+def is_faulty(run: Run) -> bool:
+    """Whether it takes its version off the board. No entry need be right at a shape of someone's own."""
+    return run.verdict in (Verdict.WRONG, Verdict.UNFAIR) and not run.custom_shape
+
+
+def rank(runs: Sequence[Run], fingerprints: Fingerprints, withdrawn: Collection[Version] = ()) -> list[Board]:
     """The boards by task, with GPUs before CPUs."""
     if not runs:
         return []
     disturbed = disturbed_runs(runs)
     frame = pd.DataFrame(
-        {key: [getattr(run, key) for run in runs] for key in [*_ROW, "sha256", "submitted_at"]}
+        {key: [getattr(run, key) for run in runs] for key in [*_ROW, "sha256", "submitted_at", "score_us"]}
     )
     frame["current"] = [is_current(run, fingerprints) for run in runs]
-    frame["rankable"] = [is_rankable(run) for run in runs]
+    frame["rankable"] = [is_rankable(run) and run.version not in withdrawn for run in runs]
     frame["steady"] = [run.id not in disturbed for run in runs]
-    frame["faulty"] = [run.verdict in (Verdict.WRONG, Verdict.UNFAIR) for run in runs]
+    frame["faulty"] = [is_faulty(run) for run in runs]
 
     boards = []
     for _, on_board in frame.groupby(_BOARD):
@@ -63,10 +67,17 @@ def rank(runs: Sequence[Run], fingerprints: Fingerprints) -> list[Board]:
         rows = [_pool([runs[i] for i in sorted(indexes)]) for indexes in shown.groupby(_ROW).groups.values()]
         first, stale_runs = runs[on_board.index[0]], len(on_board) - len(current)
         if rows or stale_runs or set_aside:
-            boards.append(
-                Board(first.task, first.device, first.device_kind, _standings(rows), stale_runs, set_aside)
-            )
+            place = first.task, first.device, first.device_kind
+            boards.append(Board(*place, _standings(rows), stale_runs, set_aside, _milestones(sound)))
     return sorted(boards, key=lambda board: (board.task, board.device_kind == "cpu", board.device))
+
+
+def _milestones(sound: pd.DataFrame) -> tuple[Milestone, ...]:
+    versions = sound.groupby(["author", "submission", "sha256"], sort=False, as_index=False).agg(
+        at=("submitted_at", "first"), score_us=("score_us", "median")
+    )
+    best = versions[~(versions["score_us"] >= versions["score_us"].cummin().shift())]
+    return tuple(map(Milestone, best["at"], best["score_us"].round(3), best["author"], best["submission"]))
 
 
 def _pool(runs: list[Run]) -> Row:

@@ -20,6 +20,9 @@ METHOD = 1
 # to a fraction of a percent; on a CPU a busy sibling thread alone can nearly double it.
 CONTROL_TOLERANCE = {"cuda": 0.05, "cpu": 1.5}
 
+# A task, an author, an entry's name and the hash of its source.
+Version = tuple[str, str, str, str]
+
 
 @dataclass(frozen=True)
 class Benchmark:
@@ -75,6 +78,15 @@ class Run:
     versions: dict[str, str]
     rewrites: tuple[str, ...] = ()
     emulation_allowed: bool = True
+    custom_shape: Shape | None = None
+
+    @property
+    def row(self) -> tuple[str, str, str]:
+        return self.task, self.author, self.submission
+
+    @property
+    def version(self) -> Version:
+        return *self.row, self.sha256
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT} | dataclasses.asdict(self) | {"verdict": self.verdict.value}
@@ -84,7 +96,7 @@ class Run:
         """Raises ValueError, naming what is wrong. Fields that a later release added are passed over."""
         if isinstance(record, dict) and record.get("format") != FORMAT:
             raise ValueError(f"its format is {record.get('format')!r}; a later kernelrank may read it")
-        run = _build(cls, record, "the record")
+        run = from_fields(cls, record, "the record")
         if run.score_us is not None:
             times_us = [benchmark.time_us for benchmark in run.benchmarks]
             if not times_us or min(run.score_us, *times_us) <= 0:
@@ -102,11 +114,12 @@ class Attachments:
     error_maps: Sequence[ErrorMap] = ()
 
 
-_Record = TypeVar("_Record", Run, Benchmark)
+_Record = TypeVar("_Record")
 _hints: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
-def _build(kind: type[_Record], fields: Any, name: str) -> _Record:
+def from_fields(kind: type[_Record], fields: Any, name: str) -> _Record:
+    """A dataclass from JSON. Raises ValueError, naming the field that is missing or of another type."""
     if not isinstance(fields, dict):
         raise ValueError(f"{name} is not an object")
     try:
@@ -125,7 +138,7 @@ def _convert(hint: Any, value: Any, name: str) -> Any:
     if hint is Verdict:
         return Verdict(value)
     if hint is Benchmark:
-        return _build(Benchmark, value, name)
+        return from_fields(Benchmark, value, name)
     if origin is tuple and isinstance(value, list):
         return tuple(_convert(members[0], item, name) for item in value)
     if hint is float and isinstance(value, int | float) and math.isfinite(value):

@@ -6,22 +6,28 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
 
 from harness import clock
 from harness.errors import UsageError
 from harness.store import files
-from harness.store.run import Attachments, Run
+from harness.store.error_map import ErrorMap
+from harness.store.run import FORMAT, Attachments, Run, Version, from_fields
+from harness.store.withdrawal import Withdrawal, in_force
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
 class Records:
     runs: list[Run]
+    withdrawn: frozenset[Version]
     problems: list[str]  # one for each line that was skipped
 
 
@@ -31,6 +37,7 @@ class Store:
         self.results = folder / "results"
         self.csv = folder / "leaderboard.csv"
         self._runs = self.results / "runs.jsonl"
+        self._withdrawals = self.results / "withdrawals.jsonl"
         self._digests = self.results / "leaderboard.sha256"
         self.lock = filelock.FileLock(self.results / ".lock")
 
@@ -73,16 +80,35 @@ class Store:
                     files.replace(path, text.encode(errors="backslashreplace"))
             files.append_line(self._runs, json.dumps(run.to_json()).encode())
 
+    def attachments(self, run: Run) -> Attachments:
+        """As much as is still there."""
+        maps: list[ErrorMap] = []
+        with suppress(KeyError, TypeError):
+            maps = [*map(ErrorMap.from_json, _from_json(self._json_path(run, "errors")))]
+        log = self.log_path(run)
+        return Attachments(
+            self.source(run) or "",
+            log.read_bytes().decode(errors="replace") if log.is_file() else "",
+            _from_json(self._json_path(run, "samples")),
+            maps,
+        )
+
+    def withdraw(self, withdrawals: Iterable[Withdrawal]) -> None:
+        lines = [json.dumps({"format": FORMAT} | dataclasses.asdict(item)) for item in withdrawals]
+        with self.lock:
+            files.append_line(self._withdrawals, "\n".join(lines).encode())
+
     def read(self) -> Records:
-        runs, problems = [], []
-        for number, line in enumerate(self._runs.read_bytes().splitlines() if self.exists else [], 1):
-            try:
-                if line.strip():
-                    runs.append(Run.from_json(json.loads(line)))
-            except ValueError as error:
-                cause = "it is torn or not JSON" if isinstance(error, json.JSONDecodeError) else error
-                problems.append(f"skipped line {number} of results/runs.jsonl: {cause}")
-        return Records(runs, problems)
+        problems: list[str] = []
+        runs = _read_lines(self._runs, Run.from_json, problems)
+        withdrawals = _read_lines(
+            self._withdrawals, lambda line: from_fields(Withdrawal, line, "it"), problems
+        )
+        return Records(runs, in_force(withdrawals), problems)
+
+    def stamp(self) -> tuple[int, ...]:
+        """Changes whenever the boards may have."""
+        return tuple(path.stat().st_size for path in (self._runs, self._withdrawals) if path.exists())
 
     def write_csv(self, content: bytes, run_ids: Collection[str]) -> Path | None:
         """Call with the lock held. Returns a backup of the old file, if it held what no record does."""
@@ -113,6 +139,25 @@ class Store:
 
     def _wrote(self, content: bytes) -> bool:
         return self._digests.exists() and _digest(content) in self._digests.read_bytes()
+
+
+def _read_lines(path: Path, parse: Callable[[Any], _Item], problems: list[str]) -> list[_Item]:
+    items = []
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
+        try:
+            if line.strip():
+                items.append(parse(json.loads(line)))
+        except ValueError as error:
+            cause = "it is torn or not JSON" if isinstance(error, json.JSONDecodeError) else error
+            problems.append(f"skipped line {number} of results/{path.name}: {cause}")
+    return items
+
+
+def _from_json(path: Path) -> list[dict[str, Any]]:
+    try:
+        return [dict(item) for item in json.loads(path.read_bytes())]
+    except (OSError, ValueError, TypeError):
+        return []
 
 
 def _as_json(items: list[dict[str, Any]]) -> str:

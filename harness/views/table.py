@@ -10,7 +10,7 @@ from harness.text import plural
 from harness.views.terminal import add_speed_columns, entry_name, figure, make_table, plain, speed_cells
 
 _COLUMNS_FOR_ONE_TABLE = 110
-_LEGEND = {
+LEGEND = {
     "=": "tied: the scores cannot be told apart",
     "E": "used emulated FP4 torch._scaled_mm, so it mostly times our emulation",
     "R": "written for another GPU, and built for this one instead",
@@ -37,8 +37,8 @@ def show_board(console: Console, board: Board, highlight: Row | None = None) -> 
         notes.append("Times in µs; the score is their geometric mean. Full: the full-range check.")
         notes += ["SoL: the share of this device's measured speed of light."] * has_speeds
         notes += [f"S{number}: {shape_label(shape)}" for number, shape in enumerate(board.shapes, 1)]
-        used = {mark for row in board.rows for mark in _marks(row) + "=" * row.tied}
-        notes += [f"{mark}   {meaning}" for mark, meaning in _LEGEND.items() if mark in used]
+        used = {mark for row in board.rows for mark in marks_of(row) + "=" * row.tied}
+        notes += [f"{mark}   {meaning}" for mark, meaning in LEGEND.items() if mark in used]
     if board.stale_runs:
         notes.append(
             f"{plural(board.stale_runs, 'stale run')} not ranked: the task or the method has changed since."
@@ -70,7 +70,7 @@ def _table(board: Board, highlight: Row | None, with_speeds: bool) -> Table:
             "-" if row.speedup is None else figure(row.speedup),
             *(speed_cells(row.speed) if with_speeds else ()),
             {True: "yes", False: "no", None: "-"}[row.full_range],
-            _marks(row),
+            marks_of(row),
             style="cyan" if row is highlight else None,
         )
     return table
@@ -86,7 +86,7 @@ def _speeds(board: Board, highlight: Row | None) -> Table:
     return table
 
 
-def _marks(row: Row) -> str:
+def marks_of(row: Row) -> str:
     held = {
         "E": marks.SCALED_MM in row.emulated,
         "R": marks.RETARGET in row.emulated,

@@ -1,0 +1,44 @@
+"""The values that flags take."""
+
+import argparse
+import math
+import os
+import re
+from pathlib import Path
+
+from harness.compat.targets import Target
+from harness.judge.options import DEVICES, LONGEST_LIMIT_S
+
+
+def path(text: str) -> Path:
+    return Path(os.path.expanduser(text))
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    return int(text)
+
+
+def device(text: str) -> str:
+    if not DEVICES.fullmatch(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not auto, cpu, cuda or cuda:N")
+    return text
+
+
+def target(text: str) -> Target:
+    name = f"sm_{text.removeprefix('sm_').replace('.', '')}"
+    for found in Target.named_in(name):
+        if str(found) == name and found.runs_on(found):
+            return found
+    raise argparse.ArgumentTypeError(f"{text!r} is not a GPU target such as sm_100a, sm_90a or sm_89")
+
+
+def seconds(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not number > 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+    return min(number, LONGEST_LIMIT_S)
