@@ -1,0 +1,23 @@
+"""`kernelrank report`"""
+
+from argparse import Namespace
+
+from harness.cli.workspace import Workspace, short
+from harness.text import plural
+from harness.views.page.destination import write_page
+from harness.views.page.render import render_page
+from harness.views.terminal import plain
+
+
+def execute(arguments: Namespace) -> int:
+    workspace = Workspace(arguments)
+    boards = workspace.boards(arguments.task)
+    file = arguments.file or workspace.store.folder / "report.html"
+    write_page(file, render_page(boards, arguments.title))
+    if workspace.json:
+        workspace.emit({"file": str(file.absolute()), "boards": len(boards)})
+    else:
+        workspace.console.print(
+            plain(f"Wrote {plural(len(boards), 'board')} to {short(file)}"), soft_wrap=True
+        )
+    return 0

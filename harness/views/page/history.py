@@ -1,0 +1,76 @@
+"""The best score over time, as a staircase."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+
+from harness.ranking.board import Board, Milestone
+from harness.views.page.axis import LogAxis, Point, Tick
+from harness.views.terminal import figure
+
+# Entries of one batch are read within milliseconds, and a time axis that short would mean nothing.
+_SHORTEST_SPAN = timedelta(minutes=1)
+# In percent of the width. The last step runs on from there to the edge, since that score still stands.
+_FIRST, _LAST = 4, 84
+
+
+@dataclass(frozen=True)
+class Step:
+    when: str
+    name: str
+    score_us: float
+    point: Point
+
+
+@dataclass(frozen=True)
+class History:
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    steps: list[Step]
+    to_scale: bool  # or else the steps are evenly spaced
+    superseded: bool  # the best version has left the board for a slower one
+
+
+def history_of(board: Board) -> History | None:
+    milestones = [milestone for milestone in board.milestones if milestone.score_us > 0]
+    if not milestones:
+        return None
+    shares = _shares_of_span(milestones)
+    last = len(milestones) - 1
+    evenly = [index / last for index in range(last + 1)] if last else [0.0]
+    y = LogAxis.around([milestone.score_us for milestone in milestones], upward=True)
+    steps = [
+        _step(milestone, round(_FIRST + share * (_LAST - _FIRST), 2), y)
+        for milestone, share in zip(milestones, shares or evenly, strict=True)
+    ]
+    ends = [steps[0], steps[-1]] if steps[0].when != steps[-1].when else steps[:1]
+    return History(
+        x_ticks=[Tick(step.point.x, step.when) for step in ends],
+        y_ticks=y.ticks,
+        steps=steps,
+        to_scale=bool(shares),
+        # pandas and Python may round one score to neighbouring nanoseconds.
+        superseded=all(row.score_us - steps[-1].score_us > 0.0015 for row in board.rows),
+    )
+
+
+def _step(milestone: Milestone, x: float, y: LogAxis) -> Step:
+    moment = _moment(milestone)
+    when = f"{moment:%Y-%m-%d %H:%M}" if moment else "unknown"
+    name = "/".join(filter(None, (milestone.author, milestone.submission)))
+    label = f"{name}: {figure(milestone.score_us)} µs, {when}"
+    return Step(when, name, milestone.score_us, Point(x, y.place(milestone.score_us), label))
+
+
+def _shares_of_span(milestones: list[Milestone]) -> list[float] | None:
+    moments = [moment for moment in map(_moment, milestones) if moment]
+    if len(moments) < len(milestones):
+        return None
+    start, span = min(moments), max(moments) - min(moments)
+    return [(moment - start) / span for moment in moments] if span >= _SHORTEST_SPAN else None
+
+
+def _moment(milestone: Milestone) -> datetime | None:
+    try:
+        return datetime.fromisoformat(milestone.submitted_at).astimezone(timezone.utc)
+    except (ValueError, OverflowError):
+        return None

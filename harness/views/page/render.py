@@ -1,0 +1,65 @@
+"""From boards to the page's text."""
+
+import base64
+import functools
+import hashlib
+from collections.abc import Sequence
+from importlib import resources
+
+import jinja2
+
+from harness import __version__
+from harness.competition.task import shape_label
+from harness.ranking.board import Board
+from harness.text import plural, printable
+from harness.views.page.history import history_of
+from harness.views.page.roofline import roofline_of
+from harness.views.page.standings import standings_of
+from harness.views.terminal import figure
+
+# Room for any name in earnest, and for a shape of many groups, while no one's text can take over the page.
+_LONGEST_TEXT = 200
+
+
+def render_page(boards: Sequence[Board], title: str) -> str:
+    style, script = _asset("page.css"), _asset("sort.js")
+    return _template().render(
+        title=title.strip() or "Leaderboard",
+        boards=boards,
+        version=__version__,
+        style=style,
+        script=script,
+        style_hash=_hash(style),
+        script_hash=_hash(script),
+    )
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        finalize=_inert,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(figure=figure, plural=plural, shape_label=shape_label)
+    environment.globals.update(standings_of=standings_of, roofline_of=roofline_of, history_of=history_of)
+    return environment.get_template("page.html")
+
+
+def _inert(value: object) -> object:
+    """Every value passes through here on its way to being escaped, so no template can forget to."""
+    if not isinstance(value, str) or hasattr(value, "__html__"):
+        return value
+    text, half = printable(value), _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}…{text[-half:]}"
+
+
+def _asset(name: str) -> str:
+    return resources.files("harness.views.page").joinpath(name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    return base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

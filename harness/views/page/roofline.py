@@ -1,0 +1,122 @@
+"""The leaders' rates against the shapes' arithmetic intensity, under the roofs that the floors imply."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.ranking.board import Board, Row
+from harness.store.run import Benchmark
+from harness.views.page.axis import LogAxis, Point, Tick
+from harness.views.terminal import entry_name
+
+# The page has this many colours and markers.
+LEADERS = 5
+# In percent of the width: shapes nearer than this share a label, or the labels would collide on a phone.
+_LABEL_ROOM = 14
+
+
+@dataclass(frozen=True)
+class Roofs:
+    """A floor shows a ceiling only if that ceiling sets it, so a roof that sets none is unknown."""
+
+    gb_s: float | None
+    tflop_s: float | None
+
+    @classmethod
+    def over(cls, shapes: Sequence[Benchmark]) -> "Roofs":
+        limits = {shape.limit for shape in shapes}
+        return cls(
+            max(s.read_bytes / s.floor_us / 1e3 for s in shapes) if "memory" in limits else None,
+            max(_tflop_s(s, s.floor_us) for s in shapes) if "compute" in limits else None,
+        )
+
+    @property
+    def ridge(self) -> float | None:
+        return 1e3 * self.tflop_s / self.gb_s if self.gb_s and self.tflop_s else None
+
+    def corners(self, x: LogAxis) -> list[tuple[float, float]]:
+        """Intensities and rates, from one side of the plot to the other."""
+        if not (self.gb_s or self.tflop_s):
+            return []
+        return [
+            (at, min(filter(None, (self.gb_s and self.gb_s * at / 1e3, self.tflop_s))))
+            for at in filter(None, (x.low, self.ridge, x.high))
+        ]
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    points: list[Point]
+
+
+@dataclass(frozen=True)
+class Roofline:
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    roofs: Roofs
+    corners: list[Point]
+    floors: list[Point]
+    shape_labels: list[Tick]
+    series: list[Series]
+
+
+def roofline_of(board: Board, boards: Sequence[Board]) -> Roofline | None:
+    """The roofs belong to the device, so the floors of its other boards count too."""
+    leaders = _leaders(board)
+    if not leaders:
+        return None
+    alike = [b for b in boards if (b.device, b.device_kind) == (board.device, board.device_kind)]
+    roofs = Roofs.over([shape for b in alike for row in _leaders(b)[:1] for shape in row.latest.benchmarks])
+    shapes = leaders[0].latest.benchmarks
+    floors = _rates(shapes, [shape.floor_us for shape in shapes])
+    rates = [_rates(row.latest.benchmarks, row.times_us) for row in leaders]
+    data = [pair for pairs in (floors, *rates) for pair in pairs]
+
+    x = LogAxis.around([*(at for at, _ in data), *filter(None, [roofs.ridge])], margin=0.35)
+    corners = roofs.corners(x)
+    y = LogAxis.around([rate for _, rate in data + corners], upward=True)
+
+    def points(name: str, pairs: list[tuple[float, float]]) -> list[Point]:
+        return [
+            Point(x.place(at), y.place(rate), f"{name}, S{number}: {rate:.4g} TFLOP/s at {at:.4g} FLOP/byte")
+            for number, (at, rate) in enumerate(pairs, 1)
+        ]
+
+    names = [entry_name(row.latest) for row in leaders]
+    return Roofline(
+        x_ticks=x.ticks,
+        y_ticks=y.ticks,
+        roofs=roofs,
+        corners=[Point(x.place(at), y.place(rate)) for at, rate in corners],
+        floors=points("Speed of light", floors),
+        shape_labels=_shape_labels([x.place(at) for at, _ in floors]),
+        series=[Series(name, points(name, pairs)) for name, pairs in zip(names, rates, strict=True)],
+    )
+
+
+def _leaders(board: Board) -> list[Row]:
+    return [row for row in board.rows[:LEADERS] if row.speed]
+
+
+def _tflop_s(shape: Benchmark, time_us: float) -> float:
+    return shape.operations / time_us / 1e6
+
+
+def _rates(shapes: Sequence[Benchmark], times_us: Sequence[float]) -> list[tuple[float, float]]:
+    return [
+        (shape.operations / shape.read_bytes, _tflop_s(shape, time_us))
+        for shape, time_us in zip(shapes, times_us, strict=False)
+    ]
+
+
+def _shape_labels(places: list[float]) -> list[Tick]:
+    groups: list[list[Tick]] = []
+    for at, number in sorted((at, number) for number, at in enumerate(places, 1)):
+        if not groups or at - groups[-1][-1].at >= _LABEL_ROOM:
+            groups.append([])
+        groups[-1].append(Tick(at, f"S{number}"))
+    return [
+        Tick(round(statistics.fmean(t.at for t in group), 2), " ".join(t.label for t in group))
+        for group in groups
+    ]

@@ -1,0 +1,109 @@
+"""A board as the columns and cells of a table."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from harness.competition.task import shape_label
+from harness.ranking.board import Board, Row
+from harness.views.table import LEGEND, marks_of
+from harness.views.terminal import entry_name, figure, speed_cells
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    meaning: str
+    kind: str = "number"  # or "text", or "name"
+    best_first: str = "ascending"
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    key: float | None = None  # what a number sorts by
+    interval: str = ""
+    share: float | None = None
+
+
+@dataclass(frozen=True)
+class Standings:
+    columns: list[Column]
+    rows: list[tuple[Cell, ...]]
+    legend: dict[str, str]
+
+
+_NOTHING = Cell("")
+_SPEED_COLUMNS = (
+    Column("SoL", "The share of the speed of light", best_first="descending"),
+    Column("GB/s", "The fewest bytes read, over the time", best_first="descending"),
+    Column("TFLOP/s", "The operations, over the time", best_first="descending"),
+    Column("Limit", "What sets the speed of light", "text"),
+)
+
+
+def standings_of(board: Board) -> Standings:
+    """A column in which no row has anything is left out."""
+    filled = [(column, cells) for column, cells in _columns(board) if any(cell.text for cell in cells)]
+    used = {mark for row in board.rows for mark in marks_of(row) + "=" * row.tied}
+    return Standings(
+        columns=[column for column, _ in filled],
+        rows=list(zip(*(cells for _, cells in filled), strict=True)),
+        legend={mark: meaning for mark, meaning in LEGEND.items() if mark in used},
+    )
+
+
+def _columns(board: Board) -> Iterator[tuple[Column, list[Cell]]]:
+    def each(cell: Callable[[Row], Cell]) -> list[Cell]:
+        return [cell(row) for row in board.rows]
+
+    yield Column("#", "Rank"), each(lambda row: Cell(f"{row.rank}{'=' * row.tied}", row.rank))
+    yield Column("Entry", "Author and entry", "name"), each(lambda row: Cell(entry_name(row.latest)))
+    yield (
+        Column("Score", "The geometric mean of the shapes' times, in µs"),
+        each(lambda row: _time(row.score_us, row.low_us, row.high_us)),
+    )
+    for index, shape in enumerate(board.shapes):
+        yield Column(f"S{index + 1}", shape_label(shape)), each(partial(_shape_time, index))
+    yield (
+        Column("×Base", "The speed-up over the baseline", best_first="descending"),
+        each(lambda row: _NOTHING if row.speedup is None else Cell(figure(row.speedup), row.speedup)),
+    )
+    yield from zip(_SPEED_COLUMNS, map(list, zip(*map(_speeds, board.rows), strict=True)), strict=True)
+    yield (
+        Column("Runs", "How many runs are pooled", best_first="descending"),
+        each(lambda row: Cell(str(len(row.runs)), len(row.runs))),
+    )
+    yield (
+        Column("Full", "Whether it passed the full-range check", "text", "descending"),
+        each(lambda row: Cell({True: "yes", False: "no", None: ""}[row.full_range])),
+    )
+    yield Column("Marks", "See the notes under the table", "text"), each(lambda row: Cell(marks_of(row)))
+
+
+def _time(time_us: float, low_us: float, high_us: float) -> Cell:
+    low, high = figure(low_us), figure(high_us)
+    if low == high and time_us >= 1000:
+        low, high = f"{low_us:.1f}", f"{high_us:.1f}"
+    return Cell(figure(time_us), time_us, f"{low}–{high}")
+
+
+def _shape_time(index: int, row: Row) -> Cell:
+    if index >= len(row.times_us):
+        return _NOTHING
+    time_us, latest = row.times_us[index], row.latest.benchmarks[index]
+    scale = time_us / latest.time_us
+    return _time(time_us, latest.low_us * scale, latest.high_us * scale)
+
+
+def _speeds(row: Row) -> tuple[Cell, ...]:
+    speed = row.speed
+    if speed is None:
+        return (_NOTHING,) * len(_SPEED_COLUMNS)
+    gb_s, tflop_s, share, _ = (text.plain for text in speed_cells(speed))
+    return (
+        Cell(share, speed.light_share, share=min(speed.light_share, 1.0)),
+        Cell(gb_s, speed.gb_s),
+        Cell(tflop_s, speed.tflop_s),
+        Cell(speed.limit),
+    )
