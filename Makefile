@@ -1,9 +1,15 @@
-# make eval [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [RESULTS=dir]
+# make eval | watch [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [SHAPE=m=256,k=512]
+# make tasks [TASK=] [SHAPE=]
+# make new NAME=mine [TASK=] [USING=pytorch|triton|cuda] [AUTHOR=]
 # make check SUB=file [ARCH=] [PTX=dir] [TASK=]
-# make leaderboard [TASK=] [RESULTS=dir]
-# make rerank | doctor [TASK=] [DEVICE=] [RESULTS=dir]
-# make test | lint | clear-cache
+# make show [RUN=id] | history SUB=name | withdraw SUB=name [TASK=] [AUTHOR=]
+# make compare A=file B=file [TASK=] [DEVICE=] [SHAPE=]
+# make profile SUB=file [NCU=1] | sanitize SUB=file [TOOL=] [TASK=] [DEVICE=] [SHAPE=]
+# make leaderboard | report [TASK=]
+# make rerank | doctor [TASK=] [DEVICE=]
+# make test | lint | clear-cache | picture
 #
+# RESULTS=dir keeps the results in another folder.
 # $(PYTHON) is used if it has what a target needs. Otherwise .venv is, and is set up on first use.
 
 PYTHON ?= python3
@@ -13,6 +19,7 @@ TORCH := torch==2.13.0
 CORE := torch cuda.bindings filelock jinja2 ninja numpy pandas psutil pynvml rich setuptools yaml
 NEEDS := $(CORE)
 test: NEEDS += pytest pytest_timeout xdist hypothesis
+test: WANTS := selenium
 lint: NEEDS += pytest ruff mypy pandas-stubs
 lint: EXTRAS := ,lint
 # Wanted in .venv, but no reason to pass over an interpreter that lacks it.
@@ -29,29 +36,57 @@ with_python = if $(call has,$(PYTHON)); then python='$(PYTHON)'; else python=.ve
 		$$python -m pip install --quiet '$(TORCH)' --editable '.[test$(EXTRAS)]'; } >&2 || exit 3; fi
 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
-$(foreach name,SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX,$(eval unexport $(name)) \
+VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL
+$(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
+operands = $${GIVEN_$(1):+-- "$$GIVEN_$(1)"}
+kernelrank = $(with_python); exec "$$python" eval.py $(1) $(call option,RESULTS,out)
+task := $(call option,TASK,task)
+identity := $(task) $(call option,AUTHOR,author)
+setting := $(call option,DEVICE,device) $(call option,SHAPE,shape)
 
-.PHONY: eval check clear-cache leaderboard rerank doctor test lint
+.PHONY: eval watch tasks new check show history withdraw compare profile sanitize leaderboard report rerank \
+	doctor clear-cache picture test lint
 
-eval:
-	@$(with_python); exec "$$python" eval.py run $(call option,TASK,task) $(call option,DEVICE,device) \
-		$(call option,MODE,mode) $(call option,AUTHOR,author) $(call option,RESULTS,out) $${GIVEN_SUB:+-- "$$GIVEN_SUB"}
+eval watch:
+	@$(call kernelrank,$(@:eval=run)) $(identity) $(setting) $(call option,MODE,mode) $(call operands,SUB)
+
+tasks:
+	@$(call kernelrank,$@) $(setting) $(call operands,TASK)
+
+new:
+	@$(call kernelrank,$@) $(identity) $(call option,USING,language) $(call operands,NAME)
 
 check:
-	@$(with_python); exec "$$python" eval.py check $(call option,TASK,task) $(call option,AUTHOR,author) \
-		$(call option,ARCH,arch) $(call option,PTX,ptx) $${GIVEN_SUB:+-- "$$GIVEN_SUB"}
+	@$(call kernelrank,$@) $(identity) $(call option,ARCH,arch) $(call option,PTX,ptx) $(call operands,SUB)
 
-clear-cache:
-	@$(with_python); exec "$$python" eval.py cache --clear
+show:
+	@GIVEN_RUN=$${GIVEN_RUN:-$$GIVEN_SUB}; $(call kernelrank,$@) $(identity) $(call operands,RUN)
 
-leaderboard:
-	@$(with_python); exec "$$python" eval.py leaderboard $(call option,TASK,task) $(call option,RESULTS,out)
+history withdraw:
+	@$(call kernelrank,$@) $(identity) $(call operands,SUB)
+
+compare:
+	@$(call kernelrank,$@) $(identity) $(setting) $(call operands,A) $${GIVEN_B:+"$$GIVEN_B"}
+
+profile:
+	@$(call kernelrank,$@) $(identity) $(setting) $${GIVEN_NCU:+--ncu} $(call operands,SUB)
+
+sanitize:
+	@$(call kernelrank,$@) $(identity) $(setting) $(call option,TOOL,tool) $(call operands,SUB)
+
+leaderboard report:
+	@$(call kernelrank,$@) $(task)
 
 rerank doctor:
-	@$(with_python); exec "$$python" eval.py $@ $(call option,TASK,task) $(call option,DEVICE,device) \
-		$(call option,RESULTS,out)
+	@$(call kernelrank,$@) $(task) $(call option,DEVICE,device)
+
+clear-cache:
+	@$(call kernelrank,cache) --clear
+
+picture:
+	@$(with_python); exec "$$python" -m docs.picture
 
 test:
 	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8 --maxschedchunk 1

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import ROOT, judge, passed
+from benchmarks.common import ROOT, judge, passed, run_parts
 
 KERNEL = ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"
 # As most real entries are written: tensors cross into C++, so both files have all of torch's headers.
@@ -77,14 +77,9 @@ def batch(files: list[Path]) -> bool:
 
 
 def main() -> int:
-    parts = {"one": one, "batch": batch}
-    if not set(sys.argv[1:]) <= set(parts):
-        raise SystemExit(__doc__)
     print(f"{len(os.sched_getaffinity(0))} cores")
     with tempfile.TemporaryDirectory() as folder:
-        files = write_entries(Path(folder))
-        met = [parts[name](files) for name in sys.argv[1:] or parts]
-    return int(not all(met))
+        return run_parts([one, batch], write_entries(Path(folder)), __doc__)
 
 
 if __name__ == "__main__":

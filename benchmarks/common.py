@@ -6,11 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
+_Given = TypeVar("_Given")
 
 
 def judge(
@@ -45,6 +46,15 @@ def passed(runs: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
         if run["verdict"] != "passed":
             raise SystemExit(f"{run['submission']} is {run['verdict']}: {run['reason']}")
     return runs
+
+
+def run_parts(parts: Sequence[Callable[[_Given], bool]], given: _Given, usage: str | None) -> int:
+    """The parts that the command line names, else all. Each says whether it met its targets."""
+    by_name = {part.__name__: part for part in parts}
+    if not set(sys.argv[1:]) <= set(by_name):
+        raise SystemExit(usage)
+    met = [by_name[name](given) for name in sys.argv[1:] or by_name]
+    return int(not all(met))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -1,3 +1,21 @@
-"""kernelrank's engine. The public surface is the command line and its files; these modules are internal."""
+"""kernelrank. These names are public, as docs/python.md says; the modules below are internal."""
 
+from typing import TYPE_CHECKING, Any
+
+from harness.errors import MachineError, UsageError
+
+if TYPE_CHECKING:
+    from harness.api import Judge
+    from harness.store.run import Run
+
+__all__ = ["Judge", "MachineError", "Run", "UsageError"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    """Late, since every worker and every verb imports this file."""
+    if name not in __all__:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    import harness.api
+
+    return getattr(harness.api, name)

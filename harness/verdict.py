@@ -16,6 +16,9 @@ class Verdict(str, Enum):
     UNSUPPORTED = "unsupported"
     HARNESS_ERROR = "harness-error"
 
+    def __str__(self) -> str:
+        return self.value
+
     @property
     def exit_code(self) -> int:
         return {Verdict.PASSED: 0, Verdict.BUILT: 0, Verdict.HARNESS_ERROR: 3}.get(self, 1)

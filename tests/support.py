@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -55,7 +56,7 @@ class Bench:
         shapes = submission.task.shapes[self.kind]
         fewer = {"shapes": {self.kind: Shapes(shapes.tests[:1], shapes.benchmarks[-1:])}}
         task = dataclasses.replace(submission.task, **fewer | (change or {}))
-        return self._judge(dataclasses.replace(submission, task=task), options)
+        return self.run_submission(dataclasses.replace(submission, task=task), **options)
 
     def run_around_kernel(self, body, top="", **options):
         """Judge an entry that may call `kernel(data)`, a right GEMV that fills `c` on the current stream."""
@@ -67,9 +68,9 @@ class Bench:
 
     def run_file(self, file, task=None, **options):
         """Judge a file at all of the task's shapes."""
-        return self._judge(Submission.read(file, self.competition, task), options)
+        return self.run_submission(Submission.read(file, self.competition, task), **options)
 
-    def _judge(self, submission, options):
+    def run_submission(self, submission, **options):
         run, self.attachments = self.judge.judge(submission, Options(**options))
         return run
 
@@ -86,6 +87,19 @@ def command(*arguments):
 
 def kernelrank(*arguments, **options):
     done = subprocess.run(command(*arguments), capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def installed(folder, *arguments):
+    """The command as it is run in a folder of one's own, and the options to run it with."""
+    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(ROOT)}, "text": True}
+    return [sys.executable, "-m", "harness", *map(str, arguments)], options
+
+
+def in_folder(folder, *arguments):
+    command, options = installed(folder, *arguments)
+    done = subprocess.run(command, capture_output=True, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

@@ -1,7 +1,7 @@
 """Judging a list of submissions, one after another, and showing what came of it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from harness.cli.leaderboard import show_boards
 from harness.cli.workspace import Workspace, short
@@ -9,15 +9,19 @@ from harness.device.base import Device
 from harness.judge.judge import Judge
 from harness.judge.options import Options
 from harness.judge.prebuild import default_jobs, next_group
-from harness.ranking.board import Board
+from harness.ranking.board import Board, board_of
 from harness.ranking.disturbance import disturbed_runs
 from harness.ranking.rank import is_current, is_rankable
+from harness.store.error_map import ErrorMap
 from harness.store.run import Run
 from harness.submission.submission import Submission
 from harness.text import plural
 from harness.verdict import Verdict
+from harness.views.error_map import show_error_maps
+from harness.views.export import run_json
 from harness.views.progress import show_progress
 from harness.views.result import show_run
+from harness.views.terminal import plain, print_indented
 
 
 def pending(
@@ -55,28 +59,8 @@ def pending(
 def judge_batch(
     workspace: Workspace, judge: Judge, submissions: Sequence[Submission], options: Options, jobs: int | None
 ) -> int:
-    runs = []
-    jobs = jobs or default_jobs()
-    prebuilt: set[tuple[object, str]] = set()
-    boards = [] if submissions else workspace.publish()
-    for number, submission in enumerate(submissions, 1):
-        if _version(submission) not in prebuilt and submission.may_build:
-            waiting = {_version(s): s for s in submissions[number - 1 :] if _version(s) not in prebuilt}
-            if group := next_group(waiting.values(), jobs):
-                with show_progress(workspace.errors, f"building {len(group)} entries") as progress:
-                    judge.prebuild(group, options, jobs, progress)
-                prebuilt.update(map(_version, group))
-        subject = f"[{number}/{len(submissions)}] " * (len(submissions) > 1) + submission.name
-        with show_progress(workspace.errors, subject) as progress:
-            run, attachments = judge.judge(submission, options, progress)
-        runs.append(run)
-        boards = []
-        try:
-            workspace.store.add(run, attachments)
-            boards = workspace.publish()
-        finally:  # a result is worth seeing even if the disk would not take it
-            _report(workspace, run, boards)
-
+    runs = list(judge_each(workspace, judge, submissions, options, jobs))
+    boards = workspace.publish()
     if not workspace.json:
         if len(runs) > 1:
             counts = Counter(run.verdict.value for run in runs)
@@ -88,19 +72,43 @@ def judge_batch(
     return max((run.verdict.exit_code for run in runs), default=0)
 
 
+def judge_each(
+    workspace: Workspace, judge: Judge, submissions: Sequence[Submission], options: Options, jobs: int | None
+) -> Iterator[Run]:
+    """Each run, once it is recorded and reported."""
+    jobs = jobs or default_jobs()
+    prebuilt: set[tuple[object, str]] = set()
+    for number, submission in enumerate(submissions, 1):
+        if _version(submission) not in prebuilt and submission.may_build:
+            waiting = {_version(s): s for s in submissions[number - 1 :] if _version(s) not in prebuilt}
+            if group := next_group(waiting.values(), jobs):
+                with show_progress(workspace.errors, f"building {len(group)} entries") as progress:
+                    judge.prebuild(group, options, jobs, progress)
+                prebuilt.update(map(_version, group))
+        subject = f"[{number}/{len(submissions)}] " * (len(submissions) > 1) + submission.name
+        with show_progress(workspace.errors, subject) as progress:
+            run, attachments = judge.judge(submission, options, progress)
+        boards = []
+        try:
+            workspace.store.add(run, attachments)
+            boards = workspace.publish()
+        finally:  # a result is worth seeing even if the disk would not take it
+            report_run(workspace, run, boards, attachments.error_maps if len(submissions) == 1 else ())
+        yield run
+
+
 def _version(submission: Submission) -> tuple[object, str]:
     return submission.row, submission.source
 
 
-def _report(workspace: Workspace, run: Run, boards: Sequence[Board]) -> None:
+def report_run(workspace: Workspace, run: Run, boards: Sequence[Board], maps: Sequence[ErrorMap]) -> None:
     workspace.note_gaps(run.sandbox)
-    board = next((board for board in boards if (board.task, board.device) == (run.task, run.device)), None)
+    board, console, log = board_of(boards, run), workspace.console, workspace.store.log_path(run)
     if workspace.json:
-        row = board.row_of(run) if board else None
-        disturbed = board.disturbed.get(run.id, run.disturbed) if board else run.disturbed
-        workspace.emit(
-            run.to_json() | {"disturbed": disturbed, "rank": row.rank if row and run in row.runs else None}
-        )
-    else:
-        log = workspace.store.log_path(run)
-        show_run(workspace.console, run, board, short(log) if log.exists() else None)
+        workspace.emit(run_json(run, board))
+        return
+    show_run(console, run, board)
+    show_error_maps(console, maps if run.verdict is Verdict.WRONG else ())
+    more = [f"log: {short(log)}"] * log.exists() + [f"more: kernelrank show {run.id[-8:]}"]
+    print_indented(console, [plain(line, "dim") for line in more])
+    console.print()

@@ -7,7 +7,7 @@ from harness.cli.workspace import Workspace
 from harness.ranking.board import Board
 from harness.store.run import Run
 from harness.views.export import row_json
-from harness.views.table import show_board
+from harness.views.table import render_boards
 
 
 def execute(arguments: Namespace) -> int:
@@ -23,7 +23,5 @@ def execute(arguments: Namespace) -> int:
 
 
 def show_boards(workspace: Workspace, boards: Sequence[Board], highlight: Run | None = None) -> None:
-    for number, board in enumerate(boards):
-        if number:
-            workspace.console.print()
-        show_board(workspace.console, board, board.row_of(highlight) if highlight else None)
+    if boards:
+        workspace.console.print(render_boards(boards, highlight, workspace.console.width))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from harness.cli.batch import judge_batch
 from harness.cli.judging import judging_options, open_judge
+from harness.cli.lookup import stored_submission
 from harness.cli.workspace import Workspace
 from harness.errors import UsageError
 from harness.ranking.board import Board
@@ -34,15 +35,10 @@ def _leaders(workspace: Workspace, board: Board, top: int) -> list[Submission]:
     """The stored versions in the first `top` ranks. A tie is never cut in two."""
     leaders = []
     for run in (row.latest for row in board.rows if row.rank <= top):
-        source = workspace.store.source(run)
-        if source is None:
+        if submission := stored_submission(workspace, run):
+            leaders.append(submission)
+        else:
             workspace.note(f"Left out {entry_name(run)}: its stored source is missing or was changed.")
-            continue
-        task = workspace.competition.task(run.task)
-        # Its own time of submission: timing a version again must not make it the latest.
-        leaders.append(
-            Submission(run.submission, run.author, run.path, task, "its record", source, "", run.submitted_at)
-        )
     return leaders
 
 

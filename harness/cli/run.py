@@ -3,18 +3,22 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from harness.cli.judging import judging_options, open_judge
 from harness.cli.workspace import Workspace, short
 from harness.errors import UsageError
+from harness.judge.options import Options
 from harness.submission.find import entries_under, find_entries
 from harness.submission.submission import Submission
 
 
 def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
+    if arguments.shape is not None and not arguments.entries:
+        raise UsageError("--shape needs an entry, as in `kernelrank run entry.py --shape m=256`")
     submissions = named_submissions(workspace, arguments)
-    options = judging_options(arguments, mode=arguments.mode, seed=arguments.seed)
+    options = run_options(arguments)
     workspace.store.create()
     with open_judge(workspace, arguments.device) as judge:
         from harness.cli.batch import judge_batch, pending  # slow to import, so after the fork server starts
@@ -25,22 +29,29 @@ def execute(arguments: Namespace) -> int:
         return judge_batch(workspace, judge, submissions, options, arguments.jobs)
 
 
+def run_options(arguments: Namespace) -> Options:
+    return judging_options(arguments, mode=arguments.mode, seed=arguments.seed, shape=arguments.shape)
+
+
 def named_submissions(workspace: Workspace, arguments: Namespace) -> list[Submission]:
-    competition = workspace.competition
-    if arguments.task is not None:
-        competition.task(arguments.task)
     folder = workspace.home / "submissions"
     if arguments.entries:
-        known = folder if folder.is_dir() else competition.root / "submissions"
-        files = find_entries(arguments.entries, known, arguments.task)
-        return [Submission.read(file, competition, arguments.task, arguments.author) for file in files]
-    if not (files := entries_under(folder)):
+        files = find_entries(arguments.entries, workspace.submissions, arguments.task)
+    elif not (files := entries_under(folder)):
         raise UsageError(
             f"there is no entry under {short(folder)}/; name one, as in `kernelrank run entry.py`"
         )
-    # With no entry named, --task picks among them instead of forcing one task on all.
-    submissions = [Submission.read(file, competition, None, arguments.author) for file in files]
-    return [submission for submission in submissions if arguments.task in (None, submission.task.name)]
+    return read_entries(workspace, files, arguments)
+
+
+def read_entries(workspace: Workspace, files: Sequence[Path], arguments: Namespace) -> list[Submission]:
+    """With no entry named, --task picks among them instead of forcing one task on all."""
+    competition, task = workspace.competition, arguments.task
+    if task is not None:
+        competition.task(task)
+    forced = task if arguments.entries else None
+    submissions = [Submission.read(file, competition, forced, arguments.author) for file in files]
+    return [submission for submission in submissions if task in (None, submission.task.name)]
 
 
 def _warn_of_shared_rows(workspace: Workspace, submissions: Sequence[Submission]) -> None:

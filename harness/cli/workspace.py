@@ -26,8 +26,14 @@ class Workspace:
         self.errors = make_console(stderr=True)
         self._said: set[str] = set()
 
-    def note(self, text: str) -> None:
-        if text not in self._said:
+    @property
+    def submissions(self) -> Path:
+        """Where bare names are looked up."""
+        own = self.home / "submissions"
+        return own if own.is_dir() else self.competition.root / "submissions"
+
+    def note(self, text: str, once: bool = True) -> None:
+        if not (once and text in self._said):
             self._said.add(text)
             self.errors.print(plain(text, "yellow"), soft_wrap=True)
 

@@ -11,7 +11,7 @@ from harness.competition.taskfile import read_task
 from harness.errors import UsageError
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-_PARTS = ("task.py", "reference.py", "tasks", "submissions")
+_PARTS = ("task.py", "reference.py", "tasks", "starters", "submissions")
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """The judge: a submission goes in, and a run comes out."""
 
+import functools
 import secrets
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from harness import clock
@@ -54,7 +55,6 @@ class Judge:
         self._competition = competition
         self._launcher = launcher
         self._gate_descriptor = device.memory["cpu"].create(GATE_BYTES)
-        self._instruments: tuple[Stopwatch, HostGate] | None = None
         self._last_control: Control | None = None
 
     def judge(
@@ -90,13 +90,24 @@ class Judge:
 
         return kept_ceilings(self.device, stopwatch, is_quiet)
 
+    def warm_up(self) -> None:
+        """Do now what the first run would have to wait for."""
+        with device_lock(self.device.unit, lambda step: None), suppress(Failure):
+            self.ceilings(self._instruments[0])
+            task = self._competition.default_task
+            Cases(task, self.device.torch_device, 0).make(task.shapes[self.device.kind].tests[0], "warm-up")
+            self.device.release_cache()
+
+    @functools.cached_property
+    def _instruments(self) -> tuple[Stopwatch, HostGate]:
+        """The first use of the device, which needs its lock."""
+        return self.device.start(), self.device.gate(self._gate_descriptor)
+
     def _run(self, job: _Job) -> None:
         if job.submission.problem:
             raise Failure(Verdict.BUILD_ERROR, job.submission.problem)
         with job.folder.in_use(job.progress), device_lock(self.device.unit, job.progress) as lock:
             job.progress("starting")
-            if self._instruments is None:
-                self._instruments = self.device.start(), self.device.gate(self._gate_descriptor)
             stopwatch, gate = self._instruments
             if job.options.mode != "test" and job.submission.task.work:
                 job.findings.ceilings = self.ceilings(stopwatch)

@@ -32,6 +32,7 @@ class Launcher:
         environment: Mapping[str, str],
         progress: Progress,
         device_lock: Lock | None = None,
+        tool: Sequence[str] = (),
     ) -> WorkerProcess:
         hidden = [*self._hidden, cache_root(), *filter(None, [submission.folder])]
         request = {
@@ -42,15 +43,21 @@ class Launcher:
             "writable": [str(folder.stage), str(folder.build), str(folder.artefacts)],
             "hidden": [os.path.abspath(path) for path in hidden],
             "memory_gb": submission.task.memory_limit_gb,
+            "tool": tool,
         }
         return WorkerProcess(self._server, request, device_lock, progress)
 
     @staticmethod
     def start(
-        worker: WorkerProcess, step: str, options: Options, gpu: Target | None, descriptor: int, **others: Any
+        worker: WorkerProcess,
+        step: str,
+        options: Options,
+        gpu: Target | None,
+        *descriptors: int,
+        **others: Any,
     ) -> None:
         """A worker's first step, which tells what layers of the sandbox are in force."""
         arguments = {"gpu": str(gpu or ""), "emulate": options.emulate, **others}
-        sandbox = worker.sandbox = worker.ask(step, setup_budget(), [descriptor], **arguments)["sandbox"]
+        sandbox = worker.sandbox = worker.ask(step, setup_budget(), descriptors, **arguments)["sandbox"]
         if options.require_sandbox and gaps(sandbox):
             raise Failure(Verdict.HARNESS_ERROR, f"not run (--require-sandbox): {'; '.join(gaps(sandbox))}")

@@ -106,6 +106,12 @@ class WorkerProcess:
                 return self._accept(message)
             self._send({})
 
+    def finish(self, limit_s: float) -> None:
+        """Let the worker exit by itself, so that a tool around it can write its report."""
+        if self._ending is None:
+            self._channel.close()
+            select.select([self._leash], [], [], limit_s)
+
     def _send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
         with suppress(ConnectionError, BlockingIOError):  # waiting for the reply will show what happened
             self._channel.send(message, descriptors)

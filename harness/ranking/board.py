@@ -1,11 +1,11 @@
 """A board: the standings of one task on one model of device."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.competition.task import Shape
 from harness.ranking.speed import Speed, speed_of
-from harness.store.run import Run
+from harness.store.run import Run, VersionKey
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,9 @@ class Board:
     stale_runs: int
     disturbed: Mapping[str, str]  # why each run that would count is set aside, by its id
     milestones: tuple[Milestone, ...]
+    fingerprint: str | None
+    faulty: frozenset[VersionKey]
+    withdrawn: frozenset[VersionKey]
 
     @property
     def shapes(self) -> list[Shape]:
@@ -63,3 +66,17 @@ class Board:
         """The row under this run's author and entry name, whichever version it shows."""
         name = (run.author, run.submission)
         return next((row for row in self.rows if (row.latest.author, row.latest.submission) == name), None)
+
+    def why_not(self, run: Run) -> str:
+        """For a sound run whose version is not the one shown."""
+        if run.version in self.withdrawn:
+            return "this version is withdrawn, until `withdraw --undo`"
+        if run.version in self.faulty:
+            return "another run of this version was wrong or unfair"
+        if run.fingerprint == self.fingerprint and self.row_of(run):
+            return "the board shows a later version"
+        return "the task or the method has changed since"
+
+
+def board_of(boards: Sequence[Board], run: Run) -> Board | None:
+    return next((board for board in boards if (board.task, board.device) == (run.task, run.device)), None)

@@ -10,7 +10,7 @@ import pandas as pd
 from harness.compat.marks import VERSIONS
 from harness.ranking.board import Board, Milestone, Row
 from harness.ranking.disturbance import disturbed_runs
-from harness.store.run import METHOD, Run, Version
+from harness.store.run import METHOD, Run, VersionKey
 from harness.verdict import Verdict
 
 Fingerprints = Mapping[tuple[str, str], str]
@@ -44,7 +44,9 @@ def is_faulty(run: Run) -> bool:
     return run.verdict in (Verdict.WRONG, Verdict.UNFAIR) and not run.custom_shape
 
 
-def rank(runs: Sequence[Run], fingerprints: Fingerprints, withdrawn: Collection[Version] = ()) -> list[Board]:
+def rank(
+    runs: Sequence[Run], fingerprints: Fingerprints, withdrawn: Collection[VersionKey] = ()
+) -> list[Board]:
     """The boards by task, with GPUs before CPUs."""
     if not runs:
         return []
@@ -53,7 +55,9 @@ def rank(runs: Sequence[Run], fingerprints: Fingerprints, withdrawn: Collection[
         {key: [getattr(run, key) for run in runs] for key in [*_ROW, "sha256", "submitted_at", "score_us"]}
     )
     frame["current"] = [is_current(run, fingerprints) for run in runs]
-    frame["rankable"] = [is_rankable(run) and run.version not in withdrawn for run in runs]
+    frame["passed"] = [is_rankable(run) for run in runs]
+    frame["withdrawn"] = [run.version in withdrawn for run in runs]
+    frame["rankable"] = frame["passed"] & ~frame["withdrawn"]
     frame["steady"] = [run.id not in disturbed for run in runs]
     frame["faulty"] = [is_faulty(run) for run in runs]
 
@@ -66,9 +70,23 @@ def rank(runs: Sequence[Run], fingerprints: Fingerprints, withdrawn: Collection[
         shown = sound[sound["sha256"] == sound.groupby(_ROW)["sha256"].transform("last")]
         rows = [_pool([runs[i] for i in sorted(indexes)]) for indexes in shown.groupby(_ROW).groups.values()]
         first, stale_runs = runs[on_board.index[0]], len(on_board) - len(current)
-        if rows or stale_runs or set_aside:
-            place = first.task, first.device, first.device_kind
-            boards.append(Board(*place, _standings(rows), stale_runs, set_aside, _milestones(sound)))
+        faulty, taken_off = (
+            frozenset(runs[i].version for i in current[current[key]].index) for key in ("faulty", "withdrawn")
+        )
+        if stale_runs or current["passed"].any():
+            board = Board(
+                first.task,
+                first.device,
+                first.device_kind,
+                rows=_standings(rows),
+                stale_runs=stale_runs,
+                disturbed=set_aside,
+                milestones=_milestones(sound),
+                fingerprint=fingerprints.get((first.task, first.device_kind)),
+                faulty=faulty,
+                withdrawn=taken_off,
+            )
+            boards.append(board)
     return sorted(boards, key=lambda board: (board.task, board.device_kind == "cpu", board.device))
 
 

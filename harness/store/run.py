@@ -21,7 +21,7 @@ METHOD = 1
 CONTROL_TOLERANCE = {"cuda": 0.05, "cpu": 1.5}
 
 # A task, an author, an entry's name and the hash of its source.
-Version = tuple[str, str, str, str]
+VersionKey = tuple[str, str, str, str]
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Run:
         return self.task, self.author, self.submission
 
     @property
-    def version(self) -> Version:
+    def version(self) -> VersionKey:
         return *self.row, self.sha256
 
     def to_json(self) -> dict[str, Any]:

@@ -5,9 +5,10 @@ import dataclasses
 import hashlib
 import io
 import json
+import math
 import os
+import statistics
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +19,7 @@ from harness import clock
 from harness.errors import UsageError
 from harness.store import files
 from harness.store.error_map import ErrorMap
-from harness.store.run import FORMAT, Attachments, Run, Version, from_fields
+from harness.store.run import FORMAT, Attachments, Run, VersionKey, from_fields
 from harness.store.withdrawal import Withdrawal, in_force
 
 _Item = TypeVar("_Item")
@@ -27,7 +28,7 @@ _Item = TypeVar("_Item")
 @dataclass(frozen=True)
 class Records:
     runs: list[Run]
-    withdrawn: frozenset[Version]
+    withdrawn: frozenset[VersionKey]
     problems: list[str]  # one for each line that was skipped
 
 
@@ -82,15 +83,12 @@ class Store:
 
     def attachments(self, run: Run) -> Attachments:
         """As much as is still there."""
-        maps: list[ErrorMap] = []
-        with suppress(KeyError, TypeError):
-            maps = [*map(ErrorMap.from_json, _from_json(self._json_path(run, "errors")))]
         log = self.log_path(run)
         return Attachments(
             self.source(run) or "",
             log.read_bytes().decode(errors="replace") if log.is_file() else "",
-            _from_json(self._json_path(run, "samples")),
-            maps,
+            _from_json(self._json_path(run, "samples"), _samples),
+            _from_json(self._json_path(run, "errors"), ErrorMap.from_json),
         )
 
     def withdraw(self, withdrawals: Iterable[Withdrawal]) -> None:
@@ -153,11 +151,17 @@ def _read_lines(path: Path, parse: Callable[[Any], _Item], problems: list[str]) 
     return items
 
 
-def _from_json(path: Path) -> list[dict[str, Any]]:
+def _from_json(path: Path, parse: Callable[[Any], _Item]) -> list[_Item]:
     try:
-        return [dict(item) for item in json.loads(path.read_bytes())]
-    except (OSError, ValueError, TypeError):
+        return [*map(parse, json.loads(path.read_bytes()))]
+    except (OSError, ValueError, TypeError, LookupError):
         return []
+
+
+def _samples(fields: Any) -> dict[str, Any]:
+    if not (isinstance(fields["shape"], dict) and math.isfinite(statistics.fmean(fields["time_us"]))):
+        raise ValueError("these are no samples")
+    return dict(fields)
 
 
 def _as_json(items: list[dict[str, Any]]) -> str:

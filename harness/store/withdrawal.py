@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from harness.store.run import Version
+from harness.store.run import VersionKey
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Withdrawal:
     at: str
 
 
-def in_force(withdrawals: Iterable[Withdrawal]) -> frozenset[Version]:
+def in_force(withdrawals: Iterable[Withdrawal]) -> frozenset[VersionKey]:
     """The latest word on each version stands."""
     latest = {
         (w.task, w.author, w.submission, w.sha256): w.withdrawn

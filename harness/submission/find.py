@@ -10,7 +10,7 @@ from harness.errors import UsageError
 
 # What lies beside entries in a folder without being one. A file that is named outright is always taken.
 _NOT_ENTRIES = {".md", ".rst", ".json", ".csv", ".yml", ".yaml", ".log", ".png", ".pyc", ".so", ".o"}
-_NOT_ENTRIES |= {".bak", ".orig", ".swp", ".tmp"}
+_NOT_ENTRIES |= {".bak", ".orig", ".swp", ".tmp", ".part", ".crdownload", ".crswap", ".kate-swp"}
 
 
 def find_entries(targets: Iterable[str], submissions: Path, task: str | None) -> list[Path]:
@@ -54,7 +54,7 @@ def _find(target: str, submissions: Path, task: str | None) -> list[Path]:
 
 
 def _is_clutter(name: str) -> bool:
-    return name.startswith((".", "__", "#")) or name.endswith(("~", ":Zone.Identifier"))
+    return name.startswith((".", "__", "#")) or name.endswith(("~", "___", ":Zone.Identifier"))
 
 
 def _is_entry(path: Path) -> bool:

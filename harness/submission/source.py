@@ -35,6 +35,10 @@ def read_source(path: Path) -> str:
             content = file.read(SIZE_LIMIT_BYTES + 1)
     except OSError as error:
         raise Unreadable(f"the file cannot be read: {error.strerror}") from None
+    return source_from(content)
+
+
+def source_from(content: bytes) -> str:
     if len(content) > SIZE_LIMIT_BYTES:
         raise Unreadable("the file is over the limit of 1 MB")
     text = _decode(content).replace("\r\n", "\n").replace("\r", "\n")

@@ -3,13 +3,14 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import clock
 from harness.competition.folder import Competition
 from harness.competition.task import Task
-from harness.submission.source import Unreadable, read_source
+from harness.submission.source import Unreadable, read_source, source_from
 from harness.text import printable
 
 _NAMED_TASK = re.compile(r"^(?:#|//)!POPCORN[ \t]+leaderboard[ \t]+(\S+)", re.MULTILINE | re.IGNORECASE)
@@ -34,17 +35,9 @@ class Submission:
         cls, file: Path, competition: Competition, task: str | None = None, author: str | None = None
     ) -> "Submission":
         file = Path(os.path.abspath(file))
-        try:
-            source, problem = read_source(file), ""
-        except Unreadable as error:
-            source, problem = "", str(error)
+        source, problem = _attempt(lambda: read_source(file))
         folder_task, folder_author = _from_folders(file, competition)
-        if task is not None:
-            chosen, task_from = competition.task(task), "--task"
-        elif folder_task is not None:
-            chosen, task_from = competition.task(folder_task), "the folder's name"
-        else:
-            chosen, task_from = _from_source(source, competition)
+        chosen, task_from = _choose_task(competition, task, folder_task, source)
         inside = file.is_relative_to(competition.root)
         return cls(
             name=printable(file.stem),
@@ -56,6 +49,19 @@ class Submission:
             problem=problem,
             submitted_at=clock.now(),
             folder=file.parent,
+        )
+
+    @classmethod
+    def of_text(
+        cls, text: str, competition: Competition, task: str | None, name: str | None, author: str
+    ) -> "Submission":
+        """With no name it gets one from its hash, and so a row and a build cache of its own."""
+        content = text.encode(errors="replace")
+        source, problem = _attempt(lambda: source_from(content))
+        name = printable(name or f"source-{hashlib.sha256(content).hexdigest()[:12]}")
+        chosen, task_from = _choose_task(competition, task, None, source)
+        return cls(
+            name, printable(author.strip()), f"{name}.py", chosen, task_from, source, problem, clock.now()
         )
 
     @property
@@ -74,6 +80,27 @@ class Submission:
     @property
     def wants_gpu(self) -> bool:
         return bool(_NAMED_GPU.search(self.source))
+
+
+def _attempt(read: Callable[[], str]) -> tuple[str, str]:
+    try:
+        return read(), ""
+    except Unreadable as error:
+        return "", str(error)
+
+
+def _choose_task(
+    competition: Competition, named: str | None, by_folder: str | None, source: str
+) -> tuple[Task, str]:
+    if named is not None:
+        return competition.task(named), "--task"
+    if by_folder is not None:
+        return competition.task(by_folder), "the folder's name"
+    return _from_source(source, competition)
+
+
+def task_by_folder(file: Path, competition: Competition) -> str | None:
+    return _from_folders(file, competition)[0]
 
 
 def _from_folders(file: Path, competition: Competition) -> tuple[str | None, str]:

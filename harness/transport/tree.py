@@ -41,13 +41,17 @@ def unflatten(skeleton: Skeleton, tensors: Sequence[Tensor]) -> Any:
     return tuple(items) if kind == "tuple" else items
 
 
-def tensor_paths(skeleton: Skeleton, path: str) -> list[str]:
-    """How Python would name each tensor, such as `data[0][2]`."""
+def leaves(skeleton: Skeleton, path: str) -> list[tuple[str, Skeleton]]:
+    """Each tensor and plain value, with how Python would name it, such as `data[0][2]`."""
     kind, content = skeleton
     if kind in ("tensor", "value"):
-        return [path] if kind == "tensor" else []
+        return [(path, skeleton)]
     children = content.items() if kind == "dict" else enumerate(content)
-    return [found for key, item in children for found in tensor_paths(item, f"{path}[{key!r}]")]
+    return [found for key, item in children for found in leaves(item, f"{path}[{key!r}]")]
+
+
+def tensor_paths(skeleton: Skeleton, path: str) -> list[str]:
+    return [found for found, (kind, _) in leaves(skeleton, path) if kind == "tensor"]
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:

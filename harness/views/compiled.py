@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 
 from harness.builds.resources import Kernel
 from harness.judge.rehearsal import Compiled
 from harness.submission.submission import Submission
 from harness.verdict import Verdict
-from harness.views.terminal import headline, make_table, plain, print_indented
+from harness.views.terminal import headline, indented, make_table, plain, print_indented
 
 # A template's arguments can run to pages; --json has them whole.
 _LONGEST_NAME = 90
@@ -25,7 +24,7 @@ def show_compiled(
     print_indented(console, [task, *map(plain, compiled.reason.splitlines())])
     kernels = [kernel for extension in compiled.extensions for kernel in extension.kernels]
     if kernels:
-        console.print(Padding(_table(kernels), (0, 0, 0, 2), expand=False))
+        console.print(indented(_table(kernels)))
     lines = [plain(f"rewritten: {rewrite}", "yellow") for rewrite in compiled.notes.rewrites]
     if compiled.verdict is Verdict.BUILT and compiled.extensions:
         lines += [plain(compiled.notes.obstacle, "yellow")] * bool(compiled.notes.obstacle)
@@ -37,10 +36,7 @@ def show_compiled(
 
 
 def _table(kernels: Sequence[Kernel]) -> Table:
-    table = make_table()
-    table.add_column("Kernel", overflow="fold")
-    for header in ("Registers", "Shared B", "Stack B", "Spill B"):
-        table.add_column(header, justify="right", no_wrap=True)
+    table = make_table("Kernel", ">Registers", ">Shared B", ">Stack B", ">Spill B")
     for kernel in kernels:
         name = kernel.name if len(kernel.name) <= _LONGEST_NAME else f"{kernel.name[: _LONGEST_NAME - 3]}..."
         figures = (kernel.registers, kernel.shared_bytes, kernel.stack_bytes)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from harness.ranking.board import Board, Row
+from harness.store.run import Run
 from harness.text import printable
 
 _SPEED = ("gb_s", "tflop_s", "light_share", "limit")
@@ -51,6 +52,12 @@ def row_json(board: Board, row: Row) -> dict[str, Any]:
         "submitted_at": row.runs[0].submitted_at,
         "run_id": run.id,
     } | {key: getattr(speed, key, None) for key in _SPEED}
+
+
+def run_json(run: Run, board: Board | None) -> dict[str, Any]:
+    row = board.row_of(run) if board else None
+    disturbed = board.disturbed.get(run.id, run.disturbed) if board else run.disturbed
+    return run.to_json() | {"disturbed": disturbed, "rank": row.rank if row and run in row.runs else None}
 
 
 def boards_csv(boards: Sequence[Board]) -> bytes:

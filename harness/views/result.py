@@ -1,9 +1,6 @@
 """One run in the terminal."""
 
-from pathlib import Path
-
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 
 from harness.competition.task import shape_label
@@ -18,6 +15,7 @@ from harness.views.terminal import (
     entry_name,
     figure,
     headline,
+    indented,
     make_table,
     plain,
     print_indented,
@@ -25,28 +23,24 @@ from harness.views.terminal import (
 )
 
 
-def show_run(console: Console, run: Run, board: Board | None, log: Path | None) -> None:
+def show_run(console: Console, run: Run, board: Board | None) -> None:
     console.print(headline(run.verdict, entry_name(run), f"in {run.duration_s:.1f} s"))
     lines = [plain(f"task {run.task} (from {run.task_from})", "dim"), plain(f"on {run.device}", "dim")]
     lines += [plain(line) for line in run.reason.splitlines()]
     print_indented(console, lines)
     if run.score_us:
         for table in [_times(run), *[_speeds(run)] * bool(speed_of(run.benchmarks))]:
-            console.print(Padding(table, (0, 0, 0, 2), expand=False))
+            console.print(indented(table))
     lines = [plain(note, "yellow") for note in _notes(run)]
     if standing := _standing(run, board):
         lines.append(plain(standing, "bold"))
-    if log:
-        lines.append(plain(f"log: {log}", "dim"))
     print_indented(console, lines)
-    console.print()
 
 
 def _times(run: Run) -> Table:
-    table = make_table()
-    table.add_column("Shape", overflow="fold")
-    for header in ("Time µs", "±", "Samples", "Judge µs", *(["Host µs"] if run.device_kind != "cpu" else [])):
-        table.add_column(header, justify="right", no_wrap=True)
+    table = make_table(
+        "Shape", ">Time µs", ">±", ">Samples", ">Judge µs", *[">Host µs"] * (run.device_kind != "cpu")
+    )
     for b in run.benchmarks:
         cells = [figure(b.time_us), figure((b.high_us - b.low_us) / 2), str(b.samples), figure(b.judge_us)]
         cells.append(figure(b.host_us) + "*" * b.host_counted)
@@ -55,9 +49,7 @@ def _times(run: Run) -> Table:
 
 
 def _speeds(run: Run) -> Table:
-    table = make_table()
-    table.add_column("Shape", overflow="fold")
-    table.add_column("Floor µs", justify="right", no_wrap=True)
+    table = make_table("Shape", ">Floor µs")
     add_speed_columns(table)
     for b in run.benchmarks:
         table.add_row(plain(shape_label(b.shape)), figure(b.floor_us), *speed_cells(speed_of([b])))
@@ -84,16 +76,21 @@ def _standing(run: Run, board: Board | None) -> str:
     row = board.row_of(run) if board else None
     shown = row is not None and row.latest.sha256 == run.sha256
     if run.score_us is None:
-        if row and not shown:
+        if row and not shown and not run.custom_shape:
             return "The board keeps an earlier version of this entry."
-        return "Right at every shape; not timed (--mode test)." if run.verdict is Verdict.PASSED else ""
+        return (
+            f"Right at {'that' if run.custom_shape else 'every'} shape; not timed (--mode test)."
+            if run.verdict is Verdict.PASSED
+            else ""
+        )
     score = f"score {figure(run.score_us)} µs"
     if not is_rankable(run):
-        return f"{score}; not ranked ({'--seed' if run.replay else '--mode benchmark'})"
+        flag = "--shape" if run.custom_shape else "--seed" if run.replay else "--mode benchmark"
+        return f"{score}; not ranked ({flag})"
     if why := run.disturbed or (board and board.disturbed.get(run.id)):
         return f"{score}; not ranked, since the run was disturbed: {why}"
     if not (board and row and shown):
-        return f"{score}; not ranked: another run of this version was wrong or unfair"
+        return f"{score}; not ranked: {board.why_not(run) if board else 'its task is gone'}"
     pooled = f", by the median of {plural(len(row.runs), 'run')} ({figure(row.score_us)} µs)" * (
         len(row.runs) > 1
     )

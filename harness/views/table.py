@@ -1,11 +1,14 @@
 """A board in the terminal."""
 
-from rich.console import Console
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
 from rich.table import Table
 
 from harness.compat import marks
 from harness.competition.task import shape_label
 from harness.ranking.board import Board, Row
+from harness.store.run import Run
 from harness.text import plural
 from harness.views.terminal import add_speed_columns, entry_name, figure, make_table, plain, speed_cells
 
@@ -20,34 +23,44 @@ LEGEND = {
 }
 
 
-def show_board(console: Console, board: Board, highlight: Row | None = None) -> None:
-    console.print(plain(f"{board.task} on {board.device}", "bold"))
+def render_boards(boards: Sequence[Board], highlight: Run | None, width: int, brief: bool = False) -> Group:
+    """`brief` leaves out what would not fit beside a result: the legend, and a second table."""
+    parts: list[RenderableType] = []
+    for board in boards:
+        parts += [""] * bool(parts)
+        parts += _board(board, board.row_of(highlight) if highlight else None, width, brief)
+    return Group(*parts)
+
+
+def _board(board: Board, highlight: Row | None, width: int, brief: bool) -> Iterator[RenderableType]:
+    yield plain(f"{board.task} on {board.device}", "bold")
     if board.device_kind == "cpu":
-        console.print(
-            "CPU board: small shapes and a host clock. It says nothing of GPU speed.", style="yellow"
-        )
-    notes = []
+        yield plain("CPU board: small shapes and a host clock. It says nothing of GPU speed.", "yellow")
+    has_speeds = any(row.speed for row in board.rows)
+    together = has_speeds and width >= _COLUMNS_FOR_ONE_TABLE
     if board.rows:
-        has_speeds = any(row.speed for row in board.rows)
-        together = has_speeds and console.width >= _COLUMNS_FOR_ONE_TABLE
-        console.print(_table(board, highlight, together))
-        if has_speeds and not together:
-            console.print()
-            console.print(_speeds(board, highlight))
-        notes.append("Times in µs; the score is their geometric mean. Full: the full-range check.")
-        notes += ["SoL: the share of this device's measured speed of light."] * has_speeds
-        notes += [f"S{number}: {shape_label(shape)}" for number, shape in enumerate(board.shapes, 1)]
+        yield _table(board, highlight, together)
+    if has_speeds and not (together or brief):
+        yield from ("", _speeds(board, highlight))
+    if not brief:
+        yield plain("\n".join(_notes(board, has_speeds)), "dim")
+
+
+def _notes(board: Board, has_speeds: bool) -> Iterator[str]:
+    if board.rows:
+        yield "Times in µs; the score is their geometric mean. Full: the full-range check."
+        yield from ["SoL: the share of this device's measured speed of light."] * has_speeds
+        yield from (f"S{number}: {shape_label(shape)}" for number, shape in enumerate(board.shapes, 1))
         used = {mark for row in board.rows for mark in marks_of(row) + "=" * row.tied}
-        notes += [f"{mark}   {meaning}" for mark, meaning in LEGEND.items() if mark in used]
+        yield from (f"{mark}   {meaning}" for mark, meaning in LEGEND.items() if mark in used)
+    else:
+        yield "No entry is ranked."
     if board.stale_runs:
-        notes.append(
-            f"{plural(board.stale_runs, 'stale run')} not ranked: the task or the method has changed since."
-        )
+        yield f"{plural(board.stale_runs, 'stale run')} not ranked: the task or the method has changed since."
     if board.disturbed:
-        notes.append(
-            f"{plural(len(board.disturbed), 'disturbed run')} not ranked: the device was shared or slow."
-        )
-    console.print(plain("\n".join(notes), "dim"))
+        yield f"{plural(len(board.disturbed), 'disturbed run')} not ranked: the device was shared or slow."
+    if board.withdrawn:
+        yield f"{plural(len(board.withdrawn), 'version')} withdrawn."
 
 
 def _table(board: Board, highlight: Row | None, with_speeds: bool) -> Table:
@@ -77,8 +90,7 @@ def _table(board: Board, highlight: Row | None, with_speeds: bool) -> Table:
 
 
 def _speeds(board: Board, highlight: Row | None) -> Table:
-    table = make_table()
-    table.add_column("Entry", overflow="fold")
+    table = make_table("Entry")
     add_speed_columns(table)
     for row in board.rows:
         style = "cyan" if row is highlight else None

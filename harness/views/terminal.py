@@ -4,7 +4,8 @@ import os
 import sys
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -29,9 +30,21 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text, keep="\n\t"), style)
 
 
+def verdict_text(verdict: Verdict) -> Text:
+    return plain(verdict.value, f"bold {_COLOURS.get(verdict, 'red' if verdict.exit_code else 'green')}")
+
+
 def headline(verdict: Verdict, name: str, rest: str) -> Text:
-    colour = _COLOURS.get(verdict, "red" if verdict.exit_code else "green")
-    return Text.assemble(plain(verdict.value, f"bold {colour}"), " ", plain(name, "bold"), f" {rest}")
+    return Text.assemble(verdict_text(verdict), " ", plain(name, "bold"), f" {rest}")
+
+
+def indented(content: RenderableType) -> Padding:
+    return Padding(content, (0, 0, 0, 2), expand=False)
+
+
+def print_section(console: Console, title: str, content: RenderableType) -> None:
+    console.print(plain(f"\n{title}", "bold"))
+    console.print(indented(content))
 
 
 def print_indented(console: Console, lines: list[Text]) -> None:
@@ -42,10 +55,17 @@ def print_indented(console: Console, lines: list[Text]) -> None:
             console.print(Text("  ") + part, soft_wrap=True)
 
 
-def make_table() -> Table:
-    return Table(
+def make_table(*headers: str) -> Table:
+    """A header that begins with `>` is for figures, which stand to the right and never fold."""
+    table = Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1), header_style="bold"
     )
+    for header in headers:
+        if header.startswith(">"):
+            table.add_column(header[1:], justify="right", no_wrap=True)
+        else:
+            table.add_column(header, overflow="fold")
+    return table
 
 
 def entry_name(run: Run) -> str:

@@ -24,6 +24,7 @@ from harness.transport.channel import Channel, Message
 from harness.worker import limits
 from harness.worker.log import Log
 from harness.worker.serve import serve
+from harness.worker.under_tool import become_tool
 
 _POLL_S = 0.02
 # Counting walks all of /proc, which takes a millisecond or more.
@@ -72,7 +73,10 @@ def _become_worker(request: Message, channel_descriptor: int, output: int) -> No
         if NAMESPACES in request["layers"]:
             namespaces.become_init(policy)
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-        serve(request, Channel(channel_descriptor), confine(policy, request["layers"]))
+        sandbox = confine(policy, request["layers"])
+        if request["tool"]:
+            become_tool(request, channel_descriptor, sandbox)
+        serve(request, Channel(channel_descriptor), sandbox)
     except BaseException:
         traceback.print_exc()
     finally:

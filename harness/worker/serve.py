@@ -37,6 +37,7 @@ from harness.verdict import Failure, Verdict
 from harness.worker.faults import explain
 from harness.worker.rehearsal import Rehearsal
 from harness.worker.slots import Slots
+from harness.worker.study import Study
 from harness.worker.tamper import TamperCheck
 
 # Escaped as JSON, even this many astral characters fit one message.
@@ -106,6 +107,20 @@ class Worker:
     def try_call(self, shape: Shape) -> None:
         assert self._kernel is not None
         self._rehearsal.call(self._kernel, shape)
+
+    def study(self, kind: str, gpu: str, emulate: bool) -> Message:
+        """In place of `start`."""
+        device = select_device(kind)
+        self._study = Study(device)
+        return self._adapt(gpu, emulate, device.torch_device, link=True)
+
+    def study_call(self, shape: Shape, marked: bool) -> None:
+        assert self._kernel is not None
+        self._study.call(self._kernel, shape, marked)
+
+    def study_trace(self, shapes: list[Shape], file: str) -> None:
+        assert self._kernel is not None
+        self._study.trace(self._kernel, shapes, file)
 
     def load(self) -> None:
         if self._gpu:

@@ -16,8 +16,12 @@ from harness.store.run import Run
 from harness.verdict import Verdict
 from harness.views.export import boards_csv
 from harness.views.result import show_run
-from harness.views.table import show_board
+from harness.views.table import render_boards
 from tests.support import FINGERPRINTS, ROOT, record
+
+
+def show_board(console, board):
+    console.print(render_boards([board], None, console.width))
 
 
 def shown(view, *arguments, width=80):
@@ -49,7 +53,7 @@ def test_the_widest_board_fits_80_columns_with_every_figure_whole():
 def test_rates_and_the_speed_of_light_are_shown_at_any_width(width):
     run = record(score_us=8)
     (board,) = rank([run], FINGERPRINTS)
-    for text in (shown(show_board, board, width=width), shown(show_run, run, board, None, width=width)):
+    for text in (shown(show_board, board, width=width), shown(show_run, run, board, width=width)):
         assert "2.50 0.500 62% memory" in " ".join(text.split())
     assert csv_rows(run)[0].items() >= {"gb_s": "2.5", "light_share": "0.625", "limit": "memory"}.items()
 
@@ -68,7 +72,7 @@ def test_markup_and_escape_codes_stay_text():
     (board,) = rank([record("[red]x:smile:")], FINGERPRINTS)
     assert "[red]x:smile:" in shown(show_board, board)
     run = record("[/x]", verdict=Verdict.CRASHED, reason="\x1b]0;title\x07\x9b2J [bold]")
-    text = shown(show_run, run, board, None)
+    text = shown(show_run, run, board)
     assert r"\x1b]0;title\x07\x9b2J [bold]" in text and "[/x]" in text
 
 

@@ -1,0 +1,106 @@
+"""`watch`: the time from a save to its verdict. `compare`: its false alarms, and whether it finds 3%.
+
+With no argument it does both. It exits 1 if a target is missed.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.common import ROOT, passed, run_parts
+from harness.cli.arguments import make_parser
+from harness.cli.compare import take_turns
+from harness.cli.judging import open_judge
+from harness.cli.workspace import Workspace
+from harness.judge.options import Options
+from harness.ranking.comparison import CANNOT_TELL, SLOWER, Difference, differences
+from harness.submission.submission import Submission
+
+SOURCE = (ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py").read_text()
+SAVES = 6
+SELF_COMPARISONS = 20
+SLOWED_COMPARISONS = 3
+SLOW_DOWN = 0.03
+# Both sides launch the spinning kernel, so that they differ by its cycles alone.
+SPINNING = """
+kernel = custom_kernel
+def custom_kernel(data):
+    result = kernel(data)
+    torch.cuda._sleep(100 + {cycles}.get(data[0].shape[1] * 2, 0))
+    return result
+"""
+
+
+def watch(folder: Path) -> bool:
+    entry, draft = folder / "entry.py", folder / ".draft"
+    entry.write_text(SOURCE)
+    command = [
+        sys.executable,
+        "-m",
+        "harness",
+        "watch",
+        str(entry),
+        "--device=cuda",
+        "--json",
+        f"--out={folder}",
+    ]
+    waits_s = []
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as watcher:
+        try:
+            assert watcher.stdout is not None
+            passed([json.loads(watcher.stdout.readline())])
+            for number in range(SAVES):
+                time.sleep(0.5)
+                draft.write_text(f"{SOURCE}# {number}\n")
+                saved_at = time.monotonic()
+                draft.replace(entry)
+                passed([json.loads(watcher.stdout.readline())])
+                waits_s.append(round(time.monotonic() - saved_at, 2))
+        finally:
+            watcher.terminate()
+    print(f"From a save to its verdict: {waits_s} s (target: 3)", flush=True)
+    return max(waits_s) <= 3
+
+
+def compare(folder: Path) -> bool:
+    arguments = make_parser().parse_args(["compare", "a", "b", "--device=cuda", f"--out={folder}"])
+    arguments.root = ROOT
+    workspace = Workspace(arguments)
+    workspace.store.create()
+
+    def submission(source: str) -> Submission:
+        return Submission.of_text(source, workspace.competition, None, "entry", "")
+
+    with open_judge(workspace, "cuda") as judge:
+
+        def compared(a: Submission, b: Submission) -> list[Difference]:
+            started = time.monotonic()
+            a_runs, b_runs = take_turns(workspace, judge, (a, b), arguments)
+            passed([run.to_json() for run in (*a_runs, *b_runs)])
+            found = differences(a_runs, b_runs)
+            answers = "; ".join(f"{d.ratio - 1:+.1%} ±{d.high / d.ratio - 1:.1%} {d.answer}" for d in found)
+            print(f"{len(a_runs)} rounds in {time.monotonic() - started:.0f} s: {answers}", flush=True)
+            return found
+
+        plain, quick = submission(SOURCE), submission(SOURCE + SPINNING.format(cycles={}))
+        run = judge.judge(quick, Options())[0]
+        passed([run.to_json()])
+        cycles = {
+            b.shape["k"]: round(SLOW_DOWN * b.time_us * run.conditions[1]["sm_mhz"]) for b in run.benchmarks
+        }
+        slow = submission(SOURCE + SPINNING.format(cycles=cycles))
+        found = sum(compared(quick, slow)[-1].answer == SLOWER for _ in range(SLOWED_COMPARISONS))
+        calm = sum(
+            {d.answer for d in compared(plain, plain)} == {CANNOT_TELL} for _ in range(SELF_COMPARISONS)
+        )
+    print(f"A slow-down of {SLOW_DOWN:.0%} was found in {found} of {SLOWED_COMPARISONS}")
+    print(f"Against itself, it could not tell at any shape in {calm} of {SELF_COMPARISONS} (target: 19)")
+    return found == SLOWED_COMPARISONS and calm >= SELF_COMPARISONS - 1
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        raise SystemExit(run_parts([watch, compare], Path(scratch), __doc__))

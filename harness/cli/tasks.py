@@ -1,0 +1,61 @@
+"""`kernelrank tasks`"""
+
+import dataclasses
+from argparse import Namespace
+from typing import Any
+
+from harness.cli.workspace import Workspace
+from harness.competition.shape import read_shape
+from harness.competition.starters import starters
+from harness.competition.task import Task
+from harness.errors import UsageError
+from harness.verdict import Failure
+from harness.views.progress import show_progress
+from harness.views.tasks import show_task, show_tasks
+
+
+def execute(arguments: Namespace) -> int:
+    workspace = Workspace(arguments)
+    competition = workspace.competition
+    if arguments.name is not None:
+        _show_one(workspace, competition.task(arguments.name), arguments)
+    elif arguments.shape is not None:
+        raise UsageError("--shape needs a task, as in `kernelrank tasks TASK --shape m=256`")
+    elif workspace.json:
+        for task in competition.tasks.values():
+            workspace.emit(_summary(workspace, task))
+    else:
+        show_tasks(workspace.console, list(competition.tasks.values()), competition.default_task)
+    return 0
+
+
+def _show_one(workspace: Workspace, task: Task, arguments: Namespace) -> None:
+    with show_progress(workspace.errors, task.name) as progress:
+        progress("loading torch")
+        from harness.device.select import select_device
+        from harness.judge.sample import describe_tensors
+
+        device = select_device(arguments.device)
+        shape = task.shapes[device.kind].tests[0]
+        if arguments.shape is not None:
+            shape = read_shape(arguments.shape, task, device.kind)
+        try:
+            tensors = list(describe_tensors(task, device, shape, progress))
+        except Failure as failure:
+            raise UsageError(failure.reason) from None
+    if workspace.json:
+        workspace.emit(_summary(workspace, task) | {"shape": shape, "tensors": tensors})
+    else:
+        show_task(workspace.console, task, shape, tensors, device.kind)
+
+
+def _summary(workspace: Workspace, task: Task) -> dict[str, Any]:
+    return {
+        "task": task.name,
+        "description": task.description,
+        "default": task is workspace.competition.default_task,
+        "tolerance": dataclasses.asdict(task.tolerance),
+        "starters": list(starters(task)),
+        **dataclasses.asdict(task.shapes["cuda"]),
+        "cpu": dataclasses.asdict(task.shapes["cpu"]),
+    }

@@ -1,0 +1,69 @@
+"""Whether one entry is faster than another, from runs of the two that took turns.
+
+A run is the unit, not a sample: the samples of one process agree better than two processes do.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.competition.task import Shape
+from harness.store.run import Run
+
+FASTER, SLOWER, CANNOT_TELL = "faster", "slower", "cannot tell"
+LEAST_ROUNDS, MOST_ROUNDS = 3, 8
+
+# Student's t for a 99% interval, by rounds from 2 up; a round gives two degrees of freedom. An answer has
+# several figures, and with 95% each, one comparison in five would raise a false alarm.
+_STUDENTS_T = (9.92, 4.60, 3.71, 3.36, 3.17, 3.05, 2.98, 2.92, 2.88)
+# A few runs can agree by luck, so no interval is narrower than this.
+_NARROWEST = {"cuda": 0.008, "cpu": 0.10}
+# An interval this narrow is worth no more rounds.
+_NARROW_ENOUGH = {"cuda": 0.02, "cpu": 0.25}
+
+
+@dataclass(frozen=True)
+class Difference:
+    shape: Shape | None  # None for the score
+    a_us: float
+    b_us: float
+    ratio: float  # B's time over A's
+    low: float
+    high: float
+    answer: str  # of B
+
+
+def differences(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> list[Difference]:
+    """For each shape, and last for the score. It takes two or more passing runs of each."""
+    shapes = [*(benchmark.shape for benchmark in a_runs[0].benchmarks), None]
+    a_columns, b_columns = (zip(*map(_log_times, runs), strict=True) for runs in (a_runs, b_runs))
+    narrowest = _NARROWEST[a_runs[0].device_kind]
+    return [_difference(*columns, narrowest) for columns in zip(shapes, a_columns, b_columns, strict=True)]
+
+
+def settled(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> bool:
+    """On narrow intervals, or a gap far beyond them. To stop at the first answer would bias it."""
+    if not LEAST_ROUNDS <= len(a_runs) < MOST_ROUNDS:
+        return len(a_runs) >= MOST_ROUNDS
+    enough = _NARROW_ENOUGH[a_runs[0].device_kind]
+    return all(
+        math.log(found.high / found.ratio) <= max(enough, abs(math.log(found.ratio)) / 3)
+        for found in differences(a_runs, b_runs)
+    )
+
+
+def _log_times(run: Run) -> list[float]:
+    logs = [math.log(benchmark.time_us) for benchmark in run.benchmarks]
+    return [*logs, statistics.fmean(logs)]
+
+
+def _difference(shape: Shape | None, a: Sequence[float], b: Sequence[float], narrowest: float) -> Difference:
+    error = math.sqrt((statistics.variance(a) + statistics.variance(b)) / len(a))
+    half_width = math.hypot(narrowest, _STUDENTS_T[min(len(a) - 2, len(_STUDENTS_T) - 1)] * error)
+    a_mean, b_mean = statistics.fmean(a), statistics.fmean(b)
+    gap = b_mean - a_mean
+    answer = CANNOT_TELL if abs(gap) <= half_width else SLOWER if gap > 0 else FASTER
+    logs = a_mean, b_mean, gap, gap - half_width, gap + half_width
+    a_us, b_us, ratio, low, high = (float(f"{math.exp(log):.6g}") for log in logs)
+    return Difference(shape, a_us, b_us, ratio, low, high, answer)

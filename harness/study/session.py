@@ -1,0 +1,109 @@
+"""One confined worker for a study, and the files that it leaves."""
+
+import dataclasses
+import os
+import stat
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.competition.task import Shape, shape_label
+from harness.device.base import Device
+from harness.judge.launcher import Launcher
+from harness.judge.locks import Progress, device_lock
+from harness.judge.options import Options
+from harness.judge.process import Budget, WorkerProcess, budgets, explained, setup_budget
+from harness.judge.staging import EntryFolder
+from harness.submission.submission import Submission
+from harness.verdict import Failure, Verdict
+
+_LARGEST_FILE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Subject:
+    launcher: Launcher
+    device: Device
+    submission: Submission
+    options: Options
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A program that starts the worker."""
+
+    command: Sequence[str] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    needs_off: Sequence[str] = ()  # layers of the sandbox that it cannot work under
+
+
+@dataclass(frozen=True)
+class Calls:
+    """An entry that is loaded, and ready to be called."""
+
+    worker: WorkerProcess
+    build: Budget
+    later: Budget
+    progress: Progress
+
+    def call(self, shape: Shape, first: bool, marked: bool = False) -> None:
+        self.progress(f"calling it at {shape_label(shape)}")
+        try:
+            self.worker.ask("study_call", self.build if first else self.later, shape=shape, marked=marked)
+        except Failure as failure:
+            raise Failure(failure.verdict, f"at {shape_label(shape)}: {failure.reason}") from None
+
+
+@dataclass(frozen=True)
+class Ending:
+    stage: Path
+    failure: Failure | None
+    sandbox: list[str] | None
+    log: str
+
+    def read(self, name: str) -> bytes:
+        """A file from the stage, or nothing. The entry may have put a link to a secret in its place."""
+        path = Path(os.path.realpath(self.stage / name))
+        with suppress(OSError):
+            if path.is_relative_to(self.stage) and stat.S_ISREG(path.stat().st_mode):
+                with path.open("rb") as file:
+                    return file.read(_LARGEST_FILE_BYTES)
+        return b""
+
+
+@contextmanager
+def study(subject: Subject, tool: Tool, work: Callable[[Calls], None]) -> Iterator[Ending]:
+    """Yields once the worker is gone, while its stage is still there."""
+    submission, device, progress = subject.submission, subject.device, subject.progress
+    layers = tuple(layer for layer in subject.options.sandbox if layer not in tool.needs_off)
+    options, folder = dataclasses.replace(subject.options, sandbox=layers), EntryFolder(submission)
+    environment, failure = {**device.worker_environment(), **tool.environment}, None
+    with folder.in_use(progress):
+        with (
+            device_lock(device.unit, progress) as lock,
+            subject.launcher.worker(
+                submission, folder, options, environment, progress, lock, tool.command
+            ) as worker,
+        ):
+            try:
+                _drive(subject, worker, options, work)
+            except Failure as raised:
+                raised = explained(raised, worker.notes)
+                failure = Failure(raised.verdict, folder.without_paths(raised.reason))
+            if tool.command:
+                progress("waiting for the report")
+                worker.finish(setup_budget().limit_s)
+        yield Ending(folder.stage, failure, worker.sandbox, folder.without_paths(worker.log))
+
+
+def _drive(subject: Subject, worker: WorkerProcess, options: Options, work: Callable[[Calls], None]) -> None:
+    if subject.submission.problem:
+        raise Failure(Verdict.BUILD_ERROR, subject.submission.problem)
+    subject.progress("starting")
+    subject.launcher.start(worker, "study", options, subject.device.target, kind=subject.device.kind)
+    calls = Calls(worker, *budgets(subject.submission.task, options), subject.progress)
+    subject.progress("importing")
+    worker.ask("load", calls.build)
+    work(calls)

@@ -1,0 +1,46 @@
+"""Noticing that entry files have been saved.
+
+It looks at names again and again rather than listening to inodes. So it sees a save that renames a new file
+over the old one, and works on network mounts, where inotify hears nothing.
+"""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+_Signature = tuple[int, int, int, int]
+
+# A file that has stayed the same for this long has been written in full.
+_POLL_S = 0.05
+# Among thousands of files, looking must still leave the core mostly idle.
+_REST_FACTOR = 5
+
+
+class Saves:
+    def __init__(self, list_files: Callable[[], Iterable[Path]]) -> None:
+        self._list_files = list_files
+        self._seen = self._look()
+        self._reported = dict(self._seen)
+
+    def poll(self) -> list[Path]:
+        """After a short wait, the files that have changed and then settled."""
+        time.sleep(max(_POLL_S, _REST_FACTOR * self._look_s))
+        before, self._seen = self._seen, self._look()
+        saved = {
+            file: signature
+            for file, signature in self._seen.items()
+            if signature == before.get(file) and signature != self._reported.get(file)
+        }
+        self._reported |= saved
+        return list(saved)
+
+    def _look(self) -> dict[Path, _Signature]:
+        started, found = time.monotonic(), {}
+        for file in self._list_files():
+            with suppress(OSError):  # it is between its two names
+                status = file.stat()
+                if status.st_size:  # an editor empties a file before it writes
+                    found[file] = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        self._look_s = time.monotonic() - started
+        return found

@@ -1,0 +1,84 @@
+"""All that is kept of one run, in the terminal."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.syntax import Syntax
+from rich.table import Table
+
+from harness.competition.task import shape_label
+from harness.ranking.board import Board
+from harness.store.run import Attachments, Run
+from harness.text import plural, printable
+from harness.views.error_map import show_error_maps
+from harness.views.result import show_run
+from harness.views.terminal import figure, make_table, plain, print_section
+
+_BARS = " ▁▂▃▄▅▆▇█"
+_BINS = 20
+# More would push the result off the screen.
+_EXCERPT_LINES = 15
+
+
+def show_detail(console: Console, run: Run, number: int, board: Board | None, kept: Attachments) -> None:
+    show_run(console, run, board)
+    show_error_maps(console, kept.error_maps)
+    if kept.samples:
+        print_section(console, "Samples, in µs", _distributions(run, kept.samples))
+    print_section(console, "Environment", _environment(run, number))
+    if log := kept.log.splitlines():
+        title = _title("Log", "last", len(log), "--log")
+        print_section(console, title, plain("\n".join(line[:400] for line in log[-_EXCERPT_LINES:])))
+    else:
+        print_section(console, "Log", plain("It printed nothing.", "dim"))
+    if source := kept.source.splitlines():
+        text = printable("\n".join(source[:_EXCERPT_LINES]), keep="\n\t")
+        syntax = Syntax(text, "python", theme="ansi_dark", line_numbers=True, background_color="default")
+        print_section(console, _title("Source", "first", len(source), "--source"), syntax)
+    else:
+        print_section(console, "Source", plain("It is not stored.", "dim"))
+
+
+def _title(what: str, end: str, lines: int, flag: str) -> str:
+    cut = f": the {end} {_EXCERPT_LINES} of {plural(lines, 'line')}; {flag} prints them all"
+    return what + cut * (lines > _EXCERPT_LINES)
+
+
+def _distributions(run: Run, samples: Sequence[Mapping[str, Any]]) -> Table:
+    table = make_table("Shape", ">Least", "Distribution", ">Most", ">Median", ">Count")
+    for shape in samples:
+        times_us = sorted(time_us - run.event_pair_us for time_us in shape["time_us"])
+        least, most, median = map(figure, (times_us[0], times_us[-1], statistics.median(times_us)))
+        bars = plain(_histogram(times_us), "cyan")
+        table.add_row(plain(shape_label(shape["shape"])), least, bars, most, median, str(len(times_us)))
+    return table
+
+
+def _histogram(ordered: Sequence[float]) -> str:
+    counts, width = [0] * _BINS, (ordered[-1] - ordered[0]) or 1
+    for value in ordered:
+        counts[min(_BINS - 1, int(_BINS * (value - ordered[0]) / width))] += 1
+    return "".join(_BARS[-(-count * (len(_BARS) - 1) // max(counts))] for count in counts)
+
+
+def _environment(run: Run, number: int) -> Table:
+    clocks = [f"{c['sm_mhz']} MHz (memory {c['memory_mhz']})" for c in run.conditions if "memory_mhz" in c]
+    facts = {
+        "run": f"{run.id}, --mode {run.mode}, seed {run.seed}",
+        "version": f"{run.submission}@{number}, {run.sha256[:12]}, from {run.path}",
+        "ran at": f"{run.ran_at[:19].replace('T', ' ')} UTC",
+        "software": ", ".join(f"{name} {version}" for name, version in run.versions.items()),
+        "sandbox": "no worker started" if run.sandbox is None else ", ".join(run.sandbox) or "none",
+        "control": ", then ".join(f"{figure(time_us)} µs" for time_us in run.control_us),
+        "clocks": ", then ".join(clocks),
+        "task": f"fingerprint {run.fingerprint}, timing method {run.method}",
+    }
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, fact in facts.items():
+        if fact:
+            table.add_row(name, plain(fact))
+    return table

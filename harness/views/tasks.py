@@ -1,0 +1,55 @@
+"""Tasks in the terminal."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Console
+
+from harness.competition.task import Shape, Task, shape_label
+from harness.views.terminal import make_table, plain, print_indented, print_section
+
+
+def show_tasks(console: Console, tasks: Sequence[Task], default: Task) -> None:
+    table = make_table("Task", "Description", ">Tests", ">Benchmarks")
+    for task in tasks:
+        shapes, summary = task.shapes["cuda"], task.description.strip().partition("\n")[0]
+        name = plain(task.name, "bold") + " (default)" * (task is default)
+        table.add_row(name, plain(summary), str(len(shapes.tests)), str(len(shapes.benchmarks)))
+    console.print(table)
+    console.print(plain(f"`kernelrank tasks {default.name}` shows one with its tensors.", "dim"))
+
+
+def show_task(
+    console: Console, task: Task, shape: Shape, tensors: Sequence[dict[str, Any]], device_kind: str
+) -> None:
+    console.print(plain(task.name, "bold"))
+    tolerance = ", ".join(
+        f"{key}={value:g}" for key, value in dataclasses.asdict(task.tolerance).items() if value
+    )
+    lines = [*task.description.strip().splitlines(), f"Tolerance: {tolerance or 'none'}"]
+    if task.multiple_of:
+        lines.append(
+            f"Multiples of: {', '.join(f'{key} {step:g}' for key, step in task.multiple_of.items())}"
+        )
+    print_indented(console, [*map(plain, lines)])
+
+    table = make_table("", "Name", "Type", "Shape", "Strides", "")
+    for item in tensors:
+        cells = [repr(item.get("value")), "", "", ""]
+        if "dtype" in item:
+            remarks = ["writable"] * item["writable"] + ["on the CPU"] * (item["device"] != device_kind)
+            cells = [item["dtype"], _sizes(item["shape"]), _sizes(item["strides"]), ", ".join(remarks)]
+        table.add_row(*map(plain, (item["path"], item["name"], *cells)))
+    print_section(console, f"Tensors at {shape_label(shape)}; strides count elements", table)
+
+    on_gpu, on_cpu = task.shapes["cuda"], task.shapes["cpu"]
+    sections = {"Tests": on_gpu.tests, "Benchmarks": on_gpu.benchmarks}
+    if device_kind == "cpu" and on_cpu != on_gpu:
+        sections |= {"Tests on the CPU": on_cpu.tests, "Benchmarks on the CPU": on_cpu.benchmarks}
+    for title, shapes in sections.items():
+        print_section(console, title, plain("\n".join(map(shape_label, shapes))))
+
+
+def _sizes(sizes: Sequence[int]) -> str:
+    return ",".join(map(str, sizes)) or "scalar"

@@ -1,0 +1,38 @@
+"""A worker as a new program, since a sanitizer or a profiler has to start what it watches.
+
+It is run by its path: the folder around the package may hold the competition, which the sandbox hides.
+"""
+
+import importlib.util
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+
+def become_tool(request: Mapping[str, Any], channel_descriptor: int, sandbox: list[str]) -> NoReturn:
+    os.dup2(channel_descriptor, 0)  # which every tool passes on
+    os.chdir(request["folder"])
+    command = [*request["tool"], sys.executable, __file__, json.dumps([request, sandbox])]
+    os.execve(command[0], command, os.environ | request["environment"])
+
+
+def main() -> None:
+    request, sandbox = json.loads(sys.argv[1])
+    sys.path[0] = request["folder"]
+    spec = importlib.util.spec_from_file_location("harness", Path(__file__).parents[1] / "__init__.py")
+    assert spec is not None and spec.loader is not None
+    sys.modules["harness"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["harness"])
+    from harness.transport.channel import Channel
+    from harness.worker.serve import serve
+
+    channel = Channel(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    serve(request, channel, sandbox)
+
+
+if __name__ == "__main__":
+    main()
