@@ -6,16 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from harness.competition.task import Shape
-from harness.sandbox.layers import LAYERS
 from harness.study.session import Calls, Ending, Subject, Tool, study
 from harness.study.tools import WITH_LINES
-from harness.study.trace import ShapeProfile, read_trace
+from harness.study.trace import MOST_NCU_KERNELS, ShapeProfile, read_trace
 from harness.verdict import Failure, Verdict
 
 # The first call compiles, and the second captures any graph.
 _WARM_UP_CALLS = 3
-# Each is replayed some forty times.
-MOST_NCU_KERNELS = 16
 _METRICS = {
     "time_us": "gpu__time_duration.sum",
     "compute_percent": "sm__throughput.avg.pct_of_peak_sustained_elapsed",
@@ -77,7 +74,7 @@ def nsight(subject: Subject, ncu: str, shape: Shape) -> Profile:
         ),
         *("--export=report", "--log-file=ncu.log", "--page=raw", "--csv", "--print-units=base"),
     ]
-    with study(subject, Tool(command, WITH_LINES, needs_off=LAYERS), work) as ending:
+    with study(subject, Tool(command, WITH_LINES), work) as ending:
         log = ending.read("ncu.log").decode(errors="replace").splitlines()
         report, errors = ending.read("report.ncu-rep"), [line for line in log if line.startswith("==ERROR==")]
     if errors and not (ending.failure and ending.failure.verdict is not Verdict.HARNESS_ERROR):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from harness.builds.lines import entry_line
 from harness.competition.task import Shape
-from harness.sandbox.layers import SECCOMP
 from harness.study.session import Calls, Ending, Subject, Tool, study
 from harness.study.tools import WITH_LINES
 from harness.verdict import Failure, Verdict
@@ -50,7 +49,7 @@ def sanitize(subject: Subject, program: str, check: str, shapes: Sequence[Shape]
     ]
     # Without torch's cache each tensor is an allocation, whose ends the sanitizer knows.
     environment = WITH_LINES | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    with study(subject, Tool(command, environment, needs_off=[SECCOMP]), work) as ending:
+    with study(subject, Tool(command, environment), work) as ending:
         log = ending.read("sanitizer.log").decode(errors="replace")
         findings = read_findings(log, subject.submission.source, ending.read)
     summary, failure = _SUMMARY.search(log), ending.failure

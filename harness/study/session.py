@@ -15,6 +15,7 @@ from harness.judge.locks import Progress, device_lock
 from harness.judge.options import Options
 from harness.judge.process import Budget, WorkerProcess, budgets, explained, setup_budget
 from harness.judge.staging import EntryFolder
+from harness.sandbox.layers import SECCOMP
 from harness.submission.submission import Submission
 from harness.verdict import Failure, Verdict
 
@@ -36,7 +37,6 @@ class Tool:
 
     command: Sequence[str] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
-    needs_off: Sequence[str] = ()  # layers of the sandbox that it cannot work under
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ class Calls:
     def call(self, shape: Shape, first: bool, marked: bool = False) -> None:
         self.progress(f"calling it at {shape_label(shape)}")
         try:
-            self.worker.ask("study_call", self.build if first else self.later, shape=shape, marked=marked)
+            self.worker.ask(
+                "study_call", self.build if first or marked else self.later, shape=shape, marked=marked
+            )
         except Failure as failure:
             raise Failure(failure.verdict, f"at {shape_label(shape)}: {failure.reason}") from None
 
@@ -77,7 +79,8 @@ class Ending:
 def study(subject: Subject, tool: Tool, work: Callable[[Calls], None]) -> Iterator[Ending]:
     """Yields once the worker is gone, while its stage is still there."""
     submission, device, progress = subject.submission, subject.device, subject.progress
-    layers = tuple(layer for layer in subject.options.sandbox if layer not in tool.needs_off)
+    # NVIDIA's tools talk to what they watch over a socket, which the filter would refuse.
+    layers = tuple(layer for layer in subject.options.sandbox if not (tool.command and layer == SECCOMP))
     options, folder = dataclasses.replace(subject.options, sandbox=layers), EntryFolder(submission)
     environment, failure = {**device.worker_environment(), **tool.environment}, None
     with folder.in_use(progress):

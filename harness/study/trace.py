@@ -11,6 +11,8 @@ from harness.competition.task import Shape
 
 CALL_MARK = "custom_kernel"
 CALLS = 10  # at each shape
+# Nsight Compute replays each for about three seconds.
+MOST_NCU_KERNELS = 12
 
 _ON_THE_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
 _OURS = "kernelrank_"

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.competition.task import Shape, shape_label
-from harness.study.trace import CALLS, ShapeProfile
+from harness.study.trace import CALLS, MOST_NCU_KERNELS, ShapeProfile
 from harness.text import plural
 from harness.verdict import Failure
 from harness.views.terminal import figure, headline, make_table, plain, print_indented, print_section
@@ -64,7 +64,8 @@ def show_counters(
         cells = ["-" if share is None else f"{share:.0f}%" for share in shares]
         table.add_row(_name(launch.name), "-" if launch.time_us is None else figure(launch.time_us), *cells)
     print_section(console, shape_label(shape), table if counters else plain("It launched no kernel."))
-    _footer(console, "Shares of the device's peak. The clocks were left as they are.", file, "ncu-ui")
+    cut = f" It stops after {MOST_NCU_KERNELS} launches." * (len(counters) >= MOST_NCU_KERNELS)
+    _footer(console, f"Shares of the device's peak. The clocks were left as they are.{cut}", file, "ncu-ui")
 
 
 def show_sanitized(

@@ -73,7 +73,9 @@ def _become_worker(request: Message, channel_descriptor: int, output: int) -> No
         if NAMESPACES in request["layers"]:
             namespaces.become_init(policy)
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-        sandbox = confine(policy, request["layers"])
+        # Outside namespaces, Landlock opens only our own part of /proc, and a tool's child needs more.
+        unconfined = request["tool"] and NAMESPACES not in request["layers"]
+        sandbox = confine(policy, [] if unconfined else request["layers"])
         if request["tool"]:
             become_tool(request, channel_descriptor, sandbox)
         serve(request, Channel(channel_descriptor), sandbox)
