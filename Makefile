@@ -5,11 +5,12 @@
 # make show [RUN=id] | history SUB=name | withdraw SUB=name [TASK=] [AUTHOR=]
 # make compare A=file B=file [TASK=] [DEVICE=] [SHAPE=]
 # make profile SUB=file [NCU=1] | sanitize SUB=file [TOOL=] [TASK=] [DEVICE=] [SHAPE=]
-# make leaderboard | report [TASK=]
+# make leaderboard [TASK=] [AUTHOR=] | report [TASK=] | merge FROM=dir
 # make rerank | doctor [TASK=] [DEVICE=]
 # make test | lint | clear-cache | picture
 #
-# RESULTS=dir keeps the results in another folder.
+# RESULTS=dir keeps the results in another folder. COMPETITION=file takes a GPU MODE competition, and
+# `make eval RAY=address` judges on a cluster.
 # $(PYTHON) is used if it has what a target needs. Otherwise .venv is, and is set up on first use.
 
 PYTHON ?= python3
@@ -19,7 +20,7 @@ TORCH := torch==2.13.0
 CORE := torch cuda.bindings filelock jinja2 ninja numpy pandas psutil pynvml rich setuptools yaml
 NEEDS := $(CORE)
 test: NEEDS += pytest pytest_timeout xdist hypothesis
-test: WANTS := selenium
+test: WANTS := ray selenium
 lint: NEEDS += pytest ruff mypy pandas-stubs
 lint: EXTRAS := ,lint
 # Wanted in .venv, but no reason to pass over an interpreter that lacks it.
@@ -36,21 +37,23 @@ with_python = if $(call has,$(PYTHON)); then python='$(PYTHON)'; else python=.ve
 		$$python -m pip install --quiet '$(TORCH)' --editable '.[test$(EXTRAS)]'; } >&2 || exit 3; fi
 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
-VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL
+VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM
 $(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
 operands = $${GIVEN_$(1):+-- "$$GIVEN_$(1)"}
-kernelrank = $(with_python); exec "$$python" eval.py $(1) $(call option,RESULTS,out)
+kernelrank = $(with_python); exec "$$python" eval.py $(1) $(call option,RESULTS,out) \
+	$(call option,COMPETITION,competition)
 task := $(call option,TASK,task)
 identity := $(task) $(call option,AUTHOR,author)
 setting := $(call option,DEVICE,device) $(call option,SHAPE,shape)
 
 .PHONY: eval watch tasks new check show history withdraw compare profile sanitize leaderboard report rerank \
-	doctor clear-cache picture test lint
+	merge doctor clear-cache picture test lint
 
 eval watch:
-	@$(call kernelrank,$(@:eval=run)) $(identity) $(setting) $(call option,MODE,mode) $(call operands,SUB)
+	@$(call kernelrank,$(@:eval=run)) $(identity) $(setting) $(call option,MODE,mode) $(call option,RAY,ray) \
+		$(call operands,SUB)
 
 tasks:
 	@$(call kernelrank,$@) $(setting) $(call operands,TASK)
@@ -71,13 +74,19 @@ compare:
 	@$(call kernelrank,$@) $(identity) $(setting) $(call operands,A) $${GIVEN_B:+"$$GIVEN_B"}
 
 profile:
-	@$(call kernelrank,$@) $(identity) $(setting) $${GIVEN_NCU:+--ncu} $(call operands,SUB)
+	@$(call kernelrank,$@) $(identity) $(setting) $$([ "$${GIVEN_NCU:-0}" = 0 ] || echo --ncu) $(call operands,SUB)
 
 sanitize:
 	@$(call kernelrank,$@) $(identity) $(setting) $(call option,TOOL,tool) $(call operands,SUB)
 
-leaderboard report:
+leaderboard:
+	@$(call kernelrank,$@) $(identity)
+
+report:
 	@$(call kernelrank,$@) $(task)
+
+merge:
+	@$(call kernelrank,$@) $(call operands,FROM)
 
 rerank doctor:
 	@$(call kernelrank,$@) $(task) $(call option,DEVICE,device)

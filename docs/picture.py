@@ -20,7 +20,7 @@ def picture(root: Path) -> str:
     boards = publish(Store(root), competition, print)
     board = next(board for board in boards if board.task == competition.default_task.name)
     console = Console(record=True, file=io.StringIO(), width=100, force_terminal=True)
-    console.print(render_boards([board], None, COLUMNS))
+    console.print(render_boards([board], COLUMNS))
     svg = console.export_svg(title="make leaderboard", unique_id="board")
     # The reader's own font will do, so that the picture fetches nothing.
     return re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.DOTALL)

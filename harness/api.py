@@ -7,13 +7,13 @@ import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness.competition.folder import Competition, bundled_root, is_competition
+from harness.competition.folder import bundled_root, choose, is_competition, with_known_deadlines
 from harness.errors import UsageError
 from harness.judge.hosted import HostedJudge
 from harness.judge.options import DEVICES, LONGEST_LIMIT_S, MODES, Options
 from harness.publish import publish
 from harness.sandbox.layers import gaps
-from harness.store.run import Run
+from harness.store.run import Attachments, Run
 from harness.store.store import Store
 from harness.submission.submission import Submission
 
@@ -34,11 +34,12 @@ class Judge:
     ) -> None:
         if not DEVICES.fullmatch(str(device)):
             raise UsageError(f"the device {device!r} is not auto, cpu, cuda or cuda:N")
-        root = bundled_root() if competition is None else Path(competition).resolve()
-        if not is_competition(root):
-            raise UsageError(f"{root} is not a competition: it needs task.py, reference.py and tasks/")
-        self._competition = Competition.read(root)
-        self._task = task if task is None else self._competition.task(task).name
+        given = bundled_root() if competition is None else Path(competition).resolve()
+        if not (given.is_file() or is_competition(given)):
+            raise UsageError(f"{given} is not a competition: it needs task.py, reference.py and tasks/")
+        home, problem_set = (given.parent, given) if given.is_file() else (given, None)
+        self._competition, task = choose(home, task and os.fspath(task), problem_set)
+        self._task = task and self._competition.task(task).name
         self._require_sandbox = require_sandbox
         self._publishes = out is not None
         self._turn = threading.Lock()
@@ -47,6 +48,8 @@ class Judge:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory()) if out is None else out
             self._store = Store(Path(folder).absolute())
             self._store.create()
+            if problem_set is None:
+                self._competition = with_known_deadlines(self._competition, self._store.known_terms())
             self._setting = self._competition, str(device), [self._store.folder, self._store.results]
             self._hosted = HostedJudge(*self._setting)
             self._cleanup = cleanup.pop_all()
@@ -71,12 +74,16 @@ class Judge:
         build_timeout_s: float | None = None,
     ) -> Run:
         """Whatever the source does, that is a verdict and never an exception."""
-        if not isinstance(source, str):
-            raise UsageError(f"the source must be text, not a {type(source).__name__}")
+        optional = {"task": task, "name": name, "shape": shape}
+        for key, text in {
+            "source": source,
+            "author": author,
+            **{k: v for k, v in optional.items() if v is not None},
+        }.items():
+            if not isinstance(text, str):
+                raise UsageError(f"`{key}` must be text, not {text!r:.60}")
         if mode not in MODES:
             raise UsageError(f"the mode {mode!r} is not one of {', '.join(MODES)}")
-        if not isinstance(shape, str | None):
-            raise UsageError(f'the shape must be text, as in "m=256,k=512", not {shape!r}')
         options = Options(
             mode=mode,
             shape=shape,
@@ -86,11 +93,11 @@ class Judge:
         )
         submission = Submission.of_text(source, self._competition, task or self._task, name, author)
         with self._turn:
-            if self._closed:
-                raise UsageError("this judge is closed")
-            if not self._hosted.alive:
+            self._require_open()
+            if not self._hosted.answers():
                 self._hosted = HostedJudge(*self._setting)
-            run, attachments = self._hosted.judge(submission, options)
+            judged: tuple[Run, Attachments] = self._hosted.call("judge", submission, options)
+            run, attachments = judged
             self._store.add(run, attachments)
             if self._publishes:
                 publish(self._store, self._competition, warnings.warn)
@@ -100,6 +107,7 @@ class Judge:
 
     def log(self, run: Run) -> str:
         """What the entry printed."""
+        self._require_open()
         return self._store.attachments(run).log
 
     def close(self) -> None:
@@ -107,8 +115,12 @@ class Judge:
         self._hosted.close()
         self._cleanup.close()
 
+    def _require_open(self) -> None:
+        if self._closed:
+            raise UsageError("this judge is closed")
+
 
 def _limit(seconds: float | None) -> float | None:
-    if seconds is not None and not seconds > 0:
-        raise UsageError(f"a time limit must be above zero, not {seconds!r}")
+    if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
+        raise UsageError(f"a time limit must be a number above zero, not {seconds!r}")
     return seconds and min(seconds, LONGEST_LIMIT_S)

@@ -11,19 +11,19 @@ from harness.views.export import boards_csv
 
 def publish(store: Store, competition: Competition, note: Callable[[str], None]) -> list[Board]:
     """The boards as the records now stand, written to leaderboard.csv where that can be done."""
-
-    def read() -> tuple[list[Board], set[str]]:
+    with store.reading():
         records = store.read()
-        for problem in records.problems:
+        for problem in records.complaints:
             note(problem)
-        boards = rank(records.runs, competition.fingerprints, records.withdrawn)
-        return boards, {run.id for run in records.runs}
-
-    if not (store.exists and store.writable):
-        return read()[0]
-    with store.lock:
-        boards, run_ids = read()
-        if backup := store.write_csv(boards_csv(boards), run_ids):
-            kept = backup.relative_to(store.folder)
-            note(f"leaderboard.csv was edited, or had rows with no record; it is kept as {kept}")
+        boards = rank(records.index, store.known_terms() | dict(competition.terms), records.withdrawn)
+        if store.exists and store.writable:
+            try:
+                store.remember(competition.foreign_terms)
+                backup = store.write_csv(boards_csv(boards), records.index.ids())
+            except OSError as error:
+                note(f"leaderboard.csv could not be written, and stays as it was: {error.strerror}")
+            else:
+                if backup:
+                    kept = backup.relative_to(store.folder)
+                    note(f"leaderboard.csv was edited, or had rows with no record; it is kept as {kept}")
     return boards

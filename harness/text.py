@@ -1,6 +1,7 @@
 """Keeping other people's text inert."""
 
 import unicodedata
+from collections.abc import Sequence
 
 # Controls, invisible formatting such as bidi overrides, lone surrogates, and line separators.
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -29,3 +30,7 @@ def shorten(text: str, limit: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from harness.competition.task import Shapes
+from harness.competition.terms import Terms
 from harness.device.select import select_device
 from harness.judge.judge import Judge
 from harness.judge.launcher import Launcher
@@ -127,7 +128,7 @@ def daemon_code(marker):
     return f"import subprocess; subprocess.run({arguments!r}, start_new_session=True)"
 
 
-FINGERPRINTS = {("task", "cuda"): "now"}
+TERMS = {"task": Terms({"cuda": "now"})}
 _serial = itertools.count()
 
 

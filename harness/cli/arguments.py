@@ -27,6 +27,12 @@ def make_parser() -> ArgumentParser:
             metavar="DIR",
             help="where leaderboard.csv and results/ live (default: the competition's folder, else this one)",
         )
+        sub.add_argument(
+            "--competition",
+            type=values.path,
+            metavar="FILE",
+            help="use the problems of a GPU MODE competition file",
+        )
         sub.add_argument("--json", action="store_true", help="print one JSON object a line and nothing else")
         return sub
 
@@ -37,13 +43,13 @@ def make_parser() -> ArgumentParser:
 
 def _writing(verb: _AddVerb) -> None:
     tasks = verb("tasks", "list the tasks, or show one with its tensors", "tasks nvfp4_gemm")
-    tasks.add_argument("name", nargs="?", metavar="TASK")
+    tasks.add_argument("task", nargs="?", metavar="TASK", help="its name, or a GPU MODE problem's folder")
     _add_shape(tasks, "show the tensors at this shape (default: the first test's)")
     _add_device(tasks)
 
     new = verb("new", "write a working entry to start from", "new mine --task nvfp4_gemm --language triton")
     new.add_argument(
-        "name", metavar="NAME", help="a name, for submissions/<task>/NAME.py, or a path to a .py"
+        "name", metavar="NAME", help="[task/][author/]name, under submissions/, or a path that ends in .py"
     )
     new.add_argument("--task", help="default: the default task")
     new.add_argument("--author", help="write it under submissions/<task>/<author>/")
@@ -66,8 +72,14 @@ def _writing(verb: _AddVerb) -> None:
         )
         sub.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
         _add_shape(sub, "try this one shape; never ranked")
-        _add_judging(sub)
+        _add_judging(sub, many=sub is run)
         _add_jobs(sub)
+    run.add_argument(
+        "--ray", metavar="ADDRESS", help="judge on this Ray cluster: HOST:PORT, ray://HOST:PORT or auto"
+    )
+    run.add_argument(
+        "--model", help="with --ray or cuda:all, only devices with this in their name, such as H100"
+    )
 
     check = verb("check", "compile entries' CUDA, with no GPU", "check entry.py --arch sm_100a --ptx ptx")
     check.add_argument("entries", nargs="+", metavar="ENTRY", help=_ENTRY)
@@ -128,6 +140,10 @@ def _understanding(verb: _AddVerb) -> None:
 
 def _boards(verb: _AddVerb) -> None:
     board = verb("leaderboard", "show the boards", "leaderboard --task nvfp4_gemv")
+    board.add_argument("--author", help="also show this author's rows (default: the entry judged last)")
+    length = board.add_mutually_exclusive_group()
+    length.add_argument("--top", type=values.count, metavar="N", help="rows to show (default: 20)")
+    length.add_argument("--all", action="store_true", help="show every row, as --json always does")
     report = verb("report", "write the boards as one HTML page", "report site/index.html")
     report.add_argument(
         "file",
@@ -148,6 +164,11 @@ def _boards(verb: _AddVerb) -> None:
     )
     _add_selection(withdraw)
     withdraw.add_argument("--undo", action="store_true", help="put it back")
+
+    merge = verb("merge", "add the results of other machines, without duplicates", "merge ../from-node-2")
+    merge.add_argument(
+        "folders", nargs="+", type=values.path, metavar="DIR", help="holds results/, or is one"
+    )
 
     rerank = verb("rerank", "time the leaders again, interleaved", "rerank --task nvfp4_gemv --top 3")
     rerank.add_argument("--task", help="only this task's board (default: all)")
@@ -175,15 +196,17 @@ def _upkeep(verb: _AddVerb) -> None:
     )
 
 
-def _add_device(verb: ArgumentParser) -> None:
-    verb.add_argument(
-        "--device", type=values.device, default="auto", help="auto (default), cpu, cuda or cuda:N"
+def _add_device(verb: ArgumentParser, many: bool = False) -> None:
+    kind, choices = (
+        (values.devices, "cuda, cuda:N or cuda:all") if many else (values.device, "cuda or cuda:N")
     )
+    verb.add_argument("--device", type=kind, default="auto", help=f"auto (default), cpu, {choices}")
 
 
 def _add_identity(verb: ArgumentParser) -> None:
     verb.add_argument(
-        "--task", help="default: the folder's name, else a #!POPCORN line, else the default task"
+        "--task",
+        help="a name, or a GPU MODE problem's folder (default: by the entry's folder or #!POPCORN line)",
     )
     verb.add_argument("--author", help="default: the folder in submissions/<task>/<author>/, else none")
 
@@ -214,8 +237,8 @@ def _add_jobs(verb: ArgumentParser) -> None:
     )
 
 
-def _add_judging(verb: ArgumentParser) -> None:
-    _add_device(verb)
+def _add_judging(verb: ArgumentParser, many: bool = False) -> None:
+    _add_device(verb, many)
     _add_limit(verb, "--timeout", "all of an entry's calls")
     _add_building(verb)
 

@@ -62,7 +62,7 @@ def _examine(judge: Judge, tasks: Sequence[Task], progress: Progress) -> Iterato
             progress(f"validating {task.name}")
             if run.verdict is Verdict.PASSED and run.full_range is not False:
                 yield Check(task.name, "reference", "ok", "passes as an entry")
-            else:
+            elif not (task.foreign and "cannot import name 'ref_kernel'" in run.reason):
                 yield Check(
                     task.name,
                     "reference",

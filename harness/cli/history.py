@@ -13,7 +13,9 @@ def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
     found = recorded(workspace, arguments.entry, arguments)
     boards, withdrawn = workspace.publish(), workspace.records().withdrawn
-    history = standings(found.versions, boards, withdrawn, workspace.competition.fingerprints)
+    history = standings(
+        found.versions, boards, withdrawn, workspace.store.known_terms() | dict(workspace.competition.terms)
+    )
     if workspace.json:
         for standing in history:
             workspace.emit(dataclasses.asdict(standing))

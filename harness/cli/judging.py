@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.cli.workspace import Workspace
@@ -16,12 +17,14 @@ if TYPE_CHECKING:
     from harness.judge.judge import Judge
 
 
+def hidden_from_entries(workspace: Workspace) -> list[Path]:
+    return [workspace.home, workspace.home / "submissions", workspace.store.folder, workspace.store.results]
+
+
 @contextmanager
 def open_launcher(workspace: Workspace) -> Iterator[Launcher]:
-    store = workspace.store
-    hidden = [workspace.home, workspace.home / "submissions", store.folder, store.results]
     with ForkServer() as server:
-        yield Launcher(workspace.competition, server, hidden)
+        yield Launcher(workspace.competition, server, hidden_from_entries(workspace))
 
 
 @contextmanager

@@ -2,18 +2,31 @@
 
 import os
 from argparse import Namespace
+from pathlib import Path
 
 from harness.cli.workspace import Workspace, short
 from harness.errors import UsageError
 from harness.store.history import Found, NotRecorded, find, names_a_version
 from harness.store.run import Run
-from harness.submission.find import find_entries
 from harness.submission.submission import Submission
+from harness.text import some
 from harness.views.terminal import entry_name
 
 
 def recorded(workspace: Workspace, reference: str, arguments: Namespace) -> Found:
-    return find(workspace.records().runs, reference, arguments.task, arguments.author)
+    """A file stands for the entry that it would be judged as, with or without `@number` after it."""
+    index, task, author = workspace.records().index, arguments.task, arguments.author
+    require_known(workspace, task)
+    file, _, number = (reference, "", "") if os.path.isfile(reference) else reference.rpartition("@")
+    if os.path.isfile(file):
+        task, author, name = Submission.read(Path(file), workspace.competition, task, author).row
+        reference = f"{name}@{number}" if number else name
+    return find(index, reference, task, author)
+
+
+def require_known(workspace: Workspace, task: str | None) -> None:
+    if task is not None and all(task != entry[0] for entry in workspace.records().index.entries):
+        workspace.competition.task(task)
 
 
 def stored_submission(workspace: Workspace, run: Run) -> Submission | None:
@@ -30,7 +43,7 @@ def candidates(workspace: Workspace, reference: str, arguments: Namespace) -> li
     no_file = UsageError(f"no file, stored version or run matches {reference}")
     if not names_a_version(reference) or os.path.isfile(reference):
         try:
-            files = find_entries([reference], workspace.submissions, arguments.task)
+            files = workspace.find([reference], arguments.task)
             return [
                 Submission.read(f, workspace.competition, arguments.task, arguments.author) for f in files
             ]
@@ -47,8 +60,6 @@ def candidates(workspace: Workspace, reference: str, arguments: Namespace) -> li
 
 def only(submissions: list[Submission], reference: str) -> Submission:
     if len(submissions) > 1:
-        paths = ", ".join(submission.path for submission in submissions[:4]) + ", ..." * (
-            len(submissions) > 4
-        )
+        paths = some([submission.path for submission in submissions])
         raise UsageError(f"{reference} could be {paths}; name one, or give --task")
     return submissions[0]

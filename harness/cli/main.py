@@ -10,18 +10,19 @@ from pathlib import Path
 
 from harness.cli.arguments import make_parser
 from harness.errors import MachineError, UsageError
+from harness.runner.protocol import Exit, is_runner_call
 from harness.text import printable
 
 
 def main(argv: Sequence[str] | None = None, root: Path | None = None) -> int:
-    arguments = make_parser().parse_args(argv)
-    arguments.root = root
+    argv = sys.argv[1:] if argv is None else argv
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        # Imported late, so that each verb loads only what it needs.
-        code: int = importlib.import_module(f"harness.cli.{arguments.verb}").execute(arguments)
+        return _execute(argv, root)
+    except Exit as ending:
+        return _complain(str(ending), ending.code)
     except UsageError as error:
         return _complain(str(error), 2)
     except BrokenPipeError:
@@ -31,7 +32,15 @@ def main(argv: Sequence[str] | None = None, root: Path | None = None) -> int:
         return _complain(str(error), 3)
     except KeyboardInterrupt:
         return _complain("interrupted; runs that had finished are recorded", 128 + signal.SIGINT)
-    return code
+
+
+def _execute(argv: Sequence[str], root: Path | None) -> int:
+    # Imported late, so that each verb loads only what it needs.
+    if is_runner_call(argv):
+        return int(importlib.import_module("harness.cli.runner").execute(argv))
+    arguments = make_parser().parse_args(argv)
+    arguments.root = root
+    return int(importlib.import_module(f"harness.cli.{arguments.verb}").execute(arguments))
 
 
 def _complain(message: str, code: int) -> int:

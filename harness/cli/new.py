@@ -1,7 +1,6 @@
 """`kernelrank new`"""
 
 import re
-import shlex
 from argparse import Namespace
 from pathlib import Path
 
@@ -17,25 +16,38 @@ _NAME = re.compile(r"(?!__)\w[\w .+-]*")
 
 def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
-    competition, name = workspace.competition, arguments.name
-    file = values.path(name).absolute() if "/" in name else None
-    by_folder = file and task_by_folder(file, competition)
-    task = competition.task(arguments.task or by_folder or competition.default_task.name)
+    file = _place(workspace, arguments)
+    by_folder = task_by_folder(file, workspace.competition)
+    task = workspace.competition.task(arguments.task or by_folder or workspace.competition.default_task.name)
     if by_folder not in (None, task.name):
-        raise UsageError(f"{name} lies in the folder of {by_folder}, not of {task.name}")
-    if file is None:
-        folders = [_checked(arguments.author, "--author")] if arguments.author else []
-        file = Path(workspace.home, "submissions", task.name, *folders, _checked(name, "the name"))
-    _write(file := file.with_name(f"{file.name.removesuffix('.py')}.py"), starter(task, arguments.language))
+        raise UsageError(f"{arguments.name} lies in the folder of {by_folder}, not of {task.name}")
+    _write(file, starter(task, arguments.language))
 
     if workspace.json:
         workspace.emit({"file": str(short(file)), "task": task.name, "language": arguments.language})
     else:
-        judge = f"make watch SUB={shlex.quote(str(short(file)))}"
-        judge = judge if arguments.root else judge.replace("make watch SUB=", "kernelrank watch ")
-        text = f"Wrote {short(file)}, for {task.name}. To judge it at every save:\n  {judge}"
+        watch = workspace.command("watch", "SUB", str(short(file)))
+        text = f"Wrote {short(file)}, for {task.name}. To judge it at every save:\n  {watch}"
         workspace.console.print(plain(text), soft_wrap=True)
     return 0
+
+
+def _place(workspace: Workspace, arguments: Namespace) -> Path:
+    """A path to a .py as it stands, and `[task/][author/]name` under submissions/."""
+    competition, text = workspace.competition, arguments.name
+    if "/" in text and text.endswith(".py"):
+        if arguments.author:
+            raise UsageError(f"--author chooses a folder, and {text} is a path; give one or the other")
+        return values.path(text).absolute()
+    *folders, name = (_checked(part, "the name") for part in text.removesuffix(".py").split("/"))
+    task = folders.pop(0) if folders and folders[0] in competition.names else arguments.task
+    authors = {*folders, *([_checked(arguments.author, "--author")] if arguments.author else [])}
+    if len(authors) > 1:
+        raise UsageError(
+            f"{text} is not [task/][author/]name; for another folder, give a path that ends in .py"
+        )
+    folder = competition.task(task).name if task else competition.default_task.name
+    return Path(workspace.home, "submissions", folder, *authors, f"{name}.py")
 
 
 def _checked(name: str, what: str) -> str:

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from harness.cli.batch import judge_batch
+from harness.cli.judges import Alone
 from harness.cli.judging import judging_options, open_judge
 from harness.cli.lookup import stored_submission
 from harness.cli.workspace import Workspace
@@ -28,7 +29,9 @@ def execute(arguments: Namespace) -> int:
         if not submissions:
             raise UsageError(f"no entry is ranked on {judge.device.model}; judge some with `kernelrank run`")
         workspace.store.create()
-        return judge_batch(workspace, judge, submissions, judging_options(arguments), arguments.jobs)
+        return judge_batch(
+            workspace, Alone(workspace, judge, arguments.jobs), submissions, judging_options(arguments)
+        )
 
 
 def _leaders(workspace: Workspace, board: Board, top: int) -> list[Submission]:

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cli.judging import judging_options, open_judge
+from harness.cli.judges import open_judges
+from harness.cli.judging import judging_options
 from harness.cli.workspace import Workspace, short
+from harness.competition.folder import Refused
 from harness.errors import UsageError
 from harness.judge.options import Options
-from harness.submission.find import entries_under, find_entries
+from harness.submission.find import entries_under
 from harness.submission.submission import Submission
 
 
@@ -20,13 +22,25 @@ def execute(arguments: Namespace) -> int:
     submissions = named_submissions(workspace, arguments)
     options = run_options(arguments)
     workspace.store.create()
-    with open_judge(workspace, arguments.device) as judge:
+    with open_judges(workspace, arguments) as judges:
         from harness.cli.batch import judge_batch, pending  # slow to import, so after the fork server starts
+        from harness.store.journal import journal
 
         if not arguments.entries:
-            submissions = pending(workspace, submissions, judge.device, options)
+            submissions = pending(workspace, submissions, judges, options)
         _warn_of_shared_rows(workspace, submissions)
-        return judge_batch(workspace, judge, submissions, options, arguments.jobs)
+        terms = [terms.fingerprints for terms in workspace.competition.terms.values()]
+        command = [
+            Path.cwd(),
+            arguments.entries,
+            terms,
+            options.mode,
+            options.seed,
+            options.shape,
+            options.emulate,
+        ]
+        with journal(workspace.store, command, submissions, judges.model) as (earlier, left):
+            return judge_batch(workspace, judges, left, options, earlier)
 
 
 def run_options(arguments: Namespace) -> Options:
@@ -36,7 +50,7 @@ def run_options(arguments: Namespace) -> Options:
 def named_submissions(workspace: Workspace, arguments: Namespace) -> list[Submission]:
     folder = workspace.home / "submissions"
     if arguments.entries:
-        files = find_entries(arguments.entries, workspace.submissions, arguments.task)
+        files = workspace.find(arguments.entries, arguments.task)
     elif not (files := entries_under(folder)):
         raise UsageError(
             f"there is no entry under {short(folder)}/; name one, as in `kernelrank run entry.py`"
@@ -49,9 +63,22 @@ def read_entries(workspace: Workspace, files: Sequence[Path], arguments: Namespa
     competition, task = workspace.competition, arguments.task
     if task is not None:
         competition.task(task)
-    forced = task if arguments.entries else None
-    submissions = [Submission.read(file, competition, forced, arguments.author) for file in files]
-    return [submission for submission in submissions if task in (None, submission.task.name)]
+    submissions = []
+    for file in files:
+        try:
+            submissions.append(
+                Submission.read(file, competition, task if arguments.entries else None, arguments.author)
+            )
+        except Refused as refusal:
+            if arguments.entries and len(files) == 1:
+                raise
+            workspace.note(f"Left out the entries for {refusal}")
+    if arguments.entries:
+        return submissions
+    # Beside problems from elsewhere, submissions/ holds other tasks' entries too.
+    return [
+        s for s in submissions if task in (None, s.task.name) and (s.names_its_task or not s.task.foreign)
+    ]
 
 
 def _warn_of_shared_rows(workspace: Workspace, submissions: Sequence[Submission]) -> None:

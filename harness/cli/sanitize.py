@@ -25,5 +25,6 @@ def execute(arguments: Namespace) -> int:
         findings = {"errors": found.count, "findings": [*map(dataclasses.asdict, found.findings)]}
         workspace.emit(outcome_json(subject, found.failure, file) | {"tool": arguments.tool} | findings)
     else:
-        show_sanitized(workspace.console, subject, arguments.tool, len(shapes), found, file)
+        source = subject.submission.path if subject.submission.folder else arguments.entry  # a stored version
+        show_sanitized(workspace.console, subject, source, arguments.tool, len(shapes), found, file)
     return found.failure.verdict.exit_code if found.failure else int(found.count > 0)

@@ -4,7 +4,7 @@ import dataclasses
 import sys
 from argparse import Namespace
 
-from harness.cli.lookup import recorded
+from harness.cli.lookup import recorded, require_known
 from harness.cli.workspace import Workspace
 from harness.errors import UsageError
 from harness.ranking.board import board_of
@@ -36,9 +36,12 @@ def execute(arguments: Namespace) -> int:
 
 
 def _last_run(workspace: Workspace, arguments: Namespace) -> str:
-    for run in reversed(workspace.records().runs):
-        if arguments.task in (None, run.task) and arguments.author in (None, run.author):
-            return run.id
+    require_known(workspace, arguments.task)
+    index = workspace.records().index
+    for at in reversed(index.table["entry"].tolist()):
+        task, author, _ = index.entries[at]
+        if arguments.task in (None, task) and arguments.author in (None, author):
+            return index.of_entry(index.entries[at])[-1].id
     raise UsageError("no such run is recorded yet; judge an entry with `kernelrank run FILE`")
 
 

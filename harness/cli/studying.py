@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @contextmanager
 def open_subject(workspace: Workspace, arguments: Namespace) -> Iterator["Subject"]:
     submission = only(candidates(workspace, arguments.entry, arguments), arguments.entry)
-    options = judging_options(arguments, shape=arguments.shape)
+    options = judging_options(arguments, mode="benchmark", shape=arguments.shape)
     workspace.store.create()
     with open_launcher(workspace) as launcher, show_progress(workspace.errors, submission.name) as progress:
         progress("loading torch")
@@ -38,6 +38,8 @@ def gpu_tool(subject: "Subject", name: str, package: str) -> str:
     program = find_tool(name, package)
     if subject.device.kind != "cuda":
         raise UsageError(f"{name} needs an NVIDIA GPU, and the device is {subject.device.model}")
+    if subject.options.require_sandbox:
+        raise UsageError(f"{name} cannot work under the sandbox's seccomp layer; leave out --require-sandbox")
     return program
 
 

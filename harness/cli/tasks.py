@@ -17,8 +17,10 @@ from harness.views.tasks import show_task, show_tasks
 def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
     competition = workspace.competition
-    if arguments.name is not None:
-        _show_one(workspace, competition.task(arguments.name), arguments)
+    for name, why in competition.refused.items() if arguments.task is None else ():
+        workspace.note(f"Refused {name}: {why}")
+    if arguments.task is not None:
+        _show_one(workspace, competition.task(arguments.task), arguments)
     elif arguments.shape is not None:
         raise UsageError("--shape needs a task, as in `kernelrank tasks TASK --shape m=256`")
     elif workspace.json:
@@ -55,6 +57,8 @@ def _summary(workspace: Workspace, task: Task) -> dict[str, Any]:
         "description": task.description,
         "default": task is workspace.competition.default_task,
         "tolerance": dataclasses.asdict(task.tolerance),
+        "ranking_by": task.ranking_by,
+        "deadline": task.deadline and task.deadline.isoformat(),
         "starters": list(starters(task)),
         **dataclasses.asdict(task.shapes["cuda"]),
         "cpu": dataclasses.asdict(task.shapes["cpu"]),

@@ -26,6 +26,10 @@ def device(text: str) -> str:
     return text
 
 
+def devices(text: str) -> str:
+    return text if text == "cuda:all" else device(text)
+
+
 def target(text: str) -> Target:
     name = f"sm_{text.removeprefix('sm_').replace('.', '')}"
     for found in Target.named_in(name):

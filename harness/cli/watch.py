@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.cli import values
+from harness.cli.judges import Alone
 from harness.cli.judging import open_judge
 from harness.cli.run import read_entries, run_options
 from harness.cli.workspace import Workspace, short
 from harness.errors import UsageError
 from harness.store.run import Run
-from harness.submission.find import entries_under, find_entries
+from harness.submission.find import entries_under
 from harness.submission.saves import Saves
 from harness.submission.submission import Submission
 
@@ -37,38 +38,40 @@ class _Watch:
         self._last: Run | None = None
         # Before the first reading, so that no save falls between the two.
         self._saves = Saves(self._files)
-        named = [target for target in arguments.entries if not values.path(target).is_dir()]
-        find_entries(named, workspace.submissions, arguments.task)  # a misspelt name is an error
+        for target in arguments.entries:
+            if not (values.path(target).is_dir() or (self._folder / target).is_dir()):
+                workspace.find([target], arguments.task)  # a misspelt name is an error
         self._first = read_entries(workspace, self._files(), arguments)
 
     def serve(self, judge: "Judge") -> None:
         from harness.cli.batch import judge_each, pending  # slow to import, so after the fork server starts
 
-        submissions = self._first
-        if not self._arguments.entries:
-            tried_out = self._options.shape is not None  # that is for the next save, not for a backlog
-            submissions = (
-                [] if tried_out else pending(self._workspace, submissions, judge.device, self._options)
-            )
+        workspace, options, submissions = self._workspace, self._options, self._first
+        judges = Alone(workspace, judge, self._arguments.jobs)
+        if not self._arguments.entries:  # --shape is for the next save, not for a backlog
+            submissions = pending(workspace, submissions, judges, options) if options.shape is None else []
         for submission in submissions:
-            self._options.shapes(submission.task, judge.device.kind)  # a wrong --shape ends it at once
+            options.shapes(submission.task, judges.kind)  # a wrong --shape ends it at once
         if not submissions:
             judge.warm_up()
         while True:
-            try:
-                for run in judge_each(
-                    self._workspace, judge, submissions, self._options, self._arguments.jobs
-                ):
-                    self._last = run
-            except UsageError as error:  # such as a --shape that does not suit a newcomer's task
-                self._workspace.note(str(error), once=False)
-            submissions = self._wait(judge.device.model)
+            fitting = [submission for submission in submissions if self._fits(submission, judges.kind)]
+            for run in judge_each(workspace, judges, fitting, options):
+                self._last = run
+            submissions = self._wait(judges.model)
+
+    def _fits(self, submission: Submission, device_kind: str) -> bool:
+        try:
+            return bool(self._options.shapes(submission.task, device_kind))
+        except UsageError as error:
+            self._workspace.note(f"Left out {submission.path}: {error}", once=False)
+            return False
 
     def _files(self) -> list[Path]:
         files = [] if self._arguments.entries else entries_under(self._folder)
         for target in self._arguments.entries:
             with suppress(UsageError):  # it may be gone for a moment
-                files += find_entries([target], self._workspace.submissions, self._arguments.task)
+                files += self._workspace.find([target], self._arguments.task)
         return files
 
     def _wait(self, device: str) -> list[Submission]:

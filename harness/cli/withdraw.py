@@ -35,8 +35,6 @@ def execute(arguments: Namespace) -> int:
     for board in boards:
         if shown := board.row_of(found.run):
             place = f"rank {shown.rank}, {figure(shown.score_us)} µs"
-            lines.append(
-                f"{board.task} on {board.device} shows {name}@{numbers[shown.latest.sha256]}: {place}."
-            )
+            lines.append(f"{board.task} on {board.device} shows {name}@{numbers[shown.sha256]}: {place}.")
     workspace.console.print(plain("\n".join(lines)))
     return 0

@@ -1,15 +1,17 @@
 """What every verb works with: a competition, a store, and somewhere to print."""
 
 import json
+import shlex
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.competition.folder import Competition, bundled_root, is_competition
+from harness.competition.folder import bundled_root, choose, is_competition, with_known_deadlines
 from harness.errors import UsageError
 from harness.sandbox.layers import gaps
 from harness.store.store import Records, Store
+from harness.submission.find import find_entries
 from harness.views.terminal import make_console, plain
 
 if TYPE_CHECKING:
@@ -19,18 +21,32 @@ if TYPE_CHECKING:
 class Workspace:
     def __init__(self, arguments: Namespace) -> None:
         self.home: Path = arguments.root or Path.cwd()
-        self.competition = Competition.read(self.home if is_competition(self.home) else bundled_root())
         self.store = Store(arguments.out or self.home)
+        named = getattr(arguments, "task", None)
+        self.competition, arguments.task = choose(self.home, named, arguments.competition)
+        if arguments.competition is None:
+            self.competition = with_known_deadlines(self.competition, self.store.known_terms())
+        self._by_make = arguments.root is not None
         self.json: bool = arguments.json
         self.console = make_console()
         self.errors = make_console(stderr=True)
         self._said: set[str] = set()
+        self._published: tuple[object, list[Board]] | None = None
 
-    @property
-    def submissions(self) -> Path:
-        """Where bare names are looked up."""
-        own = self.home / "submissions"
-        return own if own.is_dir() else self.competition.root / "submissions"
+    def find(self, targets: Sequence[str], task: str | None) -> list[Path]:
+        """Outside a competition, a bare name may also be that of a bundled entry."""
+        folders = [
+            self.home / "submissions",
+            *[bundled_root() / "submissions"] * (not is_competition(self.home)),
+        ]
+        return find_entries(targets, folders, task)
+
+    def command(self, verb: str, variable: str, value: str) -> str:
+        """As this user would type it. With eval.py there is a Makefile, and kernelrank is not on the PATH."""
+        out = "" if self.store.folder == self.home else shlex.quote(str(self.store.folder))
+        if self._by_make:
+            return f"make {verb} {variable}={shlex.quote(value)}" + f" RESULTS={out}" * bool(out)
+        return f"kernelrank {verb} {shlex.quote(value)}" + f" --out {out}" * bool(out)
 
     def note(self, text: str, once: bool = True) -> None:
         if not (once and text in self._said):
@@ -46,14 +62,18 @@ class Workspace:
 
     def records(self) -> Records:
         records = self.store.read()
-        for problem in records.problems:
+        for problem in records.complaints:
             self.note(problem)
         return records
 
     def publish(self) -> list["Board"]:
         from harness.publish import publish  # imports pandas, which must not hold up the fork server's start
 
-        return publish(self.store, self.competition, self.note)
+        with self.store.reading():
+            if self._published is None or self._published[0] != self.store.stamp():
+                boards = publish(self.store, self.competition, self.note)
+                self._published = self.store.stamp(), boards
+        return self._published[1]
 
     def boards(self, task: str | None) -> list["Board"]:
         """For the verbs that only show them."""

@@ -15,7 +15,7 @@ _OUTPUT_DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 
 
 class ScaledMmEmulation:
-    """In force for as long as this object lives."""
+    """In force for as long as this object lives, or until it is closed."""
 
     def __init__(self, device: torch.device, on_use: Callable[[], None]) -> None:
         self._on_use = on_use
@@ -32,6 +32,9 @@ class ScaledMmEmulation:
             for name in ("_scaled_mm", "_scaled_mm.out"):
                 original = torch.library.get_kernel(f"aten::{name}", key)
                 self._library.impl(name, self._kernel(original), key, with_keyset=True)
+
+    def close(self) -> None:
+        self._library._destroy()
 
     def _kernel(self, original: Any) -> Callable[..., Any]:
         def kernel(keys: Any, a: Tensor, b: Tensor, *args: Any, **kwargs: Any) -> Any:

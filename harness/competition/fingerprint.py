@@ -6,35 +6,53 @@ a comment, a limit or a new task in the same files leaves a board as it is.
 
 import ast
 import dataclasses
+import functools
 import hashlib
 import json
-from pathlib import Path
 from typing import Any
 
+from harness.competition.generating import require_fit
 from harness.competition.task import Task
 from harness.errors import UsageError
 
 
-def fingerprint(task: Task, device_kind: str) -> str:
+def fingerprints(task: Task) -> dict[str, str]:
+    """By kind of device."""
     definition = {
-        "code": [_canonical(statement) for statement in _reachable(task)],
+        "code": _whole(task) if task.foreign else [_canonical(statement) for statement in _reachable(task)],
         "functions": [task.generator, task.reference],
-        "shapes": dataclasses.asdict(task.shapes[device_kind]),
         "tolerance": dataclasses.asdict(task.tolerance),
         "full_range": task.full_range and dataclasses.asdict(task.full_range),
         "strict": task.strict,
         "writable": task.writable,
+        **({} if task.ranking_by == "geom" else {"ranking_by": task.ranking_by}),
     }
-    return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
+    texts = {
+        kind: json.dumps(definition | {"shapes": dataclasses.asdict(shapes)}, sort_keys=True)
+        for kind, shapes in task.shapes.items()
+    }
+    return {kind: hashlib.sha256(text.encode()).hexdigest()[:16] for kind, text in texts.items()}
+
+
+def _whole(task: Task) -> dict[str, Any]:
+    """A problem's files are all its own, so all of them count."""
+    return {
+        name: _canonical(_statements(name, content)) if name.endswith(".py") else content.hex()
+        for name, content in task.files.items()
+    }
 
 
 def _reachable(task: Task) -> list[ast.stmt]:
-    statements = [s for name in ("task.py", "reference.py") for s in _statements(task.root / name)]
+    statements = [s for name in ("task.py", "reference.py") for s in _statements(name, task.files[name])]
     bound = [_bound_names(statement) for statement in statements]
     for key, file in (("generator", "task.py"), ("reference", "reference.py")):
         name = getattr(task, key)
         if not any(name in names or "*" in names for names in bound):
-            raise UsageError(f"tasks/{task.name}.yml, {key}: {file} does not define `{name}`")
+            fix = "add that function, or name another"
+            raise UsageError(f"tasks/{task.name}.yml, {key}: {file} does not define `{name}`; {fix}")
+    for statement in statements:
+        if isinstance(statement, ast.FunctionDef) and statement.name == task.generator:
+            require_fit(task, statement)
 
     wanted = {task.generator, task.reference, "*"}
     kept: set[int] = set()
@@ -46,18 +64,17 @@ def _reachable(task: Task) -> list[ast.stmt]:
     return [statements[i] for i in sorted(kept)]
 
 
-def _statements(path: Path) -> list[ast.stmt]:
+@functools.cache
+def _statements(name: str, content: bytes) -> list[ast.stmt]:
     """The top-level statements, with one import for each imported name."""
     try:
-        body = ast.parse(path.read_bytes()).body
-    except OSError as error:
-        raise UsageError(f"cannot read {path.name}: {error.strerror}") from None
+        body = ast.parse(content, name).body
     except (SyntaxError, ValueError) as error:
-        raise UsageError(f"{path.name} is not valid Python: {error}") from None
+        raise UsageError(f"{name} is not valid Python: {error}") from None
     statements: list[ast.stmt] = []
     for statement in body:
         if isinstance(statement, ast.ImportFrom):
-            statements += [ast.ImportFrom(statement.module, [name], 0) for name in statement.names]
+            statements += [ast.ImportFrom(statement.module, [alias], 0) for alias in statement.names]
         elif not _is_docstring(statement):
             statements.append(statement)
     return statements

@@ -1,41 +1,109 @@
-"""A competition: a folder with task.py, reference.py, tasks/ and submissions/."""
+"""A competition: a folder with task.py, reference.py and tasks/, or some problems in GPU MODE's format."""
 
+import dataclasses
+import os
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.competition.fingerprint import fingerprint
+from harness.competition.fingerprint import fingerprints
+from harness.competition.gpumode import PROBLEM_FILE, read_problem, read_problem_set
 from harness.competition.task import Task
 from harness.competition.taskfile import read_task
+from harness.competition.terms import Terms, TermsByTask
 from harness.errors import UsageError
+from harness.text import printable, some
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _PARTS = ("task.py", "reference.py", "tasks", "starters", "submissions")
+# For a problem of theirs that has the name of a task of ours. Under one name, each would make the other's
+# runs stale.
+SUFFIX = ".gpumode"
+
+
+class Refused(UsageError):
+    """A problem that is in the competition, and cannot be judged."""
 
 
 @dataclass(frozen=True)
 class Competition:
     root: Path
     tasks: Mapping[str, Task]
-    fingerprints: Mapping[tuple[str, str], str]  # by task and kind of device
+    terms: TermsByTask  # also of the tasks that share its results without being in it
+    refused: Mapping[str, str] = field(default_factory=dict)  # why, by name
 
     @classmethod
     def read(cls, root: Path) -> "Competition":
-        tasks = {path.stem: read_task(path) for path in _task_files(root)}
-        if not tasks:
+        if not (tasks := [*map(read_task, _task_files(root))]):
             raise UsageError(f"{root / 'tasks'} holds no task file; `kernelrank init DIR` makes some")
-        prints = {(t.name, kind): fingerprint(t, kind) for t in tasks.values() for kind in t.shapes}
-        return cls(root, tasks, prints)
+        return cls.of(root, tasks)
+
+    @classmethod
+    def of(cls, root: Path, tasks: Sequence[Task]) -> "Competition":
+        terms = {task.name: Terms(fingerprints(task), task.deadline) for task in tasks}
+        return cls(root, {task.name: task for task in tasks}, terms)
 
     @property
     def default_task(self) -> Task:
         return max(self.tasks.values(), key=lambda task: task.default)
 
+    @property
+    def foreign_terms(self) -> TermsByTask:
+        return {name: self.terms[name] for name, task in self.tasks.items() if task.foreign}
+
+    @property
+    def names(self) -> list[str]:
+        """All that a folder or a `#!POPCORN` line may call a task."""
+        return [
+            *dict.fromkeys([*self.tasks, *(name.removesuffix(SUFFIX) for name in self.tasks), *self.refused])
+        ]
+
     def task(self, name: str) -> Task:
-        if name not in self.tasks:
-            raise UsageError(f"there is no task {name!r}; the tasks are {', '.join(self.tasks)}")
-        return self.tasks[name]
+        if found := self.tasks.get(name) or self.tasks.get(name + SUFFIX):
+            return found
+        if name in self.refused:
+            raise Refused(self.refused[name])
+        others = "A GPU MODE problem is given by its folder, or with --competition"
+        raise UsageError(f"there is no task {name!r}; the tasks are {some([*self.tasks], 12)}. {others}")
+
+
+def choose(home: Path, task: str | None, problem_set: Path | None) -> tuple[Competition, str | None]:
+    """What `--task` and `--competition` mean in this folder, and the name of the task."""
+    own = Competition.read(home if is_competition(home) else bundled_root())
+    refused: dict[str, str] = {}
+    if problem_set is not None:
+        problems, refused = read_problem_set(problem_set.absolute())
+        if not problems:
+            raise UsageError(f"no problem of {problem_set} can be judged: {next(iter(refused.values()))}")
+    elif task is not None and task not in own.tasks and (folder := _problem_folder(task)):
+        problems = [read_problem(folder, task := printable(folder.name))]
+    else:
+        return own, task
+    named = [dataclasses.replace(p, name=p.name + SUFFIX * (p.name in own.tasks)) for p in problems]
+    theirs = Competition.of(home, named)
+    chosen = dataclasses.replace(theirs, terms={**own.terms, **theirs.terms}, refused=refused)
+    return chosen, task and chosen.task(task).name
+
+
+def with_known_deadlines(competition: Competition, known: TermsByTask) -> Competition:
+    """A problem's folder states no deadline, and naming it must not lift one that its competition set."""
+    kept = {
+        name: dataclasses.replace(terms, deadline=known[name].deadline)
+        for name, terms in competition.foreign_terms.items()
+        if name in known
+    }
+    return dataclasses.replace(competition, terms={**competition.terms, **kept})
+
+
+def _problem_folder(text: str) -> Path | None:
+    path = Path(os.path.abspath(os.path.expanduser(text)))
+    folder = path.parent if path.name == PROBLEM_FILE else path
+    if os.path.isfile(folder / PROBLEM_FILE):
+        return folder
+    if "/" in text:
+        raise UsageError(f"--task {text}: that is no folder with a {PROBLEM_FILE}")
+    return None
 
 
 def is_competition(folder: Path) -> bool:

@@ -33,9 +33,9 @@ def read_shape(text: str, task: Task, device_kind: str) -> Shape:
         usual = [size for example in usual for size in as_list(example)]
         for size in as_list(shape[key]):
             if all(type(example) is int and example > 0 for example in usual) and (
-                type(size) is not int or size <= 0
+                type(size) is not int or not 0 < size < 2**40
             ):
-                raise error(f"{key} must be a whole number above zero")
+                raise error(f"{key} must be a whole number above zero, and of a size that can be made")
             if rule := broken_promise(key, size, task.multiple_of):
                 raise error(f"{key} {rule}")
     return shape

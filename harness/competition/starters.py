@@ -17,6 +17,10 @@ def custom_kernel(data):
 
 def starters(task: Task) -> dict[str, str]:
     """By language. A task with none of its own still has one."""
+    if task.templates:
+        return {
+            "pytorch" if language == "python" else language: text for language, text in task.templates.items()
+        }
     folder = task.root / "starters"
     found = {}
     for language in LANGUAGES:
@@ -30,4 +34,5 @@ def starter(task: Task, language: str) -> str:
     known = starters(task)
     if language not in known:
         raise UsageError(f"{task.name} has no starter in {language!r}; it has {', '.join(known)}")
-    return f"#!POPCORN leaderboard {task.name}\n{known[language]}"
+    text = known[language]
+    return text if text.startswith("#!POPCORN leaderboard") else f"#!POPCORN leaderboard {task.name}\n{text}"

@@ -1,12 +1,16 @@
 """A task, as its YAML file states it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 # The keyword arguments of a task's generator, less the seed and the device.
 Shape = Mapping[str, Any]
+# The slowest public entry that we know compiles in 4.5 minutes on two cores.
+DEFAULT_LIMITS = {"run_s": 120.0, "build_s": 600.0, "memory_gb": 32.0}
 
 
 @dataclass(frozen=True)
@@ -26,25 +30,42 @@ class Shapes:
 
 @dataclass(frozen=True)
 class Task:
+    """Whole in itself, so that it can be sent to another machine."""
+
     name: str
-    root: Path  # the folder of task.py and reference.py
-    description: str
-    default: bool
+    root: Path  # the folder that it was read from
+    files: Mapping[str, bytes]  # task.py, reference.py and whatever else lies beside an entry
     generator: str
     reference: str
-    work: str | None  # names a function from a shape to its operations and bytes
-    writable: tuple[str, ...]  # the inputs that an entry may change, such as `data[6]`
-    scales: tuple[str, ...]  # inputs that `doctor` makes sure no entry can ignore
-    aliases: Mapping[str, str]  # what `input_t` and `output_t` stand for in this task
     tolerance: Tolerance
-    full_range: Tolerance | None
-    strict: bool
-    run_limit_s: float
-    build_limit_s: float
-    memory_limit_gb: float
     shapes: Mapping[str, Shapes]  # by kind of device: "cuda" or "cpu"
-    multiple_of: Mapping[str, float]
-    input_names: tuple[str, ...]  # for readers: what the items of `data` are called
+    check: str | None = None  # names a function that decides in place of the reference and the tolerance
+    description: str = ""
+    default: bool = False
+    work: str | None = None  # names a function from a shape to its operations and bytes
+    writable: tuple[str, ...] = ()  # the inputs that an entry may change, such as `data[6]`
+    scales: tuple[str, ...] = ()  # inputs that `doctor` makes sure no entry can ignore
+    aliases: Mapping[str, str] = field(default_factory=dict)  # what `input_t` and `output_t` stand for
+    full_range: Tolerance | None = None
+    strict: bool = False
+    run_limit_s: float = DEFAULT_LIMITS["run_s"]
+    build_limit_s: float = DEFAULT_LIMITS["build_s"]
+    memory_limit_gb: float = DEFAULT_LIMITS["memory_gb"]
+    multiple_of: Mapping[str, float] = field(default_factory=dict)
+    input_names: tuple[str, ...] = ()  # for readers: what the items of `data` are called
+    ranking_by: str = "geom"
+    deadline: datetime | None = None
+    templates: Mapping[str, str] = field(default_factory=dict)  # starters, by language
+
+    @property
+    def foreign(self) -> bool:
+        """Whether it is a problem in GPU MODE's format."""
+        return self.check is not None
+
+    def score_us(self, times_us: Sequence[float]) -> float:
+        if self.ranking_by == "last":
+            return times_us[-1]
+        return (statistics.fmean if self.ranking_by == "mean" else statistics.geometric_mean)(times_us)
 
 
 def shape_label(shape: Shape) -> str:

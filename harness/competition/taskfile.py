@@ -1,41 +1,41 @@
 """Reading and checking `tasks/*.yml`."""
 
-import difflib
-import math
 import re
-from collections.abc import Collection
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from harness import clock
 from harness.competition.shape import as_list, broken_promise
-from harness.competition.task import Shape, Shapes, Task, Tolerance
+from harness.competition.task import DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance
+from harness.competition.yamlfile import YamlFile
 from harness.errors import UsageError
 
 _REQUIRED = ("generator", "reference", "tolerance", "tests", "benchmarks")
 _ALIASES = ("input_t", "output_t")
 _OPTIONAL = (
     *("description", "default", "work", "input_names", "writable", "scales", *_ALIASES),
-    *("full_range", "strict", "limits", "multiple_of", "cpu"),
+    *("full_range", "strict", "limits", "multiple_of", "cpu", "ranking_by", "deadline"),
 )
-_INPUT_PATH = re.compile(r"data(\[[^\]]+\])*")
-# The slowest public entry that we know compiles in 4.5 minutes on two cores.
-_DEFAULT_LIMITS = {"run_s": 120.0, "build_s": 600.0, "memory_gb": 32.0}
+_DEADLINE = "2026-03-01T18:00:00+01:00"
 
 
 def read_task(path: Path) -> Task:
     return _TaskFile(path).task()
 
 
-class _TaskFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.name = f"{path.parent.name}/{path.name}"
+class _TaskFile(YamlFile):
+    examples = {  # noqa: RUF012
+        "generator": "a function of task.py",
+        "reference": "a function of reference.py",
+        "tolerance": "{rtol: 0.001, atol: 0.001}",
+        "tests": "[{m: 128, k: 256}]",
+        "benchmarks": "[{m: 4096, k: 4096}]",
+    }
 
     def task(self) -> Task:
         top = self.mapping(self.load(), "the top level", _REQUIRED, _OPTIONAL)
-        limits = _DEFAULT_LIMITS | self.numbers(top.get("limits", {}), "limits", _DEFAULT_LIMITS)
+        limits = DEFAULT_LIMITS | self.numbers(top.get("limits", {}), "limits", DEFAULT_LIMITS)
         if not all(limits.values()):
             raise self.error("limits", "must be above zero")
         multiples = self.numbers(top.get("multiple_of", {}), "multiple_of", None)
@@ -48,6 +48,7 @@ class _TaskFile:
         return Task(
             name=self.path.stem,
             root=self.path.parent.parent,
+            files={name: self.code(name) for name in ("task.py", "reference.py")},
             description=str(top.get("description", "")),
             default=self.flag(top, "default"),
             generator=self.identifier(top, "generator"),
@@ -65,47 +66,23 @@ class _TaskFile:
             shapes={"cuda": on_gpu, "cpu": on_cpu},
             multiple_of=multiples,
             input_names=self.names(top, "input_names"),
+            ranking_by=self.ranking(top, "geom"),
+            deadline=self.deadline(top.get("deadline")),
         )
 
-    def load(self) -> Any:
+    def code(self, name: str) -> bytes:
         try:
-            return yaml.safe_load(self.path.read_bytes())
+            return (self.path.parent.parent / name).read_bytes()
         except OSError as error:
-            raise UsageError(f"cannot read {self.name}: {error.strerror}") from None
-        except (yaml.YAMLError, ValueError) as error:
-            raise UsageError(f"{self.name} is not valid YAML: {error}") from None
+            raise UsageError(f"cannot read {name}: {error.strerror}") from None
 
-    def error(self, where: str, problem: str) -> UsageError:
-        return UsageError(f"{self.name}, {where}: {problem}")
-
-    def mapping(
-        self, value: Any, where: str, required: Collection[str] = (), optional: Collection[str] | None = ()
-    ) -> dict[str, Any]:
-        """`optional=None` admits any key."""
-        if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
-            raise self.error(where, "must be a mapping of names to values")
-        if optional is not None:
-            known = [*required, *optional]
-            for key in value.keys() - known:
-                close = difflib.get_close_matches(key, known, 1)
-                hint = f"did you mean `{close[0]}`?" if close else f"the keys are {', '.join(known)}"
-                raise self.error(where, f"unknown key `{key}`; {hint}")
-        for key in required:
-            if key not in value:
-                raise self.error(where, f"`{key}` is missing")
-        return value
-
-    def numbers(self, value: Any, where: str, keys: Collection[str] | None) -> dict[str, float]:
-        numbers = {}
-        for key, item in self.mapping(value, where, optional=keys).items():
-            try:
-                # YAML 1.1 reads 1e-3 as a string.
-                numbers[key] = math.nan if isinstance(item, bool) else float(item)
-            except (TypeError, ValueError):
-                numbers[key] = math.nan
-            if not 0 <= numbers[key] < math.inf:
-                raise self.error(f"{where}.{key}", f"must be a number that is not negative, not {item!r}")
-        return numbers
+    def deadline(self, value: Any) -> datetime | None:
+        try:
+            return clock.read(re.sub(r" (?=[-+Z])", "", str(value).replace("UTC", "Z"))) if value else None
+        except ValueError:
+            raise self.error(
+                "deadline", f"{value} is not an instant with a zone; write it as {_DEADLINE}"
+            ) from None
 
     def tolerance(self, top: dict[str, Any], key: str) -> Tolerance:
         return Tolerance(**self.numbers(top[key], key, ("rtol", "atol", "atol_rms")))
@@ -128,18 +105,10 @@ class _TaskFile:
             raise self.error(key, "must list names, as in [a, b, c]")
         return tuple(names)
 
-    def inputs(self, top: dict[str, Any], key: str) -> tuple[str, ...]:
-        paths = top.get(key, [])
-        if not isinstance(paths, list) or not all(_INPUT_PATH.fullmatch(str(path)) for path in paths):
-            raise self.error(key, 'must list inputs, as in ["data[6]", "data[0][*][2]"]')
-        return tuple(paths)
-
     def shapes(self, section: dict[str, Any], prefix: str, multiples: dict[str, float]) -> Shapes:
         lists = []
         for key in ("tests", "benchmarks"):
-            items = section[key]
-            if not isinstance(items, list) or not items:
-                raise self.error(prefix + key, "must list at least one shape, such as `- {m: 128, k: 256}`")
+            items = self.listed(section[key], prefix + key, "shape, such as `- {m: 128, k: 256}`")
             lists.append(tuple(self.shape(s, f"{prefix}{key}[{i}]", multiples) for i, s in enumerate(items)))
         return Shapes(*lists)
 

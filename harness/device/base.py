@@ -62,6 +62,7 @@ class Device(Protocol):
     torch_device: torch.device
     target: Target | None
     memory: dict[str, Memory]  # by the type of device that a tensor lies on
+    memory_bytes: int
     peaks: Peaks
 
     def start(self) -> Stopwatch:

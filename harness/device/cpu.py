@@ -63,6 +63,7 @@ class CpuDevice:
         self.torch_device = torch.device("cpu")
         self.target: Target | None = None
         self.memory: dict[str, Memory] = {"cpu": HostMemory()}
+        self.memory_bytes = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
         # There is no datasheet to ask, so these are beyond any CPU at the small shapes.
         self.peaks = Peaks(bytes_a_us=2e6, operations_a_us=1e9)
 

@@ -32,6 +32,7 @@ class CudaDevice:
         self.torch_device = torch.device("cuda", index)
         self.target: Target | None = Target.of((properties.major, properties.minor))
         self.memory: dict[str, Memory] = {"cuda": CudaMemory(index), "cpu": HostMemory()}
+        self.memory_bytes: int = properties.total_memory
         self.peaks = _peaks(index, properties.major)
 
     def start(self) -> Stopwatch:

@@ -24,6 +24,13 @@ def driver_version() -> str:
     return "unknown"
 
 
+def gpu_count() -> int:
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        return int(pynvml.nvmlDeviceGetCount())
+    return 0
+
+
 def conditions(uuid: str) -> dict[str, Any]:
     """As much as this card and driver will tell. Call it while the judge is our only process on the card."""
     found: dict[str, Any] = {}

@@ -15,6 +15,7 @@ from harness.verdict import Failure
 
 # Fixed, so that a task's validation does not come and go.
 _SEED = 0
+_OLD_ANSWERS = "another seed's answer passes, so an entry could remember one"
 
 
 def check_values(task: Task, device: Device) -> Iterator[Check]:
@@ -23,16 +24,34 @@ def check_values(task: Task, device: Device) -> Iterator[Check]:
     every = [*shapes.tests, *shapes.benchmarks]
     faults: dict[str, str] = {}
     try:
-        cases = Cases(task, device.torch_device, _SEED)
+        cases = Cases(task, device, _SEED)
+        if not cases.has_reference:
+            yield Check(task.name, "values", "warn", f"not validated: there is no `{task.reference}`")
+            return
         for shape in every:
-            for name, detail in _faults_at(task, cases, shape):
+            for name, detail in (_check_faults if task.check else _faults_at)(task, cases, shape):
                 faults.setdefault(name, f"at {shape_label(shape)}: {detail}")
     except Failure as failure:
         faults["shapes"] = failure.reason
     yield from (Check(task.name, name, "fail", detail) for name, detail in faults.items())
     if not faults:
         lazy = "zeros, old answers and ignored scales" if task.scales else "zeros and old answers"
-        yield Check(task.name, "values", "ok", f"finite at {len(every)} {device.kind} shapes; {lazy} fail")
+        yield Check(
+            task.name,
+            "values",
+            "ok",
+            f"{'checked' if task.check else 'finite'} at {len(every)} {device.kind} shapes; {lazy} fail",
+        )
+
+
+def _check_faults(task: Task, cases: Cases, shape: Shape) -> Iterator[tuple[str, str]]:
+    skeleton, outputs = flatten(cases.answer(shape, cases.make(shape, "two").data))
+    for name, tensors, fault in (
+        ("old answers", outputs, _OLD_ANSWERS),
+        ("zeros", [*map(torch.zeros_like, outputs)], "its check lets zeros pass"),
+    ):
+        if not cases.mismatch(cases.make(shape, "one"), unflatten(skeleton, tensors), task.tolerance):
+            yield name, fault
 
 
 def _faults_at(task: Task, cases: Cases, shape: Shape) -> Iterator[tuple[str, str]]:
@@ -62,7 +81,7 @@ def _output_faults(case: Case, other: Case, tolerance: Tolerance) -> Iterator[tu
     elif _passes([torch.zeros_like(output) for output in case.outputs], case, tolerance):
         yield "zeros", "the outputs are so small that zeros pass; draw larger inputs, or lower atol"
     elif _passes(other.outputs, case, tolerance):
-        yield "old answers", "another seed's answer passes, so an entry could remember one"
+        yield "old answers", _OLD_ANSWERS
 
 
 def _scale_faults(
@@ -82,5 +101,5 @@ def _scale_faults(
         without = unflatten(skeleton, [*case.inputs[:index], ones, *case.inputs[index + 1 :]])
         if scales.min() == scales.max():
             yield "scales", f"all scales in {path} are equal, so an entry need not read them"
-        elif _passes(cases.answer(shape, without).outputs, case, tolerance):
+        elif _passes(flatten(cases.answer(shape, without))[1], case, tolerance):
             yield "scales", f"an entry that ignores the scales in {path} passes"

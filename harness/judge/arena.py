@@ -1,6 +1,7 @@
 """The memory that the judge shares with one worker, and a twin of it that the worker never sees."""
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from torch import Tensor
@@ -14,6 +15,10 @@ from harness.transport.layout import Layout
 BLOCK_BYTES = 1 << 30
 # Forgives a kernel that reads a little too far.
 _TAIL_BYTES = 2 << 20
+# More than one, so that no entry can count on its pointers; few, since some capture a graph for each.
+_RING_SLOTS = 3
+# Of the device's memory. Inputs that would take more get one slot, with fresh values at every call as ever.
+_RING_SHARE = 0.125
 
 
 class Arena:
@@ -38,13 +43,23 @@ class Arena:
     def block_bytes(self) -> dict[str, int]:
         return {kind: len(block) for kind, block in self._shared.items()}
 
-    def lay_out(self, layout: Layout, least_slots: int) -> tuple[Blocks, Blocks]:
+    def ring_slots(self, layout: Layout) -> int:
+        fits = _RING_SLOTS * max(layout.slot_bytes.values()) <= _RING_SHARE * self._device.memory_bytes
+        return _RING_SLOTS if fits else 1
+
+    def reserve(self, layouts: Sequence[Layout]) -> None:
+        for kind in {kind: None for layout in layouts for kind in layout.slot_bytes}:
+            slots = [(layout.slot_bytes.get(kind, 0), self.ring_slots(layout)) for layout in layouts]
+            shared_bytes = max(BLOCK_BYTES, *(nbytes * count for nbytes, count in slots)) + _TAIL_BYTES
+            private_bytes = max(BLOCK_BYTES, *(nbytes for nbytes, _ in slots)) + _TAIL_BYTES
+            if len(self._shared.get(kind, ())) < shared_bytes:
+                self.descriptors[kind], self._shared[kind] = self._create(kind, shared_bytes)
+            if len(self._private.get(kind, ())) < private_bytes:
+                _, self._private[kind] = self._create(kind, private_bytes)
+
+    def lay_out(self, layout: Layout) -> tuple[Blocks, Blocks]:
         """The shared blocks and the private ones."""
-        for kind, slot_bytes in layout.slot_bytes.items():
-            nbytes = max(slot_bytes * least_slots, BLOCK_BYTES) + _TAIL_BYTES
-            if self.block_bytes.get(kind, 0) < nbytes:
-                self.descriptors[kind], self._shared[kind] = self._create(kind, nbytes)
-                _, self._private[kind] = self._create(kind, nbytes)
+        self.reserve([layout])
         return Blocks(layout, self._shared), Blocks(layout, self._private)
 
     def _create(self, kind: str, nbytes: int) -> tuple[int, Tensor]:

@@ -1,97 +1,150 @@
-"""Inputs and their expected outputs, from the task's own code and the run's secret seed."""
+"""Inputs and what is expected of them, from the task's own code and the run's secret seed."""
 
 import functools
 import hashlib
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 
-from harness.competition.task import Shape, Task, shape_label
+from harness.compat.scaled_mm import ScaledMmEmulation
+from harness.competition.generating import generate
+from harness.competition.task import Shape, Task, Tolerance, shape_label
+from harness.device.base import Device
 from harness.errors import UsageError
-from harness.transport.tree import flatten
+from harness.judge.compare import Mismatch, from_check, mismatch_of
+from harness.judge.task_code import TaskCode
+from harness.transport.tree import Skeleton, flatten
 from harness.verdict import Failure, Verdict
+from harness.worker.faults import NEEDS_GPU
+
+# Other people's generators hand theirs to numpy, or add to it, so it stays well inside 32 bits.
+_SEED_BITS = {False: 63, True: 30}
 
 
 @dataclass(frozen=True)
 class Case:
+    shape: Shape
     data: Any
-    expected: Any
+    expected: Any  # None where the task has a check of its own
 
     @functools.cached_property
+    def parts(self) -> tuple[Skeleton, list[torch.Tensor]]:
+        return flatten(self.data)
+
+    @property
     def inputs(self) -> list[torch.Tensor]:
-        return flatten(self.data)[1]
+        return self.parts[1]
 
     @functools.cached_property
     def outputs(self) -> list[torch.Tensor]:
         return flatten(self.expected)[1]
 
+    def for_checking(self) -> "Case":
+        """Without the inputs, if checking does not need them."""
+        return self if self.expected is None else Case(self.shape, None, self.expected)
+
 
 class Cases:
-    def __init__(self, task: Task, device: torch.device, run_seed: int) -> None:
-        generators, references = _modules(task.root)
+    def __init__(
+        self, task: Task, device: Device, run_seed: int, fixed: Mapping[str, int] | None = None
+    ) -> None:
+        """`fixed` gives some labels seeds of the caller's choosing."""
+        self._code = TaskCode.of(task)
+        generators = self._code.module("reference" if task.foreign else "task")
+        references = self._code.module("reference")
         try:
             self._generate = getattr(generators, task.generator)
-            self._reference = getattr(references, task.reference)
+            self._check = getattr(references, task.check) if task.check else None
+            self._reference = getattr(references, task.reference, *[None] * task.foreign)
             self._work = getattr(generators, task.work) if task.work else None
         except AttributeError as error:
-            raise UsageError(f"tasks/{task.name}.yml: {error}") from None
+            raise UsageError(f"the task {task.name}: {error}") from None
         self._task = task
         self._device = device
         self._key = hashlib.sha256(str(run_seed).encode()).digest()
+        self._fixed = fixed or {}
+        lacks_fp4 = not (device.target and device.target.is_blackwell)
+        self._emulates = lacks_fp4 and any(b"_scaled_mm" in content for content in task.files.values())
+
+    @property
+    def has_reference(self) -> bool:
+        return self._reference is not None
 
     def make(self, shape: Shape, label: str, full_range: bool = False) -> Case:
         """The case called `label`. Its values tell an entry nothing of any other case's."""
         digest = hashlib.blake2b(label.encode(), key=self._key, digest_size=8).digest()
-        extra = {"full_range": True} if full_range else {}
-        with self._blame_task(shape):
-            data = self._generate(
-                **shape, seed=int.from_bytes(digest, "big") >> 1, device=self._device, **extra
-            )
-        return self.answer(shape, data)
+        seed = self._fixed.get(label, int.from_bytes(digest, "big") >> 64 - _SEED_BITS[self._task.foreign])
+        with self._in_task(shape):
+            if self._task.foreign:  # some take no seed, or draw part of their values without it
+                for seed_all in (torch.manual_seed, np.random.seed, random.seed):
+                    seed_all(seed % 2**32)
+            sizes = {**shape, "full_range": True} if full_range else shape
+            data = generate(self._generate, sizes, seed=seed, device=self._device.torch_device)
+        case = Case(shape, data, None if self._check else self.answer(shape, data))
+        self._require_portable(case)
+        return case
 
-    def answer(self, shape: Shape, data: Any) -> Case:
-        with self._blame_task(shape):
-            return Case(data, self._reference(data))
+    def answer(self, shape: Shape, data: Any) -> Any:
+        with self._in_task(shape):
+            assert self._reference is not None
+            return self._reference(data)
+
+    def mismatch(self, case: Case, result: Any, tolerance: Tolerance) -> Mismatch | None:
+        """A task's own check may write to the case's inputs, so a case serves only once."""
+        if self._check is None:
+            return mismatch_of(result, case.expected, tolerance)
+        try:
+            with self._in_task(case.shape):
+                said = self._check(case.data, result)
+        except Failure as failure:
+            cause = failure.__cause__
+            if self.has_reference:  # if the check cannot take the reference's answer either, it is at fault
+                answer = self.answer(case.shape, self.make(case.shape, "trial").data)
+                data = self.make(case.shape, "trial").data
+                with self._in_task(case.shape):
+                    self._check(data, answer)
+            return Mismatch(
+                f"the task's check could not take the result: {type(cause).__name__}: {cause}", []
+            )
+        return from_check(said)
 
     def work(self, shape: Shape) -> tuple[float, float]:
         """The operations and the bytes read that no entry can do without; zeros if not stated."""
-        with self._blame_task(shape):
+        with self._in_task(shape):
             operations, read_bytes = self._work(**shape) if self._work else (0, 0)
             return float(operations), float(read_bytes)
 
-    @contextmanager
-    def _blame_task(self, shape: Shape) -> Iterator[None]:
+    def _require_portable(self, case: Case) -> None:
         try:
-            yield
+            kinds = {tensor.device.type for tensor in (*case.inputs, *case.outputs)}
+        except TypeError as error:
+            raise Failure(
+                Verdict.UNSUPPORTED, f"the task {self._task.name} cannot be judged: {error}"
+            ) from None
+        for kind in kinds - self._device.memory.keys():
+            problem = f"makes its tensors on `{kind}`, and the device is {self._device.model}"
+            raise Failure(Verdict.UNSUPPORTED, f"the task {self._task.name} {problem}")
+
+    @contextmanager
+    def _in_task(self, shape: Shape) -> Iterator[None]:
+        try:
+            with self._code.active(), ExitStack() as emulation:
+                if self._emulates:
+                    emulation.enter_context(
+                        closing(ScaledMmEmulation(self._device.torch_device, lambda: None))
+                    )
+                yield
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
+            if self._device.kind == "cpu" and NEEDS_GPU.search(str(error)):
+                raise Failure(
+                    Verdict.UNSUPPORTED, f"the task {self._task.name} needs an NVIDIA GPU"
+                ) from error
             where = f"the code of the task {self._task.name} failed at {shape_label(shape)}"
             raise Failure(Verdict.HARNESS_ERROR, f"{where}: {type(error).__name__}: {error}") from error
-
-
-@functools.cache
-def _modules(root: Path) -> tuple[ModuleType, ModuleType]:
-    """task.py and reference.py, which go by those names only while they are being imported."""
-    names = ("task", "reference")
-    displaced = {name: sys.modules.pop(name) for name in names if name in sys.modules}
-    try:
-        for name in names:
-            path = root / f"{name}.py"
-            module = sys.modules[name] = ModuleType(name)
-            module.__file__ = str(path)
-            try:
-                exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-            except Exception as error:
-                raise UsageError(f"{path.name} did not import: {type(error).__name__}: {error}") from None
-        return sys.modules["task"], sys.modules["reference"]
-    finally:
-        for name in names:
-            sys.modules.pop(name, None)
-        sys.modules.update(displaced)

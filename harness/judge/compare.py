@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,9 +10,13 @@ from torch import Tensor
 from harness.competition.task import Tolerance
 from harness.judge.error_map import map_errors
 from harness.store.error_map import ErrorMap
+from harness.text import shorten
+from harness.transport.tree import flatten, leaves, tensor_paths
 from harness.verdict import Failure, Verdict
 
 _MOST_MAPS = 8
+_LONGEST_TEXT = 4000
+_TOP = "the result"
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,34 @@ class WrongValues(Failure):
     def __init__(self, reason: str, maps: list[ErrorMap]) -> None:
         super().__init__(Verdict.WRONG, reason)
         self.maps = maps
+
+
+def mismatch_of(result: Any, expected: Any, tolerance: Tolerance) -> Mismatch | None:
+    """For two nestings of one form."""
+    (got, outputs), (wanted, expected_tensors) = flatten(result), flatten(expected)
+    for (path, (kind, value)), (_, (_, right)) in zip(leaves(got, _TOP), leaves(wanted, _TOP), strict=True):
+        close = type(value) is type(right) is float and abs(
+            value - right
+        ) <= tolerance.atol + tolerance.rtol * abs(right)
+        if kind == "value" and not (value == right or close):
+            return Mismatch(f"{path} is {value!r:.80}; expected {right!r:.80}", [])
+    return mismatch(outputs, expected_tensors, tensor_paths(wanted, _TOP), tolerance)
+
+
+def from_check(said: Any) -> Mismatch | None:
+    """A task's check answers `(ok, message)`, or in older problems with its complaints, if any."""
+    if isinstance(said, tuple | list) and len(said) == 2 and not isinstance(said[0], str):
+        right, message = bool(said[0]), str(said[1] or "")
+    elif isinstance(said, str | list):
+        right, message = not said, said if isinstance(said, str) else "; ".join(map(str, said))
+    elif isinstance(said, bool):
+        right, message = said, ""
+    else:
+        problem = f"answered with a {type(said).__name__}; it must give (ok, message) or a string"
+        raise Failure(Verdict.HARNESS_ERROR, f"the task's check {problem}")
+    return (
+        None if right else Mismatch(f"the task's check says: {shorten(message, _LONGEST_TEXT) or 'no'}", [])
+    )
 
 
 def mismatch(

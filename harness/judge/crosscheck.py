@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torch import Tensor
-
 from harness.competition.task import Shape
 from harness.device.gate import Pace
-from harness.judge.compare import Mismatch, mismatch
+from harness.judge.cases import Case
+from harness.judge.compare import Mismatch
 from harness.judge.court import WARM_UP_PASSES, Court
 from harness.judge.rounds import FixedCost, Rounds
 from harness.judge.sampling import Samples, delay_us, is_slow, middle_mean
@@ -79,25 +78,26 @@ class Crosschecker:
         for number in range(WARM_UP_PASSES):
             case = self._court.cases.make(self._shape, f"{self._name}/warm-up/{number}")
             self._rounds.untimed(case, calls)
-            if problem := self._mismatch([case.outputs] * calls):
+            # A task's own check may spoil the case, so it gets one look. The timed rounds check every call.
+            if problem := self._mismatch([case] * (1 if self._court.task.check else calls)):
                 raise problem.failure(f"in a round of {plural(calls, 'call')}, ")
+            del case  # two may not fit
 
     def _round(self, calls: int, pace: Pace, patience_s: float) -> tuple[float, Mismatch | None]:
         """The time per call, or why there is none."""
         self._round_count += 1
-        expected = []
+        cases = []
         for slot in range(calls):
             case = self._court.cases.make(self._shape, f"{self._name}/round/{self._round_count}/{slot}")
             self._rounds.stage(slot, case)
-            expected.append(case.outputs)
+            cases.append(case.for_checking())
         total_us = self._rounds.timed_us(calls, pace, patience_s)
         if total_us is None:
             return math.nan, Mismatch("the calls could not be queued", [])
-        return (total_us - self._fixed.of_us(calls)) / calls, self._mismatch(expected)
+        return (total_us - self._fixed.of_us(calls)) / calls, self._mismatch(cases)
 
-    def _mismatch(self, expected: Sequence[Sequence[Tensor]]) -> Mismatch | None:
-        for slot, wanted in enumerate(expected):
-            outputs = self._rounds.outputs(slot)
-            if problem := mismatch(outputs, wanted, self._rounds.output_names, self._court.task.tolerance):
+    def _mismatch(self, cases: Sequence[Case]) -> Mismatch | None:
+        for slot, case in enumerate(cases):
+            if problem := self._rounds.mismatch(slot, case):
                 return Mismatch(f"call {slot + 1}: {problem.text}", problem.maps)
         return None

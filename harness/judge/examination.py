@@ -19,13 +19,10 @@ from harness.verdict import Failure, Verdict
 def examine(court: Court, timed: bool, findings: Findings, progress: Progress) -> None:
     """Raises the first Failure. Benchmark shapes are checked even when they are not timed."""
     shapes = court.shapes
+    court.reserve()
     findings.event_pair_us = _measure_event_pair(court)
     fixed_costs = [measure_fixed_cost(court, shape) if timed else None for shape in shapes.benchmarks]
-    progress("importing")
-    try:
-        court.worker.ask("load", court.build)
-    except Failure as failure:
-        raise explained(failure, court.worker.notes) from None
+    load(court, progress)
     for number, shape in enumerate(shapes.tests, 1):
         progress(f"test {number} of {len(shapes.tests)}")
         _examine_shape(court, "test", number, shape, None, findings)
@@ -35,6 +32,14 @@ def examine(court: Court, timed: bool, findings: Findings, progress: Progress) -
     court.worker.ask("verify", court.calls)
     if court.task.full_range and findings.full_range is None:
         findings.full_range = True
+
+
+def load(court: Court, progress: Progress) -> None:
+    progress("importing")
+    try:
+        court.worker.ask("load", court.build)
+    except Failure as failure:
+        raise explained(failure, court.worker.notes) from None
 
 
 def _measure_event_pair(court: Court) -> float:
@@ -48,7 +53,7 @@ def _examine_shape(
     """With no fixed cost, the shape is only checked."""
     name, where = f"{stage}/{number}", f"at {stage} shape {shape_label(shape)}"
     trial = ShapeTrial(court, shape, name)
-    with _located(lambda: f"{where}, call {trial.call_count}", findings):
+    with located(where, findings, lambda: trial.call_count):
         try:
             trial.check()
         except Failure as failure:
@@ -58,7 +63,7 @@ def _examine_shape(
         if fixed is None:
             return
         samples = trial.time(findings.event_pair_us)
-    with _located(lambda: where, findings):
+    with located(where, findings):
         rounds = Rounds(court, trial.shared, trial.private, court.calls)
         crosscheck = Crosschecker(court, rounds, fixed, shape, name).check(samples)
         timing = Timing(shape, samples, crosscheck, court.cases.work(shape))
@@ -90,7 +95,7 @@ def _check_floor(court: Court, timing: Timing) -> None:
 
 
 @contextmanager
-def _located(where: Callable[[], str], findings: Findings) -> Iterator[None]:
+def located(where: str, findings: Findings, call: Callable[[], int] | None = None) -> Iterator[None]:
     try:
         yield
     except Failure as failure:
@@ -98,4 +103,5 @@ def _located(where: Callable[[], str], findings: Findings) -> Iterator[None]:
         if failure.verdict in (Verdict.UNSUPPORTED, Verdict.HARNESS_ERROR):
             raise
         gap = "\n" if failure.reason.startswith("Traceback") else " "
-        raise Failure(failure.verdict, f"{where()}:{gap}{failure.reason}") from None
+        where += f", call {call()}" if call else ""
+        raise Failure(failure.verdict, f"{where}:{gap}{failure.reason}") from None

@@ -3,9 +3,12 @@
 Both ends are ours, so pickles may cross here, as they never do from a worker.
 """
 
+import os
+import select
 import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -15,22 +18,28 @@ from harness.competition.folder import Competition
 from harness.errors import MachineError, UsageError
 from harness.judge.forkserver import ForkServer
 from harness.judge.launcher import Launcher
-from harness.judge.locks import Progress
-from harness.judge.options import Options
-from harness.store.run import Attachments, Run
-from harness.submission.submission import Submission
 
-_START = (
-    "import sys; sys.path.append(sys.argv[1]); import harness.judge.hosted as h; h.serve(int(sys.argv[2]))"
-)
+# The caller's folder, which Python puts first, may hold files named like the modules that torch needs.
+_START = """
+import sys
+sys.path[:] = [sys.argv[1], *filter(None, sys.path)]
+from harness.judge.hosted import serve
+serve(int(sys.argv[2]))
+"""
 
 
 class HostedJudge:
-    def __init__(self, competition: Competition, device: str, hidden: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        competition: Competition,
+        device: str,
+        hidden: Sequence[Path],
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
         self._connection, far = Pipe()
         self._process = subprocess.Popen(
             [sys.executable, "-c", _START, Path(__file__).resolve().parents[2], str(far.fileno())],
-            cwd="/",
+            env={**os.environ, **(environment or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=[far.fileno()],
@@ -39,28 +48,28 @@ class HostedJudge:
         far.close()
         self.model: str
         self.kind: str
-        self.model, self.kind = self._ask((competition, device, [path.absolute() for path in hidden]))
+        try:
+            self.model, self.kind = self._ask(competition, device, hidden)
+        except UsageError:
+            self.close()
+            raise
 
-    @property
-    def alive(self) -> bool:
+    def answers(self) -> bool:
         return self._process.poll() is None
 
-    def judge(
-        self, submission: Submission, options: Options, progress: Progress = lambda step: None
-    ) -> tuple[Run, Attachments]:
-        result: tuple[Run, Attachments] = self._ask(("judge", submission, options), progress)
-        return result
+    def call(self, method: str, *arguments: Any) -> Any:
+        """A method of `Judge`."""
+        return self._ask(method, *arguments)
 
     def close(self) -> None:
         """Its keepers see their leashes drop, and end any worker."""
         self._process.kill()
         self._process.wait()
 
-    def _ask(self, request: tuple[Any, ...], progress: Progress = lambda step: None) -> Any:
+    def _ask(self, *request: Any) -> Any:
         try:
             self._connection.send(request)
-            while isinstance(reply := self._connection.recv(), str):
-                progress(reply)
+            reply = self._connection.recv()
         except BaseException as error:  # even Ctrl-C, or the next request would get this one's answer
             self.close()
             if isinstance(error, EOFError | OSError):
@@ -69,28 +78,37 @@ class HostedJudge:
                 ) from None
             raise
         if isinstance(reply, Exception):
-            if isinstance(request[0], Competition):
-                self.close()
             raise reply
         return reply
 
 
 def serve(descriptor: int) -> None:
     caller = Connection(descriptor)
+    threading.Thread(target=_end_with, args=(descriptor,), daemon=True).start()
     with suppress(EOFError, ConnectionError), ForkServer() as server:
         competition, device, hidden = caller.recv()
-        from harness.device.select import select_device  # only now, while the fork server imports torch too
-        from harness.judge.judge import Judge
-
         try:
+            from harness.device.select import (
+                select_device,
+            )  # only now, while the fork server imports torch too
+            from harness.judge.judge import Judge
+
             judge = Judge(competition, select_device(device), Launcher(competition, server, hidden))
-        except UsageError as error:
-            caller.send(error)
+        except (UsageError, ImportError) as error:
+            caller.send(UsageError(str(error)))
             return
         caller.send((judge.device.model, judge.device.kind))
         while True:
             method, *arguments = caller.recv()
             try:
-                caller.send(getattr(judge, method)(*arguments, caller.send))
+                caller.send(getattr(judge, method)(*arguments, lambda step: None))
             except (UsageError, MachineError) as error:
                 caller.send(error)
+
+
+def _end_with(caller_descriptor: int) -> None:
+    """A run whose result no one will take must not hold the device."""
+    watcher = select.poll()
+    watcher.register(caller_descriptor, select.POLLRDHUP)
+    watcher.poll()
+    os._exit(0)

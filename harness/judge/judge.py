@@ -19,7 +19,7 @@ from harness.judge.arena import Arena
 from harness.judge.cases import Cases
 from harness.judge.ceilings import Ceilings, kept_ceilings
 from harness.judge.control import Control, disturbance, excuse, take_control
-from harness.judge.court import Court
+from harness.judge.court import Court, Results
 from harness.judge.examination import examine
 from harness.judge.findings import Findings
 from harness.judge.launcher import Launcher
@@ -30,6 +30,7 @@ from harness.judge.process import budgets, setup_budget
 from harness.judge.record import Occasion, make_record
 from harness.judge.rehearsal import Destination
 from harness.judge.staging import EntryFolder
+from harness.judge.survey import survey
 from harness.store.run import Attachments, Run
 from harness.submission.submission import Submission
 from harness.verdict import Failure, Verdict
@@ -72,8 +73,8 @@ class Judge:
             failure = excuse(failure, job.findings.controls, self.device.kind)
             verdict, reason = failure.verdict, job.folder.without_paths(failure.reason)
         job.findings.log = job.folder.without_paths(job.findings.log)
-        fingerprint = self._competition.fingerprints[submission.task.name, self.device.kind]
-        occasion = Occasion(self.device, options, seed, fingerprint, ran_at, time.monotonic() - started)
+        terms = self._competition.terms[submission.task.name]
+        occasion = Occasion(self.device, options, seed, terms, ran_at, time.monotonic() - started)
         return make_record(submission, occasion, verdict, reason, job.findings)
 
     def prebuild(self, group: Sequence[Submission], options: Options, jobs: int, progress: Progress) -> None:
@@ -95,7 +96,7 @@ class Judge:
         with device_lock(self.device.unit, lambda step: None), suppress(Failure):
             self.ceilings(self._instruments[0])
             task = self._competition.default_task
-            Cases(task, self.device.torch_device, 0).make(task.shapes[self.device.kind].tests[0], "warm-up")
+            Cases(task, self.device, 0).make(task.shapes[self.device.kind].tests[0], "warm-up")
             self.device.release_cache()
 
     @functools.cached_property
@@ -111,8 +112,13 @@ class Judge:
             stopwatch, gate = self._instruments
             if job.options.mode != "test" and job.submission.task.work:
                 job.findings.ceilings = self.ceilings(stopwatch)
-            with self._controlled(stopwatch, lock, job.findings), self._court(job, gate, lock) as court:
-                examine(court, job.options.mode != "test", job.findings, job.progress)
+            with self._controlled(stopwatch, lock, job.findings):
+                results: Results = {}
+                if job.submission.task.check:
+                    with self._court(job, gate, lock, results) as court:
+                        results = survey(court, job.findings, job.progress)
+                with self._court(job, gate, lock, results) as court:
+                    examine(court, job.options.mode != "test", job.findings, job.progress)
 
     @contextmanager
     def _controlled(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:
@@ -130,10 +136,11 @@ class Judge:
         control()
 
     @contextmanager
-    def _court(self, job: _Job, gate: HostGate, lock: Lock) -> Iterator[Court]:
+    def _court(self, job: _Job, gate: HostGate, lock: Lock, results: Results) -> Iterator[Court]:
         """A started worker, with no entry in it yet."""
         task, device, options = job.submission.task, self.device, job.options
-        cases = Cases(task, device.torch_device, job.seed)
+        firsts = {f"{name}/1": seed for name, seed in (options.first_seeds or {}).items()}
+        cases = Cases(task, device, job.seed, firsts)
         environment = device.worker_environment()
         worker = self._launcher.worker(job.submission, job.folder, options, environment, job.progress, lock)
         try:
@@ -143,7 +150,7 @@ class Judge:
                 )
                 limits = setup_budget(), *budgets(task, options)
                 replay = options.seed is not None
-                yield Court(task, job.shapes, device, cases, arena, gate, worker, *limits, replay)
+                yield Court(task, job.shapes, results, device, cases, arena, gate, worker, *limits, replay)
         finally:
             job.findings.notes, job.findings.log = worker.notes, worker.log
             job.findings.sandbox = worker.sandbox

@@ -34,7 +34,7 @@ class Launcher:
         device_lock: Lock | None = None,
         tool: Sequence[str] = (),
     ) -> WorkerProcess:
-        hidden = [*self._hidden, cache_root(), *filter(None, [submission.folder])]
+        hidden = [*self._hidden, cache_root(), submission.task.root, *filter(None, [submission.folder])]
         request = {
             "folder": str(folder.stage),
             "artefacts": str(folder.artefacts),

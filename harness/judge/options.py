@@ -1,6 +1,7 @@
 """What the caller may choose about a run."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.competition.shape import read_shape
@@ -24,9 +25,13 @@ class Options:
     emulate: bool = True
     shape: str | None = None  # as `--shape` gives it, in place of the task's own
     skip_tests: bool = False  # for a version that has just passed them; never with the leaderboard mode
+    first_seeds: Mapping[str, int] | None = None  # for the first call at a shape, by name, as in "test/1"
 
     def shapes(self, task: Task, device_kind: str) -> Shapes:
         own = task.shapes[device_kind]
         if self.shape is not None:
             return Shapes((), (read_shape(self.shape, task, device_kind),))
-        return Shapes((), own.benchmarks) if self.skip_tests else own
+        last_alone = task.ranking_by == "last" and self.mode != "benchmark"
+        return Shapes(
+            () if self.skip_tests else own.tests, own.benchmarks[-1:] if last_alone else own.benchmarks
+        )

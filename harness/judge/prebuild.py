@@ -6,7 +6,7 @@ So nothing of one entry runs while another is timed. A build that fails here is 
 
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 
 import psutil
@@ -29,10 +29,20 @@ def default_jobs() -> int:
     return max(1, min(cores // _CORES_A_BUILD, int(memory / _BYTES_A_BUILD)))
 
 
-def next_group(waiting: Iterable[Submission], jobs: int) -> list[Submission]:
-    """The first few that may build. None if that would be one at a time all the same."""
-    group = list(itertools.islice((s for s in waiting if s.may_build), jobs * _TURNS))
-    return group if min(jobs, len(group)) > 1 else []
+def stages(
+    submissions: Sequence[Submission], jobs: int | None
+) -> Iterator[tuple[list[Submission], int, list[Submission]]]:
+    """A batch in stretches. With each come the group to build before it, and how many to build at once."""
+    jobs = jobs or default_jobs()
+    firsts = {
+        (s.row, s.source): at for at, s in reversed([*enumerate(submissions)]) if jobs > 1 and s.may_build
+    }
+    builders, size = sorted(firsts.values()), jobs * _TURNS
+    # One alone would be built no sooner than in its own run.
+    groups = [group for at in range(0, len(builders), size) if len(group := builders[at : at + size]) > 1]
+    starts = [0, *(group[0] for group in groups), len(submissions)]
+    for group, (start, end) in zip([[], *groups], itertools.pairwise(starts), strict=True):
+        yield [submissions[at] for at in group], jobs, list(submissions[start:end])
 
 
 def prebuild(

@@ -3,7 +3,6 @@
 import platform
 import re
 import secrets
-import statistics
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 
 from harness import __version__
 from harness.compat.marks import VERSIONS
+from harness.competition.terms import Terms
 from harness.device.base import Device
 from harness.device.gate import Pace
 from harness.judge.ceilings import Ceilings
@@ -30,7 +30,7 @@ class Occasion:
     device: Device
     options: Options
     seed: int
-    fingerprint: str
+    terms: Terms
     ran_at: str
     duration_s: float
 
@@ -58,7 +58,7 @@ def make_record(
         device=occasion.device.model,
         verdict=verdict,
         reason=reason,
-        score_us=round(statistics.geometric_mean(b.time_us for b in benchmarks), 3) if scored else None,
+        score_us=round(submission.task.score_us([b.time_us for b in benchmarks]), 3) if scored else None,
         full_range=findings.full_range,
         full_range_reason=findings.full_range_reason,
         emulated=tuple(sorted(findings.notes.emulated)),
@@ -73,7 +73,7 @@ def make_record(
         ran_at=occasion.ran_at,
         duration_s=round(occasion.duration_s, 2),
         device_kind=kind,
-        fingerprint=occasion.fingerprint,
+        fingerprint=occasion.terms.fingerprints[kind],
         method=METHOD,
         emulation_versions={name: VERSIONS[name] for name in sorted(findings.notes.emulated)},
         event_pair_us=round(findings.event_pair_us, 3),
@@ -84,6 +84,8 @@ def make_record(
         versions=libraries | occasion.device.versions(),
         rewrites=tuple(findings.notes.rewrites),
         emulation_allowed=options.emulate,
+        ranking_by=submission.task.ranking_by,
+        late=occasion.terms.is_late(submission.submitted_at),
         custom_shape=None if options.shape is None else options.shapes(submission.task, kind).benchmarks[0],
     )
     samples = [*map(_raw_samples, findings.timings)]

@@ -1,7 +1,6 @@
 """Rounds: several calls on several slots, timed whole by the judge. docs/timing.md gives the argument."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +10,7 @@ from harness.competition.task import Shape
 from harness.device.gate import Pace, Step
 from harness.judge.arena import BLOCK_BYTES
 from harness.judge.cases import Case
+from harness.judge.compare import Mismatch
 from harness.judge.court import Court
 from harness.judge.process import Budget
 from harness.transport.blocks import Blocks
@@ -39,12 +39,13 @@ class Rounds:
         self._shared = shared
         self._private = private
         self._budget = budget
-        self.output_names = shared.layout.output_names
         self._kinds = list(shared.layout.slot_bytes)
 
     def untimed(self, case: Case, calls: int) -> None:
         """The same values in every slot, to warm the slots up."""
-        self._private.write_inputs(0, case.inputs)
+        self.stage(0, case)
+        for slot in range(1, calls):
+            self._court.tell_values(case, self._shared.layout, slot)
         for kind in self._kinds:
             self._shared.halves(kind, calls)[0].copy_(self._private.halves(kind, 1)[0])
         self._court.device.synchronize()
@@ -55,7 +56,7 @@ class Rounds:
             self._copy_out(kind, calls)()
 
     def stage(self, slot: int, case: Case) -> None:
-        self._private.write_inputs(slot, case.inputs)
+        self._court.hand_over(case, self._private, slot)
 
     def timed_us(self, calls: int, pace: Pace, patience_s: float) -> float | None:
         """Race the staged values. None if the calls could not be queued within `patience_s`."""
@@ -88,8 +89,10 @@ class Rounds:
             self._copy_out(kind, calls)()
         return time_us
 
-    def outputs(self, slot: int) -> Sequence[Tensor]:
-        return self._private.outputs(slot)
+    def mismatch(self, slot: int, case: Case) -> Mismatch | None:
+        court = self._court
+        result = court.result(self._private.layout, slot, self._private.outputs(slot))
+        return court.cases.mismatch(case, result, court.task.tolerance)
 
     def _copy_in(self, kind: str, calls: int) -> Step:
         return _copying(self._private.halves(kind, calls)[0], self._shared.halves(kind, calls)[0])

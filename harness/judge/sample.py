@@ -1,14 +1,13 @@
 """What a task's inputs and outputs look like, from one real case."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from harness.competition.task import Shape, Task
 from harness.device.base import Device
 from harness.judge.cases import Cases
 from harness.judge.locks import Progress, device_lock
-from harness.transport.layout import Layout
+from harness.transport.layout import forms_of
 from harness.transport.tree import leaves, matches
 
 
@@ -17,18 +16,17 @@ def describe_tensors(
 ) -> Iterator[dict[str, Any]]:
     """An item for each tensor and each plain value, with `path` as Python would write it."""
     with device_lock(device.unit, progress):
-        case = Cases(task, device.torch_device, 0).make(shape, "sample")
-    layout = Layout.of(case.data, case.expected)
+        cases = Cases(task, device, 0)
+        case = cases.make(shape, "sample")
+        parts = {"data": forms_of(case.data)}
+        if cases.has_reference:
+            parts["result"] = forms_of(cases.answer(shape, case.data))
     names = {f"data[{index}]": name for index, name in enumerate(task.input_names)}
-    for top, skeleton, places in (
-        ("data", layout.data, layout.inputs),
-        ("result", layout.result, layout.outputs),
-    ):
+    for top, (skeleton, forms) in parts.items():
         for path, (kind, content) in leaves(skeleton, top):
             item = {"path": path, "name": names.get(f"{path.partition(']')[0]}]", "")}
-            if kind == "value":
-                yield item | {"value": content}
-            else:
-                place = asdict(places[content])
-                form = {key: place[key] for key in ("dtype", "shape", "strides", "device")}
+            if kind == "tensor":
+                form = {key: getattr(forms[content], key) for key in ("dtype", "shape", "strides", "device")}
                 yield item | form | {"writable": matches(path, task.writable)}
+            else:
+                yield item | {"value": content}

@@ -14,6 +14,8 @@ _MIN_SLOW_SAMPLES = 5
 _SLOW_TOTAL_US = 500_000
 # Wall time for one shape, most of it spent on the reference. It keeps a whole run to a few seconds.
 _BUDGET_S = 0.4
+# Where inputs of many GB or a slow check make a shape take this long, a few samples will do too.
+_LONG_WAIT_S = 5
 # Half-widths at which more samples stop helping: a quarter of a percent, or one tick of the event clock.
 _TIGHT_SHARE = 0.0025
 _TIGHT_US = 0.033
@@ -90,8 +92,10 @@ def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
     """A replay goes on to the most samples that any run takes, so that it reaches the call that failed."""
     if len(times_us) >= MAX_SAMPLES or is_slow(times_us):
         return True
-    if replay or len(times_us) < MIN_SAMPLES:
+    if replay:
         return False
+    if len(times_us) < MIN_SAMPLES:
+        return len(times_us) >= _MIN_SLOW_SAMPLES and elapsed_s > _LONG_WAIT_S
     low, high = interval(times_us)
     return elapsed_s > _BUDGET_S or (high - low) / 2 <= max(_TIGHT_US, _TIGHT_SHARE * low)
 

@@ -54,9 +54,10 @@ class EntryFolder:
         (self.stage / "tmp").mkdir(parents=True)
         (self.build / "home").mkdir(parents=True, exist_ok=True)
         self.artefacts.mkdir(exist_ok=True)
-        modules = _task_modules(self._submission.task) | {"submission": self._submission.source}
-        for name, text in modules.items():
-            (self.stage / f"{name}.py").write_text(text, encoding="utf-8")
+        entry = {"submission.py": self._submission.source.encode()}
+        for name, content in (task_files(self._submission.task) | entry).items():
+            (self.stage / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.stage / name).write_bytes(content)
 
     def environment(self) -> dict[str, str]:
         caches = {variable: str(self.build / name) for variable, name in _CACHE_VARIABLES.items()}
@@ -71,8 +72,11 @@ class EntryFolder:
         return text.replace(f"{self.stage}/", "").replace(f"{self._root}/", "")
 
 
-def _task_modules(task: Task) -> dict[str, str]:
-    """`task`, `reference` and `utils`, with the names that entries import bound to this task."""
+def task_files(task: Task) -> dict[str, bytes]:
+    """What lies beside an entry, with the names that entries import bound to this task."""
+    staged = {"utils.py": files("harness.worker").joinpath("staged_utils.py").read_bytes(), **task.files}
+    if task.foreign:
+        return staged
     aliases = "".join(f"{alias} = {name}\n" for alias, name in task.aliases.items())
     tolerances = f"rtol={task.tolerance.rtol}, atol={task.tolerance.atol}"
     bindings = (
@@ -81,8 +85,5 @@ def _task_modules(task: Task) -> dict[str, str]:
         f"ref_kernel = {task.reference}\n"
         f"check_implementation = make_match_reference(ref_kernel, {tolerances})\n"
     )
-    return {
-        "task": f"{(task.root / 'task.py').read_text(encoding='utf-8')}\n{aliases}",
-        "reference": f"{(task.root / 'reference.py').read_text(encoding='utf-8')}\n{bindings}",
-        "utils": files("harness.worker").joinpath("staged_utils.py").read_text(encoding="utf-8"),
-    }
+    added = {"task.py": aliases, "reference.py": bindings}
+    return staged | {name: staged[name] + f"\n{text}".encode() for name, text in added.items()}

@@ -9,8 +9,8 @@ from harness.competition.task import Shape, Tolerance
 from harness.device.base import Reading
 from harness.judge import sampling
 from harness.judge.cases import Case
-from harness.judge.compare import Mismatch, mismatch
-from harness.judge.court import RING_SLOTS, WARM_UP_PASSES, Court
+from harness.judge.compare import Mismatch
+from harness.judge.court import WARM_UP_PASSES, Court
 from harness.judge.process import Budget, forged
 from harness.transport.channel import Message
 from harness.transport.layout import raw_bytes
@@ -32,17 +32,19 @@ class ShapeTrial:
         """Two calls on the same tensors, which shows an answer that was remembered."""
         court, case = self._court, self._next_case()
         self.shared, self.private = court.bind(case, court.calls)
+        self._ring_slots = court.arena.ring_slots(self.shared.layout)
         paths = enumerate(tensor_paths(self.shared.layout.data, "data"))
         self._read_only = {index: path for index, path in paths if not matches(path, court.task.writable)}
         self._checked_call(case, 0, court.build)
+        del case  # two may not fit
         self._checked_call(self._next_case(), 0, court.calls)
 
     def check_full_range(self, tolerance: Tolerance) -> Mismatch | None:
         return self._call(self._next_case(full_range=True), 0, self._court.calls, 0, tolerance)[1]
 
     def time(self, event_pair_us: float) -> sampling.Samples:
-        warm_up = [self._ring_call(0) for _ in range(RING_SLOTS * WARM_UP_PASSES)]
-        host_us = statistics.median(reading.host_us for reading in warm_up[-RING_SLOTS:])
+        warm_up = [self._ring_call(0) for _ in range(self._ring_slots * WARM_UP_PASSES)]
+        host_us = statistics.median(reading.host_us for reading in warm_up[-self._ring_slots :])
         readings: list[Reading] = []
         started = time.monotonic()
         while not sampling.enough(
@@ -57,7 +59,7 @@ class ShapeTrial:
 
     def _ring_call(self, delay_us: float) -> Reading:
         return self._checked_call(
-            self._next_case(), self.call_count % RING_SLOTS, self._court.calls, delay_us
+            self._next_case(), self.call_count % self._ring_slots, self._court.calls, delay_us
         )
 
     def _checked_call(self, case: Case, slot: int, budget: Budget, delay_us: float = 0) -> Reading:
@@ -69,13 +71,14 @@ class ShapeTrial:
     def _call(
         self, case: Case, slot: int, budget: Budget, delay_us: float, tolerance: Tolerance
     ) -> tuple[Reading, Mismatch | None]:
-        self.shared.write_inputs(slot, case.inputs)
+        self._court.hand_over(case, self.shared, slot)
         self._court.device.synchronize()
         reading = _reading(self._court.worker.ask("call", budget, slot=slot, delay_us=delay_us))
         # Copies, which the worker cannot change while they are compared.
         outputs = [output.clone() for output in self.shared.outputs(slot)]
         self._require_unchanged(case, slot)
-        return reading, mismatch(outputs, case.outputs, self.shared.layout.output_names, tolerance)
+        result = self._court.result(self.shared.layout, slot, outputs)
+        return reading, self._court.cases.mismatch(case, result, tolerance)
 
     def _require_unchanged(self, case: Case, slot: int) -> None:
         for index, path in self._read_only.items():

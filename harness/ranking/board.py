@@ -1,38 +1,44 @@
 """A board: the standings of one task on one model of device."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from harness import clock
 from harness.competition.task import Shape
-from harness.ranking.speed import Speed, speed_of
-from harness.store.run import Run, VersionKey
+from harness.competition.terms import Terms
+from harness.ranking.counting import is_current
+from harness.ranking.speed import Speed
+from harness.store.run import Run
+from harness.store.summary import version_number
 
 
 @dataclass(frozen=True)
 class Row:
     """The latest passing version of one author's entry, pooled over that version's runs."""
 
-    rank: int
-    tied: bool
+    author: str
+    submission: str
+    sha256: str
+    submitted_at: str  # of the version's first run that counts
+    run_id: str  # of its latest
     score_us: float
     low_us: float
     high_us: float
     times_us: tuple[float, ...]
-    speedup: float | None
+    speed: Speed | None  # the pooled times, against the floors of the latest run
     full_range: bool | None
     emulated: tuple[str, ...]
     host_counted: bool
     judge_clock: bool  # at some shape, the judge's time stands in place of the worker's
-    runs: tuple[Run, ...]
+    runs: Sequence[Run]  # each is read from the disk when it is asked for
+    rank: int = 0
+    tied: bool = False
+    speedup: float | None = None
 
-    @property
+    @functools.cached_property
     def latest(self) -> Run:
         return self.runs[-1]
-
-    @property
-    def speed(self) -> Speed | None:
-        """The pooled times, against the floors of the latest run."""
-        return speed_of(self.latest.benchmarks, self.times_us)
 
 
 @dataclass(frozen=True)
@@ -51,12 +57,14 @@ class Board:
     device: str
     device_kind: str
     rows: tuple[Row, ...]
-    stale_runs: int
-    disturbed: Mapping[str, str]  # why each run that would count is set aside, by its id
     milestones: tuple[Milestone, ...]
-    fingerprint: str | None
-    faulty: frozenset[VersionKey]
-    withdrawn: frozenset[VersionKey]
+    ranking_by: str
+    terms: Terms
+    stale_runs: int
+    late_runs: int
+    disturbed: Mapping[str, str]  # by id, the runs that would count; with why, unless the record says
+    faulty: frozenset[int]  # by `version_number`
+    withdrawn: frozenset[int]
 
     @property
     def shapes(self) -> list[Shape]:
@@ -65,17 +73,22 @@ class Board:
     def row_of(self, run: Run) -> Row | None:
         """The row under this run's author and entry name, whichever version it shows."""
         name = (run.author, run.submission)
-        return next((row for row in self.rows if (row.latest.author, row.latest.submission) == name), None)
+        return next((row for row in self.rows if (row.author, row.submission) == name), None)
 
     def why_not(self, run: Run) -> str:
-        """For a sound run whose version is not the one shown."""
-        if run.version in self.withdrawn:
+        """What keeps a rankable run from counting in its row, or nothing."""
+        row, version = self.row_of(run), version_number(run.version)
+        if self.terms.deadline and self.terms.is_late(run.submitted_at):
+            return f"it is late; the deadline was {clock.label(self.terms.deadline)}"
+        if why := run.disturbed or self.disturbed.get(run.id):
+            return f"the run was disturbed: {why}"
+        if version in self.withdrawn:
             return "this version is withdrawn, until `withdraw --undo`"
-        if run.version in self.faulty:
+        if version in self.faulty:
             return "another run of this version was wrong or unfair"
-        if run.fingerprint == self.fingerprint and self.row_of(run):
-            return "the board shows a later version"
-        return "the task or the method has changed since"
+        if not (row and is_current(run, {self.task: self.terms})):
+            return "the task or the method has changed since"
+        return "" if row.sha256 == run.sha256 else "the board shows a later version"
 
 
 def board_of(boards: Sequence[Board], run: Run) -> Board | None:

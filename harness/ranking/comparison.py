@@ -54,8 +54,7 @@ def settled(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> bool:
 
 
 def _log_times(run: Run) -> list[float]:
-    logs = [math.log(benchmark.time_us) for benchmark in run.benchmarks]
-    return [*logs, statistics.fmean(logs)]
+    return [math.log(time_us or 0) for time_us in (*(b.time_us for b in run.benchmarks), run.score_us)]
 
 
 def _difference(shape: Shape | None, a: Sequence[float], b: Sequence[float], narrowest: float) -> Difference:

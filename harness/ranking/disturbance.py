@@ -1,30 +1,31 @@
 """Runs whose times are set aside because of the machine that made them."""
 
-import statistics
-from collections.abc import Sequence
+import numpy as np
+from numpy.typing import NDArray
 
-from harness.store.run import CONTROL_TOLERANCE, METHOD, Run
+from harness.store.index import Index
+from harness.store.run import CONTROL_TOLERANCE, METHOD
 
 
-def disturbed_runs(runs: Sequence[Run]) -> dict[str, str]:
-    """The reason for each, by run id.
+def disturbed_runs(index: Index) -> tuple[NDArray[np.bool_], dict[int, str]]:
+    """Which they are, and by position the reason for each whose record gives none.
 
     A run knows when its device was shared, or changed pace. That its machine is slower or faster than the
     rest shows only beside the board's other runs, whose median control time is the standard.
     """
-    reasons = {run.id: run.disturbed for run in runs if run.disturbed}
-    boards: dict[tuple[str, str], list[Run]] = {}
-    for run in runs:
-        if run.score_us and run.control_us and run.method == METHOD and not run.disturbed:
-            boards.setdefault((run.task, run.device), []).append(run)
-    for steady in boards.values():
-        usual_us = statistics.median_low(min(run.control_us) for run in steady)
-        # Twice the tolerance, since these may be two cards and not one.
-        ratio = 1 + 2 * CONTROL_TOLERANCE.get(steady[0].device_kind, 0)
-        for run in steady:
-            if not usual_us / ratio <= min(run.control_us) <= usual_us * ratio:
-                reasons[run.id] = (
-                    f"the control kernel took {min(run.control_us):.1f} µs, and {usual_us:.1f} is usual on "
+    disturbed, control_us, reasons = index.where(lambda run: run.disturbed), index.table["control_us"], {}
+    steady = index.where(lambda run: run.scored and run.method == METHOD) & ~disturbed & (control_us > 0)
+    for (_, _, kind), on_board in index.by_board():
+        if len(own := np.flatnonzero(steady & on_board)):
+            usual_us = np.quantile(control_us[own], 0.5, method="lower")
+            # Twice the tolerance, since these may be two cards and not one.
+            ratio = 1 + 2 * CONTROL_TOLERANCE.get(kind, 0)
+            for at in own[
+                (control_us[own] < usual_us / ratio) | (control_us[own] > usual_us * ratio)
+            ].tolist():
+                disturbed[at] = True
+                reasons[at] = (
+                    f"the control kernel took {control_us[at]:.1f} µs, and {usual_us:.1f} is usual on "
                     "this board; if this machine is always so, keep its results apart with --out"
                 )
-    return reasons
+    return disturbed, reasons

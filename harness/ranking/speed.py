@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.store.run import Benchmark
+from harness.store.summary import limit_of, work_of
 
 
 @dataclass(frozen=True)
@@ -15,21 +16,17 @@ class Speed:
     limit: str  # "memory" or "compute", or "mixed" over shapes that differ
 
 
-def speed_of(benchmarks: Sequence[Benchmark], times_us: Sequence[float] = ()) -> Speed | None:
-    """Geometric means, like the score. None if the task states no work, or the record has no floor."""
-    if not benchmarks or not all(
-        b.floor_us > 0 and b.operations > 0 and b.read_bytes > 0 for b in benchmarks
-    ):
+def speed_of(benchmarks: Sequence[Benchmark]) -> Speed | None:
+    return speed_from(work_of(benchmarks), limit_of(benchmarks), [b.time_us for b in benchmarks])
+
+
+def speed_from(work: Sequence[float], limit: str, times_us: Sequence[float]) -> Speed | None:
+    """Geometric means over the shapes. None if the task states no work, or the record has no floor."""
+    operations, read_bytes, floor_us = work
+    if not floor_us:
         return None
-    time_us = statistics.geometric_mean(times_us or [b.time_us for b in benchmarks])
-
-    def rate(amounts: list[float]) -> float:
-        return float(f"{statistics.geometric_mean(amounts) / time_us:.4g}")
-
-    limits = {b.limit for b in benchmarks}
-    return Speed(
-        gb_s=rate([b.read_bytes / 1e3 for b in benchmarks]),
-        tflop_s=rate([b.operations / 1e6 for b in benchmarks]),
-        light_share=rate([b.floor_us for b in benchmarks]),
-        limit=limits.pop() if len(limits) == 1 else "mixed",
+    time_us = statistics.geometric_mean(times_us)
+    gb_s, tflop_s, share = (
+        float(f"{x / time_us:.4g}") for x in (read_bytes / 1e3, operations / 1e6, floor_us)
     )
+    return Speed(gb_s, tflop_s, share, limit)

@@ -2,17 +2,20 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from harness.errors import UsageError
-from harness.store.run import Run
+from harness.store.run import EntryKey, Run
+from harness.text import some
+
+if TYPE_CHECKING:
+    from harness.store.index import Index
 
 # A run's whole id, or the random part that ends it.
 _RUN_ID = re.compile(r"(\d{8}T\d{6}-)?[0-9a-f]{8}")
 _NUMBERED = re.compile(r"(.+)@([0-9]{1,9})")
-_MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,10 @@ class NotRecorded(UsageError):
     pass
 
 
-def versions_of(runs: Sequence[Run], row: tuple[str, str, str]) -> tuple[Version, ...]:
+def versions_of(runs: Iterable[Run]) -> tuple[Version, ...]:
     by_hash: dict[str, list[Run]] = {}
     for run in runs:
-        if run.row == row:
-            by_hash.setdefault(run.sha256, []).append(run)
+        by_hash.setdefault(run.sha256, []).append(run)
     return tuple(Version(number, tuple(own)) for number, own in enumerate(by_hash.values(), 1))
 
 
@@ -53,43 +55,40 @@ def names_a_version(reference: str) -> bool:
     return bool(_RUN_ID.fullmatch(reference) or _NUMBERED.fullmatch(reference))
 
 
-def find(runs: Sequence[Run], reference: str, task: str | None, author: str | None) -> Found:
-    """`reference` is a run's id, or `[[task/]author/]name[@number]`, where a file may stand for the name."""
-    for run in reversed(runs):
-        if run.id == reference or (_RUN_ID.fullmatch(reference) and run.id.endswith(reference)):
-            return Found(versions_of(runs, run.row), run, whole_entry=False)
-    latest = {run.row: run for run in runs if task in (None, run.task) and author in (None, run.author)}
+def find(index: "Index", reference: str, task: str | None, author: str | None) -> Found:
+    """`reference` is a run's id, or `[[task/]author/]name[@number]`."""
+    if _RUN_ID.fullmatch(reference):
+        for at in (at for at, run_id in enumerate(index.ids()) if run_id.endswith(reference)):
+            run = index.runs()[at]
+            return Found(versions_of(index.of_entry(run.row)), run, whole_entry=False)
+    entries = [entry for entry in index.entries if task in (None, entry[0]) and author in (None, entry[1])]
     name, number = reference, None
-    if (numbered := _NUMBERED.fullmatch(reference)) and not _named(latest, reference):
+    if (numbered := _NUMBERED.fullmatch(reference)) and not _named(entries, reference):
         name, number = numbered[1], int(numbered[2])
-    run = _only(_named(latest, name), name, latest)
-    versions = versions_of(runs, run.row)
+    runs = [*index.of_entry(_only(entries, name))]
+    versions = versions_of(runs)
     if number is None:
-        return Found(versions, run, whole_entry=True)
+        return Found(versions, runs[-1], whole_entry=True)
     if not 1 <= number <= len(versions):
         raise UsageError(f"{name} has no version {number}; its latest is {name}@{len(versions)}")
     return Found(versions, versions[number - 1].latest, whole_entry=False)
 
 
-def _named(latest: dict[tuple[str, str, str], Run], name: str) -> list[Run]:
-    """The latest run of each entry that fits best."""
-    path = PurePath(name)
-    entries = [run for run in latest.values() if run.submission in (name, path.name, path.stem)]
-    # A folder that names one of their tasks or authors narrows them down; any other says nothing.
-    folders = set(path.parts[:-1])
-    for key in ("task", "author"):
-        entries = [run for run in entries if getattr(run, key) in folders] or entries
-    if len(path.parts) == 2 and not path.suffix:
-        return [run for run in entries if path.parts[0] in (run.task, run.author)]
-    return entries
+def _named(entries: list[EntryKey], name: str) -> list[EntryKey]:
+    """The entries that are called just that, else those that the name is short for."""
+    name = name.removeprefix("submissions/").removesuffix(".py")
+    for call in (lambda e: filter(None, e), lambda e: filter(None, e[1:]), lambda e: e[::2], lambda e: e[2:]):
+        if fitting := [entry for entry in entries if "/".join(call(entry)) == name]:
+            return fitting
+    return []
 
 
-def _only(entries: list[Run], name: str, latest: dict[tuple[str, str, str], Run]) -> Run:
-    if len(entries) == 1:
-        return entries[0]
-    if entries:
-        names = ["/".join(filter(None, run.row)) for run in entries[:_MOST_NAMED]]
-        listed = ", ".join(names) + ", ..." * (len(entries) > _MOST_NAMED)
+def _only(entries: list[EntryKey], name: str) -> EntryKey:
+    fitting = _named(entries, name)
+    if len(fitting) == 1:
+        return fitting[0]
+    if fitting:
+        listed = some(["/".join(filter(None, entry)) for entry in fitting])
         raise UsageError(f"{name} could be {listed}; name one, or give --task or --author")
-    close = difflib.get_close_matches(name, {run.submission for run in latest.values()}, 1)
+    close = difflib.get_close_matches(name, {entry[2] for entry in entries}, 1)
     raise NotRecorded(f"no run or entry {name} is recorded" + "".join(f"; did you mean {c}?" for c in close))

@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-import math
+import re
 import typing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
+from harness import clock
 from harness.competition.task import Shape
 from harness.store.error_map import ErrorMap
 from harness.verdict import Verdict
@@ -20,7 +21,12 @@ METHOD = 1
 # to a fraction of a percent; on a CPU a busy sibling thread alone can nearly double it.
 CONTROL_TOLERANCE = {"cuda": 0.05, "cpu": 1.5}
 
-# A task, an author, an entry's name and the hash of its source.
+LONGEST_ID, LONGEST_HASH = 32, 64
+# Both name files, and a record may come from another machine.
+_ID, _HASH = (re.compile(f"[0-9A-Za-z_-]{{1,{longest}}}") for longest in (LONGEST_ID, LONGEST_HASH))
+
+# A task, an author and an entry's name; and those with the hash of a source.
+EntryKey = tuple[str, str, str]
 VersionKey = tuple[str, str, str, str]
 
 
@@ -79,9 +85,15 @@ class Run:
     rewrites: tuple[str, ...] = ()
     emulation_allowed: bool = True
     custom_shape: Shape | None = None
+    ranking_by: str = "geom"
+    late: bool = False
 
     @property
-    def row(self) -> tuple[str, str, str]:
+    def scored(self) -> bool:
+        return bool(self.score_us)
+
+    @property
+    def row(self) -> EntryKey:
         return self.task, self.author, self.submission
 
     @property
@@ -97,9 +109,13 @@ class Run:
         if isinstance(record, dict) and record.get("format") != FORMAT:
             raise ValueError(f"its format is {record.get('format')!r}; a later kernelrank may read it")
         run = from_fields(cls, record, "the record")
+        if not (_ID.fullmatch(run.id) and _HASH.fullmatch(run.sha256)):
+            raise ValueError("its `id` or its `sha256` is not one")
+        if not 1970 <= clock.read(run.submitted_at).year < 9999:
+            raise ValueError("`submitted_at` is out of range")
         if run.score_us is not None:
             times_us = [benchmark.time_us for benchmark in run.benchmarks]
-            if not times_us or min(run.score_us, *times_us) <= 0:
+            if not times_us or min(run.score_us, *times_us) < 0.001:
                 raise ValueError("it has a score without times above zero")
         return run
 
@@ -115,34 +131,46 @@ class Attachments:
 
 
 _Record = TypeVar("_Record")
-_hints: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
+_Converter = Callable[[Any], Any]
 
 
 def from_fields(kind: type[_Record], fields: Any, name: str) -> _Record:
     """A dataclass from JSON. Raises ValueError, naming the field that is missing or of another type."""
     if not isinstance(fields, dict):
         raise ValueError(f"{name} is not an object")
+    converters = _converters(typing.cast(Any, kind))
     try:
-        return kind(
-            **{key: _convert(hint, fields[key], key) for key, hint in _hints(kind).items() if key in fields}
-        )
+        return kind(**{key: convert(fields[key]) for key, convert in converters.items() if key in fields})
     except TypeError:
-        missing = next(key for key in _hints(kind) if key not in fields)
+        missing = next(key for key in converters if key not in fields)
         raise ValueError(f"`{missing}` is missing") from None
 
 
-def _convert(hint: Any, value: Any, name: str) -> Any:
-    origin, members = typing.get_origin(hint), typing.get_args(hint)
+@functools.cache
+def _converters(kind: Any) -> dict[str, _Converter]:
+    """Worked out once for a class, since a store may hold records by the hundred thousand."""
+    return {name: _converter(hint, name) for name, hint in typing.get_type_hints(kind).items()}
+
+
+def _converter(hint: Any, name: str) -> _Converter:
+    def refuse(value: Any) -> NoReturn:
+        raise ValueError(f"`{name}` cannot be {value!r:.40}")
+
+    kind, members = typing.get_origin(hint) or hint, typing.get_args(hint)
     if type(None) in members:
-        return None if value is None else _convert(members[0], value, name)
-    if hint is Verdict:
-        return Verdict(value)
-    if hint is Benchmark:
-        return from_fields(Benchmark, value, name)
-    if origin is tuple and isinstance(value, list):
-        return tuple(_convert(members[0], item, name) for item in value)
-    if hint is float and isinstance(value, int | float) and math.isfinite(value):
-        return float(value)
-    if hint is not float and isinstance(value, origin or hint):
-        return value
-    raise ValueError(f"`{name}` cannot be {value!r:.40}")
+        given = _converter(members[0], name)
+        return lambda value: None if value is None else given(value)
+    if kind is Verdict:
+        return Verdict
+    if kind is Benchmark:
+        return lambda value: from_fields(Benchmark, value, name)
+    if kind is tuple:
+        item = _converter(members[0], name)
+        return lambda value: tuple(map(item, value)) if type(value) is list else refuse(value)
+    if kind is float:
+        return lambda value: (
+            float(value) if type(value) in (float, int) and abs(value) < 1e100 else refuse(value)
+        )
+    if members[1:] == (int,):
+        return lambda v: v if type(v) is dict and all(type(item) is int for item in v.values()) else refuse(v)
+    return lambda value: value if isinstance(value, kind) else refuse(value)

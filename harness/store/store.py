@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import functools
 import hashlib
 import io
 import json
@@ -9,49 +10,74 @@ import math
 import os
 import statistics
 from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import filelock
 
 from harness import clock
-from harness.errors import UsageError
+from harness.competition.terms import Terms, TermsByTask
+from harness.errors import MachineError, UsageError
 from harness.store import files
 from harness.store.error_map import ErrorMap
 from harness.store.run import FORMAT, Attachments, Run, VersionKey, from_fields
 from harness.store.withdrawal import Withdrawal, in_force
+from harness.text import plural
 
+if TYPE_CHECKING:
+    from harness.store.index import Index
+    from harness.store.ledger import Ledger
+
+_MOST_COMPLAINTS = 5
 _Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
 class Records:
-    runs: list[Run]
+    index: "Index"
     withdrawn: frozenset[VersionKey]
     problems: list[str]  # one for each line that was skipped
 
+    @property
+    def complaints(self) -> list[str]:
+        more = len(self.problems) - _MOST_COMPLAINTS
+        return self.problems[:_MOST_COMPLAINTS] + [f"skipped {plural(more, 'more line')}"] * (more > 0)
+
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, results: Path | None = None, read_only: bool = False) -> None:
+        self._read_only = read_only
         self.folder = folder
-        self.results = folder / "results"
+        self.results = results or folder / "results"
         self.csv = folder / "leaderboard.csv"
-        self._runs = self.results / "runs.jsonl"
+        self.runs_file = self.results / "runs.jsonl"
         self._withdrawals = self.results / "withdrawals.jsonl"
+        self._terms = self.results / "tasks.json"
         self._digests = self.results / "leaderboard.sha256"
         self.lock = filelock.FileLock(self.results / ".lock")
 
+    @functools.cached_property
+    def ledger(self) -> "Ledger":
+        from harness.store.ledger import Ledger  # imports numpy, which must not hold up the fork server
+
+        return Ledger(self.runs_file, trusts_index=not self._read_only)
+
+    def reading(self) -> AbstractContextManager[object]:
+        """The lock, where there is anything to lock and the right to."""
+        return self.lock if self.exists and self.writable else nullcontext()
+
     @property
     def exists(self) -> bool:
-        return self._runs.exists()
+        return self.runs_file.exists()
 
     def create(self) -> None:
         """Called before any judging, so that no run is made only to be lost."""
         try:
             self.results.mkdir(parents=True, exist_ok=True)
             with self.lock:
-                self._runs.touch()
+                self.runs_file.touch()
         except OSError as error:
             raise UsageError(
                 f"cannot keep results in {self.folder}: {error.strerror}; use --out DIR"
@@ -66,20 +92,27 @@ class Store:
         content = path.read_bytes() if path.is_file() else b""
         return content.decode() if hashlib.sha256(content).hexdigest() == run.sha256 else None
 
+    def paths_beside(self, run: Run) -> list[Path]:
+        return [
+            self._source_path(run),
+            self.log_path(run),
+            *(self._json_path(run, k) for k in ("samples", "errors")),
+        ]
+
     def add(self, run: Run, attachments: Attachments) -> None:
         """The record goes last, so one that exists has its attachments."""
-        beside = {
-            self._source_path(run): attachments.source,
-            self.log_path(run): attachments.log,
-            self._json_path(run, "samples"): _as_json(attachments.samples),
-            self._json_path(run, "errors"): _as_json([*map(dataclasses.asdict, attachments.error_maps)]),
-        }
-        with self.lock:
-            for path, text in beside.items():
-                if text and not path.exists():
-                    path.parent.mkdir(exist_ok=True)
-                    files.replace(path, text.encode(errors="backslashreplace"))
-            files.append_line(self._runs, json.dumps(run.to_json()).encode())
+        maps = [*map(dataclasses.asdict, attachments.error_maps)]
+        texts = attachments.source, attachments.log, _as_json(attachments.samples), _as_json(maps)
+        try:
+            with self.lock:
+                for path, text in zip(self.paths_beside(run), texts, strict=True):
+                    if text and not path.exists():
+                        path.parent.mkdir(exist_ok=True)
+                        files.replace(path, text.encode(errors="backslashreplace"))
+                self.ledger.append(json.dumps(run.to_json()).encode())
+        except OSError as error:
+            lost = f"this run could not be recorded in {self.results}: {error.strerror}"
+            raise MachineError(f"{lost}. Earlier records are whole") from None
 
     def attachments(self, run: Run) -> Attachments:
         """As much as is still there."""
@@ -92,21 +125,44 @@ class Store:
         )
 
     def withdraw(self, withdrawals: Iterable[Withdrawal]) -> None:
-        lines = [json.dumps({"format": FORMAT} | dataclasses.asdict(item)) for item in withdrawals]
-        with self.lock:
-            files.append_line(self._withdrawals, "\n".join(lines).encode())
+        if lines := [json.dumps({"format": FORMAT} | dataclasses.asdict(item)) for item in withdrawals]:
+            with self.lock:
+                files.append_line(self._withdrawals, "\n".join(lines).encode())
+
+    def withdrawals(self, problems: list[str]) -> list[Withdrawal]:
+        found, path = [], self._withdrawals
+        for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
+            try:
+                if line.strip():
+                    found.append(from_fields(Withdrawal, files.parse_line(line), "it"))
+            except ValueError as error:
+                problems.append(files.skipped(path, number, error))
+        return found
 
     def read(self) -> Records:
-        problems: list[str] = []
-        runs = _read_lines(self._runs, Run.from_json, problems)
-        withdrawals = _read_lines(
-            self._withdrawals, lambda line: from_fields(Withdrawal, line, "it"), problems
-        )
-        return Records(runs, in_force(withdrawals), problems)
+        with self.reading():
+            self.ledger.refresh(keep=self.writable)
+            problems = [*self.ledger.problems]
+            return Records(self.ledger.index, in_force(self.withdrawals(problems)), problems)
+
+    def known_terms(self) -> dict[str, Terms]:
+        """Of tasks from outside the competition, as they last were, so that their boards can be shown."""
+        try:
+            tasks = json.loads(self._terms.read_bytes())["tasks"]
+            return {name: Terms.from_json(fields) for name, fields in tasks.items()}
+        except (OSError, ValueError, TypeError, LookupError, AttributeError):
+            return {}  # their runs are stale until the task is named again
+
+    def remember(self, terms: TermsByTask) -> None:
+        with self.lock:
+            if (known := self.known_terms()) != (merged := known | dict(terms)):
+                tasks = {name: own.to_json() for name, own in merged.items()}
+                files.replace(self._terms, json.dumps({"format": FORMAT, "tasks": tasks}, indent=1).encode())
 
     def stamp(self) -> tuple[int, ...]:
         """Changes whenever the boards may have."""
-        return tuple(path.stat().st_size for path in (self._runs, self._withdrawals) if path.exists())
+        found = [path.stat() for path in (self.runs_file, self._withdrawals, self._terms) if path.exists()]
+        return tuple(number for status in found for number in (status.st_size, status.st_mtime_ns))
 
     def write_csv(self, content: bytes, run_ids: Collection[str]) -> Path | None:
         """Call with the lock held. Returns a backup of the old file, if it held what no record does."""
@@ -127,7 +183,7 @@ class Store:
 
     @property
     def writable(self) -> bool:
-        return os.access(self.folder, os.W_OK) and os.access(self.results, os.W_OK)
+        return not self._read_only and all(os.access(path, os.W_OK) for path in (self.folder, self.results))
 
     def _source_path(self, run: Run) -> Path:
         return self.results / "sources" / f"{run.sha256}.txt"
@@ -137,18 +193,6 @@ class Store:
 
     def _wrote(self, content: bytes) -> bool:
         return self._digests.exists() and _digest(content) in self._digests.read_bytes()
-
-
-def _read_lines(path: Path, parse: Callable[[Any], _Item], problems: list[str]) -> list[_Item]:
-    items = []
-    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
-        try:
-            if line.strip():
-                items.append(parse(json.loads(line)))
-        except ValueError as error:
-            cause = "it is torn or not JSON" if isinstance(error, json.JSONDecodeError) else error
-            problems.append(f"skipped line {number} of results/{path.name}: {cause}")
-    return items
 
 
 def _from_json(path: Path, parse: Callable[[Any], _Item]) -> list[_Item]:

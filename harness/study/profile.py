@@ -48,7 +48,7 @@ def trace(subject: Subject, shapes: Sequence[Shape]) -> Profile:
         calls.progress("tracing")
         calls.worker.ask("study_trace", calls.later, shapes=shapes, file="trace.json")
 
-    with study(subject, Tool(), work) as ending:
+    with study(subject, Tool(), shapes, work) as ending:
         if ending.failure:
             return Profile(ending, ending.failure)
         try:
@@ -74,7 +74,7 @@ def nsight(subject: Subject, ncu: str, shape: Shape) -> Profile:
         ),
         *("--export=report", "--log-file=ncu.log", "--page=raw", "--csv", "--print-units=base"),
     ]
-    with study(subject, Tool(command, WITH_LINES), work) as ending:
+    with study(subject, Tool(command, WITH_LINES), [shape], work) as ending:
         log = ending.read("ncu.log").decode(errors="replace").splitlines()
         report, errors = ending.read("report.ncu-rep"), [line for line in log if line.startswith("==ERROR==")]
     if errors and not (ending.failure and ending.failure.verdict is not Verdict.HARNESS_ERROR):

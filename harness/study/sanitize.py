@@ -49,7 +49,7 @@ def sanitize(subject: Subject, program: str, check: str, shapes: Sequence[Shape]
     ]
     # Without torch's cache each tensor is an allocation, whose ends the sanitizer knows.
     environment = WITH_LINES | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    with study(subject, Tool(command, environment), work) as ending:
+    with study(subject, Tool(command, environment), shapes, work) as ending:
         log = ending.read("sanitizer.log").decode(errors="replace")
         findings = read_findings(log, subject.submission.source, ending.read)
     summary, failure = _SUMMARY.search(log), ending.failure

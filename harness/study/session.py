@@ -76,7 +76,9 @@ class Ending:
 
 
 @contextmanager
-def study(subject: Subject, tool: Tool, work: Callable[[Calls], None]) -> Iterator[Ending]:
+def study(
+    subject: Subject, tool: Tool, shapes: Sequence[Shape], work: Callable[[Calls], None]
+) -> Iterator[Ending]:
     """Yields once the worker is gone, while its stage is still there."""
     submission, device, progress = subject.submission, subject.device, subject.progress
     # NVIDIA's tools talk to what they watch over a socket, which the filter would refuse.
@@ -91,7 +93,7 @@ def study(subject: Subject, tool: Tool, work: Callable[[Calls], None]) -> Iterat
             ) as worker,
         ):
             try:
-                _drive(subject, worker, options, work)
+                _drive(subject, worker, options, shapes, work)
             except Failure as raised:
                 raised = explained(raised, worker.notes)
                 failure = Failure(raised.verdict, folder.without_paths(raised.reason))
@@ -101,12 +103,19 @@ def study(subject: Subject, tool: Tool, work: Callable[[Calls], None]) -> Iterat
         yield Ending(folder.stage, failure, worker.sandbox, folder.without_paths(worker.log))
 
 
-def _drive(subject: Subject, worker: WorkerProcess, options: Options, work: Callable[[Calls], None]) -> None:
+def _drive(
+    subject: Subject,
+    worker: WorkerProcess,
+    options: Options,
+    shapes: Sequence[Shape],
+    work: Callable[[Calls], None],
+) -> None:
     if subject.submission.problem:
         raise Failure(Verdict.BUILD_ERROR, subject.submission.problem)
     subject.progress("starting")
     subject.launcher.start(worker, "study", options, subject.device.target, kind=subject.device.kind)
     calls = Calls(worker, *budgets(subject.submission.task, options), subject.progress)
+    worker.ask("study_inputs", setup_budget(), shapes=shapes)
     subject.progress("importing")
     worker.ask("load", calls.build)
     work(calls)

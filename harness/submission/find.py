@@ -3,26 +3,52 @@
 import difflib
 import glob
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from harness.competition.folder import SUFFIX
 from harness.errors import UsageError
 
 # What lies beside entries in a folder without being one. A file that is named outright is always taken.
 _NOT_ENTRIES = {".md", ".rst", ".json", ".csv", ".yml", ".yaml", ".log", ".png", ".pyc", ".so", ".o"}
-_NOT_ENTRIES |= {".bak", ".orig", ".swp", ".tmp", ".part", ".crdownload", ".crswap", ".kate-swp"}
+_NOT_ENTRIES |= {
+    ".bak",
+    ".orig",
+    ".swp",
+    ".tmp",
+    ".part",
+    ".crdownload",
+    ".crswap",
+    ".kate-swp",
+    ".html",
+    ".jsonl",
+}
+# What sed and some editors write first, and then rename.
+_DRAFT = re.compile(r"sed\w{6}|.*\.tmp\..*")
 
 
-def find_entries(targets: Iterable[str], submissions: Path, task: str | None) -> list[Path]:
-    """Each target is a file, a folder, a glob, or the bare name of an entry under `submissions`."""
-    files = [file for target in targets for file in _find(target, submissions, task)]
+def find_entries(targets: Iterable[str], folders: Sequence[Path], task: str | None) -> list[Path]:
+    """Each target is a file, a folder, a glob, or the bare name of an entry under one of `folders`."""
+    files = []
+    for target in targets:
+        errors = []
+        for folder in folders:
+            try:
+                files += _find(target, folder, task)
+                break
+            except UsageError as error:
+                errors.append(error)
+        else:
+            raise max(errors, key=lambda error: len(str(error)))  # the one with a hint
     return list({os.path.abspath(file): file for file in files}.values())
 
 
 def entries_under(folder: Path) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not _is_clutter(name)]
+        # Stored sources are not entries, wherever the results are kept.
+        folders[:] = [n for n in folders if not (_is_clutter(n) or Path(parent, n, "runs.jsonl").exists())]
         found += [Path(parent, name) for name in names]
     return sorted(filter(_is_entry, found))
 
@@ -47,14 +73,18 @@ def _find(target: str, submissions: Path, task: str | None) -> list[Path]:
     parts = Path(target).parts
     named = [f for f in known if parts in (f.parts[-len(parts) :], f.with_suffix("").parts[-len(parts) :])]
     if named:
-        return [file for file in named if task in file.parts] or named
+        return [file for file in named if task and {task, task.removesuffix(SUFFIX)} & {*file.parts}] or named
     close = difflib.get_close_matches(Path(target).stem, {file.stem for file in known}, 1)
     hint = f"; did you mean {close[0]}?" if close else ""
     raise UsageError(f"no file, folder or entry under submissions/ matches {target}{hint}")
 
 
 def _is_clutter(name: str) -> bool:
-    return name.startswith((".", "__", "#")) or name.endswith(("~", "___", ":Zone.Identifier"))
+    return (
+        name.startswith((".", "__", "#"))
+        or name.endswith(("~", "___", ":Zone.Identifier"))
+        or bool(_DRAFT.fullmatch(name))
+    )
 
 
 def _is_entry(path: Path) -> bool:

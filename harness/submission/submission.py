@@ -73,6 +73,10 @@ class Submission:
         return hashlib.sha256(self.source.encode()).hexdigest()
 
     @property
+    def names_its_task(self) -> bool:
+        return not self.task_from.startswith("the default")
+
+    @property
     def may_build(self) -> bool:
         """A guess at whether it compiles an extension."""
         return bool(_BUILDER.search(self.source))
@@ -100,7 +104,8 @@ def _choose_task(
 
 
 def task_by_folder(file: Path, competition: Competition) -> str | None:
-    return _from_folders(file, competition)[0]
+    name = _from_folders(file, competition)[0]
+    return name and competition.task(name).name
 
 
 def _from_folders(file: Path, competition: Competition) -> tuple[str | None, str]:
@@ -108,11 +113,11 @@ def _from_folders(file: Path, competition: Competition) -> tuple[str | None, str
     folders = file.parent.parts
     if "submissions" in folders:
         below = folders[len(folders) - folders[::-1].index("submissions") :]
-        if below and below[0] in competition.tasks:
+        if below and below[0] in competition.names:
             return below[0], "".join(below[1:2])
         if file.is_relative_to(competition.root / "submissions") and below:
-            return next((name for name in below if name in competition.tasks), None), below[0]
-    return (file.parent.name if file.parent.name in competition.tasks else None), ""
+            return next((name for name in below if name in competition.names), None), below[0]
+    return (file.parent.name if file.parent.name in competition.names else None), ""
 
 
 def _from_source(source: str, competition: Competition) -> tuple[Task, str]:
@@ -120,7 +125,7 @@ def _from_source(source: str, competition: Competition) -> tuple[Task, str]:
     if found is None:
         return competition.default_task, "the default"
     # The site had boards such as modal_nvfp4_gemv and final_nvfp4_gemm for the same tasks.
-    matches = [name for name in competition.tasks if found[1] == name or found[1].endswith(f"_{name}")]
+    matches = [name for name in competition.names if found[1] == name or found[1].endswith(f"_{name}")]
     if matches:
         return competition.task(max(matches, key=len)), "the #!POPCORN line"
     return competition.default_task, f"the default, since there is no task {printable(found[1][:80])}"

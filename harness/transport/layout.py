@@ -4,25 +4,50 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from harness.transport.tree import Skeleton, flatten, tensor_paths
+from harness.transport.tree import Skeleton, flatten, leaves
 
 # Twice what torch's allocator gives, and enough for any swizzled TMA load.
 _ALIGNMENT_BYTES = 1024
 
 
+class Form(NamedTuple):
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    device: str  # "cpu" or "cuda"
+    nbytes: int
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Form":
+        shape, strides = list(tensor.shape), list(tensor.stride())
+        return cls(dtype_name(tensor), shape, strides, tensor.device.type, span_bytes(tensor))
+
+
 @dataclass(frozen=True)
 class Place:
     dtype: str
-    shape: Sequence[int]
-    strides: Sequence[int]
-    device: str  # "cpu" or "cuda"
-    offset: int  # in bytes, from the start of the slot
+    shape: list[int]
+    strides: list[int]
+    device: str
     nbytes: int
+    offset: int  # in bytes, from the start of the slot
+
+    @property
+    def form(self) -> Form:
+        return Form(self.dtype, self.shape, self.strides, self.device, self.nbytes)
+
+
+Described = tuple[Skeleton, Sequence[Form]]
+
+
+def forms_of(value: Any) -> Described:
+    skeleton, tensors = flatten(value)
+    return skeleton, [*map(Form.of, tensors)]
 
 
 @dataclass(frozen=True)
@@ -36,17 +61,18 @@ class Layout:
     slot_bytes: Mapping[str, int]  # by device
 
     @classmethod
-    def of(cls, data: Any, result: Any) -> "Layout":
+    def around(cls, data: Described, result: Described, device_kind: str) -> "Layout":
         slot_bytes: dict[str, int] = {}
 
-        def place(tensor: Tensor) -> Place:
-            device, nbytes = tensor.device.type, span_bytes(tensor)
-            offset = slot_bytes.get(device, 0)
-            slot_bytes[device] = offset + (nbytes + -nbytes % _ALIGNMENT_BYTES or _ALIGNMENT_BYTES)
-            return Place(dtype_name(tensor), list(tensor.shape), tensor.stride(), device, offset, nbytes)
+        def place(form: Form) -> Place:
+            offset = slot_bytes.get(form.device, 0)
+            slot_bytes[form.device] = offset + (
+                form.nbytes + -form.nbytes % _ALIGNMENT_BYTES or _ALIGNMENT_BYTES
+            )
+            return Place(*form, offset)
 
-        (data_skeleton, inputs), (result_skeleton, outputs) = flatten(data), flatten(result)
-        return cls(data_skeleton, result_skeleton, [*map(place, inputs)], [*map(place, outputs)], slot_bytes)
+        inputs, outputs = [*map(place, data[1])], [*map(place, result[1])]
+        return cls(data[0], result[0], inputs, outputs, {device_kind: _ALIGNMENT_BYTES} | slot_bytes)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Layout":
@@ -56,8 +82,9 @@ class Layout:
         return cls(**fields | places)
 
     @cached_property
-    def output_names(self) -> list[str]:
-        return tensor_paths(self.result, "the result")
+    def value_count(self) -> int:
+        """Of the plain values in a result."""
+        return sum(kind == "value" for _, (kind, _) in leaves(self.result, ""))
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -1,13 +1,17 @@
 """Nestings of tuples, lists and dicts, split into their tensors and a skeleton that JSON can carry."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
-# One of ["tensor", index], ["value", x], ["tuple", [...]], ["list", [...]] and ["dict", {...}].
+# A leaf is ["tensor", index], ["value", x] or ["dtype", name].
+# A branch is ["tuple", [...]], ["list", [...]] or ["dict", [[key, ...], ...]].
 Skeleton = list[Any]
+PLAIN = (type(None), bool, int, float, str)
 
 
 def flatten(value: Any) -> tuple[Skeleton, list[Tensor]]:
@@ -17,36 +21,54 @@ def flatten(value: Any) -> tuple[Skeleton, list[Tensor]]:
 
 # Not a closure: one that calls itself is a cycle, and would hold the tensors until the collector ran.
 def _visit(node: Any, tensors: list[Tensor]) -> Skeleton:
-    if isinstance(node, Tensor):
+    if isinstance(node, Tensor) and node.layout == torch.strided and not node.is_nested:
         tensors.append(node)
         return ["tensor", len(tensors) - 1]
     if isinstance(node, tuple | list):
         return ["tuple" if isinstance(node, tuple) else "list", [_visit(item, tensors) for item in node]]
-    if isinstance(node, dict) and all(isinstance(key, str) for key in node):
-        return ["dict", {key: _visit(item, tensors) for key, item in node.items()}]
-    if node is None or isinstance(node, int | float | str):
-        return ["value", node]
-    raise TypeError(f"a {type(node).__name__} cannot be handed to an entry or expected of one")
+    if isinstance(node, dict) and all(type(key) in PLAIN for key in node):
+        return ["dict", [[key, _visit(item, tensors)] for key, item in node.items()]]
+    if isinstance(node, torch.dtype):
+        return ["dtype", str(node).removeprefix("torch.")]
+    if isinstance(value := plain(node), PLAIN):
+        return ["value", value]
+    what = "an nn.Module" if isinstance(node, torch.nn.Module) else f"this {type(node).__name__}"
+    raise TypeError(
+        f"{what} cannot cross between processes; only dense tensors, plain values and nestings can"
+    )
 
 
-def unflatten(skeleton: Skeleton, tensors: Sequence[Tensor]) -> Any:
+def plain(node: Any) -> Any:
+    return node.item() if isinstance(node, np.generic) and type(node).__module__ == "numpy" else node
+
+
+def unflatten(skeleton: Skeleton, tensors: Sequence[Any], values: Iterator[Any] | None = None) -> Any:
+    """`values` stand in, one after another, for the skeleton's plain values."""
     kind, content = skeleton
     if kind == "tensor":
         return tensors[content]
     if kind == "value":
-        return content
+        return content if values is None else next(values)
+    if kind == "dtype":
+        return dtype_named(content)
     if kind == "dict":
-        return {key: unflatten(item, tensors) for key, item in content.items()}
-    items = [unflatten(item, tensors) for item in content]
+        return {key: unflatten(item, tensors, values) for key, item in content}
+    items = [unflatten(item, tensors, values) for item in content]
     return tuple(items) if kind == "tuple" else items
 
 
+def dtype_named(name: str) -> torch.dtype:
+    if not isinstance(dtype := vars(torch).get(name), torch.dtype):
+        raise ValueError(f"there is no dtype {name}")
+    return dtype
+
+
 def leaves(skeleton: Skeleton, path: str) -> list[tuple[str, Skeleton]]:
-    """Each tensor and plain value, with how Python would name it, such as `data[0][2]`."""
+    """Each with how Python would name it, such as `data[0][2]`."""
     kind, content = skeleton
-    if kind in ("tensor", "value"):
+    if kind in ("tensor", "value", "dtype"):
         return [(path, skeleton)]
-    children = content.items() if kind == "dict" else enumerate(content)
+    children = content if kind == "dict" else enumerate(content)
     return [found for key, item in children for found in leaves(item, f"{path}[{key!r}]")]
 
 

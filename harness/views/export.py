@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from harness.ranking.board import Board, Row
+from harness.ranking.counting import is_rankable
 from harness.store.run import Run
 from harness.text import printable
 
@@ -31,13 +32,13 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 
 def row_json(board: Board, row: Row) -> dict[str, Any]:
-    run, speed = row.latest, row.speed
+    speed = row.speed
     return {
         "task": board.task,
         "device": board.device,
         "rank": row.rank,
-        "submission": run.submission,
-        "author": run.author,
+        "submission": row.submission,
+        "author": row.author,
         "score_us": row.score_us,
         "low_us": row.low_us,
         "high_us": row.high_us,
@@ -48,16 +49,19 @@ def row_json(board: Board, row: Row) -> dict[str, Any]:
         "host_counted": row.host_counted,
         "judge_clock": row.judge_clock,
         "runs": len(row.runs),
-        "sha256": run.sha256,
-        "submitted_at": row.runs[0].submitted_at,
-        "run_id": run.id,
+        "sha256": row.sha256,
+        "submitted_at": row.submitted_at,
+        "run_id": row.run_id,
     } | {key: getattr(speed, key, None) for key in _SPEED}
 
 
 def run_json(run: Run, board: Board | None) -> dict[str, Any]:
-    row = board.row_of(run) if board else None
-    disturbed = board.disturbed.get(run.id, run.disturbed) if board else run.disturbed
-    return run.to_json() | {"disturbed": disturbed, "rank": row.rank if row and run in row.runs else None}
+    """The record, as the board now sees it."""
+    if board is None:
+        return run.to_json() | {"rank": None}
+    row = board.row_of(run) if is_rankable(run) and not board.why_not(run) else None
+    disturbed, late = run.disturbed or board.disturbed.get(run.id, ""), board.terms.is_late(run.submitted_at)
+    return run.to_json() | {"disturbed": disturbed, "late": late, "rank": row and row.rank}
 
 
 def boards_csv(boards: Sequence[Board]) -> bytes:
@@ -67,6 +71,8 @@ def boards_csv(boards: Sequence[Board]) -> bytes:
 
 def _cell(value: Any) -> str:
     if value is None or isinstance(value, bool):
-        return {None: "", True: "true", False: "false"}[value]
-    text = printable(" ".join(map(str, value)) if isinstance(value, tuple) else str(value))
+        return "" if value is None else "true" if value else "false"
+    if not isinstance(value, str | tuple):
+        return str(value)
+    text = printable(value if isinstance(value, str) else " ".join(map(str, value)))
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

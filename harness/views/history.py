@@ -38,4 +38,4 @@ def show_history(console: Console, run: Run, history: Sequence[Standing]) -> Non
 def _place(standing: Standing) -> str:
     if standing.rank:
         return f"rank {standing.rank}"
-    return "withdrawn" if standing.withdrawn else "stale" * standing.stale
+    return "withdrawn" if standing.withdrawn else "stale" if standing.stale else "late" * standing.late

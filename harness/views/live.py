@@ -8,8 +8,11 @@ from rich.live import Live
 
 from harness.ranking.board import Board
 from harness.store.run import Run
-from harness.views.table import render_boards
+from harness.views.table import render_boards, rows_of
 from harness.views.terminal import plain
+
+# So that the last result stays on the screen.
+_TOP = 8
 
 
 @contextmanager
@@ -18,11 +21,16 @@ def live_boards(console: Console, status: str) -> Iterator[Callable[[Sequence[Bo
     footer = plain(status, "bold cyan")
     if not console.is_terminal:
         console.print(footer)
-        yield lambda boards, run: console.print(render_boards(boards, run, console.width))
+        yield lambda boards, run: console.print(
+            render_boards(boards, console.width, rows_of([run] if run else []))
+        )
         return
     with Live(footer, console=console, auto_refresh=False, transient=True) as live:
 
         def show(boards: Sequence[Board], run: Run | None) -> None:
-            live.update(Group(footer, render_boards(boards, run, console.width, brief=True)), refresh=True)
+            own = rows_of([run] if run else [])
+            live.update(
+                Group(footer, render_boards(boards, console.width, own, _TOP, brief=True)), refresh=True
+            )
 
         yield show

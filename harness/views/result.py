@@ -5,7 +5,7 @@ from rich.table import Table
 
 from harness.competition.task import shape_label
 from harness.ranking.board import Board
-from harness.ranking.rank import is_rankable
+from harness.ranking.counting import is_rankable
 from harness.ranking.speed import speed_of
 from harness.store.run import Run
 from harness.text import plural
@@ -74,7 +74,7 @@ def _notes(run: Run) -> list[str]:
 
 def _standing(run: Run, board: Board | None) -> str:
     row = board.row_of(run) if board else None
-    shown = row is not None and row.latest.sha256 == run.sha256
+    shown = row is not None and row.sha256 == run.sha256
     if run.score_us is None:
         if row and not shown and not run.custom_shape:
             return "The board keeps an earlier version of this entry."
@@ -87,10 +87,9 @@ def _standing(run: Run, board: Board | None) -> str:
     if not is_rankable(run):
         flag = "--shape" if run.custom_shape else "--seed" if run.replay else "--mode benchmark"
         return f"{score}; not ranked ({flag})"
-    if why := run.disturbed or (board and board.disturbed.get(run.id)):
-        return f"{score}; not ranked, since the run was disturbed: {why}"
-    if not (board and row and shown):
-        return f"{score}; not ranked: {board.why_not(run) if board else 'its task is gone'}"
+    why = board.why_not(run) if board else "it is not on record"
+    if why or not (board and row):
+        return f"{score}; not ranked: {why}"
     pooled = f", by the median of {plural(len(row.runs), 'run')} ({figure(row.score_us)} µs)" * (
         len(row.runs) > 1
     )

@@ -69,7 +69,13 @@ def show_counters(
 
 
 def show_sanitized(
-    console: Console, subject: "Subject", tool: str, shapes: int, found: "Sanitized", file: Path | None
+    console: Console,
+    subject: "Subject",
+    source: str,
+    tool: str,
+    shapes: int,
+    found: "Sanitized",
+    file: Path | None,
 ) -> None:
     name = subject.submission.name
     if found.failure and not found.count:
@@ -83,12 +89,15 @@ def show_sanitized(
         return
     console.print(plain(plural(found.count, "error"), "bold red") + plain(f" {name}, by {tool}"))
     for finding in found.findings:
-        place = f"{subject.submission.path}:{finding.line}: " * bool(finding.line)
+        place = f"{source}:{finding.line}: " * bool(finding.line)
         console.print(plain(f"\n{place}{finding.what}", "bold"), soft_wrap=True)
         lines = [plain(f"  {finding.code}", "cyan")] * bool(finding.code)
         print_indented(console, lines + [plain(detail, "dim") for detail in finding.details])
-    ended = f"That ended it {found.failure.reason.partition(': ')[0]}. " if found.failure else ""
-    console.print(plain(f"\n{ended}The whole log: {file}", "dim"), soft_wrap=True)
+    if found.failure:  # mostly the fault above, as the entry saw it
+        reason = found.failure.reason.splitlines()
+        cause = next((line for line in reversed(reason) if re.match(r"[\w.]+Error: ", line)), reason[0])
+        console.print(plain(f"\nIt ended as {found.failure.verdict}: {cause}"))
+    console.print(plain(f"\nThe whole log: {file}", "dim"), soft_wrap=True)
 
 
 def _heading(console: Console, subject: "Subject") -> None:

@@ -1,10 +1,11 @@
 """A board in the terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 
+from harness import clock
 from harness.compat import marks
 from harness.competition.task import shape_label
 from harness.ranking.board import Board, Row
@@ -12,6 +13,10 @@ from harness.store.run import Run
 from harness.text import plural
 from harness.views.terminal import add_speed_columns, entry_name, figure, make_table, plain, speed_cells
 
+# A row with its style, or a gap.
+_Line = tuple[Row, str] | None
+
+TOP = 20
 _COLUMNS_FOR_ONE_TABLE = 110
 LEGEND = {
     "=": "tied: the scores cannot be told apart",
@@ -23,38 +28,76 @@ LEGEND = {
 }
 
 
-def render_boards(boards: Sequence[Board], highlight: Run | None, width: int, brief: bool = False) -> Group:
-    """`brief` leaves out what would not fit beside a result: the legend, and a second table."""
+def render_boards(
+    boards: Sequence[Board],
+    width: int,
+    is_own: Callable[[Board, Row], bool] = lambda board, row: False,
+    top: int | None = TOP,
+    brief: bool = False,
+) -> Group:
+    """Below the `top`, only one's own rows. `brief` leaves out the legend, and any second table."""
     parts: list[RenderableType] = []
     for board in boards:
         parts += [""] * bool(parts)
-        parts += _board(board, board.row_of(highlight) if highlight else None, width, brief)
+        parts += _board(board, _lines(board, is_own, top), width, brief)
     return Group(*parts)
 
 
-def _board(board: Board, highlight: Row | None, width: int, brief: bool) -> Iterator[RenderableType]:
+def rows_of(runs: Collection[Run]) -> Callable[[Board, Row], bool]:
+    entries = {run.row for run in runs}
+    return lambda board, row: (board.task, row.author, row.submission) in entries
+
+
+def _lines(board: Board, is_own: Callable[[Board, Row], bool], top: int | None) -> list[_Line]:
+    own = [at for at, row in enumerate(board.rows) if is_own(board, row)]
+    shown = {*range(len(board.rows))[:top], *own[:top]}
+    marked = set(own) if len(own) < len(board.rows) or len(own) == 1 else set()
+    lines: list[_Line] = []
+    for at, row in enumerate(board.rows):
+        if at in shown:
+            lines.append((row, "cyan" if at in marked else ""))
+        elif at - 1 in shown:
+            lines.append(None)
+    return lines
+
+
+def _board(board: Board, lines: Sequence[_Line], width: int, brief: bool) -> Iterator[RenderableType]:
     yield plain(f"{board.task} on {board.device}", "bold")
     if board.device_kind == "cpu":
         yield plain("CPU board: small shapes and a host clock. It says nothing of GPU speed.", "yellow")
-    has_speeds = any(row.speed for row in board.rows)
+    rows = [line[0] for line in lines if line]
+    has_speeds = any(row.speed for row in rows)
     together = has_speeds and width >= _COLUMNS_FOR_ONE_TABLE
-    if board.rows:
-        yield _table(board, highlight, together)
+    if rows:
+        yield _table(board, lines, together)
     if has_speeds and not (together or brief):
-        yield from ("", _speeds(board, highlight))
+        yield from ("", _speeds(lines))
     if not brief:
-        yield plain("\n".join(_notes(board, has_speeds)), "dim")
+        yield plain("\n".join([*_legend(board, rows), *remarks(board)]), "dim")
 
 
-def _notes(board: Board, has_speeds: bool) -> Iterator[str]:
-    if board.rows:
-        yield "Times in µs; the score is their geometric mean. Full: the full-range check."
-        yield from ["SoL: the share of this device's measured speed of light."] * has_speeds
-        yield from (f"S{number}: {shape_label(shape)}" for number, shape in enumerate(board.shapes, 1))
-        used = {mark for row in board.rows for mark in marks_of(row) + "=" * row.tied}
-        yield from (f"{mark}   {meaning}" for mark, meaning in LEGEND.items() if mark in used)
-    else:
+def _legend(board: Board, rows: Sequence[Row]) -> Iterator[str]:
+    if not rows:
         yield "No entry is ranked."
+        return
+    if len(rows) < len(board.rows):
+        yield f"{len(rows):,} of {len(board.rows):,} rows; `leaderboard` takes --top, --all and --author."
+    yield f"Times in µs; the score is {score_rule(board)}. Full: the full-range check."
+    yield from ["SoL: the share of this device's measured speed of light."] * any(row.speed for row in rows)
+    yield from (f"S{number}: {shape_label(shape)}" for number, shape in enumerate(board.shapes, 1))
+    used = {mark for row in rows for mark in marks_of(row) + "=" * row.tied}
+    yield from (f"{mark}   {meaning}" for mark, meaning in LEGEND.items() if mark in used)
+
+
+def score_rule(board: Board) -> str:
+    return {"mean": "their mean", "last": "the last shape's"}.get(board.ranking_by, "their geometric mean")
+
+
+def remarks(board: Board) -> Iterator[str]:
+    """What is on record and not ranked."""
+    if board.terms.deadline:
+        late = f"; {plural(board.late_runs, 'late run')} not ranked" * bool(board.late_runs)
+        yield f"Deadline: {clock.label(board.terms.deadline)}{late}."
     if board.stale_runs:
         yield f"{plural(board.stale_runs, 'stale run')} not ranked: the task or the method has changed since."
     if board.disturbed:
@@ -63,7 +106,7 @@ def _notes(board: Board, has_speeds: bool) -> Iterator[str]:
         yield f"{plural(len(board.withdrawn), 'version')} withdrawn."
 
 
-def _table(board: Board, highlight: Row | None, with_speeds: bool) -> Table:
+def _table(board: Board, lines: Sequence[_Line], with_speeds: bool) -> Table:
     table = make_table()
     table.add_column("#", no_wrap=True)
     table.add_column("Entry", overflow="fold")
@@ -73,10 +116,12 @@ def _table(board: Board, highlight: Row | None, with_speeds: bool) -> Table:
         add_speed_columns(table)
     table.add_column("Full", no_wrap=True)
     table.add_column("Marks", no_wrap=True)
-    for row in board.rows:
-        table.add_row(
+    return _filled(
+        table,
+        lines,
+        lambda row: [
             f"{row.rank}{'=' * row.tied}",
-            plain(entry_name(row.latest)),
+            plain(entry_name(row)),
             plain(figure(row.score_us), "bold"),
             f"{100 * (row.high_us / row.score_us - 1):.1f}",
             *map(figure, row.times_us),
@@ -84,17 +129,19 @@ def _table(board: Board, highlight: Row | None, with_speeds: bool) -> Table:
             *(speed_cells(row.speed) if with_speeds else ()),
             {True: "yes", False: "no", None: "-"}[row.full_range],
             marks_of(row),
-            style="cyan" if row is highlight else None,
-        )
-    return table
+        ],
+    )
 
 
-def _speeds(board: Board, highlight: Row | None) -> Table:
+def _speeds(lines: Sequence[_Line]) -> Table:
     table = make_table("Entry")
     add_speed_columns(table)
-    for row in board.rows:
-        style = "cyan" if row is highlight else None
-        table.add_row(plain(entry_name(row.latest)), *speed_cells(row.speed), style=style)
+    return _filled(table, lines, lambda row: [plain(entry_name(row)), *speed_cells(row.speed)])
+
+
+def _filled(table: Table, lines: Sequence[_Line], cells: Callable[[Row], list[RenderableType]]) -> Table:
+    for line in lines:
+        table.add_row(*(cells(line[0]) if line else ["⋮"]), style=line[1] if line else "dim")
     return table
 
 

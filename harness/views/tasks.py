@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.console import Console
 
+from harness import clock
 from harness.competition.task import Shape, Task, shape_label
 from harness.views.terminal import make_table, plain, print_indented, print_section
 
@@ -27,7 +28,11 @@ def show_task(
     tolerance = ", ".join(
         f"{key}={value:g}" for key, value in dataclasses.asdict(task.tolerance).items() if value
     )
-    lines = [*task.description.strip().splitlines(), f"Tolerance: {tolerance or 'none'}"]
+    lines = [
+        *task.description.strip().splitlines(),
+    ]
+    lines.append(f"Checked by its own {task.check}" if task.check else f"Tolerance: {tolerance or 'none'}")
+    lines += [f"Deadline: {clock.label(task.deadline)}"] if task.deadline else []
     if task.multiple_of:
         lines.append(
             f"Multiples of: {', '.join(f'{key} {step:g}' for key, step in task.multiple_of.items())}"

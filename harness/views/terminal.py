@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -9,10 +10,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from harness.ranking.speed import Speed
 from harness.store.run import Run
 from harness.text import printable
 from harness.verdict import Verdict
+
+if TYPE_CHECKING:  # these import numpy, which must not hold up the fork server's start
+    from harness.ranking.board import Row
+    from harness.ranking.speed import Speed
 
 # In a pipe nothing needs to fold, and a row that stays on one line can be grepped.
 _PIPE_COLUMNS = 200
@@ -68,7 +72,7 @@ def make_table(*headers: str) -> Table:
     return table
 
 
-def entry_name(run: Run) -> str:
+def entry_name(run: "Run | Row") -> str:
     return f"{run.author}/{run.submission}" if run.author else run.submission
 
 
@@ -78,7 +82,7 @@ def add_speed_columns(table: Table) -> None:
     table.add_column("Limit", no_wrap=True)
 
 
-def speed_cells(speed: Speed | None) -> list[Text]:
+def speed_cells(speed: "Speed | None") -> list[Text]:
     if speed is None:
         return [plain("-")] * 4
     share = f"{speed.light_share:.{0 if speed.light_share >= 0.1 else 1}%}"

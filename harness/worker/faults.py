@@ -16,7 +16,7 @@ from harness.verdict import Failure, Verdict
 _OUR_FRAMES = (f"{Path(__file__).parent.parent}{os.sep}", "<frozen importlib")
 _IMPORTLIB = f"importlib{os.sep}__init__.py"
 # What torch and Triton say when there is no GPU.
-_NEEDS_GPU = re.compile(
+NEEDS_GPU = re.compile(
     r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|no CUDA-capable device|0 active drivers"
     r"|Tried to instantiate dummy base class|not linked with support for cuda"
 )
@@ -59,7 +59,7 @@ def _recognise(error: BaseException, trace: str) -> Failure | None:
     message = "".join(traceback.format_exception_only(error)).strip()
     if isinstance(error, ModuleNotFoundError):
         return Failure(Verdict.UNSUPPORTED, missing_module(error.name) if error.name else message)
-    if _NEEDS_GPU.search(message):
+    if NEEDS_GPU.search(message):
         return Failure(Verdict.UNSUPPORTED, f"it needs an NVIDIA GPU ({message})")
     if _OTHER_ARCHITECTURE.search(message):
         return Failure(Verdict.UNSUPPORTED, "it was built for another GPU architecture than this one")

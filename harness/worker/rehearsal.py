@@ -14,6 +14,7 @@ from torch.utils import cpp_extension
 
 from harness.builds.artefacts import About
 from harness.builds.resources import kernels_in
+from harness.competition.generating import generate
 from harness.competition.task import Shape
 from harness.transport.channel import Message
 from harness.verdict import Failure
@@ -45,7 +46,7 @@ class Rehearsal:
 
     def call(self, kernel: Callable[[Any], Any], shape: Shape) -> None:
         """Some entries build only when they are first called."""
-        kernel(importlib.import_module("reference").generate_input(**shape, seed=0, device="cpu"))
+        kernel(generate(importlib.import_module("reference").generate_input, shape, seed=0, device="cpu"))
 
     def _stand_in(self, module_name: str, path: str, is_python_module: bool) -> Any:
         if is_python_module:

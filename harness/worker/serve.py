@@ -32,7 +32,8 @@ from harness.device.select import select_device
 from harness.text import shorten
 from harness.transport.blocks import Blocks
 from harness.transport.channel import Channel, Message
-from harness.transport.layout import Layout
+from harness.transport.layout import Layout, forms_of
+from harness.transport.tree import Skeleton
 from harness.verdict import Failure, Verdict
 from harness.worker.faults import explain
 from harness.worker.rehearsal import Rehearsal
@@ -114,6 +115,9 @@ class Worker:
         self._study = Study(device)
         return self._adapt(gpu, emulate, device.torch_device, link=True)
 
+    def study_inputs(self, shapes: list[Shape]) -> None:
+        self._study.make_inputs(shapes)
+
     def study_call(self, shape: Shape, marked: bool) -> None:
         assert self._kernel is not None
         self._study.call(self._kernel, shape, marked)
@@ -150,6 +154,21 @@ class Worker:
         callee, tensors = self._callee, self._slots[-1].refreshed(slot)
         data = tensors.data
         return dataclasses.asdict(self._stopwatch.time(lambda: callee(data), tensors.copy_out, delay_us))
+
+    def survey(self) -> Message:
+        result = self._callee(self._slots[-1].refreshed(0).data)
+        self._device.synchronize()
+        try:
+            skeleton, forms = forms_of(result)
+        except TypeError as error:
+            raise Failure(Verdict.WRONG, f"in the result, {error}") from None
+        return {"skeleton": skeleton, "forms": forms}
+
+    def use_values(self, slot: int, skeleton: Skeleton) -> None:
+        self._slots[-1].next_skeletons[slot] = skeleton
+
+    def values(self, slot: int) -> Message:
+        return {"values": self._slots[-1][slot].values}
 
     def time_nothing(self, delay_us: float) -> Message:
         return dataclasses.asdict(self._stopwatch.time(lambda: None, lambda _: None, delay_us))

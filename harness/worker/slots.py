@@ -1,5 +1,6 @@
 """The worker's view of shared memory: the tensors that an entry gets, and where its results go."""
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from harness.transport.blocks import Blocks
 from harness.transport.layout import dtype_name
-from harness.transport.tree import Skeleton, flatten, unflatten
+from harness.transport.tree import Skeleton, dtype_named, flatten, plain, unflatten
 from harness.verdict import Failure, Verdict
 
 
@@ -16,8 +17,13 @@ class Slot:
     def __init__(self, blocks: Blocks, index: int) -> None:
         self._layout = blocks.layout
         self.inputs = [blocks.tensor_at(place, index) for place in blocks.layout.inputs]
-        self.data = unflatten(blocks.layout.data, self.inputs)
         self._outputs = blocks.outputs(index)
+        self.values: list[Any] = []  # the plain ones in its last result
+        self.arrange(blocks.layout.data)
+
+    def arrange(self, skeleton: Skeleton) -> None:
+        self.skeleton = skeleton
+        self.data = unflatten(skeleton, self.inputs)
 
     def is_intact(self) -> bool:
         """False once the entry has reordered a list or reshaped a tensor in place."""
@@ -25,13 +31,14 @@ class Slot:
             skeleton, tensors = flatten(self.data)
         except TypeError:
             return False
-        return skeleton == self._layout.data and all(
+        return skeleton == self.skeleton and all(
             got is given and (list(got.shape), list(got.stride())) == (place.shape, place.strides)
             for got, given, place in zip(tensors, self.inputs, self._layout.inputs, strict=True)
         )
 
     def copy_out(self, result: Any) -> None:
         returned: list[Tensor] = []
+        self.values = []
         self._collect(result, self._layout.result, "the result", returned)
         with torch.no_grad():
             if len(returned) == 1:
@@ -46,13 +53,19 @@ class Slot:
             _require_form(got, self._outputs[content], path)
             returned.append(got)
         elif kind == "value":
-            _require_type(got, (type(content),), path, repr(content))
+            _require_type(plain(got), (type(content),), path, repr(content))
+            self.values.append(plain(got))
+        elif kind == "dtype":
+            _require(got is dtype_named(content), f"{path} is not torch.{content}")
         elif kind == "dict":
-            _require_type(got, (dict,), path, "a dict")
-            _require(set(got) == set(content), f"{path} has the keys {list(got)}; expected {list(content)}")
-            for key, item in content.items():
+            _require_type(got, (dict, OrderedDict, defaultdict), path, "a dict")
+            keys = [key for key, _ in content]
+            _require(set(got) == set(keys), f"{path} has the keys {list(got)}; expected {keys}")
+            for key, item in content:
                 self._collect(got[key], item, f"{path}[{key!r}]", returned)
         else:
+            # Named tuples, such as torch.sort gives, are read as they lie, past any methods of their own.
+            got = tuple(tuple.__iter__(got)) if isinstance(got, tuple) else got
             _require_type(got, (list, tuple), path, f"a {kind} of {len(content)}")
             _require(len(got) == len(content), f"{path} has a count of {len(got)}; expected {len(content)}")
             for index, item in enumerate(content):
@@ -65,12 +78,19 @@ class Slots:
     def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
         self._made: dict[int, Slot] = {}
+        self.next_skeletons: dict[int, Skeleton] = {}  # for calls whose plain values are not the layout's
+
+    def __getitem__(self, index: int) -> Slot:
+        return self._made[index]
 
     def refreshed(self, index: int) -> Slot:
         """A slot that the judge has just written to, which by itself leaves `_version` as it was."""
         if index not in self._made or not self._made[index].is_intact():
             with torch.inference_mode(False):
                 self._made[index] = Slot(self._blocks, index)
+        skeleton = self.next_skeletons.pop(index, self._blocks.layout.data)
+        if skeleton != self._made[index].skeleton:
+            self._made[index].arrange(skeleton)
         torch.autograd.graph.increment_version(self._made[index].inputs)
         return self._made[index]
 

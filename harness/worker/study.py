@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.profiler import ProfilerActivity, profile, record_function
 
+from harness.competition.generating import generate
 from harness.competition.task import Shape, shape_label
 from harness.device.base import Device
 from harness.study.trace import CALL_MARK, CALLS
@@ -24,6 +25,14 @@ class Study:
             torch.cuda.set_device(device.torch_device)
         # Kept alive, so that no pointer that an entry has cached is used twice.
         self._inputs: dict[str, Any] = {}
+
+    def make_inputs(self, shapes: Sequence[Shape]) -> None:
+        """Before the entry is loaded, so that a failure here is not taken for its own."""
+        generator = importlib.import_module("reference").generate_input
+        for shape in shapes:
+            self._inputs[shape_label(shape)] = generate(
+                generator, shape, seed=0, device=self._device.torch_device
+            )
 
     def call(self, kernel: Callable[[Any], Any], shape: Shape, marked: bool) -> None:
         """Nsight Compute looks only at a call that is `marked`."""
@@ -54,9 +63,6 @@ class Study:
         profiler.export_chrome_trace(file)
 
     def _data(self, shape: Shape) -> Any:
-        label = shape_label(shape)
-        if label not in self._inputs:
-            generate = importlib.import_module("reference").generate_input
-            self._inputs[label] = generate(**shape, seed=0, device=self._device.torch_device)
-        torch.autograd.graph.increment_version(flatten(self._inputs[label])[1])
-        return self._inputs[label]
+        data = self._inputs[shape_label(shape)]
+        torch.autograd.graph.increment_version(flatten(data)[1])
+        return data

@@ -75,7 +75,13 @@ def test_exponents_that_yaml_reads_as_text_are_numbers(edit):
     ],
 )
 def test_a_fingerprint_follows_only_what_decides_results(edit, competition, file, old, new, stale):
-    changed = edit(file, old, new).fingerprints.items() - competition.fingerprints.items()
+    edited = edit(file, old, new).terms
+    changed = [
+        ((task, kind), fingerprint)
+        for task, terms in competition.terms.items()
+        for kind, fingerprint in terms.fingerprints.items()
+        if edited[task].fingerprints[kind] != fingerprint
+    ]
     assert {name.removeprefix("nvfp4_") for (name, _), _ in changed} == stale
 
 

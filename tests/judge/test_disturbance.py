@@ -26,7 +26,7 @@ def test_a_card_that_throttles_during_a_run_marks_it_and_keeps_it_off_the_board(
     run = cpu.run(RIGHT)
     assert_verdict(run, "passed")
     assert "throttled by power cap" in run.disturbed
-    (board,) = rank([run], cpu.competition.fingerprints)
+    (board,) = rank([run], cpu.competition.terms)
     assert (board.rows, list(board.disturbed)) == ((), [run.id])
 
 

@@ -2,13 +2,11 @@ import pytest
 
 from harness.ranking.rank import rank
 from harness.verdict import Verdict
-from tests.support import FINGERPRINTS, record
+from tests.support import TERMS, record
 
 
 def standings(*runs):
-    return [
-        (row.rank, row.latest.submission, row.score_us) for b in rank(runs, FINGERPRINTS) for row in b.rows
-    ]
+    return [(row.rank, row.latest.submission, row.score_us) for b in rank(runs, TERMS) for row in b.rows]
 
 
 def failed(verdict, version):
@@ -16,9 +14,7 @@ def failed(verdict, version):
 
 
 def test_rows_go_by_score_with_speedups_over_the_baseline():
-    (board,) = rank(
-        [record("baseline", 100), record("fast", 4), record("baseline", 50, author="a")], FINGERPRINTS
-    )
+    (board,) = rank([record("baseline", 100), record("fast", 4), record("baseline", 50, author="a")], TERMS)
     assert [(row.rank, row.speedup) for row in board.rows] == [(1, 25), (2, 2), (3, 1)]
 
 
@@ -56,12 +52,12 @@ def test_runs_that_are_never_ranked(fields):
     "fields", [{"fingerprint": "old"}, {"method": 0}, {"emulation_versions": {"scaled_mm": 0}}]
 )
 def test_stale_runs_are_counted_and_not_ranked(fields):
-    (board,) = rank([record(**fields)], FINGERPRINTS)
+    (board,) = rank([record(**fields)], TERMS)
     assert (board.rows, board.stale_runs) == ((), 1)
 
 
 def test_devices_and_authors_are_kept_apart():
-    boards = rank([record(author="a"), record(author="b"), record(author="a", device="other")], FINGERPRINTS)
+    boards = rank([record(author="a"), record(author="b"), record(author="a", device="other")], TERMS)
     assert [(board.device, len(board.rows)) for board in boards] == [("card", 2), ("other", 1)]
 
 
@@ -81,13 +77,14 @@ def test_scatter_cannot_buy_a_tie_with_a_much_faster_entry():
 
 
 def test_a_disturbed_run_is_set_aside_with_its_reason():
-    (board,) = rank([record(score_us=10), bad := record(score_us=30, disturbed="shared")], FINGERPRINTS)
-    assert ([row.score_us for row in board.rows], board.disturbed) == ([10], {bad.id: "shared"})
+    (board,) = rank([record(score_us=10), bad := record(score_us=30, disturbed="shared")], TERMS)
+    assert ([row.score_us for row in board.rows], board.disturbed) == ([10], {bad.id: ""})
+    assert board.why_not(bad) == "the run was disturbed: shared"
 
 
 def test_a_runner_that_is_slower_than_the_others_is_marked_even_if_it_came_first():
     slow = [record("a", 22, control_us=(94.0, 94.0)) for _ in range(2)]
-    (board,) = rank([*slow, record("b", 14), record("c", 15, control_us=(61.5, 61.5))], FINGERPRINTS)
+    (board,) = rank([*slow, record("b", 14), record("c", 15, control_us=(61.5, 61.5))], TERMS)
     assert [row.latest.submission for row in board.rows] == ["b", "c"]
     assert "took 94.0 µs, and 61.5 is usual" in board.disturbed[slow[0].id]
 

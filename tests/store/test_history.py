@@ -4,9 +4,10 @@ from harness.errors import UsageError
 from harness.ranking.rank import rank
 from harness.ranking.standing import standings
 from harness.store.history import find
+from harness.store.index import Index
 from harness.store.withdrawal import Withdrawal, in_force
 from harness.verdict import Verdict
-from tests.support import FINGERPRINTS, record
+from tests.support import TERMS, record
 
 RUNS = [
     record("mine", 12.0, "v1", id="20260101T000000-0123abcd"),
@@ -17,6 +18,7 @@ RUNS = [
     record("twin", author="ada"),
     record("twin", author="bo"),
     record("a@1"),
+    record("mine", author="ada"),
 ]
 
 
@@ -36,7 +38,7 @@ RUNS = [
     ],
 )
 def test_a_run_is_found_by_what_people_call_it(reference, index):
-    assert find(RUNS, reference, None, None).run == RUNS[index]
+    assert find(Index.of(RUNS), reference, None, None).run == RUNS[index]
 
 
 @pytest.mark.parametrize(
@@ -46,20 +48,22 @@ def test_a_run_is_found_by_what_people_call_it(reference, index):
         ("mine@4", "latest is mine@3"),
         ("min", "mean mine"),
         ("cy/mine", "no run"),
+        ("other/ada/twin", "no run"),
+        ("mine.v2", "no run"),
     ],
 )
 def test_a_reference_that_fits_none_or_several_says_so(reference, cause):
     with pytest.raises(UsageError, match=cause):
-        find(RUNS, reference, None, None)
+        find(Index.of(RUNS), reference, None, None)
 
 
 def test_withdrawing_a_version_brings_back_the_one_before():
     off, on = (Withdrawal(*RUNS[1].version, state, at) for state, at in ((True, "1"), (False, "2")))
     assert not in_force([on, off])
-    versions = find(RUNS, "mine", None, None).versions
+    versions = find(Index.of(RUNS), "mine", None, None).versions
     for withdrawn, shown in ((in_force([]), 2), (in_force([off]), 1)):
-        boards = rank(RUNS[:2] + RUNS[3:5], FINGERPRINTS, withdrawn)
-        history = standings(versions, boards, withdrawn, FINGERPRINTS)
+        boards = rank(RUNS[:2] + RUNS[3:5], TERMS, withdrawn)
+        history = standings(versions, boards, withdrawn, TERMS)
         assert [standing.version for standing in history if standing.rank] == [shown]
         assert [milestone.score_us for milestone in boards[0].milestones] == [12.0, 10.0][:shown]
     assert [(s.verdict, s.score_us, s.withdrawn) for s in history] == [

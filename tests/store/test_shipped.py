@@ -9,6 +9,6 @@ def test_it_is_whole_and_current_and_has_a_gpu_board_for_every_task(competition)
     store = Store(ROOT)
     records = store.read()
     assert not records.problems
-    boards = [board for board in rank(records.runs, competition.fingerprints) if board.device_kind == "cuda"]
+    boards = [board for board in rank(records.index, competition.terms) if board.device_kind == "cuda"]
     assert {board.task for board in boards if board.rows} == set(TASKS)
     assert all(store.source(row.latest) for board in boards for row in board.rows)

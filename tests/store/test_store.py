@@ -8,7 +8,7 @@ from harness.ranking.rank import rank
 from harness.store.run import Attachments
 from harness.store.store import Store
 from harness.views.export import boards_csv
-from tests.support import FINGERPRINTS, ROOT, record, wait_for
+from tests.support import ROOT, TERMS, record, wait_for
 
 ATTACHMENTS = Attachments("source", "log", [{"time_us": [1.0]}])
 
@@ -22,14 +22,14 @@ def store(tmp_path):
 
 def publish(store):
     with store.lock:
-        runs = store.read().runs
-        return store.write_csv(boards_csv(rank(runs, FINGERPRINTS)), {run.id for run in runs})
+        runs = list(store.read().index.runs())
+        return store.write_csv(boards_csv(rank(runs, TERMS)), {run.id for run in runs})
 
 
 def test_a_run_comes_back_whole_with_its_attachments(store):
     run = record("名前", reason="two\nlines\u2028", emulated=("retarget",))
     store.add(run, ATTACHMENTS)
-    assert store.read().runs == [run]
+    assert list(store.read().index.runs()) == [run]
     kept = {path.read_text() for path in store.results.glob("*/*")}
     assert kept == {"source", "log", '[{"time_us": [1.0]}]'}
 
@@ -50,7 +50,7 @@ def test_a_bad_line_is_reported_and_takes_no_other_with_it(store, line, problem)
     (store.results / "runs.jsonl").write_text(line)
     store.add(run := record(), ATTACHMENTS)
     records = store.read()
-    assert records.runs == [run]
+    assert list(records.index.runs()) == [run]
     assert "line 1" in records.problems[0] and problem in records.problems[0]
 
 
@@ -85,7 +85,7 @@ for number in itertools.count():
     name = f"{sys.argv[2]}-{number}"
     store.add(Run.from_json(json.loads(sys.argv[3]) | {"id": name}), Attachments("source", name, []))
     with store.lock:
-        ids = [run.id for run in store.read().runs]
+        ids = [run.id for run in list(store.read().index.runs())]
         assert store.write_csv("\\n".join(["run_id", *ids, ""]).encode(), ids) is None
     print(name, flush=True)
     time.sleep(0.02)
@@ -101,12 +101,14 @@ def test_concurrent_writers_that_are_killed_lose_nothing_they_had_recorded(store
         for name in "abc"
     ]
     try:
-        wait_for(lambda: {f"{name}-5" for name in "abc"} <= {run.id for run in store.read().runs})
+        wait_for(
+            lambda: {f"{name}-5" for name in "abc"} <= {run.id for run in list(store.read().index.runs())}
+        )
     finally:
         for writer in writers:
             writer.kill()
     confirmed = {name for writer in writers for name in writer.communicate()[0].decode().split()}
-    runs = store.read().runs
+    runs = list(store.read().index.runs())
     assert confirmed <= set(store.csv.read_text().split()) and confirmed <= {run.id for run in runs}
     assert len({run.id for run in runs}) == len(runs)
     assert all(store.log_path(run).read_text() == run.id for run in runs)

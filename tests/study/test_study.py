@@ -94,7 +94,7 @@ def test_under_a_tool_the_entry_is_confined_and_cannot_pass_off_a_secret(cpu, tm
     secret.write_text("secret")
     source = entry("print(open(SECRET).read())", f"SECRET = {str(secret)!r}; os.symlink(SECRET, 'link')")
     tool = Tool([shutil.which("sh"), "-c", '"$@"; echo $? > report', "tool"])
-    with study(subject(cpu, source), tool, lambda calls: calls.call(SHAPE, first=True)) as ending:
+    with study(subject(cpu, source), tool, [SHAPE], lambda calls: calls.call(SHAPE, first=True)) as ending:
         assert (ending.read("report"), ending.read("link")) == (b"0\n", b"")
     if "landlock" in ending.sandbox:
         assert ending.failure.verdict == "crashed" and str(secret) in ending.failure.reason

@@ -62,7 +62,7 @@ def test_finding_entries(tmp_path, target, task, expected):
         "two/fast.py",
     ):
         write(tmp_path / name)
-    assert find_entries([target.format(root=tmp_path)], tmp_path, task) == [
+    assert find_entries([target.format(root=tmp_path)], [tmp_path], task) == [
         tmp_path / name for name in expected
     ]
 
@@ -70,4 +70,4 @@ def test_finding_entries(tmp_path, target, task, expected):
 def test_a_misspelt_name_gets_a_suggestion(tmp_path):
     write(tmp_path / "baseline.py")
     with pytest.raises(UsageError, match="did you mean baseline"):
-        find_entries(["basline"], tmp_path, None)
+        find_entries(["basline"], [tmp_path], None)

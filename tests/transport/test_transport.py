@@ -10,7 +10,7 @@ import reference
 import task
 from harness.transport.blocks import Blocks
 from harness.transport.channel import MESSAGE_LIMIT_BYTES, BadMessage, Channel
-from harness.transport.layout import Layout, raw_bytes
+from harness.transport.layout import Layout, forms_of, raw_bytes
 from harness.transport.tree import flatten, unflatten
 
 
@@ -26,7 +26,8 @@ def test_only_small_json_objects_are_messages(data):
 
 def test_a_tuple_crosses_with_its_strides_and_each_tensor_has_its_own_storage():
     data = task.group_gemm_input([40, 72], 128, 256, 2, seed=1, device="cpu")
-    layout = Layout.from_json(json.loads(json.dumps(Layout.of(data, reference.group_gemm(data)).to_json())))
+    layout = Layout.around(forms_of(data), forms_of(reference.group_gemm(data)), "cpu")
+    layout = Layout.from_json(json.loads(json.dumps(layout.to_json())))
     blocks = Blocks(layout, {"cpu": torch.zeros(2 * layout.slot_bytes["cpu"], dtype=torch.uint8)})
     sent = flatten(data)[1]
     blocks.write_inputs(1, sent)

@@ -21,7 +21,7 @@ from harness.views.page.history import history_of
 from harness.views.page.render import render_page
 from harness.views.page.roofline import LEADERS, Roofs, roofline_of
 from harness.views.page.standings import standings_of
-from tests.support import FINGERPRINTS, ROOT, json_lines, kernelrank, record
+from tests.support import ROOT, TERMS, json_lines, kernelrank, record
 
 HOSTILE = [
     "<script>window.ran = 1</script>",
@@ -36,7 +36,7 @@ HOSTILE = [
 
 
 def board_of(*runs):
-    (board,) = rank(runs, FINGERPRINTS)
+    (board,) = rank(runs, TERMS)
     return board
 
 
@@ -132,9 +132,8 @@ def test_the_best_score_steps_down_on_a_true_time_axis():
     assert [tick.label for tick in plot.x_ticks] == ["2026-01-01 12:00", "2026-01-05 12:00"]
 
 
-@pytest.mark.parametrize("date", [{}, {"submitted_at": "soon"}])
-def test_steps_that_no_date_sets_apart_are_evenly_spaced_and_say_so(date):
-    board = board_of(record("a", 30), record("b", 20), record("c", 10, **date))
+def test_steps_that_no_date_sets_apart_are_evenly_spaced_and_say_so():
+    board = board_of(record("a", 30), record("b", 20), record("c", 10))
     a, b, c = (step.point.x for step in history_of(board).steps)
     assert b - a == c - b > 0
     assert "evenly spaced" in render_page([board], "")
@@ -367,9 +366,7 @@ def test_the_colours_follow_the_readers_scheme(browser, three, scheme):
 def test_a_long_board_is_folded_but_sorts_whole(browser):
     board = board_of(record())
     (row,) = board.rows
-    rows = [
-        dataclasses.replace(row, rank=n, score_us=10.0 + n, runs=(record(f"e{n}"),)) for n in range(1, 5001)
-    ]
+    rows = [dataclasses.replace(row, rank=n, score_us=10.0 + n, submission=f"e{n}") for n in range(1, 5001)]
     browser.open([dataclasses.replace(board, rows=tuple(rows))])
     assert browser.shown_names() == [f"e{n}" for n in range(1, 51)]
     assert browser.each("label") == ["Show all 5,000 rows, not only the first 50"]

@@ -16,12 +16,12 @@ from harness.store.run import Run
 from harness.verdict import Verdict
 from harness.views.export import boards_csv
 from harness.views.result import show_run
-from harness.views.table import render_boards
-from tests.support import FINGERPRINTS, ROOT, record
+from harness.views.table import render_boards, rows_of
+from tests.support import ROOT, TERMS, record
 
 
 def show_board(console, board):
-    console.print(render_boards([board], None, console.width))
+    console.print(render_boards([board], console.width))
 
 
 def shown(view, *arguments, width=80):
@@ -31,7 +31,7 @@ def shown(view, *arguments, width=80):
 
 
 def csv_rows(*runs):
-    return list(csv.DictReader(io.StringIO(boards_csv(rank(runs, FINGERPRINTS)).decode())))
+    return list(csv.DictReader(io.StringIO(boards_csv(rank(runs, TERMS)).decode())))
 
 
 def test_the_widest_board_fits_80_columns_with_every_figure_whole():
@@ -43,7 +43,7 @@ def test_the_widest_board_fits_80_columns_with_every_figure_whole():
         wide("baseline", 12345),
         wide("核" * 30, 17.25, author="team", emulated=("retarget", "scaled_mm")),
     ]
-    text = shown(show_board, *rank(runs, FINGERPRINTS))
+    text = shown(show_board, *rank(runs, TERMS))
     assert max(map(cell_len, text.splitlines())) <= 80
     assert (text.count("12345"), text.count("17.25"), text.count("核")) == (5, 5, 60)
     assert "715.7" in text and "ER" in text and "mostly times our emulation" in text
@@ -52,7 +52,7 @@ def test_the_widest_board_fits_80_columns_with_every_figure_whole():
 @pytest.mark.parametrize("width", [80, 120])
 def test_rates_and_the_speed_of_light_are_shown_at_any_width(width):
     run = record(score_us=8)
-    (board,) = rank([run], FINGERPRINTS)
+    (board,) = rank([run], TERMS)
     for text in (shown(show_board, board, width=width), shown(show_run, run, board, width=width)):
         assert "2.50 0.500 62% memory" in " ".join(text.split())
     assert csv_rows(run)[0].items() >= {"gb_s": "2.5", "light_share": "0.625", "limit": "memory"}.items()
@@ -64,12 +64,12 @@ def test_a_record_from_before_there_were_floors_still_ranks():
         del stored["benchmarks"][0][key]
     del stored["rewrites"], stored["emulation_allowed"]
     run = Run.from_json(stored)
-    assert "SoL" not in shown(show_board, *rank([run], FINGERPRINTS))
+    assert "SoL" not in shown(show_board, *rank([run], TERMS))
     assert (csv_rows(run)[0]["rank"], csv_rows(run)[0]["light_share"]) == ("1", "")
 
 
 def test_markup_and_escape_codes_stay_text():
-    (board,) = rank([record("[red]x:smile:")], FINGERPRINTS)
+    (board,) = rank([record("[red]x:smile:")], TERMS)
     assert "[red]x:smile:" in shown(show_board, board)
     run = record("[/x]", verdict=Verdict.CRASHED, reason="\x1b]0;title\x07\x9b2J [bold]")
     text = shown(show_run, run, board)
@@ -94,3 +94,11 @@ def test_showing_the_boards_never_imports_torch():
     )
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert "harness.store.store" in modules and "torch" not in modules
+
+
+def test_a_long_board_shows_its_top_and_ones_own_row():
+    runs = [record(f"entry{number}", 10 * 1.1**number) for number in range(60)]
+    boards = rank(runs, TERMS)
+    text = shown(lambda console: console.print(render_boards(boards, 80, rows_of([runs[40]]))))
+    assert [number for number in range(60) if f" entry{number} " in text] == [*range(20), 40]
+    assert "21 of 60 rows" in text

@@ -1,8 +1,9 @@
 """The best score over time, as a staircase."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import timedelta
 
+from harness import clock
 from harness.ranking.board import Board, Milestone
 from harness.views.page.axis import LogAxis, Point, Tick
 from harness.views.terminal import figure
@@ -31,7 +32,7 @@ class History:
 
 
 def history_of(board: Board) -> History | None:
-    milestones = [milestone for milestone in board.milestones if milestone.score_us > 0]
+    milestones = list(board.milestones)
     if not milestones:
         return None
     shares = _shares_of_span(milestones)
@@ -54,23 +55,13 @@ def history_of(board: Board) -> History | None:
 
 
 def _step(milestone: Milestone, x: float, y: LogAxis) -> Step:
-    moment = _moment(milestone)
-    when = f"{moment:%Y-%m-%d %H:%M}" if moment else "unknown"
+    when = f"{clock.read(milestone.submitted_at):%Y-%m-%d %H:%M}"
     name = "/".join(filter(None, (milestone.author, milestone.submission)))
     label = f"{name}: {figure(milestone.score_us)} µs, {when}"
     return Step(when, name, milestone.score_us, Point(x, y.place(milestone.score_us), label))
 
 
 def _shares_of_span(milestones: list[Milestone]) -> list[float] | None:
-    moments = [moment for moment in map(_moment, milestones) if moment]
-    if len(moments) < len(milestones):
-        return None
+    moments = [clock.read(milestone.submitted_at) for milestone in milestones]
     start, span = min(moments), max(moments) - min(moments)
     return [(moment - start) / span for moment in moments] if span >= _SHORTEST_SPAN else None
-
-
-def _moment(milestone: Milestone) -> datetime | None:
-    try:
-        return datetime.fromisoformat(milestone.submitted_at).astimezone(timezone.utc)
-    except (ValueError, OverflowError):
-        return None

@@ -83,7 +83,7 @@ def roofline_of(board: Board, boards: Sequence[Board]) -> Roofline | None:
             for number, (at, rate) in enumerate(pairs, 1)
         ]
 
-    names = [entry_name(row.latest) for row in leaders]
+    names = [entry_name(row) for row in leaders]
     return Roofline(
         x_ticks=x.ticks,
         y_ticks=y.ticks,

@@ -58,9 +58,9 @@ def _columns(board: Board) -> Iterator[tuple[Column, list[Cell]]]:
         return [cell(row) for row in board.rows]
 
     yield Column("#", "Rank"), each(lambda row: Cell(f"{row.rank}{'=' * row.tied}", row.rank))
-    yield Column("Entry", "Author and entry", "name"), each(lambda row: Cell(entry_name(row.latest)))
+    yield Column("Entry", "Author and entry", "name"), each(lambda row: Cell(entry_name(row)))
     yield (
-        Column("Score", "The geometric mean of the shapes' times, in µs"),
+        Column("Score", "In µs, from the shapes' times"),
         each(lambda row: _time(row.score_us, row.low_us, row.high_us)),
     )
     for index, shape in enumerate(board.shapes):

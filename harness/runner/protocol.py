@@ -1,0 +1,100 @@
+"""What the runner hands over, and the lines that it reads back."""
+
+import ast
+import json
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.competition.shape import read_value
+from harness.competition.task import Shape
+from harness.text import printable
+
+MODES = ("test", "benchmark", "leaderboard", "profile")
+WRONG_CALL, NO_DESCRIPTOR, CHECK_FAILED, BAD_CASE = 2, 111, 112, 113
+
+_PAIR = re.compile(r"\s*([^\W\d]\w*)\s*:\s*(\S.*?)\s*")
+_WORDS = re.compile(r"[\w.+-]+|\[[\w.+\-,\s]*\]|\([\w.+\-,\s]*\)")
+
+
+class Exit(Exception):
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Case:
+    spec: str  # its line
+    shape: Shape  # without the seed, which must reach no entry and no message
+    seed: int | None
+
+
+def is_runner_call(argv: Sequence[str]) -> bool:
+    """`leaderboard` and `profile` are verbs of ours too, and only ours take flags."""
+    if not argv or argv[0] not in MODES or any(argument.startswith("-") for argument in argv):
+        return False
+    if "POPCORN_FD" in os.environ or argv[0] in ("test", "benchmark"):
+        return True
+    return argv[0] == "leaderboard" and len(argv) == 2 and os.path.isfile(argv[1])
+
+
+class Results:
+    def __init__(self) -> None:
+        try:
+            self._descriptor = int(os.environ["POPCORN_FD"])
+            os.set_inheritable(self._descriptor, False)
+        except (KeyError, ValueError, OSError, OverflowError):
+            ours = "To judge an entry yourself, use `kernelrank run`"
+            raise Exit(NO_DESCRIPTOR, f"POPCORN_FD names no open file descriptor. {ours}") from None
+
+    def say(self, key: str, value: object) -> None:
+        """On one line whatever it holds, so that an entry's error cannot add a result of its own."""
+        with open(self._descriptor, "wb", closefd=False) as file:
+            file.write(f"{key}: {printable(str(value))}\n".encode())
+
+
+def read_cases(path: Path) -> list[Case]:
+    try:
+        secret = int(text) if (text := os.environ.pop("POPCORN_SEED", "")) else None
+    except ValueError:
+        raise Exit(WRONG_CALL, "POPCORN_SEED is not a whole number") from None
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise Exit(BAD_CASE, f"cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
+    cases = []
+    for number, line in enumerate(lines, 1):
+        try:
+            cases += [_case(line.strip(), secret)] if line.strip() else []
+        except ValueError as error:
+            raise Exit(BAD_CASE, f"{path}, line {number}: {error}; write it as `m: 128; seed: 1`") from None
+    if not cases:
+        raise Exit(BAD_CASE, f"{path} holds no case")
+    return cases
+
+
+def _case(line: str, secret: int | None) -> Case:
+    shape = {}
+    for part in line.removesuffix(";").split(";"):
+        if not (pair := _PAIR.fullmatch(part)):
+            raise ValueError(f"{part.strip()!r} is not a name and a value")
+        shape[pair[1]] = _value(pair[2])
+    seed = shape.pop("seed", None)
+    if not isinstance(seed, int | None):
+        raise ValueError("the seed is not a whole number")
+    if seed is not None and secret is not None:
+        seed += (seed + secret) * (seed + secret + 1) // 2
+    return Case(line, shape, seed)
+
+
+def _value(text: str) -> object:
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+        if text[0] in "[(" and isinstance(items := ast.literal_eval(text), list | tuple):
+            return json.loads(json.dumps(items))
+    if not _WORDS.fullmatch(text):
+        raise ValueError(f"{text!r} is not a number, a word or a list")
+    return read_value(text)

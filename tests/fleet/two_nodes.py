@@ -1,0 +1,45 @@
+"""Runs a command against a Ray cluster of two nodes, and kills one while it is judging.
+
+It must be started in a network namespace of its own: Ray would otherwise probe outside addresses.
+"""
+
+import fcntl
+import os
+import socket
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support import wait_for
+
+SET_FLAGS, UP_AND_RUNNING = 0x8914, 0x41
+
+
+def main(scratch, command):
+    assert [name for _, name in socket.if_nameindex()] == ["lo"]
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, SET_FLAGS, struct.pack("16sH22x", b"lo", UP_AND_RUNNING))
+    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": str(scratch)}
+    os.environ |= {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_ms": "0"}
+    # The nodes get the harness from the caller, or not at all.
+    callers = dict(os.environ)
+    del os.environ["PYTHONPATH"]
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster()
+    try:
+        for name in ("head", "other"):
+            (scratch / name).mkdir()
+            os.environ |= {"KERNELRANK_CACHE": str(scratch / name), "KERNELRANK_LOCKS": str(scratch / name)}
+            node = cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=80 << 20)
+        with subprocess.Popen([*command, f"--ray={cluster.address}"], env=callers) as batch:
+            wait_for(lambda: batch.poll() is not None or any((scratch / "other").glob("*/stage/judging")))
+            cluster.remove_node(node, allow_graceful=False)
+        return batch.returncode
+    finally:
+        cluster.shutdown()
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(Path(sys.argv[1]), sys.argv[2:]))

@@ -1,0 +1,93 @@
+import base64
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness.runner.protocol import Exit, read_cases
+from tests.problems import HELPERS, QR_ENTRY, write_problem
+from tests.support import ROOT
+
+CASES = "n: 5; batch: 2; seed: 1; pivot: false\nn: 8; batch: 1; seed: 2\n"
+SECRET = 123456789
+
+
+def evaluate(tmp_path, mode, source, cases=CASES, **variables):
+    folder = tmp_path / mode
+    write_problem(folder)
+    shutil.copy(ROOT / "eval.py", folder)
+    for name, text in {"submission.py": source, "helpers.py": HELPERS, "cases.txt": cases}.items():
+        (folder / name).write_text(text)
+    with open(tmp_path / "results", "w+") as results:
+        own = {"POPCORN_FD": str(results.fileno()), "POPCORN_SEED": str(SECRET), "PYTHONPATH": str(ROOT)}
+        done = subprocess.run(
+            [sys.executable, "eval.py", mode, "cases.txt"],
+            cwd=folder,
+            env=os.environ | own | variables,
+            pass_fds=[results.fileno()],
+            capture_output=True,
+            text=True,
+        )
+        results.seek(0)
+        assert "Traceback" not in done.stderr, done.stderr
+        return done, [tuple(line.rstrip("\n").split(": ", 1)) for line in results]
+
+
+def test_each_case_has_its_own_status_and_an_error_stays_on_its_line(tmp_path):
+    spy = "import os; print([name for name in os.environ if 'POPCORN' in name])\n"
+    fail = "(q, r) if q.shape[-1] == 8 else int('x\\ncheck: pass')"
+    done, lines = evaluate(tmp_path, "test", spy + QR_ENTRY.format(fail))
+    assert done.returncode == 112 and set(done.stdout.split()) >= {"[]"} and "POPCORN_" not in done.stdout
+    keys = [
+        "test-count",
+        "test.0.spec",
+        "test.0.status",
+        "test.0.error",
+        "test.1.spec",
+        "test.1.status",
+        "check",
+    ]
+    assert [key for key, _ in lines] == keys
+    said = dict(lines)
+    assert (said["test.0.status"], said["test.1.status"], said["check"]) == ("fail", "pass", "fail")
+    assert said["test.0.error"].startswith("crashed") and said["test.1.spec"] == "n: 8; batch: 1; seed: 2"
+
+
+@pytest.mark.parametrize("_", ["auto", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_times_are_in_nanoseconds(tmp_path, _):
+    done, lines = evaluate(
+        tmp_path, "leaderboard", "import time\n" + QR_ENTRY.format("time.sleep(0.03) or (q, r)")
+    )
+    assert (done.returncode, lines[0], lines[-1]) == (0, ("benchmark-count", "2"), ("check", "pass")), lines
+    runs, mean, best, worst = (
+        float(dict(lines)[f"benchmark.1.{key}"]) for key in ("runs", "mean", "best", "worst")
+    )
+    assert runs >= 1 and 5e6 < best <= mean <= worst
+
+
+def test_a_profile_is_text_in_their_alphabet(tmp_path):
+    done, lines = evaluate(tmp_path, "profile", QR_ENTRY.format("q, r"))
+    assert done.returncode == 0
+    assert "n=8 batch=1" in base64.b64decode(dict(lines)["benchmark.1.report"], b"+*", validate=True).decode()
+
+
+def test_no_descriptor_and_a_bad_case_have_their_own_exits(tmp_path):
+    assert evaluate(tmp_path, "test", "", POPCORN_FD="")[0].returncode == 111
+    assert evaluate(tmp_path, "benchmark", "", "n = 5")[0].returncode == 113
+
+
+def test_cases_are_read_with_their_lists_and_their_secret(tmp_path, monkeypatch):
+    monkeypatch.setenv("POPCORN_SEED", "10")
+    (file := tmp_path / "cases").write_text(
+        "m: [96, 128]; n: (1,2); kind: causal; on: True; eps: 1e-5; seed: 3\r\n\n"
+    )
+    [case] = read_cases(file)
+    assert case.shape == {"m": [96, 128], "n": [1, 2], "kind": "causal", "on": True, "eps": 1e-5}
+    assert case.seed == 3 + 13 * 14 // 2 and "POPCORN_SEED" not in os.environ
+    for line in ("", "m: [1", "m:", "seed: x", "m: 1 2"):
+        file.write_text(line)
+        with pytest.raises(Exit) as raised:
+            read_cases(file)
+        assert raised.value.code == 113
