@@ -1,6 +1,7 @@
 """The gate on a GPU, where streams wait on the flags and write them."""
 
 import ctypes
+import weakref
 
 import torch
 
@@ -18,6 +19,8 @@ class CudaGate(HostGate):
         super().__init__(descriptor)
         page = ctypes.addressof(self._go) - GO_OFFSET
         check(cu.cuMemHostRegister(page, GATE_BYTES, cu.CU_MEMHOSTREGISTER_DEVICEMAP))
+        # Or a later gate could not be registered where this one's page was.
+        weakref.finalize(self, cu.cuMemHostUnregister, page).atexit = False
         self._address = int(check(cu.cuMemHostGetDevicePointer(page, 0)))
         self._kernels = Kernels()
         self._start, self._end = (check(cu.cuEventCreate(0)) for _ in range(2))

@@ -126,8 +126,9 @@ def test_inputs_that_would_not_fit_three_times_get_one_slot(problem, monkeypatch
 
 @pytest.mark.gpu
 @pytest.mark.alone
-def test_inputs_of_many_gb(problem):
-    if problem("", ADDITION, **SIZES).device_kind == "cpu" or problem.bench.judge.device.memory_bytes < 70e9:
+@pytest.mark.parametrize("bench", ["gpu"], indirect=True)
+def test_inputs_of_many_gb(bench, problem):
+    if bench.judge.device.memory_bytes < 70e9:
         pytest.skip("it is for a GPU of 80 GB")
     sizes = [{"n": n, "seed": 1} for n in (2**27, 2**29, 5 * 2**28)]
     run = problem(

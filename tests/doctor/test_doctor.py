@@ -57,7 +57,7 @@ def broken(folder, file, old, new):
         ),
         ("task.py", "manual_seed(seed)", "manual_seed(1)", "old answers", "could remember"),
         ("task.py", "manual_seed(seed)", "manual_seed(torch.seed())", "seed", "replayed"),
-        ("tasks/nvfp4_gemm.yml", "k: 512, l: 1}", "k: 512}", "shapes", "m=256 n=128 k=512"),
+        ("tasks/nvfp4_gemm.yml", "k: 512, l: 1}", "k: 512, l: -1}", "shapes", "m=256 n=128 k=512"),
         ("tasks/nvfp4_gemm.yml", '"data[6]"', '"data[7]"', "writable", "names no input"),
     ],
 )

@@ -77,7 +77,8 @@ def test_the_score_follows_from_the_samples_that_are_kept(bench):
 
 def test_sampling_stops_when_tight_slow_or_out_of_time():
     noisy = [10.0, 11.0, 12.0, 13.0] * 5
-    assert not sampling.enough([10.0] * 19, 9, replay=False)
+    assert not sampling.enough([10.0] * 19, 4, replay=False)
+    assert [sampling.enough([10.0] * count, 9, replay=False) for count in (4, 5)] == [False, True]
     assert sampling.enough([10.0] * 20, 0, replay=False)
     assert not sampling.enough(noisy, 0, replay=False)
     assert sampling.enough(noisy, 9, replay=False)
