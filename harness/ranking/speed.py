@@ -1,6 +1,6 @@
 """Times as rates, and as a share of the speed of light."""
 
-import statistics
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ def speed_from(work: Sequence[float], limit: str, times_us: Sequence[float]) -> 
     operations, read_bytes, floor_us = work
     if not floor_us:
         return None
-    time_us = statistics.geometric_mean(times_us)
+    time_us = math.exp(sum(map(math.log, times_us)) / len(times_us))
     gb_s, tflop_s, share = (
         float(f"{x / time_us:.4g}") for x in (read_bytes / 1e3, operations / 1e6, floor_us)
     )

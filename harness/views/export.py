@@ -1,9 +1,9 @@
 """Boards for programs: JSON objects and `leaderboard.csv`."""
 
+import csv
+import io
 from collections.abc import Sequence
 from typing import Any
-
-import pandas as pd
 
 from harness.ranking.board import Board, Row
 from harness.ranking.counting import is_rankable
@@ -65,14 +65,16 @@ def run_json(run: Run, board: Board | None) -> dict[str, Any]:
 
 
 def boards_csv(boards: Sequence[Board]) -> bytes:
-    rows = [{key: _cell(value) for key, value in row_json(b, row).items()} for b in boards for row in b.rows]
-    return pd.DataFrame(rows, columns=list(COLUMNS)).to_csv(index=False, lineterminator="\n").encode()
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for row in (row_json(board, row).values() for board in boards for row in board.rows):
+        writer.writerow([_cell(value) if type(value) in (bool, str, tuple) else value for value in row])
+    return text.getvalue().encode()
 
 
-def _cell(value: Any) -> str:
-    if value is None or isinstance(value, bool):
-        return "" if value is None else "true" if value else "false"
-    if not isinstance(value, str | tuple):
-        return str(value)
+def _cell(value: bool | str | tuple[object, ...]) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
     text = printable(value if isinstance(value, str) else " ".join(map(str, value)))
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
