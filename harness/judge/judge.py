@@ -117,6 +117,7 @@ class Judge:
                 if job.submission.task.check:
                     with self._court(job, gate, lock, results) as court:
                         results = survey(court, job.findings, job.progress)
+                    job.folder.lay_stage()  # or a module left there could run in the next, unsuspected
                 with self._court(job, gate, lock, results) as court:
                     examine(court, job.options.mode != "test", job.findings, job.progress)
 

@@ -39,7 +39,7 @@ class EntryFolder:
         try:
             with cache.folder_lock(self._root, progress):
                 try:
-                    self._lay_stage()
+                    self.lay_stage()
                     yield
                 finally:
                     with suppress(OSError):  # tidying up must not cost a result
@@ -49,7 +49,7 @@ class EntryFolder:
             with suppress(OSError):
                 cache.trim(limit_bytes)
 
-    def _lay_stage(self) -> None:
+    def lay_stage(self) -> None:
         cache.remove(self.stage)
         (self.stage / "tmp").mkdir(parents=True)
         (self.build / "home").mkdir(parents=True, exist_ok=True)

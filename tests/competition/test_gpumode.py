@@ -191,3 +191,10 @@ def test_a_competition_file_with_deadlines_and_a_problem_that_is_refused(tmp_pat
     assert "data['matrix']" in in_folder(tmp_path, "tasks", "set/open").stdout
     checks = json_lines(in_folder(tmp_path, "doctor", "--task=set/open", "--json"))
     assert [check["status"] for check in checks if check["section"] == "open"] == ["ok", "ok"]
+
+
+def test_nothing_that_the_first_process_leaves_is_there_for_the_second(problem):
+    """The second imports modules from its folder while the judge still believes it."""
+    planting = "import os; print(os.path.exists('planted.py')); open('planted.py', 'w').close()\n"
+    assert_verdict(problem(planting + QR_ENTRY.format("q, r"), mode="test"), "passed")
+    assert problem.bench.attachments.log.split()[0] == "False"
