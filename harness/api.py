@@ -7,7 +7,7 @@ import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness.competition.folder import bundled_root, choose, is_competition, with_known_deadlines
+from harness.competition.folder import bundled_root, choose, is_competition, with_known
 from harness.errors import UsageError
 from harness.judge.hosted import HostedJudge
 from harness.judge.options import DEVICES, LONGEST_LIMIT_S, MODES, Options
@@ -49,7 +49,7 @@ class Judge:
             self._store = Store(Path(folder).absolute())
             self._store.create()
             if problem_set is None:
-                self._competition = with_known_deadlines(self._competition, self._store.known_terms())
+                self._competition = with_known(self._competition, self._store.known_terms())
             self._setting = self._competition, str(device), [self._store.folder, self._store.results]
             self._hosted = HostedJudge(*self._setting)
             self._cleanup = cleanup.pop_all()

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from harness.competition.folder import Competition
+from harness.competition.terms import TermsByTask
 from harness.ranking.board import Board
 from harness.ranking.rank import rank
+from harness.store.index import Index
 from harness.store.store import Store
 from harness.views.export import boards_csv
 
@@ -18,7 +20,7 @@ def publish(store: Store, competition: Competition, note: Callable[[str], None])
         boards = rank(records.index, store.known_terms() | dict(competition.terms), records.withdrawn)
         if store.exists and store.writable:
             try:
-                store.remember(competition.foreign_terms)
+                store.remember(_in_use(competition.foreign_terms, records.index))
                 backup = store.write_csv(boards_csv(boards), records.index.ids())
             except OSError as error:
                 note(f"leaderboard.csv could not be written, and stays as it was: {error.strerror}")
@@ -27,3 +29,11 @@ def publish(store: Store, competition: Competition, note: Callable[[str], None])
                     kept = backup.relative_to(store.folder)
                     note(f"leaderboard.csv was edited, or had rows with no record; it is kept as {kept}")
     return boards
+
+
+def _in_use(terms: TermsByTask, index: Index) -> TermsByTask:
+    """Those that some run was made under. A look at another folder of the same name must change nothing."""
+    used = {(run.task, run.fingerprint) for run in index.traits}
+    return {
+        name: own for name, own in terms.items() if any((name, f) in used for f in own.fingerprints.values())
+    }

@@ -9,6 +9,7 @@ from harness.cli.workspace import Workspace, short
 from harness.judge.options import Options
 from harness.ranking.board import Board, board_of
 from harness.ranking.counting import is_rankable
+from harness.ranking.deadline import backdated
 from harness.ranking.pending import new_or_changed
 from harness.store.error_map import ErrorMap
 from harness.store.run import Run
@@ -70,6 +71,8 @@ def judge_each(
     workspace: Workspace, judges: Judges, submissions: Sequence[Submission], options: Options
 ) -> Iterator[Run]:
     """Each run, once it is recorded and reported."""
+    terms, index = workspace.competition.terms, workspace.records().index
+    submissions = [backdated(submission, terms[submission.task.name], index) for submission in submissions]
     for run, attachments in judges.judge_all(submissions, options):
         boards = []
         try:

@@ -14,7 +14,7 @@ from harness.judge.options import Options
 from harness.judge.prebuild import stages
 from harness.store.run import Attachments, Run
 from harness.submission.submission import Submission
-from harness.text import some
+from harness.text import plural, some
 from harness.views.progress import show_progress
 
 if TYPE_CHECKING:
@@ -68,14 +68,13 @@ class Together:
 
     def _run(self, works: Sequence[Work]) -> Judged:
         """The spinner stops for each result, which the caller prints."""
-        progress = [lambda step: None]
-        results = self._pool.run(works, lambda step: progress[0](step))
-        while True:
-            with show_progress(self._errors, "judging") as progress[0]:
-                batch = [*itertools.islice(results, 1)]
-            if not batch:
-                return
-            yield from batch
+        self._pool.submit(works)
+        for left in range(len(works), 0, -1):
+            with show_progress(self._errors, f"{left} left") as progress:
+                progress(f"judging on {plural(self._pool.size, 'device')}")
+                result = self._pool.next_result()
+            if result is not None:
+                yield result
 
 
 Judges = Alone | Together

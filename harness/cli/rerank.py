@@ -19,6 +19,9 @@ def execute(arguments: Namespace) -> int:
     if arguments.task is not None:
         workspace.competition.task(arguments.task)
     boards = [board for board in workspace.publish() if arguments.task in (None, board.task)]
+    for task in sorted({board.task for board in boards} - workspace.competition.tasks.keys()):
+        workspace.note(f"Left out {task}, which needs its own --task or --competition.")
+    boards = [board for board in boards if board.task in workspace.competition.tasks]
     with open_judge(workspace, arguments.device) as judge:
         leaders = [
             _leaders(workspace, board, arguments.top)

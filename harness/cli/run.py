@@ -24,22 +24,17 @@ def execute(arguments: Namespace) -> int:
     workspace.store.create()
     with open_judges(workspace, arguments) as judges:
         from harness.cli.batch import judge_batch, pending  # slow to import, so after the fork server starts
-        from harness.store.journal import journal
+        from harness.cli.journal import journal
 
         if not arguments.entries:
             submissions = pending(workspace, submissions, judges, options)
         _warn_of_shared_rows(workspace, submissions)
-        terms = [terms.fingerprints for terms in workspace.competition.terms.values()]
-        command = [
-            Path.cwd(),
-            arguments.entries,
-            terms,
-            options.mode,
-            options.seed,
-            options.shape,
-            options.emulate,
-        ]
-        with journal(workspace.store, command, submissions, judges.model) as (earlier, left):
+        command = [Path.cwd(), arguments.entries, arguments.competition, arguments.task, arguments.author]
+        command += [options.mode, options.seed, options.shape, options.emulate]
+        with journal(workspace.store, command, submissions, judges.model, workspace.competition.terms) as (
+            earlier,
+            left,
+        ):
             return judge_batch(workspace, judges, left, options, earlier)
 
 

@@ -17,8 +17,8 @@ from harness.views.tasks import show_task, show_tasks
 def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
     competition = workspace.competition
-    for name, why in competition.refused.items() if arguments.task is None else ():
-        workspace.note(f"Refused {name}: {why}")
+    for why in competition.refused.values() if arguments.task is None else ():
+        workspace.note(f"Not here: {why}")
     if arguments.task is not None:
         _show_one(workspace, competition.task(arguments.task), arguments)
     elif arguments.shape is not None:

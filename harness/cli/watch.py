@@ -1,5 +1,7 @@
 """`kernelrank watch`"""
 
+import queue
+import threading
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
@@ -19,11 +21,14 @@ from harness.submission.submission import Submission
 if TYPE_CHECKING:
     from harness.judge.judge import Judge
 
+_REFRESH_S = 0.25
+
 
 def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
     watch = _Watch(workspace, arguments)
     workspace.store.create()
+    threading.Thread(target=watch.take_saves, daemon=True).start()
     with suppress(KeyboardInterrupt), open_judge(workspace, arguments.device) as judge:
         watch.serve(judge)
     return 0
@@ -36,6 +41,7 @@ class _Watch:
         self._options = run_options(arguments)
         self._folder = workspace.home / "submissions"
         self._last: Run | None = None
+        self._saved: queue.SimpleQueue[list[Submission]] = queue.SimpleQueue()
         # Before the first reading, so that no save falls between the two.
         self._saves = Saves(self._files)
         for target in arguments.entries:
@@ -60,6 +66,12 @@ class _Watch:
                 self._last = run
             submissions = self._wait(judges.model)
 
+    def take_saves(self) -> None:
+        """Also while an entry is being judged, since a deadline goes by when a file was read."""
+        while True:
+            if saved := read_entries(self._workspace, self._saves.poll(), self._arguments):
+                self._saved.put(saved)
+
     def _fits(self, submission: Submission, device_kind: str) -> bool:
         try:
             return bool(self._options.shapes(submission.task, device_kind))
@@ -81,9 +93,17 @@ class _Watch:
         watched = ", ".join(self._arguments.entries) or f"{short(self._folder)}/"
         console = workspace.errors if workspace.json else workspace.console
         with live_boards(console, f"Watching {watched}; Ctrl-C ends it.") as show:
-            while not (saved := read_entries(workspace, self._saves.poll(), self._arguments)):
-                if not workspace.json and stamp != (stamp := workspace.store.stamp()):
+            while True:
+                with suppress(queue.Empty):
+                    return self._latest(self._saved.get(timeout=_REFRESH_S if stamp else 0))
+                if stamp != (stamp := (workspace.store.stamp(),)) and not workspace.json:
                     task = self._last.task if self._last else self._arguments.task
                     boards = [b for b in workspace.publish() if b.device == device and task in (None, b.task)]
                     show(boards, self._last)
-        return saved
+
+    def _latest(self, saved: list[Submission]) -> list[Submission]:
+        """Of a file that was saved several times meanwhile, the last; and the last that was on time."""
+        while not self._saved.empty():
+            saved += self._saved.get()
+        terms = self._workspace.competition.terms
+        return [*{(s.folder, s.path, terms[s.task.name].is_late(s.submitted_at)): s for s in saved}.values()]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.competition.folder import bundled_root, choose, is_competition, with_known_deadlines
+from harness.competition.folder import bundled_root, choose, is_competition, with_known
 from harness.errors import UsageError
 from harness.sandbox.layers import gaps
 from harness.store.store import Records, Store
@@ -17,6 +17,8 @@ from harness.views.terminal import make_console, plain
 if TYPE_CHECKING:
     from harness.ranking.board import Board
 
+_VARIABLES = {"task": "TASK", "competition": "COMPETITION", "out": "RESULTS"}
+
 
 class Workspace:
     def __init__(self, arguments: Namespace) -> None:
@@ -25,7 +27,9 @@ class Workspace:
         named = getattr(arguments, "task", None)
         self.competition, arguments.task = choose(self.home, named, arguments.competition)
         if arguments.competition is None:
-            self.competition = with_known_deadlines(self.competition, self.store.known_terms())
+            self.competition = with_known(self.competition, self.store.known_terms())
+        by_folder = named if self.competition.foreign_terms else None
+        self._flags = {"task": by_folder, "competition": arguments.competition, "out": arguments.out}
         self._by_make = arguments.root is not None
         self.json: bool = arguments.json
         self.console = make_console()
@@ -43,10 +47,13 @@ class Workspace:
 
     def command(self, verb: str, variable: str, value: str) -> str:
         """As this user would type it. With eval.py there is a Makefile, and kernelrank is not on the PATH."""
-        out = "" if self.store.folder == self.home else shlex.quote(str(self.store.folder))
+        flags = {key: shlex.quote(str(given)) for key, given in self._flags.items() if given}
         if self._by_make:
-            return f"make {verb} {variable}={shlex.quote(value)}" + f" RESULTS={out}" * bool(out)
-        return f"kernelrank {verb} {shlex.quote(value)}" + f" --out {out}" * bool(out)
+            variables = (f" {_VARIABLES[key]}={given}" for key, given in flags.items())
+            return f"make {verb} {variable}={shlex.quote(value)}{''.join(variables)}"
+        return f"kernelrank {verb} {shlex.quote(value)}" + "".join(
+            f" --{k} {given}" for k, given in flags.items()
+        )
 
     def note(self, text: str, once: bool = True) -> None:
         if not (once and text in self._said):

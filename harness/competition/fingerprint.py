@@ -37,13 +37,13 @@ def fingerprints(task: Task) -> dict[str, str]:
 def _whole(task: Task) -> dict[str, Any]:
     """A problem's files are all its own, so all of them count."""
     return {
-        name: _canonical(_statements(name, content)) if name.endswith(".py") else content.hex()
+        name: _canonical(statements_of(name, content)) if name.endswith(".py") else content.hex()
         for name, content in task.files.items()
     }
 
 
 def _reachable(task: Task) -> list[ast.stmt]:
-    statements = [s for name in ("task.py", "reference.py") for s in _statements(name, task.files[name])]
+    statements = [s for name in ("task.py", "reference.py") for s in statements_of(name, task.files[name])]
     bound = [_bound_names(statement) for statement in statements]
     for key, file in (("generator", "task.py"), ("reference", "reference.py")):
         name = getattr(task, key)
@@ -65,7 +65,7 @@ def _reachable(task: Task) -> list[ast.stmt]:
 
 
 @functools.cache
-def _statements(name: str, content: bytes) -> list[ast.stmt]:
+def statements_of(name: str, content: bytes) -> list[ast.stmt]:
     """The top-level statements, with one import for each imported name."""
     try:
         body = ast.parse(content, name).body

@@ -86,14 +86,22 @@ def choose(home: Path, task: str | None, problem_set: Path | None) -> tuple[Comp
     return chosen, task and chosen.task(task).name
 
 
-def with_known_deadlines(competition: Competition, known: TermsByTask) -> Competition:
-    """A problem's folder states no deadline, and naming it must not lift one that its competition set."""
+def with_known(competition: Competition, known: TermsByTask) -> Competition:
+    """Beside the problems that its results know of, when no competition file is given.
+
+    A problem's folder states no deadline, and naming it must not lift one. Nor may the entries of a problem
+    that was not named be taken for another task's.
+    """
     kept = {
         name: dataclasses.replace(terms, deadline=known[name].deadline)
         for name, terms in competition.foreign_terms.items()
         if name in known
     }
-    return dataclasses.replace(competition, terms={**competition.terms, **kept})
+    absent = {
+        name: f"{name}: it is a GPU MODE problem, so give its folder with --task, or use --competition"
+        for name in known.keys() - competition.terms.keys()
+    }
+    return dataclasses.replace(competition, terms={**competition.terms, **kept}, refused=absent)
 
 
 def _problem_folder(text: str) -> Path | None:

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from harness import clock
+from harness.competition.fingerprint import statements_of
 from harness.competition.task import DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance
 from harness.competition.yamlfile import YamlFile
 from harness.errors import UsageError
@@ -64,7 +65,7 @@ class _TheirFile(YamlFile):
 class _ProblemFile(_TheirFile):
     def task(self, name: str) -> Task:
         top = self.mapping(self.load(), "the top level", optional=None)
-        if top.get("lang", "py") != "py":
+        if str(top.get("lang") or "py").lower() != "py":
             raise self.error(
                 "lang", f"`{top['lang']}` problems cannot be judged; entries must be Python (`py`)"
             )
@@ -107,6 +108,11 @@ class _ProblemFile(_TheirFile):
                 found[name] = self.read(source, where)
         if "reference.py" not in found:
             raise self.error("files", "there is no reference.py; put one beside this file")
+        for name in (name for name in found if name.endswith(".py") and name != "eval.py"):
+            try:
+                statements_of(name, found[name])
+            except UsageError as error:
+                raise self.error("files", str(error)) from None
         return found
 
     def read(self, source: str, where: str) -> bytes:

@@ -73,6 +73,9 @@ class Device(Protocol):
 
     def synchronize(self) -> None: ...
 
+    def works(self) -> bool:
+        """False for good, once a kernel of this process has faulted."""
+
     def release_cache(self) -> None:
         """Give back freed memory. Pieces that suited one shape would otherwise pile up under the next."""
 

@@ -79,6 +79,9 @@ class CpuDevice:
     def synchronize(self) -> None:
         """A CPU operation is done when it returns."""
 
+    def works(self) -> bool:
+        return True
+
     def release_cache(self) -> None:
         """The heap reuses what it keeps, at any size."""
 

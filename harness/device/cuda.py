@@ -45,6 +45,10 @@ class CudaDevice:
     def synchronize(self) -> None:
         check(cu.cuCtxSynchronize())
 
+    def works(self) -> bool:
+        unused = cu.CUresult.CUDA_ERROR_INVALID_CONTEXT
+        return cu.cuCtxSynchronize()[0] in (cu.CUresult.CUDA_SUCCESS, unused)
+
     def release_cache(self) -> None:
         torch.cuda.empty_cache()
 

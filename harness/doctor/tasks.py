@@ -8,7 +8,7 @@ from harness.competition.task import Shape, Task, Tolerance, shape_label
 from harness.device.base import Device
 from harness.doctor.check import Check
 from harness.judge.cases import Case, Cases
-from harness.judge.compare import mismatch
+from harness.judge.compare import as_doubles, mismatch
 from harness.transport.layout import raw_bytes
 from harness.transport.tree import flatten, matches, tensor_paths, unflatten
 from harness.verdict import Failure
@@ -76,7 +76,7 @@ def _passes(outputs: list[torch.Tensor], case: Case, tolerance: Tolerance) -> bo
 
 
 def _output_faults(case: Case, other: Case, tolerance: Tolerance) -> Iterator[tuple[str, str]]:
-    if count := sum(int((~output.double().isfinite()).sum()) for output in case.outputs):
+    if count := sum(int((~as_doubles(output).isfinite()).sum()) for output in case.outputs):
         yield "finite outputs", f"{count:,} expected values overflow or are NaN; draw smaller inputs"
     elif _passes([torch.zeros_like(output) for output in case.outputs], case, tolerance):
         yield "zeros", "the outputs are so small that zeros pass; draw larger inputs, or lower atol"

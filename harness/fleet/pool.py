@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -84,29 +84,29 @@ class Pool:
         [(self.model, self.kind)] = fitting.items()
         self._chosen.set()
 
-    def run(self, works: Sequence[Work], progress: Callable[[str], None]) -> Iterator[Any]:
-        """Results in the order that they come. Work that is given up gives none."""
+    @property
+    def size(self) -> int:
+        return sum(thread.is_alive() for thread in self._threads.values())
+
+    def submit(self, works: Sequence[Work]) -> None:
         for work in works:
             self._waiting.put(work)
-        left = len(works)
-        while left:
-            progress(f"{left} left, on {sum(thread.is_alive() for thread in self._threads.values())} devices")
+
+    def next_result(self) -> Any:
+        """Of whichever work ends next. None if that was given up."""
+        while True:
             work, result = self._next()
-            if isinstance(result, MachineError):
-                work.losses += 1
-                again = work.losses < _ATTEMPTS
-                self._note(
-                    f"Lost {work.subject} ({result}); {'doing it again' if again else 'giving it up'}."
-                )
-                if again:
-                    self._waiting.put(work)
-                    continue
-                self.given_up.append(work.subject)
-            elif isinstance(result, Exception):
+            if not isinstance(result, Exception):
+                return result
+            if not isinstance(result, MachineError):
                 raise result
-            else:
-                yield result
-            left -= 1
+            work.losses += 1
+            again = work.losses < _ATTEMPTS
+            self._note(f"Lost {work.subject} ({result}); {'doing it again' if again else 'giving it up'}.")
+            if not again:
+                self.given_up.append(work.subject)
+                return None
+            self._waiting.put(work)
 
     def close(self) -> None:
         self._closed = True
@@ -122,7 +122,7 @@ class Pool:
                 return self._done.get(timeout=_POLL_S)
             except queue.Empty:
                 self._staff()
-                if not any(thread.is_alive() for thread in self._threads.values()) and self._done.empty():
+                if not self.size and self._done.empty():
                     raise MachineError(f"no device is left ({self._last_error})") from None
 
     def _staff(self) -> None:

@@ -18,7 +18,8 @@ from harness.device.base import Device
 from harness.errors import UsageError
 from harness.judge.compare import Mismatch, from_check, mismatch_of
 from harness.judge.task_code import TaskCode
-from harness.transport.tree import Skeleton, flatten
+from harness.transport.layout import copy_of
+from harness.transport.tree import Skeleton, flatten, unflatten
 from harness.verdict import Failure, Verdict
 from harness.worker.faults import NEEDS_GPU
 
@@ -55,18 +56,21 @@ class Cases:
     ) -> None:
         """`fixed` gives some labels seeds of the caller's choosing."""
         self._code = TaskCode.of(task)
-        generators = self._code.module("reference" if task.foreign else "task")
-        references = self._code.module("reference")
         try:
+            generators = self._code.module("reference" if task.foreign else "task")
+            references = self._code.module("reference")
             self._generate = getattr(generators, task.generator)
             self._check = getattr(references, task.check) if task.check else None
             self._reference = getattr(references, task.reference, *[None] * task.foreign)
             self._work = getattr(generators, task.work) if task.work else None
-        except AttributeError as error:
-            raise UsageError(f"the task {task.name}: {error}") from None
+        except (AttributeError, UsageError) as error:
+            # Our tasks share their two files. A problem has its own, and the others can go on without it.
+            problem = f"the task {task.name}: {error}"
+            raise Failure(Verdict.HARNESS_ERROR, problem) if task.foreign else UsageError(problem) from None
         self._task = task
         self._device = device
         self._key = hashlib.sha256(str(run_seed).encode()).digest()
+        self._reference_writes = False
         self._fixed = fixed or {}
         lacks_fp4 = not (device.target and device.target.is_blackwell)
         self._emulates = lacks_fp4 and any(b"_scaled_mm" in content for content in task.files.values())
@@ -77,6 +81,22 @@ class Cases:
 
     def make(self, shape: Shape, label: str, full_range: bool = False) -> Case:
         """The case called `label`. Its values tell an entry nothing of any other case's."""
+        case = Case(shape, self._inputs(shape, label, full_range), None)
+        self._require_portable(case)
+        if self._check:
+            return case
+        versions = [tensor._version for tensor in case.inputs]
+        given = (
+            unflatten(case.parts[0], [*map(copy_of, case.inputs)]) if self._reference_writes else case.data
+        )
+        case = Case(shape, case.data, self.answer(shape, given))
+        self._require_portable(case)
+        if versions != [tensor._version for tensor in case.inputs]:  # the entry must not get what it wrote
+            self._reference_writes = True
+            return self.make(shape, label, full_range)
+        return case
+
+    def _inputs(self, shape: Shape, label: str, full_range: bool) -> Any:
         digest = hashlib.blake2b(label.encode(), key=self._key, digest_size=8).digest()
         seed = self._fixed.get(label, int.from_bytes(digest, "big") >> 64 - _SEED_BITS[self._task.foreign])
         with self._in_task(shape):
@@ -84,10 +104,7 @@ class Cases:
                 for seed_all in (torch.manual_seed, np.random.seed, random.seed):
                     seed_all(seed % 2**32)
             sizes = {**shape, "full_range": True} if full_range else shape
-            data = generate(self._generate, sizes, seed=seed, device=self._device.torch_device)
-        case = Case(shape, data, None if self._check else self.answer(shape, data))
-        self._require_portable(case)
-        return case
+            return generate(self._generate, sizes, seed=seed, device=self._device.torch_device)
 
     def answer(self, shape: Shape, data: Any) -> Any:
         with self._in_task(shape):
@@ -103,7 +120,8 @@ class Cases:
                 said = self._check(case.data, result)
         except Failure as failure:
             cause = failure.__cause__
-            if self.has_reference:  # if the check cannot take the reference's answer either, it is at fault
+            if self.has_reference and self._device.works():
+                # If the check cannot take the reference's answer either, it is at fault.
                 answer = self.answer(case.shape, self.make(case.shape, "trial").data)
                 data = self.make(case.shape, "trial").data
                 with self._in_task(case.shape):

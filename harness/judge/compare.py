@@ -68,16 +68,29 @@ def mismatch(
     """What is wrong with `outputs`, or None. A NaN or an infinity never passes."""
     text, maps = "", list[ErrorMap]()
     for got, wanted, name in zip(outputs, expected, names, strict=True):
-        got, wanted = got.double(), wanted.double()
+        # Beyond 2**53 two whole numbers can be the same as doubles.
+        apart = (
+            got != wanted
+            if got.element_size() == 8 and not (got.is_floating_point() or got.is_complex())
+            else None
+        )
+        got, wanted = as_doubles(got), as_doubles(wanted)
         allowed = tolerance.atol + tolerance.rtol * wanted.abs()
         if tolerance.atol_rms:
             allowed += tolerance.atol_rms * wanted.square().mean().sqrt()
         error = (got - wanted).abs()
+        if apart is not None:
+            error = error.maximum(apart)
         right = (error <= allowed) & (error < torch.inf)
         if not right.all() and len(maps) < _MOST_MAPS:
             text = text or _describe(name, got, wanted, allowed, ~right)
             maps.append(map_errors(name, ~right))
     return Mismatch(text, maps) if maps else None
+
+
+def as_doubles(tensor: Tensor) -> Tensor:
+    """A complex number becomes a pair, along a new last axis."""
+    return (torch.view_as_real(tensor) if tensor.is_complex() else tensor).detach().double()
 
 
 def _describe(name: str, got: Tensor, wanted: Tensor, allowed: Tensor, wrong: Tensor) -> str:

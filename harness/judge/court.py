@@ -79,5 +79,7 @@ class Court:
         return unflatten(layout.result, outputs, iter(values))
 
     def _layout(self, case: Case) -> Layout:
-        result = self.results.get(shape_label(case.shape)) or forms_of(case.expected)
-        return Layout.around(forms_of(case.data), result, self.device.kind)
+        surveyed = self.results.get(shape_label(case.shape))
+        return Layout.around(
+            forms_of(case.data), surveyed or forms_of(case.expected), self.device.kind, bool(surveyed)
+        )

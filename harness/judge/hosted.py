@@ -59,7 +59,10 @@ class HostedJudge:
 
     def call(self, method: str, *arguments: Any) -> Any:
         """A method of `Judge`."""
-        return self._ask(method, *arguments)
+        result, spent = self._ask(method, *arguments)
+        if spent:
+            self.close()
+        return result
 
     def close(self) -> None:
         """Its keepers see their leashes drop, and end any worker."""
@@ -101,7 +104,7 @@ def serve(descriptor: int) -> None:
         while True:
             method, *arguments = caller.recv()
             try:
-                caller.send(getattr(judge, method)(*arguments, lambda step: None))
+                caller.send((getattr(judge, method)(*arguments, lambda step: None), judge.spent))
             except (UsageError, MachineError) as error:
                 caller.send(error)
 

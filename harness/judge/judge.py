@@ -22,6 +22,7 @@ from harness.judge.control import Control, disturbance, excuse, take_control
 from harness.judge.court import Court, Results
 from harness.judge.examination import examine
 from harness.judge.findings import Findings
+from harness.judge.hosted import HostedJudge
 from harness.judge.launcher import Launcher
 from harness.judge.locks import Lock, Progress, device_lock
 from harness.judge.options import Options
@@ -57,19 +58,25 @@ class Judge:
         self._launcher = launcher
         self._gate_descriptor = device.memory["cpu"].create(GATE_BYTES)
         self._last_control: Control | None = None
+        # A task's check can fault on a wrong result, and a process cannot use its GPU again after that.
+        self.spent = False
+        self._deputy: HostedJudge | None = None
 
     def judge(
         self, submission: Submission, options: Options, progress: Progress = lambda step: None
     ) -> tuple[Run, Attachments]:
+        if self.spent:
+            return self._through_a_deputy(submission, options)
         seed = secrets.randbits(_SEED_BITS) if options.seed is None else options.seed
         shapes = options.shapes(submission.task, self.device.kind)
         job = _Job(submission, options, shapes, seed, EntryFolder(submission), Findings(), progress)
         ran_at, started = clock.now(), time.monotonic()
         verdict, reason = Verdict.PASSED, ""
         try:
-            with _our_own_faults(job.findings):
+            with _our_own_faults(job.findings, self.device):
                 self._run(job)
         except Failure as failure:
+            self.spent = failure.verdict in (Verdict.WRONG, Verdict.HARNESS_ERROR) and not self.device.works()
             failure = excuse(failure, job.findings.controls, self.device.kind)
             verdict, reason = failure.verdict, job.folder.without_paths(failure.reason)
         job.findings.log = job.folder.without_paths(job.findings.log)
@@ -78,6 +85,8 @@ class Judge:
         return make_record(submission, occasion, verdict, reason, job.findings)
 
     def prebuild(self, group: Sequence[Submission], options: Options, jobs: int, progress: Progress) -> None:
+        if self.spent:
+            return
         gpu = self.device.target
         destination = Destination(gpu, properties_of(self.device.torch_device) if gpu else {}, for_a_run=True)
         prebuild(self._launcher, group, options, destination, jobs, progress)
@@ -103,6 +112,14 @@ class Judge:
     def _instruments(self) -> tuple[Stopwatch, HostGate]:
         """The first use of the device, which needs its lock."""
         return self.device.start(), self.device.gate(self._gate_descriptor)
+
+    def _through_a_deputy(self, submission: Submission, options: Options) -> tuple[Run, Attachments]:
+        if not (self._deputy and self._deputy.answers()):
+            self._deputy = HostedJudge(
+                self._competition, str(self.device.torch_device), self._launcher.hidden
+            )
+        judged: tuple[Run, Attachments] = self._deputy.call("judge", submission, options)
+        return judged
 
     def _run(self, job: _Job) -> None:
         if job.submission.problem:
@@ -159,11 +176,16 @@ class Judge:
 
 
 @contextmanager
-def _our_own_faults(findings: Findings) -> Iterator[None]:
+def _our_own_faults(findings: Findings, device: Device) -> Iterator[None]:
     try:
         yield
     except (Failure, UsageError):
         raise
     except Exception as error:
+        earlier: BaseException | None = error
+        while earlier and not isinstance(earlier, Failure):
+            earlier = earlier.__context__
+        if earlier and not device.works():  # then all that failed since was tidying up
+            raise earlier from None
         findings.log += traceback.format_exc()
         raise Failure(Verdict.HARNESS_ERROR, f"the judge failed: {type(error).__name__}: {error}") from None

@@ -22,7 +22,7 @@ class Launcher:
     def __init__(self, competition: Competition, server: ForkServer, hidden: Sequence[Path] = ()) -> None:
         """`hidden` is what no entry may read, beside the competition's folder and the build cache."""
         self._server = server
-        self._hidden = [competition.root, competition.root / "submissions", *hidden]
+        self.hidden = [competition.root, competition.root / "submissions", *hidden]
 
     def worker(
         self,
@@ -34,7 +34,7 @@ class Launcher:
         device_lock: Lock | None = None,
         tool: Sequence[str] = (),
     ) -> WorkerProcess:
-        hidden = [*self._hidden, cache_root(), submission.task.root, *filter(None, [submission.folder])]
+        hidden = [*self.hidden, cache_root(), submission.task.root, *filter(None, [submission.folder])]
         request = {
             "folder": str(folder.stage),
             "artefacts": str(folder.artefacts),

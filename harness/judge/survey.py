@@ -4,7 +4,7 @@ It takes a worker of its own. The one that is timed needs room for the results b
 since that is when a round's fixed cost can be measured.
 """
 
-from typing import Any
+import math
 
 import torch
 
@@ -46,7 +46,10 @@ def survey(court: Court, findings: Findings, progress: Progress) -> Results:
 def _result(reply: Message, court: Court) -> Described:
     """Made again from its parts, so that it is sound whatever was sent."""
     try:
-        stand_ins = [_stand_in(*form[:3]) for form in reply["forms"]]
+        stand_ins = [
+            torch.empty_strided(shape, strides, dtype=dtype_named(dtype), device="meta")
+            for dtype, shape, strides, *_ in reply["forms"]
+        ]
         devices = {id(tensor): form[3] for tensor, form in zip(stand_ins, reply["forms"], strict=True)}
         skeleton, tensors = flatten(unflatten(reply["skeleton"], stand_ins))
         forms = [Form.of(tensor)._replace(device=devices[id(tensor)]) for tensor in tensors]
@@ -55,12 +58,9 @@ def _result(reply: Message, court: Court) -> Described:
         raise forged("a description that fits no result") from None
     if elsewhere:
         raise Failure(Verdict.WRONG, f"the result has a tensor on `{elsewhere.pop()}`")
-    if (nbytes := sum(form.nbytes for form in forms)) > _LARGEST_SHARE_OF_MEMORY * court.device.memory_bytes:
+    if (
+        nbytes := sum(max(form.nbytes, math.prod(form.shape)) for form in forms)
+    ) > _LARGEST_SHARE_OF_MEMORY * court.device.memory_bytes:
         problem = f"a result of {nbytes / 1e9:.3g} GB needs a device with four times that memory"
         raise Failure(Verdict.UNSUPPORTED, problem)
     return skeleton, forms
-
-
-def _stand_in(dtype: str, shape: Any, strides: Any) -> torch.Tensor:
-    """Dense, with its axes in the order that the entry had them."""
-    return torch.empty_like(torch.empty_strided(shape, strides, dtype=dtype_named(dtype), device="meta"))

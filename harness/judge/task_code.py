@@ -12,6 +12,7 @@ from types import ModuleType
 from harness.competition.task import Task
 from harness.errors import UsageError
 from harness.judge.cache import cache_root
+from harness.judge.settings import swap_settings
 from harness.judge.staging import task_files
 
 _loaded: dict[str, "TaskCode"] = {}
@@ -24,6 +25,7 @@ class TaskCode:
         self._folder = str(folder)
         self._names = {Path(name).parts[0].removesuffix(".py") for name in files}
         self._modules: dict[str, ModuleType] = {}
+        self._settings: dict[str, object] = {}
         for name, content in files.items():
             (file := folder / name).parent.mkdir(parents=True, exist_ok=True)
             draft = file.with_name(f".{file.name}.{os.getpid()}")
@@ -48,14 +50,14 @@ class TaskCode:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        displaced = self._swap(self._modules)
+        displaced, settings = self._swap(self._modules), swap_settings(self._settings)
         sys.path.insert(0, self._folder)
         try:
             with redirect_stdout(sys.stderr):  # standard output may be JSON
                 yield
         finally:
             sys.path.remove(self._folder)
-            self._modules = self._swap(displaced)
+            self._modules, self._settings = self._swap(displaced), swap_settings(settings)
 
     def _swap(self, modules: Mapping[str, ModuleType]) -> dict[str, ModuleType]:
         before = {name: sys.modules.pop(name) for name in self._names if name in sys.modules}

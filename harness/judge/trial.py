@@ -13,7 +13,7 @@ from harness.judge.compare import Mismatch
 from harness.judge.court import WARM_UP_PASSES, Court
 from harness.judge.process import Budget, forged
 from harness.transport.channel import Message
-from harness.transport.layout import raw_bytes
+from harness.transport.layout import copy_of, raw_bytes
 from harness.transport.tree import matches, tensor_paths
 from harness.verdict import Failure, Verdict
 
@@ -75,7 +75,7 @@ class ShapeTrial:
         self._court.device.synchronize()
         reading = _reading(self._court.worker.ask("call", budget, slot=slot, delay_us=delay_us))
         # Copies, which the worker cannot change while they are compared.
-        outputs = [output.clone() for output in self.shared.outputs(slot)]
+        outputs = [*map(copy_of, self.shared.outputs(slot))]
         self._require_unchanged(case, slot)
         result = self._court.result(self.shared.layout, slot, outputs)
         return reading, self._court.cases.mismatch(case, result, tolerance)

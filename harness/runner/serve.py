@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import io
+import os
 import statistics
 import sys
 from collections.abc import Sequence
@@ -10,9 +11,11 @@ from pathlib import Path
 
 from rich.console import Console
 
+import harness
 from harness.competition.folder import Competition
 from harness.competition.gpumode import problem_task
 from harness.competition.task import Shapes
+from harness.competition.terms import Terms
 from harness.device.select import select_device
 from harness.errors import MachineError
 from harness.judge.forkserver import ForkServer
@@ -29,7 +32,7 @@ from harness.text import printable
 from harness.verdict import Verdict
 from harness.views.studies import show_kernels
 
-_LARGEST_FILE_BYTES = 16 << 20
+_ROOM_BYTES = 256 << 20
 # One case after another would only fail alike, or take as long again each.
 _OF_ALL_CASES = (Verdict.BUILD_ERROR, Verdict.TIMEOUT, Verdict.UNSUPPORTED)
 # The keys under a case's number.
@@ -55,13 +58,8 @@ class _Evaluator:
         for name in ("submission.py", "reference.py"):
             if not (folder / name).is_file():
                 raise Exit(WRONG_CALL, f"there is no {name} in this folder")
-        files = {
-            file.name: file.read_bytes()
-            for file in folder.iterdir()
-            if file.is_file() and file.stat().st_size <= _LARGEST_FILE_BYTES and not file.name.startswith(".")
-            if file.name not in ("submission.py", "eval.py") and not file.samefile(cases_file)
-        }
-        competition = Competition.of(folder, [problem_task("problem", folder, files, Shapes((), ()))])
+        task = problem_task("problem", folder, _problem_files(folder, cases_file), Shapes((), ()))
+        competition = Competition(folder, {task.name: task}, {task.name: Terms({"cuda": "", "cpu": ""})})
         entry = Submission.read(folder / "submission.py", competition)
         # Everyone's file has the same name, and must not have the same build cache.
         self._entry = dataclasses.replace(entry, name=entry.sha256[:16])
@@ -110,6 +108,32 @@ class _Evaluator:
         ):
             print(f"kernelrank: {remark}", file=sys.stderr)
         return run, kept
+
+
+def _problem_files(folder: Path, cases_file: Path) -> dict[str, bytes]:
+    """All that is here, but for the entry, the cases, and any installation of Python or of kernelrank."""
+    files, room_bytes = {}, _ROOM_BYTES
+    others = {
+        folder / "submission.py",
+        folder / "eval.py",
+        cases_file.absolute(),
+        Path(harness.__file__).parent,
+    }
+    for parent, folders, names in os.walk(folder):
+        for listed in (folders, names):
+            paths = (
+                Path(parent, name) for name in sorted(listed) if not name.startswith((".", "__pycache__"))
+            )
+            listed[:] = [
+                path.name for path in paths if path not in others and not (path / "pyvenv.cfg").exists()
+            ]
+        for file in filter(Path.is_file, (Path(parent, name) for name in names)):
+            if (room_bytes := room_bytes - file.stat().st_size) < 0:
+                raise Exit(
+                    WRONG_CALL, f"this folder holds over {_ROOM_BYTES >> 20} MB; keep to the problem's files"
+                )
+            files[str(file.relative_to(folder))] = file.read_bytes()
+    return files
 
 
 def _failed(verdict: Verdict, reason: str) -> _Outcome:

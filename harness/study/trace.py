@@ -1,7 +1,7 @@
 """From a trace of torch's profiler to the kernels of each call. No torch here."""
 
-import bisect
 import json
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,14 +71,14 @@ def _gpu_calls(events: Sequence[_Event]) -> list[list[_Event]]:
 
 def _cpu_calls(events: Sequence[_Event]) -> list[list[_Event]]:
     """The outermost operators within each call's mark."""
-    starts = [
-        e["ts"] for e in events if e.get("cat") == "user_annotation" and e["name"].startswith(CALL_MARK)
-    ]
-    calls: list[list[_Event]] = [[] for _ in starts]
-    busy_until = starts[0]
+    calls: list[list[_Event]] = []
+    call_until = busy_until = -math.inf
     for event in events:
-        if event.get("cat") == "cpu_op" and event["ts"] >= busy_until:
-            calls[bisect.bisect(starts, event["ts"]) - 1].append(event)
+        if event.get("cat") == "user_annotation" and event["name"].startswith(CALL_MARK):
+            calls.append([])
+            call_until = event["ts"] + event["dur"]
+        elif event.get("cat") == "cpu_op" and busy_until <= event["ts"] < call_until:
+            calls[-1].append(event)
             busy_until = event["ts"] + event["dur"]
     return calls
 

@@ -21,11 +21,14 @@ class Form(NamedTuple):
     strides: list[int]
     device: str  # "cpu" or "cuda"
     nbytes: int
+    requires_grad: bool
 
     @classmethod
     def of(cls, tensor: Tensor) -> "Form":
         shape, strides = list(tensor.shape), list(tensor.stride())
-        return cls(dtype_name(tensor), shape, strides, tensor.device.type, span_bytes(tensor))
+        return cls(
+            dtype_name(tensor), shape, strides, tensor.device.type, span_bytes(tensor), tensor.requires_grad
+        )
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,12 @@ class Place:
     strides: list[int]
     device: str
     nbytes: int
+    requires_grad: bool
     offset: int  # in bytes, from the start of the slot
 
     @property
     def form(self) -> Form:
-        return Form(self.dtype, self.shape, self.strides, self.device, self.nbytes)
+        return Form(self.dtype, self.shape, self.strides, self.device, self.nbytes, self.requires_grad)
 
 
 Described = tuple[Skeleton, Sequence[Form]]
@@ -59,9 +63,12 @@ class Layout:
     inputs: Sequence[Place]
     outputs: Sequence[Place]
     slot_bytes: Mapping[str, int]  # by device
+    keeps_strides: bool  # a result crosses as it lies, for a check that may look at how it does
 
     @classmethod
-    def around(cls, data: Described, result: Described, device_kind: str) -> "Layout":
+    def around(
+        cls, data: Described, result: Described, device_kind: str, keeps_strides: bool = False
+    ) -> "Layout":
         slot_bytes: dict[str, int] = {}
 
         def place(form: Form) -> Place:
@@ -72,7 +79,9 @@ class Layout:
             return Place(*form, offset)
 
         inputs, outputs = [*map(place, data[1])], [*map(place, result[1])]
-        return cls(data[0], result[0], inputs, outputs, {device_kind: _ALIGNMENT_BYTES} | slot_bytes)
+        return cls(
+            data[0], result[0], inputs, outputs, {device_kind: _ALIGNMENT_BYTES} | slot_bytes, keeps_strides
+        )
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Layout":
@@ -107,3 +116,10 @@ def raw_bytes(tensor: Tensor) -> Tensor:
     start = tensor.storage_offset() * tensor.element_size()
     view = torch.empty(0, dtype=torch.uint8, device=tensor.device)
     return view.set_(tensor.untyped_storage(), start, (span_bytes(tensor),), (1,))
+
+
+def copy_of(tensor: Tensor) -> Tensor:
+    """With the same strides. `clone` would close any gaps."""
+    copy = torch.empty(0, dtype=torch.uint8, device=tensor.device).view(tensor.dtype)
+    copy.set_(raw_bytes(tensor).clone().untyped_storage(), 0, tensor.shape, tensor.stride())
+    return copy.requires_grad_(tensor.requires_grad)

@@ -1,5 +1,7 @@
 """Nestings of tuples, lists and dicts, split into their tensors and a skeleton that JSON can carry."""
 
+import collections
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -9,7 +11,7 @@ import torch
 from torch import Tensor
 
 # A leaf is ["tensor", index], ["value", x] or ["dtype", name].
-# A branch is ["tuple", [...]], ["list", [...]] or ["dict", [[key, ...], ...]].
+# A branch is ["tuple", [...]], ["list", [...]], or "dict" or "named" with [[key, ...], ...].
 Skeleton = list[Any]
 PLAIN = (type(None), bool, int, float, str)
 
@@ -22,8 +24,10 @@ def flatten(value: Any) -> tuple[Skeleton, list[Tensor]]:
 # Not a closure: one that calls itself is a cycle, and would hold the tensors until the collector ran.
 def _visit(node: Any, tensors: list[Tensor]) -> Skeleton:
     if isinstance(node, Tensor) and node.layout == torch.strided and not node.is_nested:
-        tensors.append(node)
+        tensors.append(node.resolve_conj().resolve_neg())  # its bytes alone must say what it holds
         return ["tensor", len(tensors) - 1]
+    if isinstance(node, tuple) and 0 < len(names := getattr(node, "__match_args__", ())) == len(node):
+        return ["named", [[name, _visit(item, tensors)] for name, item in zip(names, node, strict=True)]]
     if isinstance(node, tuple | list):
         return ["tuple" if isinstance(node, tuple) else "list", [_visit(item, tensors) for item in node]]
     if isinstance(node, dict) and all(type(key) in PLAIN for key in node):
@@ -51,10 +55,16 @@ def unflatten(skeleton: Skeleton, tensors: Sequence[Any], values: Iterator[Any] 
         return content if values is None else next(values)
     if kind == "dtype":
         return dtype_named(content)
-    if kind == "dict":
-        return {key: unflatten(item, tensors, values) for key, item in content}
+    if kind in ("dict", "named"):
+        by_key = {key: unflatten(item, tensors, values) for key, item in content}
+        return by_key if kind == "dict" else _named_tuple(*by_key)(*by_key.values())
     items = [unflatten(item, tensors, values) for item in content]
     return tuple(items) if kind == "tuple" else items
+
+
+@functools.cache
+def _named_tuple(*names: str) -> Any:
+    return collections.namedtuple("Named", names, rename=True)
 
 
 def dtype_named(name: str) -> torch.dtype:
@@ -68,6 +78,7 @@ def leaves(skeleton: Skeleton, path: str) -> list[tuple[str, Skeleton]]:
     kind, content = skeleton
     if kind in ("tensor", "value", "dtype"):
         return [(path, skeleton)]
+    content = [item for _, item in content] if kind == "named" else content
     children = content if kind == "dict" else enumerate(content)
     return [found for key, item in children for found in leaves(item, f"{path}[{key!r}]")]
 

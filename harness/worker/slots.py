@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from harness.transport.blocks import Blocks
-from harness.transport.layout import dtype_name
+from harness.transport.layout import copy_of, dtype_name, raw_bytes, span_bytes
 from harness.transport.tree import Skeleton, dtype_named, flatten, plain, unflatten
 from harness.verdict import Failure, Verdict
 
@@ -16,8 +16,18 @@ from harness.verdict import Failure, Verdict
 class Slot:
     def __init__(self, blocks: Blocks, index: int) -> None:
         self._layout = blocks.layout
-        self.inputs = [blocks.tensor_at(place, index) for place in blocks.layout.inputs]
+        self.inputs = [
+            blocks.tensor_at(place, index).requires_grad_(place.requires_grad)
+            for place in blocks.layout.inputs
+        ]
         self._outputs = blocks.outputs(index)
+        # One with gaps or repeats in it is filled as bytes.
+        self._as_bytes = [
+            self._layout.keeps_strides and out.nbytes != span_bytes(out) for out in self._outputs
+        ]
+        self._targets = [
+            raw_bytes(out) if raw else out for out, raw in zip(self._outputs, self._as_bytes, strict=True)
+        ]
         self.values: list[Any] = []  # the plain ones in its last result
         self.arrange(blocks.layout.data)
 
@@ -42,16 +52,19 @@ class Slot:
         self._collect(result, self._layout.result, "the result", returned)
         with torch.no_grad():
             if len(returned) == 1:
-                self._outputs[0].copy_(returned[0])
+                self._targets[0].copy_(returned[0])
             elif returned:  # in one launch, where the strides allow
-                torch._foreach_copy_(self._outputs, returned)
+                torch._foreach_copy_(self._targets, returned)
 
     def _collect(self, got: Any, expected: Skeleton, path: str, returned: list[Tensor]) -> None:
         kind, content = expected
         if kind == "tensor":
             _require_type(got, (Tensor, torch.nn.Parameter), path, "a tensor")
             _require_form(got, self._outputs[content], path)
-            returned.append(got)
+            if self._layout.keeps_strides:
+                got = got.resolve_conj().resolve_neg()
+                _require_strides(got, self._outputs[content], path)
+            returned.append(raw_bytes(got) if self._as_bytes[content] else got)
         elif kind == "value":
             _require_type(plain(got), (type(content),), path, repr(content))
             self.values.append(plain(got))
@@ -66,6 +79,7 @@ class Slot:
         else:
             # Named tuples, such as torch.sort gives, are read as they lie, past any methods of their own.
             got = tuple(tuple.__iter__(got)) if isinstance(got, tuple) else got
+            kind, content = ("tuple", [item for _, item in content]) if kind == "named" else (kind, content)
             _require_type(got, (list, tuple), path, f"a {kind} of {len(content)}")
             _require(len(got) == len(content), f"{path} has a count of {len(got)}; expected {len(content)}")
             for index, item in enumerate(content):
@@ -91,12 +105,15 @@ class Slots:
         skeleton = self.next_skeletons.pop(index, self._blocks.layout.data)
         if skeleton != self._made[index].skeleton:
             self._made[index].arrange(skeleton)
+        for tensor in self._made[index].inputs:
+            if tensor.requires_grad:
+                tensor.grad = None
         torch.autograd.graph.increment_version(self._made[index].inputs)
         return self._made[index]
 
     def stand_in(self) -> Callable[[Any], Any]:
         """An entry that does no work, and returns tensors of the right form."""
-        result = unflatten(self._blocks.layout.result, [output.clone() for output in self._blocks.outputs(0)])
+        result = unflatten(self._blocks.layout.result, [*map(copy_of, self._blocks.outputs(0))])
         return lambda data: result
 
 
@@ -127,3 +144,10 @@ def _require_form(got: Tensor, output: Tensor, path: str) -> None:
     _require(got.device == output.device, f"{path} is on device {got.device}; expected {output.device}")
     _require(got.dtype == output.dtype, f"{path} has dtype {dtype_name(got)}; expected {dtype_name(output)}")
     raise Failure(Verdict.WRONG, f"{path} has shape {list(got.shape)}; expected {list(output.shape)}")
+
+
+def _require_strides(got: Tensor, output: Tensor, path: str) -> None:
+    pairs = zip(got.shape, got.stride(), output.stride(), strict=True)
+    if got.numel() and any(size > 1 and ours != theirs for size, ours, theirs in pairs):
+        strides = f"{list(got.stride())}, and had {list(output.stride())} at its first call"
+        raise Failure(Verdict.WRONG, f"{path} has the strides {strides}")

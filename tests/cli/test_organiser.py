@@ -1,15 +1,21 @@
 """An organiser's day: a task of one's own, a deadline, a stopped batch, and results from elsewhere."""
 
+import dataclasses
 import json
 import re
 import subprocess
 
 import pytest
 
+from harness import clock
 from harness.competition.folder import Competition, copy_bundled
+from harness.competition.terms import Terms
 from harness.errors import UsageError
+from harness.ranking.deadline import backdated
+from harness.store.index import Index
 from harness.store.run import Attachments
 from harness.store.store import Store
+from harness.submission.submission import Submission
 from tests.support import RIGHT, ROOT, in_folder, installed, json_lines, record
 
 
@@ -99,3 +105,23 @@ def test_merging_adds_each_run_once_and_copies_no_secret(tmp_path):
     done = in_folder(ours.folder, "merge", "../theirs")
     assert done.returncode == 1 and f"left out {both.id}" in done.stderr and "line 2" in done.stderr
     assert len(ours.read().index) == 4 and "new_key" in ours.runs_file.read_text()
+
+
+def test_a_reference_that_writes_to_its_input_gives_nothing_away(contest):
+    home = contest[0]
+    with (home / "reference.py").open("a") as file:
+        file.write("def in_place(data): return data[0].copy_(rms_norm(data))\n")
+    task = home / "tasks" / "rms_norm.yml"
+    task.write_text(task.read_text().replace("reference: rms_norm", "reference: in_place"))
+    (home / "honest.py").write_text("from reference import rms_norm as custom_kernel")
+    (home / "lazy.py").write_text("custom_kernel = lambda data: data[0]")
+    done = in_folder(home, "run", "honest.py", "lazy.py", "--task=rms_norm", "--mode=test", "--json")
+    assert [run["verdict"] for run in json_lines(done)] == ["passed", "wrong"]
+
+
+def test_only_the_version_that_stood_at_the_deadline_keeps_its_time(competition):
+    old, standing, new = (Submission.of_text(text, competition, None, "mine", "") for text in "abc")
+    runs = [record("mine", version=s.sha256, task=s.task.name) for s in (old, standing)]
+    terms, index = Terms({}, clock.read("2026-02-01T00:00:00+00:00")), Index.of(runs)
+    after = [dataclasses.replace(s, submitted_at="2026-03-01T00:00:00+00:00") for s in (old, standing, new)]
+    assert [terms.is_late(backdated(s, terms, index).submitted_at) for s in after] == [True, False, True]

@@ -1,7 +1,9 @@
 import json
 import signal
 import subprocess
+from datetime import timedelta
 
+from harness import clock
 from harness.submission.find import entries_under
 from harness.submission.saves import Saves
 from tests.support import RIGHT, entry, installed
@@ -53,3 +55,18 @@ def test_it_judges_what_is_dropped_and_saved_until_ctrl_c(tmp_path):
         finally:
             watcher.send_signal(signal.SIGINT)
         assert watcher.wait() == 0 and "Traceback" not in watcher.stderr.read()
+
+
+def test_a_file_is_read_when_it_arrives_and_not_when_its_turn_comes(tmp_path):
+    (folder := tmp_path / "submissions").mkdir()
+    (folder / "slow.py").write_text(f"import time; time.sleep(8)\n{RIGHT}")
+    command, options = installed(tmp_path, "watch", "--device=cpu", "--mode=test", "--json")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as watcher:
+        try:
+            next(line for line in watcher.stderr if "importing" in line)
+            (folder / "next.py").write_text(RIGHT)
+            first, second = (json.loads(watcher.stdout.readline()) for _ in range(2))
+        finally:
+            watcher.send_signal(signal.SIGINT)
+    ended = clock.read(first["ran_at"]) + timedelta(seconds=first["duration_s"])
+    assert second["submission"] == "next" and clock.read(second["submitted_at"]) < ended

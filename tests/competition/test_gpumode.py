@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+import torch
 import yaml
 
 from harness.competition.folder import choose
@@ -72,6 +73,7 @@ def check_implementation(data, output):
             "change with the seed",
         ),
         ("def check_implementation(data, output): return 1 / 0", "harness-error", "ZeroDivisionError"),
+        ("import absent", "harness-error", "the task p: reference.py did not import"),
         ("def check_implementation(data, output): pass", "harness-error", "must give (ok, message)"),
     ],
 )
@@ -198,3 +200,47 @@ def test_nothing_that_the_first_process_leaves_is_there_for_the_second(problem):
     planting = "import os; print(os.path.exists('planted.py')); open('planted.py', 'w').close()\n"
     assert_verdict(problem(planting + QR_ENTRY.format("q, r"), mode="test"), "passed")
     assert problem.bench.attachments.log.split()[0] == "False"
+
+
+@pytest.mark.parametrize(
+    ("data", "answer", "right"),
+    [
+        (
+            "namedtuple('Data', 'a b')(x, 2)",
+            "torch.sort(data.a * data.b)",
+            "output.values.equal(want.values)",
+        ),
+        ("torch.complex(x, x).conj()", "(data * 2).conj()", "output.equal(want)"),
+        ("x.requires_grad_()", "data.square().sum().backward() or data.grad", "output.equal(want)"),
+        ("x", "data[::2], data[:1].expand(3)", "[*map(torch.Tensor.stride, output)] == [(2,), (0,)]"),
+    ],
+)
+def test_what_crosses_is_what_the_other_side_would_have_seen(problem, data, answer, right):
+    reference = f"""
+from collections import namedtuple
+def generate_input(n, seed):
+    x = torch.rand(n, device=DEVICE)
+    return {data}
+def ref_kernel(data): return {answer}
+def check_implementation(data, output):
+    want = ref_kernel(data)
+    return {right}, "they differ"
+"""
+    assert_verdict(problem(RIGHT, reference, **SIZES), "passed")
+
+
+def test_a_problems_settings_of_torch_stay_its_own(problem):
+    check = "check_implementation = lambda data, output: (torch.ones(1).dtype == torch.float64, '')\n"
+    reference = f"torch.set_default_dtype(torch.float64){VECTOR}{check}"
+    assert_verdict(problem("custom_kernel = abs", reference, mode="test", **SIZES), "passed")
+    assert torch.get_default_dtype() == torch.float32
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_check_that_faults_on_a_wrong_result_spoils_no_later_run(tmp_path, device):
+    check = "check_implementation = lambda x, order: (x[order].equal(x.sort()[0]), 'unsorted')\n"
+    write_problem(tmp_path / "p", f"DEVICE = {device!r}{VECTOR}ref_kernel = torch.argsort\n{check}", **SIZES)
+    for name, offset in zip("abcd", (10**6, 0, 10**6, 0), strict=True):
+        (tmp_path / f"{name}.py").write_text(f"custom_kernel = lambda x: x.argsort() + {offset}")
+    done = in_folder(tmp_path, "run", "?.py", "--task=p", f"--device={device}", "--mode=test", "--json")
+    assert [run["verdict"] for run in json_lines(done)] == ["wrong", "passed"] * 2, done.stdout + done.stderr

@@ -25,7 +25,8 @@ class Seat:
 def results(places, items, wanted=None):
     with closing(Pool(places, wanted, lambda note: None)) as pool:
         pool.gather()
-        return sorted(pool.run([Work(str(item), "judge", [item]) for item in items], lambda step: None)), pool
+        pool.submit([Work(str(item), "judge", [item]) for item in items])
+        return sorted(result for _ in items if (result := pool.next_result()) is not None), pool
 
 
 @pytest.fixture(autouse=True)

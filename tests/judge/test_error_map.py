@@ -1,7 +1,10 @@
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.competition.task import Tolerance
+from harness.judge.compare import mismatch
 from harness.judge.error_map import map_errors
 from tests.support import assert_verdict, entry
 
@@ -33,3 +36,9 @@ def test_a_run_keeps_a_map_of_each_output_that_is_wrong(bench):
     first, second = bench.attachments.error_maps
     assert (first.output, marked(first.grids[0])) == ("the result[0]", {(0, 0)})
     assert second.output == "the result[1]" and second.grids[0].wrong[-1][-1] == 1
+
+
+@pytest.mark.parametrize("pair", [(1 + 1j, 1 + 2j), (2**60, 2**60 + 1)])
+def test_no_part_of_a_number_goes_unchecked(pair):
+    got, wanted = ([torch.tensor([number])] for number in pair)
+    assert mismatch(got, wanted, ["it"], Tolerance()) and not mismatch(wanted, wanted, ["it"], Tolerance())

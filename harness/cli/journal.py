@@ -13,6 +13,8 @@ from pathlib import Path
 import filelock
 
 from harness import clock
+from harness.competition.terms import TermsByTask
+from harness.ranking.counting import is_current
 from harness.store import files
 from harness.store.run import Run
 from harness.store.store import Store
@@ -23,12 +25,12 @@ from harness.verdict import Verdict
 
 @contextmanager
 def journal(
-    store: Store, command: object, submissions: Sequence[Submission], device: str
+    store: Store, command: object, submissions: Sequence[Submission], device: str, terms: TermsByTask
 ) -> Iterator[tuple[list[Run], list[Submission]]]:
     """The runs that the same `command` made before it was stopped, and what is left to judge."""
     path = store.results / "batches" / f"{_digest([command, device])}.json"
     lock = filelock.FileLock(path.with_suffix(".lock"))
-    if (len(submissions) < 2 and not path.exists()) or not _acquired(lock):
+    if not _acquired(lock):
         yield [], list(submissions)
         return
     try:
@@ -38,7 +40,7 @@ def journal(
         dated = [
             dataclasses.replace(s, submitted_at=stamps[key]) for key, s in zip(keys, submissions, strict=True)
         ]
-        done = _judged(store, dated, device) if before else {}
+        done = _judged(store, dated, device, terms) if before else {}
         yield [*done.values()], [s for at, s in enumerate(dated) if at not in done]
         path.unlink()
     finally:
@@ -58,9 +60,12 @@ def _read(path: Path) -> dict[str, str]:
     return {}
 
 
-def _judged(store: Store, submissions: Sequence[Submission], device: str) -> dict[int, Run]:
+def _judged(
+    store: Store, submissions: Sequence[Submission], device: str, terms: TermsByTask
+) -> dict[int, Run]:
     index = store.read().index
     settled = index.where(lambda run: run.device == device and run.verdict is not Verdict.HARNESS_ERROR)
+    settled &= index.where(lambda run: is_current(run, terms))
     runs, table = index.runs(settled), index.table[settled]
     keys = zip(table["version"].tolist(), table["submitted_us"].tolist(), strict=True)
     places = {key: place for place, key in enumerate(keys)}
