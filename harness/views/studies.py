@@ -94,7 +94,7 @@ def show_sanitized(
         lines = [plain(f"  {finding.code}", "cyan")] * bool(finding.code)
         print_indented(console, lines + [plain(detail, "dim") for detail in finding.details])
     if found.failure:  # mostly the fault above, as the entry saw it
-        reason = found.failure.reason.splitlines()
+        reason = found.failure.reason.replace("; its log ends:", "").splitlines()
         cause = next((line for line in reversed(reason) if re.match(r"[\w.]+Error: ", line)), reason[0])
         console.print(plain(f"\nIt ended as {found.failure.verdict}: {cause}"))
     console.print(plain(f"\nThe whole log: {file}", "dim"), soft_wrap=True)
