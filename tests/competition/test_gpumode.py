@@ -168,6 +168,16 @@ def test_a_problem_named_like_one_of_ours_has_a_board_of_its_own(tmp_path, compe
     assert theirs.terms["nvfp4_gemv"] == competition.terms["nvfp4_gemv"] != theirs.terms[name]
 
 
+@pytest.mark.gpu
+@pytest.mark.alone
+def test_a_problem_folder_is_ranked_on_the_gpu(tmp_path):
+    write_problem(tmp_path / "qr")
+    (tmp_path / "mine.py").write_text(QR_ENTRY.format("q, r"))
+    [run] = json_lines(in_folder(tmp_path, "run", "mine.py", "--task=./qr", "--device=cuda", "--json"))
+    assert (run["verdict"], run["device_kind"], run["rank"]) == ("passed", "cuda", 1), run
+    assert [row["run_id"] for row in json_lines(in_folder(tmp_path, "leaderboard", "--json"))] == [run["id"]]
+
+
 @pytest.mark.alone
 def test_a_competition_file_with_deadlines_and_a_problem_that_is_refused(tmp_path):
     problems = {"open": {"deadline": "2999-01-01 7:59"}, "closed": {}, "native": {}}
