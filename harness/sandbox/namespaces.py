@@ -73,7 +73,7 @@ def _mount(policy: Policy) -> None:
     # Landlock does not cover chmod or utime; this does.
     _set_read_only(Path("/"), True)
     for folder in filter(Path.is_dir, PRIVATE_FOLDERS):
-        _replace(folder, [*policy.readable, *policy.writable])
+        _replace(folder, [*policy.readable, *policy.writable], policy.links)
     for folder in policy.writable:
         _bind(folder, folder)
         _set_read_only(folder, False)
@@ -86,9 +86,10 @@ def _mount(policy: Policy) -> None:
             _set_read_only(path, True)
 
 
-def _replace(folder: Path, needed: Iterable[Path]) -> None:
+def _replace(folder: Path, needed: Iterable[Path], links: Iterable[Path]) -> None:
     """Cover `folder` with an empty one, keeping what the worker needs from inside it."""
     kept = {path: os.open(path, os.O_PATH) for path in sorted(needed) if folder in path.parents}
+    targets = {link: link.readlink() for link in links if folder in link.parents}
     call("mount", b"tmpfs", bytes(folder), b"tmpfs", _NO_SUID_OR_DEVICES, _PRIVATE_OPTIONS)
     for path, descriptor in kept.items():
         source = Path(f"/proc/self/fd/{descriptor}")
@@ -97,6 +98,10 @@ def _replace(folder: Path, needed: Iterable[Path]) -> None:
             path.mkdir() if source.is_dir() else path.touch()
             _bind(source, path)
         os.close(descriptor)
+    for link, target in targets.items():
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(target)
 
 
 def _bind(source: Path, target: Path) -> None:

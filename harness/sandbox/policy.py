@@ -22,23 +22,34 @@ class Policy:
     listable: Sequence[Path]  # folders that hold something hidden: their other contents are in `readable`
     writable: Sequence[Path]
     devices: Sequence[Path]
+    links: Sequence[Path] = ()  # those by which the worker knows any of these
 
     @classmethod
-    def of(cls, writable: Iterable[str], hidden: Iterable[str]) -> "Policy":
+    def of(cls, writable: Sequence[str], hidden: Iterable[str]) -> "Policy":
         """The system, Python and the compilers, less `hidden`. Call it in the worker."""
         # The entries that ship inside the package are public.
         secrets = {path for path in _resolved(hidden) if not path.is_relative_to(_PACKAGE)}
-        wanted = [path for path in _resolved(_needed()) if path.exists() and path not in secrets]
+        needed = [path for path in _needed() if os.path.isabs(path) and os.path.exists(path)]
+        wanted = [path for path in _resolved(needed) if path not in secrets]
         return cls(
             readable=sorted({part for path in wanted for part in _around(path, secrets)}),
             listable=[path for path in wanted if any(path in secret.parents for secret in secrets)],
             writable=_resolved(writable),
             devices=[path for pattern in _DEVICES for path in Path("/dev").glob(pattern)],
+            links=sorted({link for path in {*needed, *writable} for link in _links(Path(path))}),
         )
 
 
 def _resolved(paths: Iterable[str]) -> list[Path]:
     return sorted({Path(os.path.realpath(path)) for path in paths if os.path.isabs(path)})
+
+
+def _links(path: Path) -> Iterator[Path]:
+    """Each link that is followed on the way to `path`, by the place where it really lies."""
+    for step in filter(Path.is_symlink, (path, *path.parents)):
+        folder = step.parent.resolve()
+        yield folder / step.name
+        yield from _links(folder / step.readlink())
 
 
 def _needed() -> Iterator[str]:

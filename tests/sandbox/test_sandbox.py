@@ -3,6 +3,8 @@
 import os
 import socket
 import stat
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -126,6 +128,25 @@ def test_it_has_a_home_a_scratch_folder_and_a_tmp_of_its_own(attempt, tmp_path):
     statements = [f"open({place}, 'w').write('x')" for place in places]
     assert attempt(statements) == statements
     assert not os.path.exists(name)
+
+
+def test_what_it_needs_from_tmp_is_found_through_links(competition, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        root = Path(name)
+        (root / "real" / "lib").mkdir(parents=True)
+        (root / "real" / "lib" / "module.py").write_text("")
+        (root / "real" / "unneeded").write_text("")
+        (root / "hop").symlink_to("real")
+        (root / "venv").symlink_to(root / "hop")
+        monkeypatch.setenv("KERNELRANK_ALLOW_READ", f"{root}/venv/lib")
+        top = f"open('{root}/venv/lib/module.py'); print(os.listdir('{root}/venv'))"
+        with ForkServer() as server:
+            bench = Bench(competition, "cpu", server)
+            run = bench.run(entry("return ref_kernel(data)", top), mode="test")
+    if "namespaces" not in run.sandbox:
+        pytest.skip("without namespaces, /tmp is not replaced")
+    assert_verdict(run, "passed")
+    assert "['lib']" in bench.attachments.log
 
 
 def test_what_an_entry_leaves_in_its_folders_cannot_steer_the_next_run(cpu, tmp_path):
