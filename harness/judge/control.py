@@ -1,5 +1,6 @@
 """The control kernel: fixed work that the judge times before and after a run, while no entry is alive."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ _ATTEMPTS = 2
 _SETTLING_S = 0.5
 # Idle contexts take a percent or so each.
 _OTHERS_MEMORY_SHARE = 0.10
+_REQUEST_AND_CAPACITY = re.compile(
+    r"allocate (\d+\.\d+) gib\. gpu \d+ has a total capacity of (\d+\.\d+) gib"
+)
 
 
 @dataclass(frozen=True)
@@ -87,15 +91,22 @@ def excuse(failure: Failure, controls: Sequence[Control], device_kind: str) -> F
     cause = ""
     if failure.verdict is Verdict.TIMEOUT:
         cause = disturbance(controls, device_kind)
-    elif failure.verdict in (Verdict.CRASHED, Verdict.HARNESS_ERROR) and held > _OTHERS_MEMORY_SHARE:
-        reason = failure.reason.lower()
-        if "out of memory" in reason or "alloc_failed" in reason:
-            cause = f"other processes hold {held:.0%} of the GPU's memory"
+    elif held > _OTHERS_MEMORY_SHARE and _might_fit_an_empty_card(failure):
+        cause = f"other processes hold {held:.0%} of the GPU's memory"
     return (
         Failure(Verdict.HARNESS_ERROR, f"{cause}, which may explain this: {failure.reason}")
         if cause
         else failure
     )
+
+
+def _might_fit_an_empty_card(failure: Failure) -> bool:
+    if failure.verdict not in (Verdict.CRASHED, Verdict.HARNESS_ERROR):
+        return False
+    reason = failure.reason.lower()
+    if sizes := _REQUEST_AND_CAPACITY.search(reason):
+        return float(sizes[1]) < float(sizes[2])
+    return "out of memory" in reason or "alloc_failed" in reason
 
 
 def _why(control: Control) -> str:

@@ -43,15 +43,21 @@ def test_sharing_shows_without_any_history_and_an_idle_context_does_not():
     assert not disturbance([Control(60, 61, {"other_processes": 3})] * 2, "cuda")
 
 
+CROWDED = Control(60, 61, {"others_memory_share": 0.9})
+REFUSED = "CUDA out of memory. Tried to allocate {} GiB. GPU 0 has a total capacity of 79.18 GiB of which"
+
+
 @pytest.mark.parametrize(
     ("verdict", "reason", "control", "expected"),
     [
         ("timeout", "slow", SHARED, "harness-error"),
         ("timeout", "slow", QUIET, "timeout"),
         ("wrong", "values", SHARED, "wrong"),
-        ("crashed", "CUDA out of memory", Control(60, 61, {"others_memory_share": 0.9}), "harness-error"),
+        ("crashed", "CUDA out of memory", CROWDED, "harness-error"),
         ("crashed", "CUDA out of memory", Control(60, 61, {"others_memory_share": 0.02}), "crashed"),
-        ("crashed", "ZeroDivisionError", Control(60, 61, {"others_memory_share": 0.9}), "crashed"),
+        ("crashed", REFUSED.format("8.00"), CROWDED, "harness-error"),
+        ("crashed", REFUSED.format("262144.00"), CROWDED, "crashed"),
+        ("crashed", "ZeroDivisionError", CROWDED, "crashed"),
     ],
 )
 def test_only_a_failure_that_the_machine_explains_is_excused(verdict, reason, control, expected):
