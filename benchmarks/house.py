@@ -13,8 +13,8 @@ import task
 from benchmarks.common import ROOT, judge, passed, print_table
 from harness.device.base import Stopwatch
 from harness.device.select import select_device
-from harness.judge.locks import device_lock
-from harness.judge.sampling import middle_mean
+from harness.locks import device_lock
+from harness.timing.sampling import middle_mean
 
 Work = Callable[[], object]
 SAMPLES = 60

@@ -15,9 +15,9 @@ from harness.cli.arguments import make_parser
 from harness.cli.compare import take_turns
 from harness.cli.judging import open_judge
 from harness.cli.workspace import Workspace
-from harness.judge.options import Options
+from harness.model.job import Options
+from harness.model.submission import Submission
 from harness.ranking.comparison import CANNOT_TELL, SLOWER, Difference, differences
-from harness.submission.submission import Submission
 
 SOURCE = (ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py").read_text()
 SAVES = 6

@@ -27,7 +27,7 @@ MOST_MB = 500
 RECORDING = """
 import dataclasses, secrets, sys, time
 from pathlib import Path
-from harness.competition.folder import Competition
+from harness.formats.competition import Competition
 from harness.publish import publish
 from harness.store.store import Store
 source, competition = Store(Path()), Competition.read(Path())

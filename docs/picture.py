@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from harness.competition.folder import Competition
+from harness.formats.competition import Competition
 from harness.publish import publish
 from harness.store.store import Store
 from harness.views.table import render_boards

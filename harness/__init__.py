@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from harness.errors import MachineError, UsageError
+from harness.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from harness.api import Judge
-    from harness.store.run import Run
+    from harness.model.run import Run
 
 __all__ = ["Judge", "MachineError", "Run", "UsageError"]
-__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:

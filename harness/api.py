@@ -7,15 +7,15 @@ import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness.competition.folder import bundled_root, choose, is_competition, with_known
 from harness.errors import UsageError
-from harness.judge.hosted import HostedJudge
-from harness.judge.options import DEVICES, LONGEST_LIMIT_S, MODES, Options
+from harness.executors.process import HostedJudge
+from harness.formats.competition import bundled_root, choose, is_competition, with_known
+from harness.model.job import DEVICES, LONGEST_LIMIT_S, MODES, Options
+from harness.model.run import Attachments, Run
+from harness.model.sandbox_layers import gaps
+from harness.model.submission import Submission
 from harness.publish import publish
-from harness.sandbox.layers import gaps
-from harness.store.run import Attachments, Run
 from harness.store.store import Store
-from harness.submission.submission import Submission
 
 _Folder = str | os.PathLike[str]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from harness.competition.folder import Competition
-from harness.competition.terms import TermsByTask
+from harness.formats.competition import Competition
+from harness.model.terms import TermsByTask
 from harness.ranking.board import Board
 from harness.ranking.rank import rank
 from harness.store.index import Index

@@ -6,10 +6,10 @@ import pytest
 import torch
 from hypothesis import settings
 
-from harness.competition.folder import Competition
 from harness.device.select import select_device
-from harness.judge.forkserver import ForkServer
-from harness.judge.locks import device_lock
+from harness.formats.competition import Competition
+from harness.launch.forkserver import ForkServer
+from harness.locks import device_lock
 from tests.cuda_entries import needs_compiler, needs_nvcc
 from tests.support import ROOT, Bench
 

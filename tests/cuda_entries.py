@@ -6,8 +6,8 @@ import pytest
 
 from harness.builds.toolkit import cuda_home
 from harness.compat.targets import B200
-from harness.judge.options import Options
-from harness.judge.rehearsal import Destination, rehearse
+from harness.launch.compile_only import BuildTarget, compile_only
+from harness.model.job import Options
 from tests.support import entry
 
 needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="no C++ compiler")
@@ -95,4 +95,4 @@ def cuda_entry(cuda, flags=FOR_B200, top="", body=LAUNCH, cpp=""):
 
 def check(bench, source, gpu=B200, name=None, **options):
     submission = bench.submission(source, name=name)
-    return rehearse(bench.launcher, submission, Options(**options), Destination(gpu), lambda step: None)
+    return compile_only(bench.launcher, submission, Options(**options), BuildTarget(gpu), lambda step: None)

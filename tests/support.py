@@ -14,16 +14,16 @@ from pathlib import Path
 
 import psutil
 
-from harness.competition.task import Shapes
-from harness.competition.terms import Terms
 from harness.device.select import select_device
 from harness.judge.judge import Judge
-from harness.judge.launcher import Launcher
-from harness.judge.options import Options
-from harness.sandbox.layers import LAYERS
-from harness.store.run import METHOD, Benchmark, Run
-from harness.submission.submission import Submission
-from harness.verdict import Verdict
+from harness.launch.launcher import Launcher
+from harness.model.job import Options
+from harness.model.run import METHOD, Benchmark, Run
+from harness.model.sandbox_layers import LAYERS
+from harness.model.submission import Submission
+from harness.model.task import Shapes
+from harness.model.terms import Terms
+from harness.model.verdict import Verdict
 
 ROOT = Path(__file__).resolve().parent.parent
 TASKS = ["nvfp4_gemv", "nvfp4_gemm", "nvfp4_dual_gemm", "nvfp4_group_gemm"]

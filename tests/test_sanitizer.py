@@ -9,7 +9,7 @@ import pytest
 
 from harness.compat.targets import Target
 from harness.device.select import select_device
-from harness.judge.locks import device_lock
+from harness.locks import device_lock
 from tests.support import ROOT, TASKS
 
 PROGRAM = """

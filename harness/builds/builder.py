@@ -22,9 +22,10 @@ from harness.builds import inputs, toolkit
 from harness.builds.artefacts import About, Artefacts, Key
 from harness.builds.commands import CommandFailed, Commands
 from harness.builds.nvcc import CudaCompilation
-from harness.compat import features, marks, targets
+from harness.compat import features, targets
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
+from harness.model import emulation
 
 _SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_CCBIN")
 _LIBRARY_MISSING = re.compile(r"fatal error: (cutlass/|cute/|cublas)\S*: No such file")
@@ -101,12 +102,12 @@ class Build:
         if choice.moved_from and not emulate:
             raise self._notes.refuse(f"it is built for {choice.moved_from}, not {gpu} (--no-emulation)")
         if choice.moved_from:
-            self._notes.rewrote(marks.RETARGET, f"{choice.moved_from} built as {gpu}")
+            self._notes.rewrote(emulation.RETARGET, f"{choice.moved_from} built as {gpu}")
         arguments = [nvcc, *choice.arguments, *toolkit.extra_includes(self._setting.cutlass)]
         return _Edge(arguments, edge.source, edge.output, is_cuda=True)
 
     def _key(self, edge: _Edge) -> Key:
-        lowering = edge.is_cuda and self._setting.lowers and marks.VERSIONS[marks.LOWERED]
+        lowering = edge.is_cuda and self._setting.lowers and emulation.VERSIONS[emulation.LOWERED]
         compilers = map(toolkit.version_of, (edge.arguments[0], "gcc"))
         toolchain = [*compilers, torch.__version__, sys.version, str(lowering)]
         searched = [os.environ.get(name, "") for name in _SEARCH_PATHS]
@@ -161,7 +162,7 @@ class Build:
 
     def _take_notes(self, edges: Sequence[_Edge], abouts: Sequence[About]) -> None:
         for opcode, count in sorted(sum((Counter(about.lowered) for about in abouts), Counter()).items()):
-            self._notes.rewrote(marks.LOWERED, f"{opcode} lowered ×{count}")
+            self._notes.rewrote(emulation.LOWERED, f"{opcode} lowered ×{count}")
         for edge in edges:
             if self._setting.gpu and (
                 left := features.dormant_feature(_text(edge.source), self._setting.gpu)

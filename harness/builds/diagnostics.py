@@ -7,8 +7,8 @@ from pathlib import Path
 from harness.builds.builder import Setting
 from harness.builds.lines import entry_line, entry_line_of_ptx
 from harness.compat.features import ANY_BLACKWELL, needs
+from harness.model.verdict import Failure, Verdict
 from harness.text import shorten
-from harness.verdict import Failure, Verdict
 
 _ERROR = re.compile(r"\b(error|fatal)\b[^:\n]{0,8}:|undefined reference|cannot find -l", re.IGNORECASE)
 # As gcc, nvcc's front ends and ptxas each give a file and a line.

@@ -15,7 +15,7 @@ from harness.builds.artefacts import About
 from harness.builds.builder import Build, Setting
 from harness.builds.commands import CommandFailed
 from harness.compat.notes import Notes
-from harness.verdict import Failure, Verdict
+from harness.model.verdict import Failure, Verdict
 
 # Hears of each extension: its name, and what was compiled or why not.
 Listener = Callable[[str, Sequence[About] | Failure], None]

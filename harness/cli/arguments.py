@@ -3,10 +3,10 @@
 from argparse import ArgumentParser
 from collections.abc import Callable
 
-from harness import __version__
 from harness.cli import values
 from harness.compat.targets import B200
-from harness.judge.options import MODES
+from harness.model.job import MODES
+from harness.version import __version__
 
 _AddVerb = Callable[[str, str, str], ArgumentParser]
 _ENTRY = "a file, a bare name, a folder or a glob"

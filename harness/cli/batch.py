@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from harness.cli.judges import Judges
 from harness.cli.leaderboard import show_boards
 from harness.cli.workspace import Workspace, short
-from harness.judge.options import Options
+from harness.model.error_map import ErrorMap
+from harness.model.job import Options
+from harness.model.run import Run
+from harness.model.submission import Submission
+from harness.model.verdict import Verdict
 from harness.ranking.board import Board, board_of
 from harness.ranking.counting import is_rankable
 from harness.ranking.deadline import backdated
 from harness.ranking.pending import new_or_changed
-from harness.store.error_map import ErrorMap
-from harness.store.run import Run
-from harness.submission.submission import Submission
 from harness.text import plural
-from harness.verdict import Verdict
 from harness.views.error_map import show_error_maps
 from harness.views.export import run_json
 from harness.views.result import show_run

@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from harness.judge import cache
+from harness.builds import cache
 from harness.text import printable
 
 

@@ -9,8 +9,8 @@ from harness.cli.judging import judging_options, open_launcher
 from harness.cli.run import named_submissions
 from harness.cli.workspace import Workspace
 from harness.errors import UsageError
-from harness.judge.rehearsal import Compiled, Destination, rehearse
-from harness.submission.submission import Submission
+from harness.launch.compile_only import BuildTarget, Compiled, compile_only
+from harness.model.submission import Submission
 from harness.views.compiled import show_compiled
 from harness.views.progress import show_progress
 
@@ -18,7 +18,7 @@ from harness.views.progress import show_progress
 def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
     submissions = named_submissions(workspace, arguments)
-    options, destination = judging_options(arguments), Destination(arguments.arch)
+    options, destination = judging_options(arguments), BuildTarget(arguments.arch)
     if arguments.ptx:
         try:
             arguments.ptx.mkdir(parents=True, exist_ok=True)
@@ -30,7 +30,7 @@ def execute(arguments: Namespace) -> int:
         for submission in submissions:
             with show_progress(workspace.errors, submission.name) as progress:
                 progress("importing")
-                compiled = rehearse(launcher, submission, options, destination, progress)
+                compiled = compile_only(launcher, submission, options, destination, progress)
             files = _save_ptx(compiled, submission, arguments.ptx, saved) if arguments.ptx else []
             _report(workspace, submission, str(arguments.arch), compiled, files)
             saved += files

@@ -9,11 +9,11 @@ from harness.cli.judging import judging_options, open_judge
 from harness.cli.lookup import candidates, only
 from harness.cli.workspace import Workspace
 from harness.errors import UsageError
+from harness.model.run import Run
+from harness.model.submission import Submission
+from harness.model.verdict import Verdict
 from harness.ranking.comparison import SLOWER, differences, settled
-from harness.store.run import Run
-from harness.submission.submission import Submission
 from harness.text import plural
-from harness.verdict import Verdict
 from harness.views.comparison import show_comparison
 from harness.views.progress import show_progress
 

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 from harness import clock
 from harness.cli.judging import open_judge
 from harness.cli.workspace import Workspace
-from harness.competition.task import Task
 from harness.doctor.check import Check
 from harness.doctor.machine import check_machine, check_sandbox
 from harness.doctor.tasks import check_values
 from harness.doctor.timer import check_ceilings, check_timer
 from harness.judge.judge import Judge
-from harness.judge.locks import Progress, device_lock
-from harness.judge.options import Options
-from harness.submission.submission import Submission
-from harness.verdict import Verdict
+from harness.locks import Progress, device_lock
+from harness.model.job import Options
+from harness.model.submission import Submission
+from harness.model.task import Task
+from harness.model.verdict import Verdict
 from harness.views.checks import show_checks
 from harness.views.progress import show_progress
 

@@ -3,8 +3,8 @@
 import json
 from argparse import Namespace
 
-from harness.competition.folder import copy_bundled
 from harness.errors import UsageError
+from harness.formats.competition import copy_bundled
 from harness.text import printable
 
 

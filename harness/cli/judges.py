@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from harness.cli.judging import hidden_from_entries, open_judge
 from harness.cli.workspace import Workspace
 from harness.errors import MachineError, UsageError
-from harness.fleet.pool import Pool, Work
-from harness.judge.options import Options
-from harness.judge.prebuild import stages
-from harness.store.run import Attachments, Run
-from harness.submission.submission import Submission
+from harness.executors.executor import Pool, Work
+from harness.launch.prebuild import stages
+from harness.model.job import Options
+from harness.model.run import Attachments, Run
+from harness.model.submission import Submission
 from harness.text import plural, some
 from harness.views.progress import show_progress
 
@@ -88,8 +88,8 @@ def open_judges(workspace: Workspace, arguments: Namespace) -> Iterator[Judges]:
         with open_judge(workspace, arguments.device) as judge:
             yield Alone(workspace, judge, arguments.jobs)
         return
-    from harness.fleet.cluster import ray_cluster
-    from harness.fleet.local import local_gpus
+    from harness.executors.cluster import ray_cluster
+    from harness.executors.local import local_gpus
 
     with ExitStack() as cleanup:
         with show_progress(workspace.errors, "kernelrank") as progress:

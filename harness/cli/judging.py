@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.cli.workspace import Workspace
-from harness.judge.forkserver import ForkServer
-from harness.judge.launcher import Launcher
-from harness.judge.options import Options
-from harness.sandbox.layers import LAYERS
+from harness.launch.forkserver import ForkServer
+from harness.launch.launcher import Launcher
+from harness.model.job import Options
+from harness.model.sandbox_layers import LAYERS
 from harness.views.progress import show_progress
 
 if TYPE_CHECKING:

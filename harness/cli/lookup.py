@@ -6,9 +6,9 @@ from pathlib import Path
 
 from harness.cli.workspace import Workspace, short
 from harness.errors import UsageError
+from harness.model.run import Run
+from harness.model.submission import Submission
 from harness.store.history import Found, NotRecorded, find, names_a_version
-from harness.store.run import Run
-from harness.submission.submission import Submission
 from harness.text import some
 from harness.views.terminal import entry_name
 

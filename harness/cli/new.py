@@ -6,9 +6,9 @@ from pathlib import Path
 
 from harness.cli import values
 from harness.cli.workspace import Workspace, short
-from harness.competition.starters import starter
 from harness.errors import UsageError
-from harness.submission.submission import task_by_folder
+from harness.formats.starters import starter
+from harness.model.submission import task_by_folder
 from harness.views.terminal import plain
 
 _NAME = re.compile(r"(?!__)\w[\w .+-]*")

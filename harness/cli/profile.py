@@ -3,15 +3,15 @@
 import dataclasses
 from argparse import Namespace
 
-from harness.cli.studying import gpu_tool, keep, open_subject, outcome_json
+from harness.cli.profiling import gpu_tool, keep, open_subject, outcome_json
 from harness.cli.workspace import Workspace
 
 
 def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
     with open_subject(workspace, arguments) as subject:
-        from harness.study.profile import nsight, trace  # these import torch
-        from harness.views.studies import show_counters, show_failure, show_kernels
+        from harness.profiling.profile import nsight, trace  # these import torch
+        from harness.views.profiles import show_counters, show_failure, show_kernels
 
         shapes = subject.options.shapes(subject.submission.task, subject.device.kind).benchmarks
         if arguments.ncu:

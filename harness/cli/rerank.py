@@ -9,8 +9,8 @@ from harness.cli.judging import judging_options, open_judge
 from harness.cli.lookup import stored_submission
 from harness.cli.workspace import Workspace
 from harness.errors import UsageError
+from harness.model.submission import Submission
 from harness.ranking.board import Board
-from harness.submission.submission import Submission
 from harness.views.terminal import entry_name
 
 

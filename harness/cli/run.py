@@ -8,11 +8,11 @@ from pathlib import Path
 from harness.cli.judges import open_judges
 from harness.cli.judging import judging_options
 from harness.cli.workspace import Workspace, short
-from harness.competition.folder import Refused
 from harness.errors import UsageError
-from harness.judge.options import Options
+from harness.formats.competition import Refused
+from harness.model.job import Options
+from harness.model.submission import Submission
 from harness.submission.find import entries_under
-from harness.submission.submission import Submission
 
 
 def execute(arguments: Namespace) -> int:
@@ -24,7 +24,7 @@ def execute(arguments: Namespace) -> int:
     workspace.store.create()
     with open_judges(workspace, arguments) as judges:
         from harness.cli.batch import judge_batch, pending  # slow to import, so after the fork server starts
-        from harness.cli.journal import journal
+        from harness.service.resume import journal
 
         if not arguments.entries:
             submissions = pending(workspace, submissions, judges, options)

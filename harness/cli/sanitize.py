@@ -3,15 +3,15 @@
 import dataclasses
 from argparse import Namespace
 
-from harness.cli.studying import gpu_tool, keep, open_subject, outcome_json
+from harness.cli.profiling import gpu_tool, keep, open_subject, outcome_json
 from harness.cli.workspace import Workspace
 
 
 def execute(arguments: Namespace) -> int:
     workspace = Workspace(arguments)
     with open_subject(workspace, arguments) as subject:
-        from harness.study.sanitize import sanitize  # these import torch
-        from harness.views.studies import show_sanitized
+        from harness.profiling.sanitize import sanitize  # these import torch
+        from harness.views.profiles import show_sanitized
 
         program = gpu_tool(subject, "compute-sanitizer", "it with the CUDA toolkit")
         own = subject.options.shapes(subject.submission.task, subject.device.kind)

@@ -5,11 +5,11 @@ from argparse import Namespace
 from typing import Any
 
 from harness.cli.workspace import Workspace
-from harness.competition.shape import read_shape
-from harness.competition.starters import starters
-from harness.competition.task import Task
 from harness.errors import UsageError
-from harness.verdict import Failure
+from harness.formats.starters import starters
+from harness.model.shape import read_shape
+from harness.model.task import Task
+from harness.model.verdict import Failure
 from harness.views.progress import show_progress
 from harness.views.tasks import show_task, show_tasks
 
@@ -34,8 +34,8 @@ def execute(arguments: Namespace) -> int:
 def _show_one(workspace: Workspace, task: Task, arguments: Namespace) -> None:
     with show_progress(workspace.errors, task.name) as progress:
         progress("loading torch")
+        from harness.checking.describe import describe_tensors
         from harness.device.select import select_device
-        from harness.judge.sample import describe_tensors
 
         device = select_device(arguments.device)
         shape = task.shapes[device.kind].tests[0]

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from harness.compat.targets import Target
-from harness.judge.options import DEVICES, LONGEST_LIMIT_S
+from harness.model.job import DEVICES, LONGEST_LIMIT_S
 
 
 def path(text: str) -> Path:

@@ -13,10 +13,10 @@ from harness.cli.judging import open_judge
 from harness.cli.run import read_entries, run_options
 from harness.cli.workspace import Workspace, short
 from harness.errors import UsageError
-from harness.store.run import Run
+from harness.model.run import Run
+from harness.model.submission import Submission
 from harness.submission.find import entries_under
 from harness.submission.saves import Saves
-from harness.submission.submission import Submission
 
 if TYPE_CHECKING:
     from harness.judge.judge import Judge

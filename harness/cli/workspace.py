@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.competition.folder import bundled_root, choose, is_competition, with_known
 from harness.errors import UsageError
-from harness.sandbox.layers import gaps
+from harness.formats.competition import bundled_root, choose, is_competition, with_known
+from harness.model.sandbox_layers import gaps
 from harness.store.store import Records, Store
 from harness.submission.find import find_entries
 from harness.views.terminal import make_console, plain

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from harness.compat.marks import VERSIONS
+from harness.model.emulation import VERSIONS
 
 # Together these keep the notes far inside one message.
 _MOST_REWRITES = 40

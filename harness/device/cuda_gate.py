@@ -25,7 +25,7 @@ class CudaGate(HostGate):
         self._kernels = Kernels()
         self._start, self._end = (check(cu.cuEventCreate(0)) for _ in range(2))
 
-    def race_us(self, copy_in: Step, wait: Step, copy_out: Step) -> float:
+    def time_round_us(self, copy_in: Step, wait: Step, copy_out: Step) -> float:
         try:
             self._kernels.delay(HEAD_START_US)
             check(cu.cuEventRecord(self._start, _stream()))

@@ -48,7 +48,7 @@ class HostGate:
     def open(self) -> None:
         self._go.value = 1
 
-    def race_us(self, copy_in: Step, wait: Step, copy_out: Step) -> float:
+    def time_round_us(self, copy_in: Step, wait: Step, copy_out: Step) -> float:
         """The time from before the inputs were in place until the outputs were out of the worker's reach.
 
         `wait` returns when the worker says that it has finished, and raises if it fails.

@@ -12,8 +12,8 @@ from harness.builds import toolkit
 from harness.compat.targets import B200
 from harness.device.base import Device
 from harness.doctor.check import Check
+from harness.model.sandbox_layers import LANDLOCK, gaps
 from harness.sandbox import landlock
-from harness.sandbox.layers import LANDLOCK, gaps
 
 _SECTION = "machine"
 _NO_NVCC = "nvcc was not found; install the CUDA toolkit or set CUDA_HOME"

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import torch
 
-from harness.competition.task import Shape, Task, Tolerance, shape_label
+from harness.checking.cases import Case, Cases
+from harness.checking.compare import as_doubles, mismatch
 from harness.device.base import Device
 from harness.doctor.check import Check
-from harness.judge.cases import Case, Cases
-from harness.judge.compare import as_doubles, mismatch
+from harness.model.task import Shape, Task, Tolerance, shape_label
+from harness.model.verdict import Failure
 from harness.transport.layout import raw_bytes
 from harness.transport.tree import flatten, matches, tensor_paths, unflatten
-from harness.verdict import Failure
 
 # Fixed, so that a task's validation does not come and go.
 _SEED = 0

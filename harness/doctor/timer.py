@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 from harness.device.base import Device, Stopwatch
 from harness.doctor.check import Check
-from harness.judge import sampling
-from harness.judge.ceilings import Ceilings
-from harness.judge.control import disturbance, take_control
+from harness.timing import sampling
+from harness.timing.ceilings import Ceilings
+from harness.timing.control import disturbance, take_control
 
 _SECTION = "timer"
 

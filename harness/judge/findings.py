@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from harness.compat.notes import Notes
-from harness.competition.task import Shape
-from harness.judge.ceilings import Ceilings
-from harness.judge.control import Control
-from harness.judge.crosscheck import Crosscheck
-from harness.judge.sampling import Samples
-from harness.store.error_map import ErrorMap
+from harness.model.error_map import ErrorMap
+from harness.model.task import Shape
+from harness.timing.ceilings import Ceilings
+from harness.timing.control import Control
+from harness.timing.crosscheck import Crosscheck
+from harness.timing.sampling import Samples
 
 
 @dataclass(frozen=True)

@@ -9,32 +9,32 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from harness import clock
-from harness.compat.pretend import properties_of
-from harness.competition.folder import Competition
-from harness.competition.task import Shapes
+from harness.checking.cases import Cases
+from harness.checking.context import Results, RunContext
+from harness.compat.fake_gpu import properties_of
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
 from harness.errors import UsageError
-from harness.judge.arena import Arena
-from harness.judge.cases import Cases
-from harness.judge.ceilings import Ceilings, kept_ceilings
-from harness.judge.control import Control, disturbance, excuse, take_control
-from harness.judge.court import Court, Results
-from harness.judge.examination import examine
+from harness.executors.process import HostedJudge
+from harness.formats.competition import Competition
 from harness.judge.findings import Findings
-from harness.judge.hosted import HostedJudge
-from harness.judge.launcher import Launcher
-from harness.judge.locks import Lock, Progress, device_lock
-from harness.judge.options import Options
-from harness.judge.prebuild import prebuild
-from harness.judge.process import budgets, setup_budget
-from harness.judge.record import Occasion, make_record
-from harness.judge.rehearsal import Destination
-from harness.judge.staging import EntryFolder
-from harness.judge.survey import survey
-from harness.store.run import Attachments, Run
-from harness.submission.submission import Submission
-from harness.verdict import Failure, Verdict
+from harness.judge.probe_outputs import probe_outputs
+from harness.judge.record import RunMetadata, make_record
+from harness.judge.steps import examine
+from harness.launch.compile_only import BuildTarget
+from harness.launch.launcher import Launcher
+from harness.launch.prebuild import prebuild
+from harness.launch.process import budgets, setup_budget
+from harness.launch.shared_memory import SharedMemory
+from harness.launch.staging import EntryFolder
+from harness.locks import Lock, Progress, device_lock
+from harness.model.job import Options
+from harness.model.run import Attachments, Run
+from harness.model.submission import Submission
+from harness.model.task import Shapes
+from harness.model.verdict import Failure, Verdict
+from harness.timing.ceilings import Ceilings, kept_ceilings
+from harness.timing.control import Control, blame_machine, disturbance, take_control
 
 # JSON readers that keep numbers as doubles hold this many bits exactly.
 _SEED_BITS = 53
@@ -77,18 +77,18 @@ class Judge:
                 self._run(job)
         except Failure as failure:
             self.spent = failure.verdict in (Verdict.WRONG, Verdict.HARNESS_ERROR) and not self.device.works()
-            failure = excuse(failure, job.findings.controls, self.device.kind)
+            failure = blame_machine(failure, job.findings.controls, self.device.kind)
             verdict, reason = failure.verdict, job.folder.without_paths(failure.reason)
         job.findings.log = job.folder.without_paths(job.findings.log)
         terms = self._competition.terms[submission.task.name]
-        occasion = Occasion(self.device, options, seed, terms, ran_at, time.monotonic() - started)
-        return make_record(submission, occasion, verdict, reason, job.findings)
+        metadata = RunMetadata(self.device, options, seed, terms, ran_at, time.monotonic() - started)
+        return make_record(submission, metadata, verdict, reason, job.findings)
 
     def prebuild(self, group: Sequence[Submission], options: Options, jobs: int, progress: Progress) -> None:
         if self.spent:
             return
         gpu = self.device.target
-        destination = Destination(gpu, properties_of(self.device.torch_device) if gpu else {}, for_a_run=True)
+        destination = BuildTarget(gpu, properties_of(self.device.torch_device) if gpu else {}, for_a_run=True)
         prebuild(self._launcher, group, options, destination, jobs, progress)
 
     def ceilings(self, stopwatch: Stopwatch) -> Ceilings:
@@ -132,11 +132,11 @@ class Judge:
             with self._controlled(stopwatch, lock, job.findings):
                 results: Results = {}
                 if job.submission.task.check:
-                    with self._court(job, gate, lock, results) as court:
-                        results = survey(court, job.findings, job.progress)
+                    with self._context(job, gate, lock, results) as context:
+                        results = probe_outputs(context, job.findings, job.progress)
                     job.folder.lay_stage()  # or a module left there could run in the next, unsuspected
-                with self._court(job, gate, lock, results) as court:
-                    examine(court, job.options.mode != "test", job.findings, job.progress)
+                with self._context(job, gate, lock, results) as context:
+                    examine(context, job.options.mode != "test", job.findings, job.progress)
 
     @contextmanager
     def _controlled(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:
@@ -154,7 +154,7 @@ class Judge:
         control()
 
     @contextmanager
-    def _court(self, job: _Job, gate: HostGate, lock: Lock, results: Results) -> Iterator[Court]:
+    def _context(self, job: _Job, gate: HostGate, lock: Lock, results: Results) -> Iterator[RunContext]:
         """A started worker, with no entry in it yet."""
         task, device, options = job.submission.task, self.device, job.options
         firsts = {f"{name}/1": seed for name, seed in (options.first_seeds or {}).items()}
@@ -162,13 +162,15 @@ class Judge:
         environment = device.worker_environment()
         worker = self._launcher.worker(job.submission, job.folder, options, environment, job.progress, lock)
         try:
-            with Arena(device) as arena, worker:
+            with SharedMemory(device) as memory, worker:
                 self._launcher.start(
                     worker, "start", options, device.target, self._gate_descriptor, kind=device.kind
                 )
                 limits = setup_budget(), *budgets(task, options)
                 replay = options.seed is not None
-                yield Court(task, job.shapes, results, device, cases, arena, gate, worker, *limits, replay)
+                yield RunContext(
+                    task, job.shapes, results, device, cases, memory, gate, worker, *limits, replay
+                )
         finally:
             job.findings.notes, job.findings.log = worker.notes, worker.log
             job.findings.sandbox = worker.sandbox

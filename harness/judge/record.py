@@ -8,23 +8,23 @@ from typing import Any
 
 import torch
 
-from harness import __version__
-from harness.compat.marks import VERSIONS
-from harness.competition.terms import Terms
 from harness.device.base import Device
 from harness.device.gate import Pace
-from harness.judge.ceilings import Ceilings
-from harness.judge.control import disturbance
 from harness.judge.findings import Findings, Timing
-from harness.judge.options import Options
-from harness.judge.sampling import interval
-from harness.store.run import METHOD, Attachments, Benchmark, Run
-from harness.submission.submission import Submission
-from harness.verdict import Verdict
+from harness.model.emulation import VERSIONS
+from harness.model.job import Options
+from harness.model.run import METHOD, Attachments, Benchmark, Run
+from harness.model.submission import Submission
+from harness.model.terms import Terms
+from harness.model.verdict import Verdict
+from harness.timing.ceilings import Ceilings
+from harness.timing.control import disturbance
+from harness.timing.sampling import interval
+from harness.version import __version__
 
 
 @dataclass(frozen=True)
-class Occasion:
+class RunMetadata:
     """Where, when and how a run was made."""
 
     device: Device
@@ -36,13 +36,13 @@ class Occasion:
 
 
 def make_record(
-    submission: Submission, occasion: Occasion, verdict: Verdict, reason: str, findings: Findings
+    submission: Submission, metadata: RunMetadata, verdict: Verdict, reason: str, findings: Findings
 ) -> tuple[Run, Attachments]:
-    options, kind = occasion.options, occasion.device.kind
+    options, kind = metadata.options, metadata.device.kind
     benchmarks = tuple(_benchmark(timing, kind != "cpu", findings.ceilings) for timing in findings.timings)
     scored = verdict is Verdict.PASSED and benchmarks
     if verdict is Verdict.WRONG:
-        reason += f"\nReplay it with --seed {occasion.seed}" + " and the same --shape" * (
+        reason += f"\nReplay it with --seed {metadata.seed}" + " and the same --shape" * (
             options.shape is not None
         )
     libraries = {
@@ -51,11 +51,11 @@ def make_record(
         "torch": str(torch.__version__),
     }
     run = Run(
-        id=f"{re.sub('[-:]', '', occasion.ran_at)[:15]}-{secrets.token_hex(4)}",
+        id=f"{re.sub('[-:]', '', metadata.ran_at)[:15]}-{secrets.token_hex(4)}",
         submission=submission.name,
         author=submission.author,
         task=submission.task.name,
-        device=occasion.device.model,
+        device=metadata.device.model,
         verdict=verdict,
         reason=reason,
         score_us=round(submission.task.score_us([b.time_us for b in benchmarks]), 3) if scored else None,
@@ -64,16 +64,16 @@ def make_record(
         emulated=tuple(sorted(findings.notes.emulated)),
         benchmarks=benchmarks,
         mode=options.mode,
-        seed=occasion.seed,
+        seed=metadata.seed,
         replay=options.seed is not None,
         path=submission.path,
         sha256=submission.sha256,
         task_from=submission.task_from,
         submitted_at=submission.submitted_at,
-        ran_at=occasion.ran_at,
-        duration_s=round(occasion.duration_s, 2),
+        ran_at=metadata.ran_at,
+        duration_s=round(metadata.duration_s, 2),
         device_kind=kind,
-        fingerprint=occasion.terms.fingerprints[kind],
+        fingerprint=metadata.terms.fingerprints[kind],
         method=METHOD,
         emulation_versions={name: VERSIONS[name] for name in sorted(findings.notes.emulated)},
         event_pair_us=round(findings.event_pair_us, 3),
@@ -81,11 +81,11 @@ def make_record(
         conditions=tuple(control.conditions for control in findings.controls),
         disturbed=disturbance(findings.controls, kind),
         sandbox=None if findings.sandbox is None else tuple(findings.sandbox),
-        versions=libraries | occasion.device.versions(),
+        versions=libraries | metadata.device.versions(),
         rewrites=tuple(findings.notes.rewrites),
         emulation_allowed=options.emulate,
         ranking_by=submission.task.ranking_by,
-        late=occasion.terms.is_late(submission.submitted_at),
+        late=metadata.terms.is_late(submission.submitted_at),
         custom_shape=None if options.shape is None else options.shapes(submission.task, kind).benchmarks[0],
     )
     samples = [*map(_raw_samples, findings.timings)]

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import clock
-from harness.competition.task import Shape
-from harness.competition.terms import Terms
+from harness.model.run import Run
+from harness.model.task import Shape
+from harness.model.terms import Terms
 from harness.ranking.counting import is_current
 from harness.ranking.speed import Speed
-from harness.store.run import Run
 from harness.store.summary import version_number
 
 

@@ -8,8 +8,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.competition.task import Shape
-from harness.store.run import Run
+from harness.model.run import Run
+from harness.model.task import Shape
 
 FASTER, SLOWER, CANNOT_TELL = "faster", "slower", "cannot tell"
 LEAST_ROUNDS, MOST_ROUNDS = 3, 8

@@ -1,10 +1,10 @@
 """Which runs count."""
 
-from harness.compat.marks import VERSIONS
-from harness.competition.terms import TermsByTask
-from harness.store.run import METHOD, Run
+from harness.model.emulation import VERSIONS
+from harness.model.run import METHOD, Run
+from harness.model.terms import TermsByTask
+from harness.model.verdict import Verdict
 from harness.store.summary import Traits
-from harness.verdict import Verdict
 
 
 def is_current(run: Run | Traits, terms: TermsByTask) -> bool:

@@ -3,9 +3,9 @@
 import dataclasses
 
 from harness import clock
-from harness.competition.terms import Terms
+from harness.model.submission import Submission
+from harness.model.terms import Terms
 from harness.store.index import Index
-from harness.submission.submission import Submission
 
 
 def backdated(submission: Submission, terms: Terms, index: Index) -> Submission:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.model.run import CONTROL_TOLERANCE, METHOD
 from harness.store.index import Index
-from harness.store.run import CONTROL_TOLERANCE, METHOD
 
 
 def disturbed_runs(index: Index) -> tuple[NDArray[np.bool_], dict[int, str]]:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from harness.competition.terms import TermsByTask
-from harness.judge.options import Options
+from harness.model.job import Options
+from harness.model.submission import Submission
+from harness.model.terms import TermsByTask
+from harness.model.verdict import Verdict
 from harness.ranking.counting import is_current, is_rankable
 from harness.ranking.disturbance import disturbed_runs
 from harness.store.index import Index
 from harness.store.summary import Traits
-from harness.submission.submission import Submission
-from harness.verdict import Verdict
 
 
 def new_or_changed(

@@ -9,13 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from harness import clock
-from harness.competition.terms import Terms, TermsByTask
+from harness.model.run import Run, VersionKey
+from harness.model.terms import Terms, TermsByTask
 from harness.ranking.board import Board, Milestone, Row
 from harness.ranking.counting import is_current, is_faulty, is_rankable
 from harness.ranking.disturbance import disturbed_runs
 from harness.ranking.pool import pool
 from harness.store.index import Index
-from harness.store.run import Run, VersionKey
 from harness.store.summary import version_number
 
 # The entry with this name and no author is what speed-ups are measured from.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.store.run import Benchmark
+from harness.model.run import Benchmark
 from harness.store.summary import limit_of, work_of
 
 

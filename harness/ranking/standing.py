@@ -4,12 +4,12 @@ import statistics
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from harness.competition.terms import TermsByTask
+from harness.model.run import Run, VersionKey
+from harness.model.terms import TermsByTask
+from harness.model.verdict import Verdict
 from harness.ranking.board import Board, board_of
 from harness.ranking.counting import is_current, is_faulty, is_rankable
 from harness.store.history import Version
-from harness.store.run import Run, VersionKey
-from harness.verdict import Verdict
 
 
 @dataclass(frozen=True)

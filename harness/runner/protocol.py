@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.competition.shape import read_value
-from harness.competition.task import Shape
+from harness.model.shape import read_value
+from harness.model.task import Shape
 from harness.text import printable
 
 MODES = ("test", "benchmark", "leaderboard", "profile")

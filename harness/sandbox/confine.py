@@ -6,8 +6,8 @@ import struct
 from collections.abc import Collection
 from pathlib import Path
 
+from harness.model.sandbox_layers import LANDLOCK, NAMESPACES, SECCOMP
 from harness.sandbox import landlock, namespaces, seccomp
-from harness.sandbox.layers import LANDLOCK, NAMESPACES, SECCOMP
 from harness.sandbox.policy import Policy
 from harness.sandbox.syscalls import PR_SET_NO_NEW_PRIVS, call, prctl
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from harness.errors import UsageError
-from harness.store.run import EntryKey, Run
+from harness.model.run import EntryKey, Run
 from harness.text import some
 
 if TYPE_CHECKING:

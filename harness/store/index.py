@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.store.run import EntryKey, Run
+from harness.model.run import EntryKey, Run
 from harness.store.summary import COLUMNS, Traits, columns_of
 
 # Rows wait as Python objects, some 600 bytes each, until this many are packed.

@@ -14,12 +14,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from harness import files
 from harness.errors import MachineError
-from harness.store import files
+from harness.model.run import Run
+from harness.model.verdict import Verdict
 from harness.store.index import Index
-from harness.store.run import Run
 from harness.store.summary import Traits
-from harness.verdict import Verdict
 
 # Raise it with any change to the summary, or to what counts as a sound record.
 _LAYOUT = 1

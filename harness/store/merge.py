@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness import files
 from harness.errors import UsageError
-from harness.store import files
-from harness.store.run import Run
+from harness.model.run import Run
 from harness.store.store import Store
 
 # Records are appended this many at a time, each time after their attachments.

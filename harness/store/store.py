@@ -17,12 +17,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import filelock
 
-from harness import clock
-from harness.competition.terms import Terms, TermsByTask
+from harness import clock, files
 from harness.errors import MachineError, UsageError
-from harness.store import files
-from harness.store.error_map import ErrorMap
-from harness.store.run import FORMAT, Attachments, Run, VersionKey, from_fields
+from harness.model.error_map import ErrorMap
+from harness.model.run import FORMAT, Attachments, Run, VersionKey, from_fields
+from harness.model.terms import Terms, TermsByTask
 from harness.store.withdrawal import Withdrawal, in_force
 from harness.text import plural
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harness import clock
-from harness.store.run import LONGEST_HASH, LONGEST_ID, Benchmark, Run, VersionKey
-from harness.verdict import Verdict
+from harness.model.run import LONGEST_HASH, LONGEST_ID, Benchmark, Run, VersionKey
+from harness.model.verdict import Verdict
 
 
 class Traits(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from harness.store.run import VersionKey
+from harness.model.run import VersionKey
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from harness.competition.folder import SUFFIX
 from harness.errors import UsageError
+from harness.formats.competition import SUFFIX
 
 # What lies beside entries in a folder without being one. A file that is named outright is always taken.
 _NOT_ENTRIES = {".md", ".rst", ".json", ".csv", ".yml", ".yaml", ".log", ".png", ".pyc", ".so", ".o"}

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from harness.competition.task import shape_label
+from harness.model.run import Run
+from harness.model.task import shape_label
 from harness.ranking.comparison import FASTER, SLOWER, Difference
-from harness.store.run import Run
 from harness.text import plural
 from harness.views.terminal import figure, make_table, plain
 

@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.table import Table
 
 from harness.builds.resources import Kernel
-from harness.judge.rehearsal import Compiled
-from harness.submission.submission import Submission
-from harness.verdict import Verdict
+from harness.launch.compile_only import Compiled
+from harness.model.submission import Submission
+from harness.model.verdict import Verdict
 from harness.views.terminal import headline, indented, make_table, plain, print_indented
 
 # A template's arguments can run to pages; --json has them whole.

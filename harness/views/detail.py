@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.syntax import Syntax
 from rich.table import Table
 
-from harness.competition.task import shape_label
+from harness.model.run import Attachments, Run
+from harness.model.task import shape_label
 from harness.ranking.board import Board
-from harness.store.run import Attachments, Run
 from harness.text import plural, printable
 from harness.views.error_map import show_error_maps
 from harness.views.result import show_run

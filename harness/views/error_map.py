@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from harness.store.error_map import ErrorMap, Grid
+from harness.model.error_map import ErrorMap, Grid
 from harness.views.terminal import plain
 
 _LEGEND = "· right   ░ a few wrong   ▒ a third   ▓ two thirds   █ all wrong"

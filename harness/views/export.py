@@ -5,9 +5,9 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
+from harness.model.run import Run
 from harness.ranking.board import Board, Row
 from harness.ranking.counting import is_rankable
-from harness.store.run import Run
 from harness.text import printable
 
 _SPEED = ("gb_s", "tflop_s", "light_share", "limit")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
+from harness.model.run import Run
 from harness.ranking.standing import Standing
-from harness.store.run import Run
 from harness.views.terminal import entry_name, figure, make_table, plain, verdict_text
 
 

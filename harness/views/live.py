@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from rich.console import Console, Group
 from rich.live import Live
 
+from harness.model.run import Run
 from harness.ranking.board import Board
-from harness.store.run import Run
 from harness.views.table import render_boards, rows_of
 from harness.views.terminal import plain
 

@@ -3,13 +3,13 @@
 from rich.console import Console
 from rich.table import Table
 
-from harness.competition.task import shape_label
+from harness.model.run import Run
+from harness.model.task import shape_label
+from harness.model.verdict import Verdict
 from harness.ranking.board import Board
 from harness.ranking.counting import is_rankable
 from harness.ranking.speed import speed_of
-from harness.store.run import Run
 from harness.text import plural
-from harness.verdict import Verdict
 from harness.views.terminal import (
     add_speed_columns,
     entry_name,

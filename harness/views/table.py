@@ -6,10 +6,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from harness import clock
-from harness.compat import marks
-from harness.competition.task import shape_label
+from harness.model import emulation
+from harness.model.run import Run
+from harness.model.task import shape_label
 from harness.ranking.board import Board, Row
-from harness.store.run import Run
 from harness.text import plural
 from harness.views.terminal import add_speed_columns, entry_name, figure, make_table, plain, speed_cells
 
@@ -147,9 +147,9 @@ def _filled(table: Table, lines: Sequence[_Line], cells: Callable[[Row], list[Re
 
 def marks_of(row: Row) -> str:
     held = {
-        "E": marks.SCALED_MM in row.emulated,
-        "R": marks.RETARGET in row.emulated,
-        "L": marks.LOWERED in row.emulated,
+        "E": emulation.SCALED_MM in row.emulated,
+        "R": emulation.RETARGET in row.emulated,
+        "L": emulation.LOWERED in row.emulated,
         "H": row.host_counted,
         "J": row.judge_clock,
     }

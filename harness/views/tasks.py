@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from harness import clock
-from harness.competition.task import Shape, Task, shape_label
+from harness.model.task import Shape, Task, shape_label
 from harness.views.terminal import make_table, plain, print_indented, print_section
 
 

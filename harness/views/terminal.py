@@ -10,9 +10,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from harness.store.run import Run
+from harness.model.run import Run
+from harness.model.verdict import Verdict
 from harness.text import printable
-from harness.verdict import Verdict
 
 if TYPE_CHECKING:  # these import numpy, which must not hold up the fork server's start
     from harness.ranking.board import Row

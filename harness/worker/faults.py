@@ -11,7 +11,7 @@ from harness.compat.dsl import cute_refusal
 from harness.compat.notes import Notes
 from harness.compat.packages import missing_module
 from harness.compat.targets import Target
-from harness.verdict import Failure, Verdict
+from harness.model.verdict import Failure, Verdict
 
 _OUR_FRAMES = (f"{Path(__file__).parent.parent}{os.sep}", "<frozen importlib")
 _IMPORTLIB = f"importlib{os.sep}__init__.py"

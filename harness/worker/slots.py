@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from harness.model.verdict import Failure, Verdict
 from harness.transport.blocks import Blocks
 from harness.transport.layout import copy_of, dtype_name, raw_bytes, span_bytes
 from harness.transport.tree import Skeleton, dtype_named, flatten, plain, unflatten
-from harness.verdict import Failure, Verdict
 
 
 class Slot:

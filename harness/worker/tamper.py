@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from harness.verdict import HANDS_OFF, Failure, Verdict
+from harness.model.verdict import HANDS_OFF, Failure, Verdict
 
 
 class TamperCheck:

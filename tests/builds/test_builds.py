@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from harness.judge import cache
-from harness.judge.options import Options
+from harness.builds import cache
+from harness.model.job import Options
 from tests.cuda_entries import IMPORTS, cuda_entry, gemv_source, needs_compiler
 from tests.support import ROOT, assert_verdict, entry, json_lines, kernelrank
 

@@ -10,7 +10,7 @@ import uuid
 import psutil
 import pytest
 
-from harness.judge.locks import device_lock
+from harness.locks import device_lock
 from tests.support import (
     RIGHT,
     ROOT,

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness.cli.arguments import make_parser
-from harness.competition.folder import copy_bundled
+from harness.formats.competition import copy_bundled
 from tests.support import ROOT, TASKS, entry, in_folder, json_lines, kernelrank
 
 VERBS = make_parser()._subparsers._group_actions[0].choices

@@ -8,14 +8,14 @@ import subprocess
 import pytest
 
 from harness import clock
-from harness.competition.folder import Competition, copy_bundled
-from harness.competition.terms import Terms
 from harness.errors import UsageError
+from harness.formats.competition import Competition, copy_bundled
+from harness.model.run import Attachments
+from harness.model.submission import Submission
+from harness.model.terms import Terms
 from harness.ranking.deadline import backdated
 from harness.store.index import Index
-from harness.store.run import Attachments
 from harness.store.store import Store
-from harness.submission.submission import Submission
 from tests.support import RIGHT, ROOT, in_folder, installed, json_lines, record
 
 

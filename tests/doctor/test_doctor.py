@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from harness.competition.folder import Competition, copy_bundled
 from harness.device.select import select_device
 from harness.doctor.tasks import check_values
+from harness.formats.competition import Competition, copy_bundled
 from tests.support import ROOT, TASKS, json_lines, kernelrank
 
 

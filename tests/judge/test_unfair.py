@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.judge.crosscheck import MARGIN_SHARE, MARGIN_US
+from harness.timing.crosscheck import MARGIN_SHARE, MARGIN_US
 from tests.support import assert_verdict, entry
 
 # The entry shares its worker's process, so it can always reach the worker's own objects.

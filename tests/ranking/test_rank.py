@@ -1,7 +1,7 @@
 import pytest
 
+from harness.model.verdict import Verdict
 from harness.ranking.rank import rank
-from harness.verdict import Verdict
 from tests.support import TERMS, record
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.judge.cache import cache_root
-from harness.judge.forkserver import ForkServer
+from harness.builds.cache import cache_root
+from harness.launch.forkserver import ForkServer
+from harness.model.sandbox_layers import LAYERS, gaps
 from harness.sandbox import landlock
-from harness.sandbox.layers import LAYERS, gaps
 from harness.sandbox.policy import Policy
 from tests.support import RIGHT, Bench, assert_verdict, entry
 

@@ -1,12 +1,12 @@
 import pytest
 
 from harness.errors import UsageError
+from harness.model.verdict import Verdict
 from harness.ranking.rank import rank
 from harness.ranking.standing import standings
 from harness.store.history import find
 from harness.store.index import Index
 from harness.store.withdrawal import Withdrawal, in_force
-from harness.verdict import Verdict
 from tests.support import TERMS, record
 
 RUNS = [

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.model.run import Attachments
 from harness.ranking.rank import rank
-from harness.store.run import Attachments
 from harness.store.store import Store
 from harness.views.export import boards_csv
 from tests.support import ROOT, TERMS, record
@@ -52,7 +52,7 @@ def test_whatever_happens_to_the_files_the_index_says_what_the_records_do(tmp_pa
 def test_an_unchanged_store_is_not_read_again(tmp_path, monkeypatch):
     (store := Store(tmp_path)).create()
     store.add(record(), NOTHING)
-    monkeypatch.setattr("harness.store.files.parse_line", None)
+    monkeypatch.setattr("harness.files.parse_line", None)
     assert len(rank(Store(tmp_path).read().index, TERMS)[0].rows) == 1
 
 
@@ -80,7 +80,7 @@ import itertools, json, sys
 from pathlib import Path
 from harness.errors import MachineError
 from harness.cli.main import main
-from harness.store.run import Attachments, Run
+from harness.model.run import Attachments, Run
 from harness.store.store import Store
 (store := Store(Path(sys.argv[1]))).create()
 template = json.loads(Path("results/runs.jsonl").read_text().splitlines()[0])

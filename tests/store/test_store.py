@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from harness.model.run import Attachments
 from harness.ranking.rank import rank
-from harness.store.run import Attachments
 from harness.store.store import Store
 from harness.views.export import boards_csv
 from tests.support import ROOT, TERMS, record, wait_for
@@ -78,7 +78,7 @@ def test_a_csv_that_holds_more_than_the_records_is_kept(store, what):
 WRITER = """
 import itertools, json, sys, time
 from pathlib import Path
-from harness.store.run import Attachments, Run
+from harness.model.run import Attachments, Run
 from harness.store.store import Store
 store = Store(Path(sys.argv[1]))
 for number in itertools.count():

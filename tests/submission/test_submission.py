@@ -4,8 +4,8 @@ import os
 import pytest
 
 from harness.errors import UsageError
+from harness.model.submission import Submission
 from harness.submission.find import find_entries
-from harness.submission.submission import Submission
 
 
 def write(path, text="x = 1\n"):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
+from harness.model.run import Run
+from harness.model.verdict import Verdict
 from harness.ranking.rank import rank
-from harness.store.run import Run
-from harness.verdict import Verdict
 from harness.views.export import boards_csv
 from harness.views.result import show_run
 from harness.views.table import render_boards, rows_of

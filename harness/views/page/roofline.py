@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness.model.run import Benchmark
 from harness.ranking.board import Board, Row
-from harness.store.run import Benchmark
 from harness.views.page.axis import LogAxis, Point, Tick
 from harness.views.terminal import entry_name
 

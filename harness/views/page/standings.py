@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from harness.competition.task import shape_label
+from harness.model.task import shape_label
 from harness.ranking.board import Board, Row
 from harness.views.table import LEGEND, marks_of
 from harness.views.terminal import entry_name, figure, speed_cells

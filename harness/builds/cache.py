@@ -1,0 +1,104 @@
+"""The build cache as a whole: where it is, how large it may grow, and emptying it."""
+
+import math
+import os
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.locks import Lock, Progress
+
+_DEFAULT_LIMIT_GB = 10
+# Only folders named like this are ever removed, whatever else the cache's folder holds.
+_ENTRY_FOLDER = re.compile(r"\w*-[0-9a-f]{16}")
+
+
+@dataclass(frozen=True)
+class Cached:
+    folder: Path
+    nbytes: int
+    used_at: float
+
+
+def cache_root() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernelrank"
+    return Path(os.environ.get("KERNELRANK_CACHE") or default).resolve()
+
+
+def ceilings_folder() -> Path:
+    return cache_root() / "ceilings"
+
+
+def limit_bytes() -> float:
+    text = os.environ.get("KERNELRANK_CACHE_GB") or str(_DEFAULT_LIMIT_GB)
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text) * 1e9
+    raise UsageError(f"KERNELRANK_CACHE_GB={text!r} is not a number of GB, such as {_DEFAULT_LIMIT_GB}")
+
+
+def folder_lock(folder: Path, progress: Progress = lambda step: None) -> Lock:
+    # Outside the folder, which can then be removed while its lock is held.
+    locks = folder.parent / "locks"
+    locks.mkdir(parents=True, exist_ok=True)
+    return Lock(locks / folder.name, "waiting for another run of this entry", progress)
+
+
+def note_use(folder: Path) -> None:
+    """Keep an entry's size and the time beside its build, so that no run has to walk the whole cache."""
+    (folder / "size").write_text(str(_measure(folder)))
+
+
+def _measure(folder: Path) -> int:
+    nbytes = 0
+    for parent, _, files in os.walk(folder):
+        for name in files:
+            with suppress(OSError):
+                nbytes += os.lstat(Path(parent, name)).st_blocks * 512
+    return nbytes
+
+
+def contents() -> list[Cached]:
+    """The least recently used first."""
+    found = []
+    for folder in cache_root().glob("*-*"):
+        if _ENTRY_FOLDER.fullmatch(folder.name) and folder.is_dir():
+            size = folder / "size"
+            try:
+                found.append(Cached(folder, int(size.read_text()), size.stat().st_mtime))
+            except (OSError, ValueError):  # its first run is under way, or was killed
+                found.append(Cached(folder, _measure(folder), 0))
+    return sorted(found, key=lambda cached: cached.used_at)
+
+
+def trim(most_bytes: float) -> list[Cached]:
+    """Remove entries' builds until the rest fit, and return them. One that is in use stays."""
+    kept, removed = contents(), []
+    excess = sum(cached.nbytes for cached in kept) - most_bytes
+    for cached in kept:
+        if excess <= 0 and most_bytes:
+            break
+        lock = folder_lock(cached.folder)
+        if lock.try_acquire():
+            try:
+                remove(cached.folder)
+            finally:
+                lock.release()
+            excess -= cached.nbytes
+            removed.append(cached)
+    return removed
+
+
+def remove(folder: Path) -> None:
+    """Whatever modes an entry gave to what is inside."""
+    if not folder.exists():
+        return
+    folder.chmod(0o700)
+    for parent, folders, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in folders):
+            if not path.is_symlink():
+                path.chmod(0o700)
+    shutil.rmtree(folder)

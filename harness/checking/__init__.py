@@ -1,0 +1,1 @@
+"""Making a task's inputs, and deciding whether a result is right."""

@@ -1,0 +1,35 @@
+"""From a mask of wrong elements to grids that fit a terminal."""
+
+import torch
+from torch import Tensor
+
+from harness.model.error_map import ErrorMap, Grid
+
+_MOST_ROWS = 16
+_MOST_COLUMNS = 64
+
+
+def map_errors(name: str, wrong: Tensor) -> ErrorMap:
+    """The two longest axes make a grid. Each of the others, such as a batch, gets a row of its own."""
+    wrong = torch.atleast_1d(wrong)
+    longest, *others = sorted(range(wrong.dim()), key=lambda axis: -wrong.shape[axis])
+    others = [axis for axis in others if wrong.shape[axis] > 1]
+    down, across = (others[0] if others else None), longest
+    if down is not None and down > across and wrong.shape[down] > _MOST_ROWS:  # a matrix stays upright
+        down, across = across, down
+    grids = [_grid(wrong, down, across), *(_grid(wrong, None, axis) for axis in others[1:])]
+    return ErrorMap(name, list(wrong.shape), grids)
+
+
+def _grid(wrong: Tensor, down: int | None, across: int) -> Grid:
+    plane = wrong.unsqueeze(-1).movedim((wrong.dim() if down is None else down, across), (0, 1))
+    plane = plane.reshape(*plane.shape[:2], -1).sum(2)
+    height, width = _cell(len(plane), _MOST_ROWS), _cell(plane.shape[1], _MOST_COLUMNS)
+    plane = torch.nn.functional.pad(plane, (0, -plane.shape[1] % width, 0, -len(plane) % height))
+    counts = plane.reshape(len(plane) // height, height, -1, width).sum((1, 3))
+    return Grid(down, across, height, width, counts.tolist())
+
+
+def _cell(length: int, most: int) -> int:
+    """A power of two, so that a kernel's tiles begin and end where cells do."""
+    return 1 << ((length - 1) // most).bit_length()

@@ -1,1 +1,0 @@
-"""Judging a batch on several devices at once. No torch here: each judge is a process of its own."""

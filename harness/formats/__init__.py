@@ -1,0 +1,1 @@
+"""Reading tasks from disk, with one module for each format of problem. No torch here."""

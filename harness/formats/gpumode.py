@@ -1,0 +1,188 @@
+"""Problem folders and competition files in GPU MODE's format. docs/gpu-mode.md lists what is read of them."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime, timezone
+from pathlib import Path, PurePath
+from typing import Any
+
+import yaml
+
+from harness import clock
+from harness.errors import UsageError
+from harness.formats.fingerprint import statements_of
+from harness.formats.yamlfile import YamlFile
+from harness.model.task import DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance
+from harness.text import printable
+
+PROBLEM_FILE = "task.yml"
+_SUBMISSION = "@SUBMISSION@"
+_TIMEOUTS = ("test_timeout", "benchmark_timeout", "ranked_timeout")
+_THEIR_TIMEOUT_S = 180.0
+_FROM_SUBMISSION = re.compile(rb"^[ \t]*from submission import ([^#\n]+)", re.MULTILINE)
+
+
+def problem_task(name: str, root: Path, files: Mapping[str, bytes], shapes: Shapes) -> Task:
+    """With the defaults that such a problem has."""
+    return Task(
+        name=name,
+        root=root,
+        files=files,
+        generator="generate_input",
+        reference="ref_kernel",
+        check="check_implementation",
+        tolerance=Tolerance(),
+        shapes={"cuda": shapes, "cpu": shapes},
+        writable=("data",),
+        run_limit_s=_THEIR_TIMEOUT_S,
+    )
+
+
+def read_problem(folder: Path, name: str) -> Task:
+    return _ProblemFile(folder / PROBLEM_FILE).task(name)
+
+
+def read_problem_set(path: Path) -> tuple[list[Task], dict[str, str]]:
+    """The problems, and why each that cannot be judged is refused."""
+    return _CompetitionFile(path).problems()
+
+
+class _TheirFile(YamlFile):
+    # As lenient as they are, since these files are to be taken as they stand.
+    loader = yaml.SafeLoader
+    examples = {  # noqa: RUF012
+        "benchmarks": "[{size: 1024, seed: 1}]",
+        "problems": "[{name: vectoradd, directory: problems/vectoradd}]",
+        "name": "NAME",
+        "source": "PATH",
+        "directory": "PATH",
+    }
+
+
+class _ProblemFile(_TheirFile):
+    def task(self, name: str) -> Task:
+        top = self.mapping(self.load(), "the top level", optional=None)
+        if str(top.get("lang") or "py").lower() != "py":
+            raise self.error(
+                "lang", f"`{top['lang']}` problems cannot be judged; entries must be Python (`py`)"
+            )
+        if top.get("multi_gpu"):
+            raise self.error("multi_gpu", "such problems cannot be judged; an entry gets one GPU")
+        self.mapping(top, "the top level", ["benchmarks"], None)
+        files, templates = self.files(top), self.templates(top)
+        self.require_custom_kernel(files.pop("eval.py", b""), templates)
+        benchmarks = self.shapes(top, "benchmarks")
+        shapes = Shapes(self.shapes(top, "tests") if top.get("tests") else benchmarks[-1:], benchmarks)
+        limit_s = max(self.number(top.get(key) or _THEIR_TIMEOUT_S, key) for key in _TIMEOUTS)
+        task = problem_task(name, self.path.parent, files, shapes)
+        return dataclasses.replace(
+            task,
+            description=str(top.get("description") or ""),
+            ranking_by=self.ranking(top, "last"),
+            writable=self.inputs(top, "writable") if "writable" in top else task.writable,
+            run_limit_s=limit_s,
+            build_limit_s=max(limit_s, DEFAULT_LIMITS["build_s"]),
+            templates=templates,
+        )
+
+    def files(self, top: dict[str, Any]) -> dict[str, bytes]:
+        folder, found = self.path.parent, {}
+        for path in (
+            folder.parent / "utils.py",
+            *(folder / f"{n}.py" for n in ("utils", "task", "reference")),
+        ):
+            with suppress(OSError):
+                found[path.name] = path.read_bytes()
+        listed = self.listed(top["files"], "files", "`{name, source}`") if top.get("files") else []
+        for at, item in enumerate(listed):
+            where = f"files[{at}]"
+            name, source = (
+                str(self.mapping(item, where, ("name", "source"), None)[k]) for k in ("name", "source")
+            )
+            if PurePath(name).is_absolute() or ".." in PurePath(name).parts or not PurePath(name).name:
+                raise self.error(where, f"the name {name!r} must lie in the entry's own folder")
+            if source != _SUBMISSION and (name != "eval.py" or (folder / source).is_file()):
+                found[name] = self.read(source, where)
+        if "reference.py" not in found:
+            raise self.error("files", "there is no reference.py; put one beside this file")
+        for name in (name for name in found if name.endswith(".py") and name != "eval.py"):
+            try:
+                statements_of(name, found[name])
+            except UsageError as error:
+                raise self.error("files", str(error)) from None
+        return found
+
+    def read(self, source: str, where: str) -> bytes:
+        try:
+            return (self.path.parent / source).read_bytes()
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", error)
+            raise self.error(
+                where, f"cannot read {source}: {cause}; give its path from this folder"
+            ) from None
+
+    def templates(self, top: dict[str, Any]) -> dict[str, str]:
+        named = top.get("templates") if isinstance(top.get("templates"), dict) else None
+        found = {}
+        for language, source in (named or {"python": "template.py"}).items():
+            with suppress(UsageError):  # only `new` would miss it
+                found[str(language).lower()] = self.read(str(source), "templates").decode(errors="replace")
+        return found
+
+    def require_custom_kernel(self, evaluator: bytes, templates: Mapping[str, str]) -> None:
+        """Their evaluator says which function it wants; failing that, a template does."""
+        wanted = b", ".join(_FROM_SUBMISSION.findall(evaluator)).decode(errors="replace").strip()
+        if (clue := wanted or "".join(templates.values())) and "custom_kernel" not in clue:
+            other = f"`{wanted}`" if wanted else "another function"
+            raise UsageError(f"{self.name}: it wants {other} of an entry; only `custom_kernel` can be judged")
+
+    def shapes(self, top: dict[str, Any], key: str) -> tuple[Shape, ...]:
+        """Less their seeds, since every call gets a secret one."""
+        shapes = []
+        for at, item in enumerate(self.listed(top[key], key, "case, such as `- {size: 1024, seed: 1}`")):
+            try:
+                shape = json.loads(json.dumps(self.mapping(item, f"{key}[{at}]", optional=None)))
+            except (TypeError, ValueError):
+                raise self.error(f"{key}[{at}]", "values must be numbers, words, booleans or lists") from None
+            shapes.append({name: value for name, value in shape.items() if name != "seed"})
+        return tuple(shapes)
+
+
+class _CompetitionFile(_TheirFile):
+    def problems(self) -> tuple[list[Task], dict[str, str]]:
+        top = self.mapping(self.load(), "the top level", ["problems"], None)
+        usual = self.deadline(top.get("deadline"), "deadline")
+        tasks, refused, names = [], {}, list[str]()
+        for at, item in enumerate(self.listed(top["problems"], "problems", "`{name, directory}`")):
+            where = f"problems[{at}]"
+            name = self.task_name(
+                self.mapping(item, where, ("name", "directory"), None)["name"], where, names
+            )
+            deadline = self.deadline(item.get("deadline"), f"{where}.deadline") or usual
+            names.append(name)
+            try:
+                task = read_problem(self.path.parent / str(item["directory"]), name)
+                tasks.append(dataclasses.replace(task, deadline=deadline))
+            except UsageError as error:
+                refused[name] = str(error)
+        return tasks, refused
+
+    def task_name(self, value: Any, where: str, taken: Sequence[str]) -> str:
+        name = printable(str(value))
+        if name in taken or "/" in name or name.strip(". ") == "":
+            raise self.error(where, f"the name {name!r} is taken, or cannot name a folder; choose another")
+        return name
+
+    def deadline(self, value: Any, where: str) -> datetime | None:
+        if not value:
+            return None
+        text = (value.isoformat(" ") if isinstance(value, datetime) else str(value)).strip()
+        for layout in ("%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S"):
+            with suppress(ValueError):
+                return datetime.strptime(text, layout).replace(tzinfo=timezone.utc)
+        with suppress(ValueError):
+            return clock.read(text)
+        raise self.error(where, f"{text!r} is not a time; write 2026-03-01 or 2026-03-01 18:00, in UTC")

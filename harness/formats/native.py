@@ -1,0 +1,125 @@
+"""Reading and checking `tasks/*.yml`."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from harness import clock
+from harness.errors import UsageError
+from harness.formats.yamlfile import YamlFile
+from harness.model.shape import as_list, broken_promise
+from harness.model.task import DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance
+
+_REQUIRED = ("generator", "reference", "tolerance", "tests", "benchmarks")
+_ALIASES = ("input_t", "output_t")
+_OPTIONAL = (
+    *("description", "default", "work", "input_names", "writable", "scales", *_ALIASES),
+    *("full_range", "strict", "limits", "multiple_of", "cpu", "ranking_by", "deadline"),
+)
+_DEADLINE = "2026-03-01T18:00:00+01:00"
+
+
+def read_task(path: Path) -> Task:
+    return _TaskFile(path).task()
+
+
+class _TaskFile(YamlFile):
+    examples = {  # noqa: RUF012
+        "generator": "a function of task.py",
+        "reference": "a function of reference.py",
+        "tolerance": "{rtol: 0.001, atol: 0.001}",
+        "tests": "[{m: 128, k: 256}]",
+        "benchmarks": "[{m: 4096, k: 4096}]",
+    }
+
+    def task(self) -> Task:
+        top = self.mapping(self.load(), "the top level", _REQUIRED, _OPTIONAL)
+        limits = DEFAULT_LIMITS | self.numbers(top.get("limits", {}), "limits", DEFAULT_LIMITS)
+        if not all(limits.values()):
+            raise self.error("limits", "must be above zero")
+        multiples = self.numbers(top.get("multiple_of", {}), "multiple_of", None)
+        on_gpu = self.shapes(top, "", multiples)
+        on_cpu = on_gpu
+        if "cpu" in top:
+            on_cpu = self.shapes(self.mapping(top["cpu"], "cpu", ("tests", "benchmarks")), "cpu.", multiples)
+        if self.flag(top, "strict") and "full_range" not in top:
+            raise self.error("strict", "makes the full-range check binding, so add `full_range`")
+        return Task(
+            name=self.path.stem,
+            root=self.path.parent.parent,
+            files={name: self.code(name) for name in ("task.py", "reference.py")},
+            description=str(top.get("description", "")),
+            default=self.flag(top, "default"),
+            generator=self.identifier(top, "generator"),
+            reference=self.identifier(top, "reference"),
+            work=self.identifier(top, "work") if "work" in top else None,
+            writable=self.inputs(top, "writable"),
+            scales=self.inputs(top, "scales"),
+            aliases={key: self.identifier(top, key) for key in _ALIASES if key in top},
+            tolerance=self.tolerance(top, "tolerance"),
+            full_range=self.tolerance(top, "full_range") if "full_range" in top else None,
+            strict=self.flag(top, "strict"),
+            run_limit_s=limits["run_s"],
+            build_limit_s=limits["build_s"],
+            memory_limit_gb=limits["memory_gb"],
+            shapes={"cuda": on_gpu, "cpu": on_cpu},
+            multiple_of=multiples,
+            input_names=self.names(top, "input_names"),
+            ranking_by=self.ranking(top, "geom"),
+            deadline=self.deadline(top.get("deadline")),
+        )
+
+    def code(self, name: str) -> bytes:
+        try:
+            return (self.path.parent.parent / name).read_bytes()
+        except OSError as error:
+            raise UsageError(f"cannot read {name}: {error.strerror}") from None
+
+    def deadline(self, value: Any) -> datetime | None:
+        try:
+            return clock.read(re.sub(r" (?=[-+Z])", "", str(value).replace("UTC", "Z"))) if value else None
+        except ValueError:
+            raise self.error(
+                "deadline", f"{value} is not an instant with a zone; write it as {_DEADLINE}"
+            ) from None
+
+    def tolerance(self, top: dict[str, Any], key: str) -> Tolerance:
+        return Tolerance(**self.numbers(top[key], key, ("rtol", "atol", "atol_rms")))
+
+    def flag(self, top: dict[str, Any], key: str) -> bool:
+        value = top.get(key, False)
+        if not isinstance(value, bool):
+            raise self.error(key, f"must be true or false, not {value!r}")
+        return value
+
+    def identifier(self, top: dict[str, Any], key: str) -> str:
+        value = top[key]
+        if not isinstance(value, str) or not value.isidentifier():
+            raise self.error(key, f"must be a Python name, not {value!r}")
+        return value
+
+    def names(self, top: dict[str, Any], key: str) -> tuple[str, ...]:
+        names = top.get(key, [])
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise self.error(key, "must list names, as in [a, b, c]")
+        return tuple(names)
+
+    def shapes(self, section: dict[str, Any], prefix: str, multiples: dict[str, float]) -> Shapes:
+        lists = []
+        for key in ("tests", "benchmarks"):
+            items = self.listed(section[key], prefix + key, "shape, such as `- {m: 128, k: 256}`")
+            lists.append(tuple(self.shape(s, f"{prefix}{key}[{i}]", multiples) for i, s in enumerate(items)))
+        return Shapes(*lists)
+
+    def shape(self, value: Any, where: str, multiples: dict[str, float]) -> Shape:
+        shape = self.mapping(value, where, required=multiples, optional=None)
+        for key, sizes in shape.items():
+            if key in ("seed", "device", "full_range"):
+                raise self.error(where, f"the judge sets `{key}`; remove it")
+            for size in as_list(sizes):
+                if not isinstance(size, int | float | str):
+                    raise self.error(where, f"{key} must be a number, a word or a list of them")
+                if rule := broken_promise(key, size, multiples):
+                    raise UsageError(f"{key}={size} in {self.name}, {where}, {rule}")
+        return shape

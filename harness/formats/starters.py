@@ -1,0 +1,38 @@
+"""The entries that `new` writes: `starters/<language>.py`, and after it `starters/<task>.py`."""
+
+from harness.errors import UsageError
+from harness.model.task import Task
+
+LANGUAGES = ("pytorch", "triton", "cuda")
+_FROM_THE_REFERENCE = '''\
+"""This calls the reference. Put your own code in its place."""
+
+from reference import ref_kernel
+
+
+def custom_kernel(data):
+    return ref_kernel(data)
+'''
+
+
+def starters(task: Task) -> dict[str, str]:
+    """By language. A task with none of its own still has one."""
+    if task.templates:
+        return {
+            "pytorch" if language == "python" else language: text for language, text in task.templates.items()
+        }
+    folder = task.root / "starters"
+    found = {}
+    for language in LANGUAGES:
+        parts = [folder / f"{language}.py", folder / f"{task.name}.py"]
+        if all(part.is_file() for part in parts):
+            found[language] = "\n\n".join(part.read_text("utf-8", "replace") for part in parts)
+    return {"pytorch": _FROM_THE_REFERENCE} | found
+
+
+def starter(task: Task, language: str) -> str:
+    known = starters(task)
+    if language not in known:
+        raise UsageError(f"{task.name} has no starter in {language!r}; it has {', '.join(known)}")
+    text = known[language]
+    return text if text.startswith("#!POPCORN leaderboard") else f"#!POPCORN leaderboard {task.name}\n{text}"

@@ -1,0 +1,69 @@
+"""Starting the fork server. No torch here: the server imports it while the judge does the same."""
+
+import os
+import site
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import MachineError
+from harness.transport.channel import Channel, Message
+
+# All that a worker inherits: what finds Python's packages, the compilers and their libraries.
+_INHERITED = (
+    *("PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "PYTHONPATH", "KERNELRANK_ALLOW_READ"),
+    *("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CC", "CXX", "MAX_JOBS"),
+    *(
+        "CUDA_HOME",
+        "CUDA_PATH",
+        "CUDA_DEVICE_ORDER",
+        "CUTLASS_PATH",
+        "TRITON_PTXAS_PATH",
+        "TRITON_LIBCUDA_PATH",
+    ),
+)
+
+
+class ForkServer:
+    def __init__(self) -> None:
+        if sys.platform != "linux":
+            raise MachineError("entries can be judged only on Linux")
+        self._lock = threading.Lock()
+        self._launch()
+
+    def __enter__(self) -> "ForkServer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def spawn(self, request: Message, descriptors: Sequence[int]) -> None:
+        with self._lock:
+            if self._process.poll() is not None:
+                self.close()
+                self._launch()
+            self._channel.send(request, descriptors)
+
+    def close(self) -> None:
+        self._channel.close()
+        self._process.kill()
+        self._process.wait()
+
+    def _launch(self) -> None:
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        # ninja lies beside the interpreter in a virtual environment that was never activated.
+        environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+        environment |= {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONUSERBASE": site.getuserbase()}
+        self._channel, far = Channel.pair()
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "harness.worker.forkserver", str(far.fileno())],
+            cwd=Path(__file__).resolve().parents[2],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[far.fileno()],
+            start_new_session=True,  # Ctrl-C goes to the judge alone, which ends the rest in order
+        )
+        far.close()

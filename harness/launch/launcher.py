@@ -1,0 +1,63 @@
+"""Starting a confined worker for an entry."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.builds.cache import cache_root
+from harness.compat.targets import Target
+from harness.formats.competition import Competition
+from harness.launch.forkserver import ForkServer
+from harness.launch.process import WorkerProcess, setup_budget
+from harness.launch.staging import EntryFolder
+from harness.locks import Lock, Progress
+from harness.model.job import Options
+from harness.model.sandbox_layers import gaps
+from harness.model.submission import Submission
+from harness.model.verdict import Failure, Verdict
+
+
+class Launcher:
+    def __init__(self, competition: Competition, server: ForkServer, hidden: Sequence[Path] = ()) -> None:
+        """`hidden` is what no entry may read, beside the competition's folder and the build cache."""
+        self._server = server
+        self.hidden = [competition.root, competition.root / "submissions", *hidden]
+
+    def worker(
+        self,
+        submission: Submission,
+        folder: EntryFolder,
+        options: Options,
+        environment: Mapping[str, str],
+        progress: Progress,
+        device_lock: Lock | None = None,
+        tool: Sequence[str] = (),
+    ) -> WorkerProcess:
+        hidden = [*self.hidden, cache_root(), submission.task.root, *filter(None, [submission.folder])]
+        request = {
+            "folder": str(folder.stage),
+            "artefacts": str(folder.artefacts),
+            "environment": {**folder.environment(), **environment},
+            "layers": options.sandbox,
+            "writable": [str(folder.stage), str(folder.build), str(folder.artefacts)],
+            "hidden": [os.path.abspath(path) for path in hidden],
+            "memory_gb": submission.task.memory_limit_gb,
+            "tool": tool,
+        }
+        return WorkerProcess(self._server, request, device_lock, progress)
+
+    @staticmethod
+    def start(
+        worker: WorkerProcess,
+        step: str,
+        options: Options,
+        gpu: Target | None,
+        *descriptors: int,
+        **others: Any,
+    ) -> None:
+        """A worker's first step, which tells what layers of the sandbox are in force."""
+        arguments = {"gpu": str(gpu or ""), "emulate": options.emulate, **others}
+        sandbox = worker.sandbox = worker.ask(step, setup_budget(), descriptors, **arguments)["sandbox"]
+        if options.require_sandbox and gaps(sandbox):
+            raise Failure(Verdict.HARNESS_ERROR, f"not run (--require-sandbox): {'; '.join(gaps(sandbox))}")

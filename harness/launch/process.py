@@ -1,0 +1,195 @@
+"""The judge's end of a worker. Whatever comes from there is checked before it is believed."""
+
+import os
+import re
+import select
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from harness.compat.notes import Notes
+from harness.launch.forkserver import ForkServer
+from harness.locks import Lock, Progress
+from harness.model.job import Options
+from harness.model.task import Task
+from harness.model.verdict import HANDS_OFF, Failure, Verdict
+from harness.transport.channel import BadMessage, Channel, Message
+
+# A killed worker that holds a GPU may take some seconds to let go of it.
+_END_LIMIT_S = 30
+_LOG_TAIL_LINES = 12
+_OUR_FRAME = re.compile(r'\s*File "(.*/harness/|<frozen |.*/importlib/)|\s*$|Extension modules:')
+_FAILURES = {verdict.value: verdict for verdict in Verdict if verdict.exit_code}
+# The fork server may still be importing torch, from a slow disk.
+_SETUP_LIMIT_S = 180
+
+
+@dataclass
+class Budget:
+    """Seconds that some of a worker's steps may take between them."""
+
+    limit_s: float
+    verdict: Verdict
+    exhausted: str  # the reason to give
+    may_compile: bool = False
+    compiling: "Budget | None" = None  # what a compiler's time comes out of, if not this
+    spent_s: float = 0.0
+
+
+def setup_budget() -> Budget:
+    return Budget(_SETUP_LIMIT_S, Verdict.HARNESS_ERROR, "the worker did not get ready in time")
+
+
+def budgets(task: Task, options: Options) -> tuple[Budget, Budget]:
+    """For building, and for calls."""
+    build_s, run_s = options.build_limit_s or task.build_limit_s, options.run_limit_s or task.run_limit_s
+    build = f"its import and its first call at each shape passed the limit of {build_s:g} s (--build-timeout)"
+    calls = f"its calls passed the limit of {run_s:g} s (--timeout)"
+    return Budget(build_s, Verdict.TIMEOUT, build, may_compile=True), Budget(run_s, Verdict.TIMEOUT, calls)
+
+
+class WorkerProcess:
+    def __init__(
+        self, server: ForkServer, request: Message, device_lock: Lock | None, progress: Progress
+    ) -> None:
+        self.notes = Notes()
+        self.log = ""
+        self.sandbox: list[str] | None = None
+        self._device_lock = device_lock
+        self._progress = progress
+        self._number = 0
+        self._untrusted = False
+        self._ending: Message | None = None
+        self._channel, far_channel = Channel.pair()
+        self._control_socket, far_control = Channel.pair()
+        self._log_file = os.fdopen(os.memfd_create("log"), "rb")
+        server.spawn(request, [far_control.fileno(), far_channel.fileno(), self._log_file.fileno()])
+        far_channel.close()
+        far_control.close()
+
+    def __enter__(self) -> "WorkerProcess":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end()
+
+    def ask(self, step: str, budget: Budget, descriptors: Sequence[int] = (), **arguments: Any) -> Message:
+        self.tell(step, descriptors, **arguments)
+        return self.reply(budget)
+
+    def tell(self, step: str, descriptors: Sequence[int] = (), **arguments: Any) -> None:
+        self._untrusted |= step == "load"
+        self._number += 1
+        self._send({"step": step, "number": self._number, "arguments": arguments}, descriptors)
+
+    def answers_within(self, limit_s: float) -> bool:
+        return bool(select.select([self._channel, self._control_socket], [], [], limit_s)[0])
+
+    def reply(self, budget: Budget) -> Message:
+        charged = budget
+        while True:
+            message = self._receive(charged)
+            self.notes.take(message)
+            if "compiling" in message:
+                self._progress(f"compiling {str(message['compiling'])[:40]}")
+                charged = budget.compiling or budget
+                if budget.may_compile and self._device_lock:
+                    self._device_lock.release()
+                continue
+            charged = budget
+            if self._device_lock:
+                self._device_lock.acquire()
+            if "compiled" not in message:
+                return self._accept(message)
+            self._send({})
+
+    def finish(self, limit_s: float) -> None:
+        """Let the worker exit by itself, so that a tool around it can write its report."""
+        if self._ending is None:
+            self._channel.close()
+            select.select([self._control_socket], [], [], limit_s)
+
+    def _send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
+        with suppress(ConnectionError, BlockingIOError):  # waiting for the reply will show what happened
+            self._channel.send(message, descriptors)
+
+    def _receive(self, budget: Budget) -> Message:
+        started = time.monotonic()
+        remaining_s = budget.limit_s - budget.spent_s
+        ready = (
+            select.select([self._channel, self._control_socket], [], [], remaining_s)[0]
+            if remaining_s > 0
+            else []
+        )
+        budget.spent_s += time.monotonic() - started
+        if not ready:
+            self._end(show_stack=True)
+            raise Failure(budget.verdict, budget.exhausted + self._log_tail())
+        try:
+            message = self._channel.receive() if self._channel in ready else None
+        except BadMessage as error:
+            raise tampering(str(error)) from None
+        if message is None:
+            raise self._death()
+        return message
+
+    def _accept(self, message: Message) -> Message:
+        if message.get("number") != self._number:
+            raise tampering("a message that answers no request")
+        if "verdict" not in message:
+            return message
+        # A worker is believed only when it speaks against itself.
+        verdict = _FAILURES.get(str(message["verdict"]))
+        if verdict is None or (verdict is Verdict.HARNESS_ERROR and self._untrusted):
+            raise tampering("a verdict of its own")
+        raise Failure(verdict if self._untrusted else Verdict.HARNESS_ERROR, str(message.get("reason")))
+
+    def _death(self) -> Failure:
+        select.select([self._control_socket], [], [], _END_LIMIT_S)
+        ending = self._end()
+        code = ending.get("exit_code")
+        if "limit" in ending:
+            cause = f"it {ending['limit']}"
+        elif code is None:
+            cause = "its process was lost"
+        elif code < 0:
+            name = signal.Signals(-code).name if -code < signal.SIGRTMIN else f"signal {-code}"
+            cause = f"it was killed by {name} ({signal.strsignal(-code)})"
+        else:
+            cause = f"it exited with status {code} before it returned"
+        if not self._untrusted:
+            return Failure(Verdict.HARNESS_ERROR, f"the worker did not start: {cause}{self._log_tail()}")
+        return Failure(Verdict.CRASHED, cause + self._log_tail())
+
+    def _end(self, show_stack: bool = False) -> Message:
+        """Have the keeper end the worker and all that it started, and wait until it has."""
+        if self._ending is None:
+            self._ending = {}
+            with suppress(OSError):
+                self._control_socket.send({"show_stack": show_stack})
+            if select.select([self._control_socket], [], [], _END_LIMIT_S)[0]:
+                # A keeper that left our message unread resets the socket, ahead of what it had sent.
+                self._ending = self._control_socket.receive() or self._control_socket.receive() or {}
+            self._log_file.seek(0)
+            self.log = self._log_file.read().decode(errors="replace")
+            for resource in (self._log_file, self._control_socket, self._channel):
+                resource.close()
+        return self._ending
+
+    def _log_tail(self) -> str:
+        lines = [line[:200] for line in self.log.splitlines() if not _OUR_FRAME.match(line)]
+        return "; its log ends:\n" + "\n".join(lines[-_LOG_TAIL_LINES:]) if lines else ""
+
+
+def blame_missing_feature(failure: Failure, notes: Notes) -> Failure:
+    """For an entry that has yet to work at a shape: what it was denied is the likelier cause than a bug."""
+    if notes.obstacle and failure.verdict in (Verdict.WRONG, Verdict.CRASHED, Verdict.BUILD_ERROR):
+        return Failure(Verdict.UNSUPPORTED, f"{notes.obstacle}.\nWithout that: {failure.reason}")
+    return failure
+
+
+def tampering(what: str) -> Failure:
+    return Failure(Verdict.UNFAIR, f"it sent the judge {what} ({HANDS_OFF})")

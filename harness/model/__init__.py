@@ -1,0 +1,1 @@
+"""The nouns that every layer shares: tasks, submissions, jobs, runs and verdicts. No torch here."""

@@ -1,0 +1,121 @@
+"""One confined worker for a study, and the files that it leaves."""
+
+import dataclasses
+import os
+import stat
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.device.base import Device
+from harness.launch.launcher import Launcher
+from harness.launch.process import Budget, WorkerProcess, blame_missing_feature, budgets, setup_budget
+from harness.launch.staging import EntryFolder
+from harness.locks import Progress, device_lock
+from harness.model.job import Options
+from harness.model.sandbox_layers import SECCOMP
+from harness.model.submission import Submission
+from harness.model.task import Shape, shape_label
+from harness.model.verdict import Failure, Verdict
+
+_LARGEST_FILE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Subject:
+    launcher: Launcher
+    device: Device
+    submission: Submission
+    options: Options
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A program that starts the worker."""
+
+    command: Sequence[str] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Calls:
+    """An entry that is loaded, and ready to be called."""
+
+    worker: WorkerProcess
+    build: Budget
+    later: Budget
+    progress: Progress
+
+    def call(self, shape: Shape, first: bool, marked: bool = False) -> None:
+        self.progress(f"calling it at {shape_label(shape)}")
+        try:
+            self.worker.ask(
+                "profile_call", self.build if first or marked else self.later, shape=shape, marked=marked
+            )
+        except Failure as failure:
+            raise Failure(failure.verdict, f"at {shape_label(shape)}: {failure.reason}") from None
+
+
+@dataclass(frozen=True)
+class Ending:
+    stage: Path
+    failure: Failure | None
+    sandbox: list[str] | None
+    log: str
+
+    def read(self, name: str) -> bytes:
+        """A file from the stage, or nothing. The entry may have put a link to a secret in its place."""
+        path = Path(os.path.realpath(self.stage / name))
+        with suppress(OSError):
+            if path.is_relative_to(self.stage) and stat.S_ISREG(path.stat().st_mode):
+                with path.open("rb") as file:
+                    return file.read(_LARGEST_FILE_BYTES)
+        return b""
+
+
+@contextmanager
+def study(
+    subject: Subject, tool: Tool, shapes: Sequence[Shape], work: Callable[[Calls], None]
+) -> Iterator[Ending]:
+    """Yields once the worker is gone, while its stage is still there."""
+    submission, device, progress = subject.submission, subject.device, subject.progress
+    # NVIDIA's tools talk to what they watch over a socket, which the filter would refuse.
+    layers = tuple(layer for layer in subject.options.sandbox if not (tool.command and layer == SECCOMP))
+    options, folder = dataclasses.replace(subject.options, sandbox=layers), EntryFolder(submission)
+    environment, failure = {**device.worker_environment(), **tool.environment}, None
+    with folder.in_use(progress):
+        with (
+            device_lock(device.unit, progress) as lock,
+            subject.launcher.worker(
+                submission, folder, options, environment, progress, lock, tool.command
+            ) as worker,
+        ):
+            try:
+                _drive(subject, worker, options, shapes, work)
+            except Failure as raised:
+                raised = blame_missing_feature(raised, worker.notes)
+                failure = Failure(raised.verdict, folder.without_paths(raised.reason))
+            if tool.command:
+                progress("waiting for the report")
+                worker.finish(setup_budget().limit_s)
+        yield Ending(folder.stage, failure, worker.sandbox, folder.without_paths(worker.log))
+
+
+def _drive(
+    subject: Subject,
+    worker: WorkerProcess,
+    options: Options,
+    shapes: Sequence[Shape],
+    work: Callable[[Calls], None],
+) -> None:
+    if subject.submission.problem:
+        raise Failure(Verdict.BUILD_ERROR, subject.submission.problem)
+    subject.progress("starting")
+    subject.launcher.start(worker, "profile", options, subject.device.target, kind=subject.device.kind)
+    calls = Calls(worker, *budgets(subject.submission.task, options), subject.progress)
+    worker.ask("profile_inputs", setup_budget(), shapes=shapes)
+    subject.progress("importing")
+    worker.ask("load", calls.build)
+    work(calls)

@@ -1,0 +1,109 @@
+"""From a trace of torch's profiler to the kernels of each call. No torch here."""
+
+import json
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.model.task import Shape
+
+CALL_MARK = "custom_kernel"
+CALLS = 10  # at each shape
+# Nsight Compute replays each for about three seconds.
+MOST_NCU_KERNELS = 12
+
+_ON_THE_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
+_OURS = "kernelrank_"
+_Event = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """On the CPU, an operator of torch."""
+
+    name: str
+    launches: int  # in one call
+    time_us: float  # of those together
+    grid: list[int]
+    block: list[int]
+    registers: int | None
+    shared_bytes: int | None
+
+
+@dataclass(frozen=True)
+class ShapeProfile:
+    shape: Shape
+    kernels: list[Kernel]  # in the order of their first launch
+
+
+def read_trace(content: bytes, shapes: Sequence[Shape], on_gpu: bool) -> tuple[list[ShapeProfile], bytes]:
+    """Also the trace less the harness's own kernels. Raises ValueError if it does not hold every call."""
+    try:
+        trace = json.loads(content)
+        events = sorted(
+            (e for e in trace["traceEvents"] if e.get("ph") == "X"), key=lambda e: (e["ts"], -e["dur"])
+        )
+        calls = _gpu_calls(events) if on_gpu else _cpu_calls(events)
+        if len(calls) != CALLS * len(shapes):
+            raise ValueError(f"it holds {len(calls)} calls of {CALLS * len(shapes)}")
+        profiles = [
+            ShapeProfile(s, _kernels(calls[i * CALLS : (i + 1) * CALLS])) for i, s in enumerate(shapes)
+        ]
+        trace["traceEvents"] = [e for e in trace["traceEvents"] if not str(e.get("name")).startswith(_OURS)]
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
+        raise ValueError("it is not as torch writes one") from None
+    trace.pop("traceName", None)  # a path in the build cache
+    return profiles, json.dumps(trace).encode()
+
+
+def _gpu_calls(events: Sequence[_Event]) -> list[list[_Event]]:
+    """Each call follows one of the stopwatch's delay kernels, and has ended before the next."""
+    calls: list[list[_Event]] = []
+    for event in (event for event in events if event.get("cat") in _ON_THE_GPU):
+        if event["name"] == f"{_OURS}delay":
+            calls.append([])
+        elif calls and not event["name"].startswith(_OURS):
+            calls[-1].append(event)
+    return calls
+
+
+def _cpu_calls(events: Sequence[_Event]) -> list[list[_Event]]:
+    """The outermost operators within each call's mark."""
+    calls: list[list[_Event]] = []
+    call_until = busy_until = -math.inf
+    for event in events:
+        if event.get("cat") == "user_annotation" and event["name"].startswith(CALL_MARK):
+            calls.append([])
+            call_until = event["ts"] + event["dur"]
+        elif event.get("cat") == "cpu_op" and busy_until <= event["ts"] < call_until:
+            calls[-1].append(event)
+            busy_until = event["ts"] + event["dur"]
+    return calls
+
+
+def _kernels(calls: Sequence[Sequence[_Event]]) -> list[Kernel]:
+    kinds: dict[str, list[list[_Event]]] = {}
+    for number, call in enumerate(calls):
+        for event in call:
+            kind = str([event["name"], *map(event.get("args", {}).get, ("grid", "block"))])
+            kinds.setdefault(kind, [[] for _ in calls])[number].append(event)
+    return [_kernel(by_call) for by_call in kinds.values() if statistics.median_high(map(len, by_call))]
+
+
+def _kernel(by_call: Sequence[Sequence[_Event]]) -> Kernel:
+    event = next(launches[0] for launches in by_call if launches)
+    details = event.get("args", {})
+    registers, shared_bytes = (
+        int(details[key]) if key in details else None for key in ("registers per thread", "shared memory")
+    )
+    return Kernel(
+        name=str(event["name"]),
+        launches=statistics.median_high(map(len, by_call)),
+        time_us=round(statistics.median(sum(float(e["dur"]) for e in launches) for launches in by_call), 3),
+        grid=[*map(int, details.get("grid", ()))],
+        block=[*map(int, details.get("block", ()))],
+        registers=registers,
+        shared_bytes=shared_bytes,
+    )

@@ -1,0 +1,157 @@
+"""Judging `submission.py` in the runner's folder, with the judge that everything else uses."""
+
+import base64
+import dataclasses
+import io
+import os
+import statistics
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+import harness
+from harness.device.select import select_device
+from harness.errors import MachineError
+from harness.formats.competition import Competition
+from harness.formats.gpumode import problem_task
+from harness.judge.judge import Judge
+from harness.launch.forkserver import ForkServer
+from harness.launch.launcher import Launcher
+from harness.model.job import Options
+from harness.model.run import Attachments, Benchmark, Run
+from harness.model.sandbox_layers import gaps
+from harness.model.submission import Submission
+from harness.model.task import Shapes
+from harness.model.terms import Terms
+from harness.model.verdict import Verdict
+from harness.profiling.profile import trace
+from harness.profiling.session import Subject
+from harness.runner.protocol import CHECK_FAILED, WRONG_CALL, Case, Exit, Results
+from harness.text import printable
+from harness.views.profiles import show_kernels
+
+_ROOM_BYTES = 256 << 20
+# One case after another would only fail alike, or take as long again each.
+_OF_ALL_CASES = (Verdict.BUILD_ERROR, Verdict.TIMEOUT, Verdict.UNSUPPORTED)
+# The keys under a case's number.
+_Outcome = dict[str, object]
+
+
+def serve(mode: str, cases: Sequence[Case], cases_file: Path, results: Results, server: ForkServer) -> int:
+    evaluator = _Evaluator(mode, cases_file, server)
+    section = "test" if mode == "test" else "benchmark"
+    results.say(f"{section}-count", len(cases))
+    outcomes = evaluator.profile(cases) if mode == "profile" else evaluator.judge(cases)
+    for number, (case, outcome) in enumerate(zip(cases, outcomes, strict=True)):
+        for key, value in {"spec": case.spec, **outcome}.items():
+            results.say(f"{section}.{number}.{key}", value)
+    failed = any("error" in outcome for outcome in outcomes)
+    results.say("check", "fail" if failed else "pass")
+    return CHECK_FAILED if failed else 0
+
+
+class _Evaluator:
+    def __init__(self, mode: str, cases_file: Path, server: ForkServer) -> None:
+        folder = Path.cwd()
+        for name in ("submission.py", "reference.py"):
+            if not (folder / name).is_file():
+                raise Exit(WRONG_CALL, f"there is no {name} in this folder")
+        task = problem_task("problem", folder, _problem_files(folder, cases_file), Shapes((), ()))
+        competition = Competition(folder, {task.name: task}, {task.name: Terms({"cuda": "", "cpu": ""})})
+        entry = Submission.read(folder / "submission.py", competition)
+        # Everyone's file has the same name, and must not have the same build cache.
+        self._entry = dataclasses.replace(entry, name=entry.sha256[:16])
+        self._launcher = Launcher(competition, server)
+        self._judge = Judge(competition, select_device("auto"), self._launcher)
+        self._timed = mode != "test"
+
+    def judge(self, cases: Sequence[Case]) -> list[_Outcome]:
+        """All in one run. That ends at its first fault, and then each case gets a run of its own."""
+        run, kept = self._run(cases)
+        if run.verdict is Verdict.PASSED:
+            if not self._timed:
+                return [{"status": "pass"}] * len(cases)
+            return [_times(b, samples, run) for b, samples in zip(run.benchmarks, kept.samples, strict=True)]
+        # The seed would help no one here, since this protocol has no way to give it back.
+        failure = _failed(run.verdict, run.reason.partition("\nReplay it with")[0])
+        if len(cases) > 1 and run.verdict not in _OF_ALL_CASES:
+            alone = [outcome for case in cases for outcome in self.judge([case])]
+            if any("error" in outcome for outcome in alone):
+                return alone
+        return [failure] * len(cases)
+
+    def profile(self, cases: Sequence[Case]) -> list[_Outcome]:
+        subject = Subject(self._launcher, self._judge.device, self._entry, Options(), lambda step: None)
+        profile = trace(subject, [case.shape for case in cases])
+        if profile.failure:
+            return [_failed(profile.failure.verdict, profile.failure.reason)] * len(cases)
+        outcomes: list[_Outcome] = []
+        for shape in profile.shapes:
+            text = io.StringIO()
+            show_kernels(Console(file=text, width=140, color_system=None), subject, [shape], None)
+            outcomes.append({"report": base64.b64encode(text.getvalue().encode(), b"+*").decode()})
+        return outcomes
+
+    def _run(self, cases: Sequence[Case]) -> tuple[Run, Attachments]:
+        listed, stage = tuple(case.shape for case in cases), "benchmark" if self._timed else "test"
+        shapes = Shapes((), listed) if self._timed else Shapes(listed, ())
+        task = dataclasses.replace(self._entry.task, shapes={self._judge.device.kind: shapes})
+        seeds = {f"{stage}/{n}": case.seed for n, case in enumerate(cases, 1) if case.seed is not None}
+        entry = dataclasses.replace(self._entry, task=task)
+        run, kept = self._judge.judge(entry, Options(mode=stage, first_seeds=seeds))
+        print(printable(kept.log, keep="\n\t"), end="")
+        remarks = [*gaps(run.sandbox)] if run.sandbox is not None else []
+        for remark in remarks + [f"the times are disturbed: {run.disturbed}"] * bool(
+            self._timed and run.disturbed
+        ):
+            print(f"kernelrank: {remark}", file=sys.stderr)
+        return run, kept
+
+
+def _problem_files(folder: Path, cases_file: Path) -> dict[str, bytes]:
+    """All that is here, but for the entry, the cases, and any installation of Python or of kernelrank."""
+    files, room_bytes = {}, _ROOM_BYTES
+    others = {
+        folder / "submission.py",
+        folder / "eval.py",
+        cases_file.absolute(),
+        Path(harness.__file__).parent,
+    }
+    for parent, folders, names in os.walk(folder):
+        for listed in (folders, names):
+            paths = (
+                Path(parent, name) for name in sorted(listed) if not name.startswith((".", "__pycache__"))
+            )
+            listed[:] = [
+                path.name for path in paths if path not in others and not (path / "pyvenv.cfg").exists()
+            ]
+        for file in filter(Path.is_file, (Path(parent, name) for name in names)):
+            if (room_bytes := room_bytes - file.stat().st_size) < 0:
+                raise Exit(
+                    WRONG_CALL, f"this folder holds over {_ROOM_BYTES >> 20} MB; keep to the problem's files"
+                )
+            files[str(file.relative_to(folder))] = file.read_bytes()
+    return files
+
+
+def _failed(verdict: Verdict, reason: str) -> _Outcome:
+    if verdict is Verdict.HARNESS_ERROR:  # `check: fail` would blame the entry
+        raise MachineError(reason)
+    return {"status": "fail", "error": f"{verdict}: {reason}"}
+
+
+def _times(benchmark: Benchmark, samples: dict[str, list[float]], run: Run) -> _Outcome:
+    """`mean` is the time that we rank, since it is the one that they do."""
+    times_us = [max(0.0, time_us - run.event_pair_us) for time_us in samples["time_us"]]
+    times_us = samples["rounds_us"] if benchmark.clock == "judge" else times_us
+    deviation = statistics.stdev(times_us) if len(times_us) > 1 else 0.0
+    figures_us = {
+        "mean": benchmark.time_us,
+        "std": deviation,
+        "err": deviation / len(times_us) ** 0.5,
+        "best": min(*times_us, benchmark.time_us),
+        "worst": max(*times_us, benchmark.time_us),
+    }
+    return {"runs": len(times_us)} | {key: round(time_us * 1000, 1) for key, time_us in figures_us.items()}

@@ -1,0 +1,1 @@
+"""The one way to have an entry judged and recorded. Every way in goes through it."""

@@ -1,0 +1,1 @@
+"""Measuring an entry: samples, the judge's own clock, and whether the device was quiet."""

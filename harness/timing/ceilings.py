@@ -1,0 +1,107 @@
+"""The best that a device does, measured once, and the least time that follows from it for a shape."""
+
+import bisect
+import dataclasses
+import functools
+import itertools
+import json
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from harness.builds.cache import ceilings_folder
+from harness.device.base import Device, Stopwatch
+from harness.files import replace
+from harness.model.run import METHOD
+from harness.timing.sampling import delay_us, middle_mean, own_kernel_us
+
+# Doubling up to a size that is far beyond the cache, so that the last step's rate holds from there on.
+_READ_BYTES = {
+    "cuda": [1 << power for power in range(16, 30)],
+    "cpu": [1 << power for power in range(12, 26)],
+}
+# A fraction of a millisecond on a GPU. Entries are that short too, and a card slows only under longer work.
+_MATRIX_SIZE = {"cuda": 4096, "cpu": 256}
+_SAMPLES = 12
+# The best is kept: on an H100, a dozen reads in a row are now and then all a µs slow.
+_PASSES = {"cuda": 4, "cpu": 1}
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    read_bytes: Sequence[int]
+    read_us: Sequence[float]  # as an entry is timed: with a launch, and from a cold cache
+    matrix_format: str
+    operations_a_us: float
+
+    def floor(self, operations: float, read_bytes: float) -> tuple[float, str]:
+        """The time at the speed of light, and the limit that sets it."""
+        after = min(max(bisect.bisect(self.read_bytes, read_bytes), 1), len(self.read_bytes) - 1)
+        small, large = self.read_bytes[after - 1 : after + 1]
+        quick_us, slow_us = self.read_us[after - 1 : after + 1]
+        share = max(0.0, (read_bytes - small) / (large - small))
+        memory_us = quick_us + share * (slow_us - quick_us)
+        return max((memory_us, "memory"), (operations / self.operations_a_us, "compute"))
+
+
+def kept_ceilings(device: Device, stopwatch: Stopwatch, is_quiet: Callable[[], bool]) -> Ceilings:
+    """Call it with the device's lock held. Figures from a device that was not quiet are used only once."""
+    name = re.sub(r"[^\w-]+", "_", f"{device.unit} {device.model} {METHOD}")
+    file = ceilings_folder() / f"{name}.json"
+    if kept := _read(file):
+        return kept
+    ceilings = measure_ceilings(device, stopwatch)
+    if is_quiet():
+        with suppress(OSError):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            replace(file, json.dumps(dataclasses.asdict(ceilings)).encode())
+    return ceilings
+
+
+def _read(file: Path) -> Ceilings | None:
+    with suppress(OSError, ValueError, TypeError, ArithmeticError):
+        ceilings = Ceilings(**json.loads(file.read_bytes()))
+        if ceilings.floor(1, 1 << 40)[0] > 0:
+            return ceilings
+    return None
+
+
+def measure_ceilings(device: Device, stopwatch: Stopwatch) -> Ceilings:
+    pair_us = own_kernel_us(lambda us: stopwatch.time(lambda: None, lambda _: None, us).time_us)
+
+    def time_us(work: Callable[[], object]) -> float:
+        work()
+        readings = [stopwatch.time(work, lambda _: None, delay_us(100)) for _ in range(_SAMPLES)]
+        return max(0.01, middle_mean([reading.time_us for reading in readings]) - pair_us)
+
+    sizes, size = _READ_BYTES[device.kind], _MATRIX_SIZE[device.kind]
+    generator = torch.Generator(device.torch_device)
+    buffer = torch.empty(sizes[-1], dtype=torch.uint8, device=device.torch_device).random_(
+        generator=generator
+    )
+    reads = [functools.partial(stopwatch.read, buffer[:nbytes]) for nbytes in sizes]
+    passes = [[time_us(read) for read in reads] for _ in range(_PASSES[device.kind])]
+    read_us = [min(times_us) for times_us in zip(*passes, strict=True)]
+    matrix_format, product = _product(device, buffer, size)
+    # A larger read is never the quicker, whatever the noise says.
+    read_us = list(itertools.accumulate(read_us, max))
+    return Ceilings(sizes, read_us, matrix_format, 2 * size**3 / time_us(product))
+
+
+def _product(device: Device, noise: torch.Tensor, size: int) -> tuple[str, Callable[[], object]]:
+    """A square product on the fastest unit that holds NVFP4's values exactly. Zeros would run faster."""
+    if device.target and device.target.is_blackwell:
+        return "fp4", fp4_product(noise, size)
+    dtype, name = (torch.float16, "fp16") if device.target else (torch.float32, "fp32")
+    a, b = (noise[: 2 * size * size].view(2, size, size) % 13).to(dtype) / 2 - 3
+    return name, functools.partial(torch.mm, a, b.T)
+
+
+def fp4_product(noise: torch.Tensor, size: int) -> Callable[[], object]:
+    a, b = noise[: size * size].view(2, size, size // 2).view(torch.float4_e2m1fn_x2)
+    scales = torch.ones(size * size // 16, device=noise.device).to(torch.float8_e4m3fn)
+    return lambda: torch._scaled_mm(a, b.T, scales, scales, out_dtype=torch.float16)

@@ -1,0 +1,120 @@
+"""The control kernel: fixed work that the judge times before and after a run, while no entry is alive."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.device.base import Device, Stopwatch
+from harness.model.run import CONTROL_TOLERANCE
+from harness.model.verdict import Failure, Verdict
+from harness.text import plural
+from harness.timing.sampling import delay_us
+
+# About 6 ms, which outlasts a time slice: a process that shares the device gets a turn within it.
+_SUSTAINED_CALLS = 100
+_REPEATS = 3
+# A card that was idle may need a moment to raise its clocks.
+_ATTEMPTS = 2
+# For a moment after a process has freed many GB, a card is slower at everything.
+_SETTLING_S = 0.5
+# Idle contexts take a percent or so each.
+_OTHERS_MEMORY_SHARE = 0.10
+_REQUEST_AND_CAPACITY = re.compile(
+    r"allocate (\d+\.\d+) gib\. gpu \d+ has a total capacity of (\d+\.\d+) gib"
+)
+
+
+@dataclass(frozen=True)
+class Control:
+    alone_us: float  # one call, too short to be interrupted
+    sustained_us: float  # per call, of many in a row
+    conditions: dict[str, Any]
+
+    def is_shared(self, tolerance: float) -> bool:
+        return self.sustained_us > self.alone_us * (1 + tolerance)
+
+    def is_slower(self, other: "Control", tolerance: float) -> bool:
+        return self.sustained_us > other.sustained_us * (1 + tolerance)
+
+
+def take_control(device: Device, stopwatch: Stopwatch, last: Control | None = None) -> Control:
+    """A device that is slower than it was at the `last` control, though not shared, gets time to settle."""
+    tolerance, deadline = CONTROL_TOLERANCE[device.kind], time.monotonic() + _SETTLING_S
+    while True:
+        control = _measure(device, stopwatch)
+        settling = last and control.is_slower(last, tolerance) and not control.is_shared(tolerance)
+        if not settling or time.monotonic() > deadline:
+            return control
+
+
+def _measure(device: Device, stopwatch: Stopwatch) -> Control:
+    def per_call_us(calls: int) -> float:
+        def work() -> None:
+            for _ in range(calls):
+                stopwatch.control()
+
+        return (
+            min(stopwatch.time(work, lambda _: None, delay_us(500)).time_us for _ in range(_REPEATS)) / calls
+        )
+
+    for _ in range(_ATTEMPTS):
+        sustained_us = per_call_us(_SUSTAINED_CALLS)
+        control = Control(per_call_us(1), sustained_us, device.conditions())
+        if not control.is_shared(CONTROL_TOLERANCE[device.kind]):
+            break
+    return control
+
+
+def disturbance(controls: Sequence[Control], device_kind: str) -> str:
+    """Why the run's times cannot be trusted, or nothing."""
+    tolerance = CONTROL_TOLERANCE[device_kind]
+    for when, control in zip(("before", "after"), controls, strict=False):
+        if control.is_shared(tolerance):
+            ratio = control.sustained_us / control.alone_us
+            return (
+                f"{when} the run, sustained work took {ratio:.2f} times as long as it should{_why(control)}"
+            )
+    if len(controls) == 2:
+        fast, slow = sorted(controls, key=lambda control: control.sustained_us)
+        if slow.is_slower(fast, tolerance):
+            before_us, after_us = (control.sustained_us for control in controls)
+            times = f"{before_us:.1f} µs before the run and {after_us:.1f} after"
+            return f"the control kernel took {times}{_why(slow)}"
+    return ""
+
+
+def blame_machine(failure: Failure, controls: Sequence[Control], device_kind: str) -> Failure:
+    """A failure that the state of the machine explains is not held against the entry."""
+    held = max((control.conditions.get("others_memory_share", 0) for control in controls), default=0)
+    cause = ""
+    if failure.verdict is Verdict.TIMEOUT:
+        cause = disturbance(controls, device_kind)
+    elif held > _OTHERS_MEMORY_SHARE and _might_fit_an_empty_card(failure):
+        cause = f"other processes hold {held:.0%} of the GPU's memory"
+    return (
+        Failure(Verdict.HARNESS_ERROR, f"{cause}, which may explain this: {failure.reason}")
+        if cause
+        else failure
+    )
+
+
+def _might_fit_an_empty_card(failure: Failure) -> bool:
+    if failure.verdict not in (Verdict.CRASHED, Verdict.HARNESS_ERROR):
+        return False
+    reason = failure.reason.lower()
+    if sizes := _REQUEST_AND_CAPACITY.search(reason):
+        return float(sizes[1]) < float(sizes[2])
+    return "out of memory" in reason or "alloc_failed" in reason
+
+
+def _why(control: Control) -> str:
+    conditions, causes = control.conditions, []
+    if others := conditions.get("other_processes"):
+        causes.append(f"{plural(others, 'other context')} on the GPU")
+    if throttles := conditions.get("throttled_by"):
+        causes.append(f"throttled by {', '.join(throttles)}")
+    if "memory_mhz" in conditions:
+        causes.append(f"clocks at {conditions['sm_mhz']} MHz, memory {conditions['memory_mhz']} MHz")
+    return f" ({'; '.join(causes)})" if causes else ""

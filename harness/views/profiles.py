@@ -1,0 +1,120 @@
+"""Profiles and the sanitizer's findings in the terminal."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+from harness.model.task import Shape, shape_label
+from harness.model.verdict import Failure
+from harness.profiling.trace import CALLS, MOST_NCU_KERNELS, ShapeProfile
+from harness.text import plural
+from harness.views.terminal import figure, headline, make_table, plain, print_indented, print_section
+
+if TYPE_CHECKING:
+    from harness.profiling.profile import Counters
+    from harness.profiling.sanitize import Sanitized
+    from harness.profiling.session import Subject
+
+# --json has names whole.
+_LONGEST_NAME = 60
+_NOISE = re.compile(r"^void |\(anonymous namespace\)::|\bat::native::|\(.*")
+
+
+def show_failure(console: Console, subject: "Subject", failure: Failure) -> None:
+    console.print(headline(failure.verdict, subject.submission.name, f"on {subject.device.model}"))
+    print_indented(console, [*map(plain, failure.reason.splitlines())])
+
+
+def show_kernels(
+    console: Console, subject: "Subject", profiles: Sequence[ShapeProfile], file: Path | None
+) -> None:
+    _heading(console, subject)
+    on_gpu = subject.device.kind == "cuda"
+    for profile in profiles:
+        total_us = sum(kernel.time_us for kernel in profile.kernels)
+        table = make_table(
+            "Kernel" if on_gpu else "Operator",
+            ">Time µs",
+            ">Share",
+            ">Count",
+            *(">Grid", ">Block", ">Regs", ">Shared B") * on_gpu,
+        )
+        for kernel in profile.kernels:
+            cells = [figure(kernel.time_us), f"{kernel.time_us / (total_us or 1):.0%}", str(kernel.launches)]
+            if on_gpu and kernel.grid:
+                cells += [_dimensions(kernel.grid), _dimensions(kernel.block)]
+                cells += [str(kernel.registers), str(kernel.shared_bytes)]
+            table.add_row(_name(kernel.name), *cells)
+        title = f"{shape_label(profile.shape)}: {figure(total_us)} µs"
+        print_section(console, title, table if profile.kernels else plain("It ran nothing here."))
+    _footer(console, f"Medians of {CALLS} calls, whose results were not checked.", file, "ui.perfetto.dev")
+
+
+def show_counters(
+    console: Console, subject: "Subject", shape: Shape, counters: Sequence["Counters"], file: Path | None
+) -> None:
+    _heading(console, subject)
+    table = make_table("Kernel", ">Time µs", ">Compute", ">DRAM", ">Occupancy")
+    for launch in counters:
+        shares = (launch.compute_percent, launch.memory_percent, launch.occupancy_percent)
+        cells = ["-" if share is None else f"{share:.0f}%" for share in shares]
+        table.add_row(_name(launch.name), "-" if launch.time_us is None else figure(launch.time_us), *cells)
+    print_section(console, shape_label(shape), table if counters else plain("It launched no kernel."))
+    cut = f" It stops after {MOST_NCU_KERNELS} launches." * (len(counters) >= MOST_NCU_KERNELS)
+    _footer(console, f"Shares of the device's peak. The clocks were left as they are.{cut}", file, "ncu-ui")
+
+
+def show_sanitized(
+    console: Console,
+    subject: "Subject",
+    source: str,
+    tool: str,
+    shapes: int,
+    found: "Sanitized",
+    file: Path | None,
+) -> None:
+    name = subject.submission.name
+    if found.failure and not found.count:
+        show_failure(console, subject, found.failure)
+        return
+    if not found.count:
+        console.print(
+            plain("clean", "bold green")
+            + plain(f" {name}: {tool} found nothing at {plural(shapes, 'shape')}")
+        )
+        return
+    console.print(plain(plural(found.count, "error"), "bold red") + plain(f" {name}, by {tool}"))
+    for finding in found.findings:
+        place = f"{source}:{finding.line}: " * bool(finding.line)
+        console.print(plain(f"\n{place}{finding.what}", "bold"), soft_wrap=True)
+        lines = [plain(f"  {finding.code}", "cyan")] * bool(finding.code)
+        print_indented(console, lines + [plain(detail, "dim") for detail in finding.details])
+    if found.failure:  # mostly the fault above, as the entry saw it
+        reason = found.failure.reason.replace("; its log ends:", "").splitlines()
+        cause = next((line for line in reversed(reason) if re.match(r"[\w.]+Error: ", line)), reason[0])
+        console.print(plain(f"\nIt ended as {found.failure.verdict}: {cause}"))
+    console.print(plain(f"\nThe whole log: {file}", "dim"), soft_wrap=True)
+
+
+def _heading(console: Console, subject: "Subject") -> None:
+    submission = subject.submission
+    console.print(plain(f"{submission.name}, for {submission.task.name} on {subject.device.model}", "bold"))
+
+
+def _footer(console: Console, remark: str, file: Path | None, viewer: str) -> None:
+    console.print(plain(f"\n{remark}", "dim"))
+    if file:
+        console.print(plain(f"Open {file} in {viewer}"), soft_wrap=True)
+
+
+def _name(name: str) -> Text:
+    name = name if name.startswith("Mem") else _NOISE.sub("", name) or name
+    return plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}...")
+
+
+def _dimensions(sizes: Sequence[int]) -> str:
+    return re.sub(r"(×1)+$", "", "×".join(map(str, sizes)))

@@ -1,0 +1,71 @@
+"""A worker with no GPU, which imports an entry for the sake of its builds and runs none of them."""
+
+import ctypes
+import dataclasses
+import functools
+import importlib
+import json
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+from unittest.mock import MagicMock
+
+from torch.utils import cpp_extension
+
+from harness.builds.artefacts import About
+from harness.builds.resources import kernels_in
+from harness.formats.generating import generate
+from harness.model.task import Shape
+from harness.model.verdict import Failure
+from harness.transport.channel import Message
+
+
+class CompileOnly:
+    """Reports as it goes, a line at a time, since an entry with no GPU may well end in a crash."""
+
+    def __init__(self, report_descriptor: int) -> None:
+        self._report = os.dup(report_descriptor)
+        cpp_extension._import_module_from_library = self._stand_in
+        self._libraries: list[str] = []
+
+        class Library(ctypes.CDLL):
+            def __new__(cls, name: Any, *_: object, **__: object) -> Any:
+                return _Module(use) if str(name) in libraries else super().__new__(cls)
+
+        use, libraries = self._use, self._libraries
+        ctypes.CDLL = Library  # type: ignore[misc]
+        # Whatever torch.compile made for the CPU would be of no use to the real run.
+        os.environ["TORCHDYNAMO_DISABLE"] = "1"
+
+    def built(self, name: str, outcome: Sequence[About] | Failure) -> None:
+        if isinstance(outcome, Failure):
+            self._say({"verdict": outcome.verdict.value, "reason": outcome.reason})
+            return
+        kernels = [dataclasses.asdict(kernel) for about in outcome for kernel in kernels_in(about.log)]
+        self._say({"extension": name, "kernels": kernels, "ptx": [a.ptx for a in outcome if a.ptx]})
+
+    def call(self, kernel: Callable[[Any], Any], shape: Shape) -> None:
+        """Some entries build only when they are first called."""
+        kernel(generate(importlib.import_module("reference").generate_input, shape, seed=0, device="cpu"))
+
+    def _stand_in(self, module_name: str, path: str, is_python_module: bool) -> Any:
+        if is_python_module:
+            return _Module(self._use)
+        self._use()  # its operators are missing from `torch.ops`, which we cannot watch
+        self._libraries.append(os.path.join(path, f"{module_name}.so"))
+        return self._libraries[-1]
+
+    def _use(self, *_: object, **__: object) -> MagicMock:
+        self._say({"used": True})
+        return MagicMock()
+
+    def _say(self, line: Message) -> None:
+        os.write(self._report, json.dumps(line).encode() + b"\n")
+
+
+class _Module:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return functools.partial(self._function)  # which, unlike a method, takes `argtypes`

@@ -1,0 +1,231 @@
+"""The worker's loop: one request from the judge, one reply. It sees no seed and no expected output."""
+
+import dataclasses
+import faulthandler
+import importlib
+import os
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness.builds import toolkit
+from harness.builds.builder import Setting
+from harness.builds.extensions import ExtensionBuilds, Listener
+from harness.compat.dsl import watch_dsls
+from harness.compat.fake_gpu import fake_gpu
+from harness.compat.features import ANY_BLACKWELL
+from harness.compat.notes import Notes
+from harness.compat.packages import stand_in_for_pip
+from harness.compat.scaled_mm import ScaledMmEmulation
+from harness.compat.targets import Target
+from harness.device.gate import Pace
+from harness.device.select import select_device
+from harness.model import emulation
+from harness.model.task import Shape
+from harness.model.verdict import Failure, Verdict
+from harness.text import shorten
+from harness.transport.blocks import Blocks
+from harness.transport.channel import Channel, Message
+from harness.transport.layout import Layout, forms_of
+from harness.transport.tree import Skeleton
+from harness.worker.compile_only import CompileOnly
+from harness.worker.faults import explain
+from harness.worker.profiling import ProfiledCalls
+from harness.worker.slots import Slots
+from harness.worker.tamper import TamperCheck
+
+# Escaped as JSON, even this many astral characters fit one message.
+_REASON_LIMIT = 6000
+
+
+def serve(request: Message, channel: Channel, sandbox: list[str]) -> None:
+    os.environ.update(request["environment"])
+    os.chdir(request["folder"])
+    tempfile.tempdir = None  # forget the server's
+    sys.argv[:] = ["submission.py"]
+    # A copy of the descriptor, since entries replace sys.stderr.
+    stacks = os.dup(2)
+    faulthandler.enable(stacks, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, stacks, all_threads=False)
+    Worker(channel, sandbox, Path(request["artefacts"])).run()
+
+
+class Worker:
+    """Each public method but `run` is a step that the judge can ask for."""
+
+    def __init__(self, channel: Channel, sandbox: list[str], artefacts: Path) -> None:
+        self._channel = channel
+        self._sandbox = sandbox
+        self._artefacts = artefacts
+        self._notes = Notes()
+        self._notes_sent: Message = {}
+        self._gpu: Target | None = None
+        self._builds: ExtensionBuilds | None = None
+        self._kernel: Callable[[Any], Any] | None = None
+        self._mappings = ExitStack()
+        # Every shape's tensors stay alive, so no pointer or `id` that an entry has cached is used twice.
+        self._slots: list[Slots] = []
+
+    def run(self) -> None:
+        while True:
+            request, self._descriptors = self._channel.receive_with_descriptors()
+            if request is None:
+                return
+            try:
+                reply = getattr(self, request["step"])(**request["arguments"]) or {}
+            except BaseException as error:
+                failure = explain(error, request["step"], self._builds, self._notes, self._gpu)
+                reply = {"verdict": failure.verdict.value, "reason": shorten(failure.reason, _REASON_LIMIT)}
+            for descriptor in self._descriptors:
+                os.close(descriptor)
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(Exception):  # these may be the entry's own objects by now
+                    stream.flush()
+            self._send(reply | {"number": request["number"]})
+
+    def start(self, kind: str, gpu: str, emulate: bool) -> Message:
+        self._device = select_device(kind)
+        self._stopwatch = self._device.start()
+        self._gate = self._device.gate(self._descriptors[0])
+        return self._adapt(gpu, emulate, self._device.torch_device, link=True)
+
+    def compile_only(self, gpu: str, emulate: bool, properties: dict[str, Any], link: bool) -> Message:
+        """In place of `start`."""
+        torch.set_num_threads(1)
+        self._compile_only = CompileOnly(self._descriptors[0])
+        reply = self._adapt(gpu, emulate, torch.device("cpu"), link, self._compile_only.built)
+        if self._gpu:
+            fake_gpu(self._gpu, properties, toolkit.cuda_version())
+        return reply
+
+    def try_call(self, shape: Shape) -> None:
+        assert self._kernel is not None
+        self._compile_only.call(self._kernel, shape)
+
+    def profile(self, kind: str, gpu: str, emulate: bool) -> Message:
+        """In place of `start`."""
+        device = select_device(kind)
+        self._profiled = ProfiledCalls(device)
+        return self._adapt(gpu, emulate, device.torch_device, link=True)
+
+    def profile_inputs(self, shapes: list[Shape]) -> None:
+        self._profiled.make_inputs(shapes)
+
+    def profile_call(self, shape: Shape, marked: bool) -> None:
+        assert self._kernel is not None
+        self._profiled.call(self._kernel, shape, marked)
+
+    def profile_trace(self, shapes: list[Shape], file: str) -> None:
+        assert self._kernel is not None
+        self._profiled.trace(self._kernel, shapes, file)
+
+    def load(self) -> None:
+        if self._gpu:
+            watch_dsls(Path("submission.py").read_text(encoding="utf-8"), self._gpu, self._notes)
+        self._tamper_check = TamperCheck()
+        kernel = getattr(importlib.import_module("submission"), "custom_kernel", None)
+        self._tamper_check.verify()
+        if kernel is None:
+            raise Failure(Verdict.BUILD_ERROR, "the file does not define `custom_kernel(data)`")
+        if not callable(kernel):
+            raise Failure(
+                Verdict.BUILD_ERROR, f"`custom_kernel` is a {type(kernel).__name__}, not a function"
+            )
+        self._kernel = kernel
+
+    def bind(self, layout: dict[str, Any], block_bytes: dict[str, int]) -> None:
+        blocks = {}
+        with torch.inference_mode(False):  # an inference tensor has no version to bump
+            for (kind, nbytes), descriptor in zip(block_bytes.items(), self._descriptors, strict=True):
+                blocks[kind] = self._mappings.enter_context(self._device.memory[kind].map(descriptor, nbytes))
+        slots = Slots(Blocks(Layout.from_json(layout), blocks))
+        self._slots.append(slots)
+        # Before an entry is loaded, the judge is measuring what a round costs without one.
+        self._callee = self._kernel or slots.stand_in()
+
+    def call(self, slot: int, delay_us: float) -> Message:
+        callee, tensors = self._callee, self._slots[-1].refreshed(slot)
+        data = tensors.data
+        return dataclasses.asdict(self._stopwatch.time(lambda: callee(data), tensors.copy_out, delay_us))
+
+    def probe_outputs(self) -> Message:
+        result = self._callee(self._slots[-1].refreshed(0).data)
+        self._device.synchronize()
+        try:
+            skeleton, forms = forms_of(result)
+        except TypeError as error:
+            raise Failure(Verdict.WRONG, f"in the result, {error}") from None
+        return {"skeleton": skeleton, "forms": forms}
+
+    def use_values(self, slot: int, skeleton: Skeleton) -> None:
+        self._slots[-1].next_skeletons[slot] = skeleton
+
+    def values(self, slot: int) -> Message:
+        return {"values": self._slots[-1][slot].values}
+
+    def time_nothing(self, delay_us: float) -> Message:
+        return dataclasses.asdict(self._stopwatch.time(lambda: None, lambda _: None, delay_us))
+
+    def arm(self, count: int) -> None:
+        self._armed = [self._slots[-1].refreshed(slot) for slot in range(count)]
+
+    def round(self, pace: str) -> None:
+        """One call on each armed slot, between the judge's flag and ours."""
+        if pace == Pace.QUEUED:
+            self._gate.hold_stream()
+        else:
+            self._gate.hold_host()
+        for slot in self._armed:
+            slot.copy_out(self._callee(slot.data))
+            if pace == Pace.STEPPED:
+                self._device.synchronize()
+        self._gate.signal_done()
+
+    def drain(self) -> None:
+        self._device.synchronize()
+
+    def verify(self) -> None:
+        self._tamper_check.verify()
+
+    def _adapt(
+        self, gpu: str, emulate: bool, device: torch.device, link: bool, listener: Listener | None = None
+    ) -> Message:
+        """Put in place what lets an entry that was written for another machine run on this one."""
+        self._gpu = next(iter(Target.named_in(gpu)), None)
+        setting = Setting(self._gpu, emulate, link, self._artefacts, toolkit.cutlass_home())
+        self._builds = ExtensionBuilds(setting, self._notes, self._compiling, listener)
+        stand_in_for_pip(self._notes)
+
+        def on_scaled_mm() -> None:
+            if not emulate:
+                raise self._notes.refuse(f"FP4 `torch._scaled_mm` needs {ANY_BLACKWELL} (--no-emulation)")
+            self._notes.emulated.add(emulation.SCALED_MM)
+
+        if device.type == "cpu" or not (self._gpu and self._gpu.is_blackwell):
+            self._scaled_mm = ScaledMmEmulation(device, on_scaled_mm)
+        return {"sandbox": self._sandbox}
+
+    def _send(self, message: Message) -> None:
+        notes = self._notes.to_json()
+        self._channel.send(message if notes == self._notes_sent else message | notes)
+        self._notes_sent = notes
+
+    @contextmanager
+    def _compiling(self, name: str) -> Iterator[None]:
+        """Let other runs have the device while a compiler works."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        self._send({"compiling": name})
+        try:
+            yield
+        finally:
+            self._send({"compiled": name})
+            self._channel.receive()

@@ -1,0 +1,113 @@
+"""A busy or slow machine is never the entry's fault."""
+
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from harness.device.cpu import CpuDevice, HostStopwatch
+from harness.locks import device_lock
+from harness.model.verdict import Failure, Verdict
+from harness.ranking.rank import rank
+from harness.timing.control import Control, blame_machine, disturbance, take_control
+from tests.support import RIGHT, assert_verdict, entry
+
+QUIET = Control(60, 61, {})
+SHARED = Control(60, 130, {"other_processes": 1})
+
+
+def test_a_card_that_throttles_during_a_run_marks_it_and_keeps_it_off_the_board(cpu, monkeypatch):
+    """Simulated: no test may change a real card's clocks."""
+    control, repeats = HostStopwatch.control, [1]
+    monkeypatch.setattr(HostStopwatch, "control", lambda self: [control(self) for _ in range(repeats[0])])
+    monkeypatch.setattr(CpuDevice, "conditions", lambda self: {"throttled_by": ["power cap"]})
+    monkeypatch.setattr(CpuDevice, "worker_environment", lambda self: repeats.insert(0, 10) or {})
+    run = cpu.run(RIGHT)
+    assert_verdict(run, "passed")
+    assert "throttled by power cap" in run.disturbed
+    (board,) = rank([run], cpu.competition.terms)
+    assert (board.rows, list(board.disturbed)) == ((), [run.id])
+
+
+@pytest.mark.parametrize(("first", "expected"), [(Control(74, 75, {}), QUIET), (SHARED, SHARED)])
+def test_a_slow_moment_is_waited_out_but_a_shared_device_is_not(monkeypatch, first, expected):
+    readings = iter([first, first, QUIET])
+    monkeypatch.setattr("harness.timing.control._measure", lambda *_: next(readings))
+    assert take_control(SimpleNamespace(kind="cuda"), None, last=QUIET) == expected
+
+
+def test_sharing_shows_without_any_history_and_an_idle_context_does_not():
+    assert "2.17 times" in disturbance([SHARED, SHARED], "cuda")
+    assert "1 other context" in disturbance([QUIET, SHARED], "cuda")
+    assert not disturbance([Control(60, 61, {"other_processes": 3})] * 2, "cuda")
+
+
+CROWDED = Control(60, 61, {"others_memory_share": 0.9})
+REFUSED = "CUDA out of memory. Tried to allocate {} GiB. GPU 0 has a total capacity of 79.18 GiB of which"
+
+
+@pytest.mark.parametrize(
+    ("verdict", "reason", "control", "expected"),
+    [
+        ("timeout", "slow", SHARED, "harness-error"),
+        ("timeout", "slow", QUIET, "timeout"),
+        ("wrong", "values", SHARED, "wrong"),
+        ("crashed", "CUDA out of memory", CROWDED, "harness-error"),
+        ("crashed", "CUDA out of memory", Control(60, 61, {"others_memory_share": 0.02}), "crashed"),
+        ("crashed", REFUSED.format("8.00"), CROWDED, "harness-error"),
+        ("crashed", REFUSED.format("262144.00"), CROWDED, "crashed"),
+        ("crashed", "ZeroDivisionError", CROWDED, "crashed"),
+    ],
+)
+def test_only_a_failure_that_the_machine_explains_is_excused(verdict, reason, control, expected):
+    assert blame_machine(Failure(Verdict(verdict), reason), [control, control], "cuda").verdict == expected
+
+
+NEIGHBOUR = """
+import select, sys, torch
+held = [torch.zeros(1, device="cuda")]
+print(flush=True)
+sys.stdin.readline()
+torch.cuda._sleep(1)
+print(flush=True)
+while not select.select([sys.stdin], [], [], 0)[0]:
+    torch.cuda._sleep(20_000_000)
+    torch.cuda.synchronize()
+sys.stdin.readline()
+held.append(torch.empty(torch.cuda.mem_get_info()[0] - (6 << 30), dtype=torch.uint8, device="cuda"))
+print(flush=True)
+sys.stdin.readline()
+"""
+
+
+@pytest.mark.gpu
+def test_a_real_neighbour_that_idles_then_works_then_takes_the_memory(gpu, tmp_path, monkeypatch):
+    with (
+        device_lock(gpu.judge.device.unit, print),  # keeps other tests away from the neighbour
+        subprocess.Popen(
+            [sys.executable, "-c", NEIGHBOUR], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as neighbour,
+    ):
+        monkeypatch.setenv("KERNELRANK_LOCKS", str(tmp_path))
+
+        def next_phase():
+            neighbour.stdin.write(b"\n")
+            neighbour.stdin.flush()
+            assert neighbour.stdout.readline()
+
+        assert neighbour.stdout.readline()
+        run = gpu.run(RIGHT, mode="test")
+        assert (run.verdict, run.disturbed) == ("passed", "")
+
+        next_phase()
+        run = gpu.run(RIGHT)
+        print(run.disturbed)
+        assert_verdict(run, "passed")
+        assert "other context" in run.disturbed
+
+        next_phase()
+        run = gpu.run(
+            entry("return ref_kernel(data)", "torch.empty(8 << 30, dtype=torch.uint8, device='cuda')")
+        )
+        assert_verdict(run, "harness-error", "other processes hold")
