@@ -10,18 +10,18 @@
 # make test | lint | clear-cache | picture
 #
 # RESULTS=dir keeps the results in another folder. COMPETITION=file takes a GPU MODE competition, and
-# `make eval RAY=address` judges on a cluster.
+# RAY=address has eval, watch and rerank judge on a cluster.
 # $(PYTHON) is used if it has what a target needs. Otherwise .venv is, and is set up on first use.
 
 PYTHON ?= python3
 # The newest release that is tested.
 TORCH := torch==2.13.0
 
-CORE := torch cuda.bindings filelock jinja2 ninja numpy pandas psutil pynvml rich setuptools yaml
+CORE := torch cuda.bindings filelock jinja2 ninja numpy psutil pydantic pynvml rich setuptools yaml
 NEEDS := $(CORE)
 test: NEEDS += pytest pytest_timeout xdist hypothesis
 test: WANTS := ray selenium
-lint: NEEDS += pytest ruff mypy pandas-stubs
+lint: NEEDS += pytest ruff mypy importlinter
 lint: EXTRAS := ,lint
 # Wanted in .venv, but no reason to pass over an interpreter that lacks it.
 check: WANTS := cutlass_library
@@ -89,7 +89,7 @@ merge:
 	@$(call kernelrank,$@) $(call operands,FROM)
 
 rerank doctor:
-	@$(call kernelrank,$@) $(task) $(call option,DEVICE,device)
+	@$(call kernelrank,$@) $(task) $(call option,DEVICE,device) $(call option,RAY,ray)
 
 clear-cache:
 	@$(call kernelrank,cache) --clear
@@ -101,4 +101,5 @@ test:
 	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8 --maxschedchunk 1
 
 lint:
-	@$(with_python); "$$python" -m ruff check . && "$$python" -m ruff format --check . && "$$python" -m mypy
+	@$(with_python); "$$python" -m ruff check . && "$$python" -m ruff format --check . && "$$python" -m mypy && \
+		"$$python" -c 'from importlinter.cli import lint_imports_command as lint; lint()' --no-logo

@@ -13,7 +13,7 @@ __all__ = ["Judge", "MachineError", "Run", "UsageError"]
 
 
 def __getattr__(name: str) -> Any:
-    """Late, since every worker and every verb imports this file."""
+    """Import the API only when it is used, since every worker and every verb imports this file."""
     if name not in __all__:
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
     import harness.api

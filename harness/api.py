@@ -8,20 +8,21 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.executors.process import HostedJudge
-from harness.formats.competition import bundled_root, choose, is_competition, with_known
-from harness.model.job import DEVICES, LONGEST_LIMIT_S, MODES, Options
-from harness.model.run import Attachments, Run
-from harness.model.sandbox_layers import gaps
-from harness.model.submission import Submission
-from harness.publish import publish
-from harness.store.store import Store
+from harness.formats.competition import bundled_root, is_competition
+from harness.model.events import Step
+from harness.model.job import DEVICES, LONGEST_LIMIT_S, MODES, Devices, Options
+from harness.model.run import Run
+from harness.service.service import Service
+from harness.submission.read import submission_from_text
 
 _Folder = str | os.PathLike[str]
 
 
 class Judge:
-    """Kept warm until it is closed. Threads may share one, and their runs take turns."""
+    """Judges source text on one device, and stays warm until it is closed.
+
+    Threads may share one; their runs take turns.
+    """
 
     def __init__(
         self,
@@ -38,22 +39,21 @@ class Judge:
         if not (given.is_file() or is_competition(given)):
             raise UsageError(f"{given} is not a competition: it needs task.py, reference.py and tasks/")
         home, problem_set = (given.parent, given) if given.is_file() else (given, None)
-        self._competition, task = choose(home, task and os.fspath(task), problem_set)
-        self._task = task and self._competition.task(task).name
         self._require_sandbox = require_sandbox
-        self._publishes = out is not None
         self._turn = threading.Lock()
         self._closed = False
         with ExitStack() as cleanup:
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory()) if out is None else out
-            self._store = Store(Path(folder).absolute())
-            self._store.create()
-            if problem_set is None:
-                self._competition = with_known(self._competition, self._store.known_terms())
-            self._setting = self._competition, str(device), [self._store.folder, self._store.results]
-            self._hosted = HostedJudge(*self._setting)
+            folder = Path(
+                cleanup.enter_context(tempfile.TemporaryDirectory()) if out is None else out
+            ).absolute()
+            named, devices = task and os.fspath(task), Devices(str(device))
+            self._service, name = Service.open(home, folder, named, problem_set, devices, _warn)
+            cleanup.callback(self._service.close)
+            self._task = name and self._service.competition.task(name).name
+            self._service.keeps_csv = out is not None
+            self._service.store.create()
+            self.device = self._service.executor.model
             self._cleanup = cleanup.pop_all()
-        self.device = self._hosted.model
 
     def __enter__(self) -> "Judge":
         return self
@@ -73,14 +73,10 @@ class Judge:
         timeout_s: float | None = None,
         build_timeout_s: float | None = None,
     ) -> Run:
-        """Whatever the source does, that is a verdict and never an exception."""
+        """Judge one source. Whatever it does, that is a verdict and never an exception."""
         optional = {"task": task, "name": name, "shape": shape}
-        for key, text in {
-            "source": source,
-            "author": author,
-            **{k: v for k, v in optional.items() if v is not None},
-        }.items():
-            if not isinstance(text, str):
+        for key, text in {"source": source, "author": author, **optional}.items():
+            if not (isinstance(text, str) or (text is None and key in optional)):
                 raise UsageError(f"`{key}` must be text, not {text!r:.60}")
         if mode not in MODES:
             raise UsageError(f"the mode {mode!r} is not one of {', '.join(MODES)}")
@@ -91,33 +87,29 @@ class Judge:
             build_limit_s=_limit(build_timeout_s),
             require_sandbox=self._require_sandbox,
         )
-        submission = Submission.of_text(source, self._competition, task or self._task, name, author)
+        submission = submission_from_text(source, self._service.competition, task or self._task, name, author)
         with self._turn:
             self._require_open()
-            if not self._hosted.answers():
-                self._hosted = HostedJudge(*self._setting)
-            judged: tuple[Run, Attachments] = self._hosted.call("judge", submission, options)
-            run, attachments = judged
-            self._store.add(run, attachments)
-            if self._publishes:
-                publish(self._store, self._competition, warnings.warn)
-        for gap in gaps(run.sandbox) if run.sandbox is not None else ():
-            warnings.warn(f"kernelrank's sandbox: {gap}", stacklevel=2)
-        return run
+            [recorded] = self._service.judge([submission], options)
+        return recorded.run
 
     def log(self, run: Run) -> str:
         """What the entry printed."""
         self._require_open()
-        return self._store.attachments(run).log
+        return self._service.store.attachments(run).log
 
     def close(self) -> None:
         self._closed = True
-        self._hosted.close()
         self._cleanup.close()
 
     def _require_open(self) -> None:
         if self._closed:
             raise UsageError("this judge is closed")
+
+
+def _warn(event: Step | str) -> None:
+    if isinstance(event, str):
+        warnings.warn(f"kernelrank: {event}", stacklevel=2)
 
 
 def _limit(seconds: float | None) -> float | None:

@@ -1,4 +1,4 @@
-"""Instants, as records write them: UTC, and of one length, so that they sort as text."""
+"""Timestamps as records store them: UTC, and of one length, so that they sort as text."""
 
 from datetime import datetime, timedelta, timezone
 
@@ -11,7 +11,7 @@ def now() -> str:
 
 
 def read(text: str) -> datetime:
-    """Raises ValueError, also for a time with no zone."""
+    """Parse an ISO 8601 timestamp. Raise ValueError if it is malformed or has no time zone."""
     instant = datetime.fromisoformat(text.replace("Z", "+00:00"))
     if instant.tzinfo is None:
         raise ValueError(f"{text!r} has no time zone")
@@ -19,13 +19,15 @@ def read(text: str) -> datetime:
 
 
 def to_us(instant: datetime) -> int:
+    """Convert to microseconds since the Unix epoch."""
     return (instant - _EPOCH) // _TICK
 
 
 def from_us(since_epoch_us: int) -> str:
+    """Convert microseconds since the Unix epoch to a record's timestamp."""
     return (_EPOCH + since_epoch_us * _TICK).isoformat(timespec="microseconds")
 
 
 def label(instant: datetime) -> str:
-    """In the zone that it was given in."""
+    """Format a time for display, in the zone that it was given in."""
     return f"{instant:%Y-%m-%d %H:%M:%S %Z}".replace(":00 ", " ")

@@ -1,36 +1,39 @@
-"""Writes that a crash or a full disk cannot leave half done, and lines that may be torn all the same."""
+"""Writing files so that a crash or a full disk leaves none half written, and errors name the file."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
 
 
 @contextmanager
-def replacing(path: Path, sync: bool = True) -> Iterator[BinaryIO]:
-    """Call with the store's lock held: the temporary name is fixed, so kills do not pile them up."""
-    temporary = path.with_name(f".{path.name.lstrip('.')}.tmp")
+def _naming(path: Path) -> Iterator[None]:
+    """Add the path to an OSError. A failed `write`, as on a full disk, has none."""
     try:
-        with temporary.open("wb") as file:
-            yield file
-            file.flush()
-            if sync:
-                os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def replace(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
-        file.write(content)
+    """Write a whole file atomically, making its folder if need be."""
+    temporary = path.with_name(f".{path.name.lstrip('.')}.{os.getpid()}.tmp")
+    try:
+        with _naming(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with temporary.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(path)
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def append_line(path: Path, line: bytes) -> None:
-    """A line that an earlier crash tore is ended first, so that it takes no other with it."""
-    with path.open("a+b", buffering=0) as file:
+    """Append a line, whole or not at all. One that an earlier crash cut short is ended first."""
+    with _naming(path), path.open("a+b", buffering=0) as file:
         size, rest = file.seek(0, os.SEEK_END), line + b"\n"
         if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
             rest = b"\n" + rest
@@ -42,14 +45,3 @@ def append_line(path: Path, line: bytes) -> None:
             with suppress(OSError):
                 file.truncate(size)
             raise
-
-
-def parse_line(line: bytes) -> Any:
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        raise ValueError("it is torn or not JSON") from None
-
-
-def skipped(path: Path, number: int, error: ValueError) -> str:
-    return f"skipped line {number} of results/{path.name}: {error}"

@@ -2,14 +2,20 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import filelock
 
+# Is told what a long operation is doing now.
 Progress = Callable[[str], None]
+# A wait is reported again this often, which also shows that the waiting judge has not hung.
+_REMINDER_S = 60
 
 
 class Lock:
+    """A lock between processes that reports when it has to wait."""
+
     def __init__(self, path: Path, waiting: str, progress: Progress) -> None:
         self._lock = filelock.FileLock(path, mode=0o666)
         self._waiting = waiting
@@ -34,16 +40,18 @@ class Lock:
         return True
 
     def acquire(self) -> None:
-        if not self.try_acquire():
+        while not self.try_acquire():
             self._progress(self._waiting)
-            self._lock.acquire()
+            with suppress(filelock.Timeout):
+                self._lock.acquire(timeout=_REMINDER_S)
+                return
 
     def release(self) -> None:
         self._lock.release(force=True)
 
 
 def device_lock(unit: str, progress: Progress) -> Lock:
-    """Held for all of a run's work on a device, since any of it would disturb another run's timing."""
+    """The lock that a run holds for all its work on a device, since any would disturb another's timing."""
     # Not $TMPDIR: every user and every checkout on the machine must find the same file.
     folder = Path(os.environ.get("KERNELRANK_LOCKS", "/tmp"))
     return Lock(folder / f"kernelrank-{unit}.lock", "waiting for another run to leave the device", progress)

@@ -1,4 +1,4 @@
-"""Keeping other people's text inert."""
+"""Helpers for displaying text: escaping untrusted strings, shortening, plurals and lists."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ _JOINERS = "\u200c\u200d"
 
 
 def printable(text: str, keep: str = "") -> str:
-    """`text` with whatever a terminal would act on spelled out, as in `\\x1b`, except for `keep`."""
+    """Escape whatever a terminal would act on, as in `\\x1b`, except for the characters in `keep`."""
     if text.isprintable():
         return text
     return "".join(
@@ -22,15 +22,17 @@ def printable(text: str, keep: str = "") -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    """`text` cut in the middle: a log or a traceback says most at its two ends."""
+    """Cut the middle out of a long text: a log or a traceback says most at its two ends."""
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters left out]\n{text[-limit // 2 :]}"
 
 
 def plural(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 call" or "2 calls"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some(names: Sequence[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    """Join the first `most` names with commas, and count the rest."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,15 +1,18 @@
 import fcntl
 import os
 import tempfile
+from contextlib import closing
 
 import pytest
 import torch
 from hypothesis import settings
 
 from harness.device.select import select_device
-from harness.formats.competition import Competition
+from harness.formats.competition import read_competition
 from harness.launch.forkserver import ForkServer
 from harness.locks import device_lock
+from harness.model.job import Devices
+from harness.service.service import Service
 from tests.cuda_entries import needs_compiler, needs_nvcc
 from tests.support import ROOT, Bench
 
@@ -63,7 +66,7 @@ def turn(request, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def competition():
-    return Competition.read(ROOT)
+    return read_competition(ROOT)
 
 
 @pytest.fixture(scope="session")
@@ -93,3 +96,20 @@ def device(request):
     """For work outside a judge, which must not disturb one that another test is running."""
     with device_lock(select_device(request.param).unit, print):
         yield torch.device(request.param)
+
+
+@pytest.fixture
+def service(tmp_path):
+    """The bundled competition on the CPU, with an empty store. `notes` has what it told the user."""
+    notes = []
+    service, _ = Service.open(
+        ROOT,
+        tmp_path,
+        None,
+        None,
+        Devices("cpu"),
+        lambda event: isinstance(event, str) and notes.append(event),
+    )
+    service.notes = notes
+    with closing(service):
+        yield service

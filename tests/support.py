@@ -4,12 +4,14 @@ import dataclasses
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import textwrap
 import time
 import uuid
+import weakref
 from pathlib import Path
 
 import psutil
@@ -20,10 +22,13 @@ from harness.launch.launcher import Launcher
 from harness.model.job import Options
 from harness.model.run import METHOD, Benchmark, Run
 from harness.model.sandbox_layers import LAYERS
-from harness.model.submission import Submission
 from harness.model.task import Shapes
 from harness.model.terms import Terms
 from harness.model.verdict import Verdict
+from harness.ranking.boards import Boards
+from harness.store.store import Store
+from harness.store.withdrawal import Withdrawal
+from harness.submission.read import read_submission
 
 ROOT = Path(__file__).resolve().parent.parent
 TASKS = ["nvfp4_gemv", "nvfp4_gemm", "nvfp4_dual_gemm", "nvfp4_group_gemm"]
@@ -49,7 +54,7 @@ class Bench:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, f"{name or uuid.uuid4().hex}.py")
             file.write_text(source, encoding="utf-8")
-            return Submission.read(file, self.competition, task)
+            return read_submission(file, self.competition, task)
 
     def run(self, source, task="nvfp4_gemv", name=None, change=None, **options):
         """Judge source text at the task's first test shape and last benchmark shape."""
@@ -69,7 +74,7 @@ class Bench:
 
     def run_file(self, file, task=None, **options):
         """Judge a file at all of the task's shapes."""
-        return self.run_submission(Submission.read(file, self.competition, task), **options)
+        return self.run_submission(read_submission(file, self.competition, task), **options)
 
     def run_submission(self, submission, **options):
         run, self.attachments = self.judge.judge(submission, Options(**options))
@@ -186,3 +191,21 @@ def record(name="entry", score_us=10.0, version="v1", **fields):
         versions={},
     )
     return dataclasses.replace(run, **fields)
+
+
+def store_of(runs, withdrawn=()):
+    """A store with these records, which lasts as long as its index is in use."""
+    store = Store(Path(tempfile.mkdtemp()))
+    weakref.finalize(store.index, shutil.rmtree, store.folder)
+    store.create()
+    store.runs_file.write_text("".join(json.dumps(run.to_json()) + "\n" for run in runs))
+    store.withdraw(Withdrawal(*version, True, "") for version in withdrawn)
+    return store
+
+
+def rank(runs, terms=TERMS, withdrawn=()):
+    return Boards(store_of(runs, withdrawn), terms).all()
+
+
+def placing(run, *others, terms=TERMS):
+    return Boards(store_of([*others, run]), terms).placing(run)

@@ -41,7 +41,7 @@ def test_a_wrong_call_is_a_usage_error(judge, wrong):
 
 def test_it_outlives_its_process_and_publishes(tmp_path):
     with harness.Judge(device="cpu", out=tmp_path) as judge:
-        judge._hosted.close()
+        judge._service.executor.close()
         run = judge.run(RIGHT, name="mine", author="ada")
     assert run.score_us > 0 and (run.disturbed or "mine,ada" in (tmp_path / "leaderboard.csv").read_text())
     with pytest.raises(harness.UsageError, match="closed"):

@@ -1,1 +1,1 @@
-"""Building entries' extensions: our own steps and cache, under torch's `load_inline` and `load`."""
+"""Builds entries' extensions with our own build steps and cache, behind torch's `load_inline` and `load`."""

@@ -1,4 +1,4 @@
-"""An entry's compiled files, kept under the hash of all that went into them."""
+"""An entry's compiled files, cached under the hash of everything that went into them."""
 
 import dataclasses
 import hashlib
@@ -12,58 +12,65 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 # A few MB each. An edit to a kernel adds two: its object, and the library.
-_MOST_KEPT = 128
+_MAX_CACHED_FILES = 128
 _RANDOM_NAME = re.compile(r"\btmp[a-z0-9_]{8}\b")  # as `tempfile` makes them
 
 
 @dataclass(frozen=True)
 class About:
-    """What a compiler said and did, which is as true when its output comes from the cache."""
+    """A compiler's messages, inputs and PTX, cached with its output so that a cache hit reports them too."""
 
     log: str = ""
-    headers: Sequence[str] = ()  # all that it read but the system's
+    headers: Sequence[str] = ()  # every header that it read, except system headers
     ptx: str = ""
     lowered: dict[str, int] = field(default_factory=dict)
 
 
 class Key:
-    """Names what a command makes, wherever its files lie: entries write them to temporary folders."""
+    """The cache key of a command's output.
+
+    It ignores where the files are, because entries write their sources to temporary folders.
+    """
 
     def __init__(self, command: Sequence[str], folders: Sequence[Path], others: Iterable[str | Path]) -> None:
         line = " ".join(command)
-        self._movable = [*map(str, folders), *dict.fromkeys(_RANDOM_NAME.findall(line))]
+        self._variable_paths = [*map(str, folders), *dict.fromkeys(_RANDOM_NAME.findall(line))]
         self.name = _hash([*map(self.portable, command), *others])
 
     def portable(self, text: str) -> str:
-        for number, name in enumerate(self._movable):
+        """Replace the folders and temporary names in `text` with numbered placeholders."""
+        for number, name in enumerate(self._variable_paths):
             text = text.replace(name, f"\0{number}\0")
         return text
 
     def local(self, text: str) -> Path:
-        return Path(re.sub(r"\0(\d+)\0", lambda found: self._movable[int(found[1])], text))
+        """Undo `portable`, using this build's folders and temporary names."""
+        return Path(re.sub(r"\0(\d+)\0", lambda found: self._variable_paths[int(found[1])], text))
 
 
 class Artefacts:
+    """One entry's cache of object files and libraries."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def fetch(self, key: Key, output: Path) -> About | None:
-        """Copy a kept file to `output`, unless a header has changed."""
-        kept = self._folder / key.name
+        """Copy a cached file to `output`. Return None if there is none, or if a header has changed."""
+        cached = self._folder / key.name
         try:
-            stored = json.loads((kept / "about.json").read_bytes())
+            stored = json.loads((cached / "about.json").read_bytes())
             about = About(**stored["about"])
             if stored["headers_hash"] != _hash(map(key.local, about.headers)):
                 return None
             output.unlink(missing_ok=True)  # never write into a library that may be loaded
-            shutil.copy(kept / "output", output)
-            os.utime(kept)
+            shutil.copy(cached / "output", output)
+            os.utime(cached)
         except (OSError, ValueError, LookupError, TypeError):
             return None
         return about
 
     def keep(self, key: Key, output: Path, about: About) -> None:
-        """Whole or not at all, so that a build which is killed leaves nothing to trip over."""
+        """Add `output` to the cache atomically, so that a killed build leaves no partial result."""
         draft = Path(tempfile.mkdtemp(dir=self._folder))
         shutil.copy(output, draft / "output")
         portable = dataclasses.replace(about, headers=[*map(key.portable, about.headers)])
@@ -73,12 +80,13 @@ class Artefacts:
         draft.rename(self._folder / key.name)
 
     def trim(self) -> None:
-        for kept in sorted(self._folder.iterdir(), key=os.path.getmtime)[:-_MOST_KEPT]:
-            shutil.rmtree(kept, ignore_errors=True)
+        """Remove the least recently used files beyond the limit."""
+        for cached in sorted(self._folder.iterdir(), key=os.path.getmtime)[:-_MAX_CACHED_FILES]:
+            shutil.rmtree(cached, ignore_errors=True)
 
 
 def _hash(parts: Iterable[str | Path]) -> str:
-    """Of texts, and of the contents of files."""
+    """Hash strings and the contents of files together."""
     digest = hashlib.sha256()
     for part in parts:
         content = part.read_bytes() if isinstance(part, Path) else os.fsencode(part)

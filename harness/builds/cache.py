@@ -18,6 +18,8 @@ _ENTRY_FOLDER = re.compile(r"\w*-[0-9a-f]{16}")
 
 @dataclass(frozen=True)
 class Cached:
+    """One entry's folder in the build cache, with its size and the time of its last use."""
+
     folder: Path
     nbytes: int
     used_at: float
@@ -33,6 +35,7 @@ def ceilings_folder() -> Path:
 
 
 def limit_bytes() -> float:
+    """The cache's size limit, from KERNELRANK_CACHE_GB."""
     text = os.environ.get("KERNELRANK_CACHE_GB") or str(_DEFAULT_LIMIT_GB)
     with suppress(ValueError):
         if 0 <= float(text) < math.inf:
@@ -41,6 +44,7 @@ def limit_bytes() -> float:
 
 
 def folder_lock(folder: Path, progress: Progress = lambda step: None) -> Lock:
+    """The lock that a run holds while it uses an entry's cache folder."""
     # Outside the folder, which can then be removed while its lock is held.
     locks = folder.parent / "locks"
     locks.mkdir(parents=True, exist_ok=True)
@@ -48,7 +52,7 @@ def folder_lock(folder: Path, progress: Progress = lambda step: None) -> Lock:
 
 
 def note_use(folder: Path) -> None:
-    """Keep an entry's size and the time beside its build, so that no run has to walk the whole cache."""
+    """Record an entry's size and time of use in its folder, so that no run has to walk the whole cache."""
     (folder / "size").write_text(str(_measure(folder)))
 
 
@@ -62,7 +66,7 @@ def _measure(folder: Path) -> int:
 
 
 def contents() -> list[Cached]:
-    """The least recently used first."""
+    """List the cached entries, least recently used first."""
     found = []
     for folder in cache_root().glob("*-*"):
         if _ENTRY_FOLDER.fullmatch(folder.name) and folder.is_dir():
@@ -75,7 +79,7 @@ def contents() -> list[Cached]:
 
 
 def trim(most_bytes: float) -> list[Cached]:
-    """Remove entries' builds until the rest fit, and return them. One that is in use stays."""
+    """Remove the least recently used builds until the rest fit, and return them. Builds in use stay."""
     kept, removed = contents(), []
     excess = sum(cached.nbytes for cached in kept) - most_bytes
     for cached in kept:
@@ -93,7 +97,7 @@ def trim(most_bytes: float) -> list[Cached]:
 
 
 def remove(folder: Path) -> None:
-    """Whatever modes an entry gave to what is inside."""
+    """Delete a folder, whatever permissions an entry set on its contents."""
     if not folder.exists():
         return
     folder.chmod(0o700)

@@ -1,4 +1,4 @@
-"""Running a build's commands side by side. The first to fail ends the others."""
+"""Runs a build's commands in parallel. The first to fail kills the others."""
 
 import os
 import signal
@@ -14,22 +14,23 @@ _Result = TypeVar("_Result")
 
 
 class CommandFailed(Exception):
-    """Its text is what the command printed."""
+    """A build command failed. The message holds what the command printed."""
 
 
 class Commands:
+    """Runs commands in a build folder, at most MAX_JOBS at a time."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        most = os.environ.get("MAX_JOBS", "")
-        # ninja's default.
-        self._turns = threading.Semaphore(max(1, int(most)) if most.isdigit() else (os.cpu_count() or 1) + 2)
+        max_jobs, ninja_default = os.environ.get("MAX_JOBS", ""), (os.cpu_count() or 1) + 2
+        self._slots = threading.Semaphore(max(1, int(max_jobs)) if max_jobs.isdigit() else ninja_default)
         self._lock = threading.Lock()
         self._running: set[subprocess.Popen[bytes]] = set()
         self._first_error: BaseException | None = None
 
     def run(self, command: str | Sequence[str], environment: Mapping[str, str] | None = None) -> str:
-        """What it printed. A string is for the shell."""
-        with self._turns:
+        """Run a command and return what it printed. A string is run by the shell."""
+        with self._slots:
             with self._lock:
                 if self._first_error:
                     raise self._first_error
@@ -52,10 +53,11 @@ class Commands:
         return output
 
     def together(self, jobs: Sequence[Callable[[], _Result]]) -> list[_Result]:
+        """Run `jobs` in parallel and return their results, or raise the first error."""
         with ThreadPoolExecutor(max(1, len(jobs))) as pool:
-            return list(pool.map(self._guarded, jobs))
+            return list(pool.map(self._run_job, jobs))
 
-    def _guarded(self, job: Callable[[], _Result]) -> _Result:
+    def _run_job(self, job: Callable[[], _Result]) -> _Result:
         try:
             return job()
         except BaseException as error:

@@ -11,7 +11,7 @@ from harness.model.verdict import Failure, Verdict
 from harness.text import shorten
 
 _ERROR = re.compile(r"\b(error|fatal)\b[^:\n]{0,8}:|undefined reference|cannot find -l", re.IGNORECASE)
-# As gcc, nvcc's front ends and ptxas each give a file and a line.
+# A file and a line, in the formats of gcc, nvcc's front ends and ptxas.
 _LOCATION = re.compile(r"(?:ptxas )?(?P<file>/.+?)(?::(?=\d)|\(|, line )(?P<line>\d+)(?::\d+)?\)?[:;]")
 _OTHER_GPU = re.compile(
     r"(?:Instruction|Feature|Modifier) '([^\n]*?)' (?:not supported on|requires) \.target"
@@ -19,7 +19,7 @@ _OTHER_GPU = re.compile(
 _PAIRED_FP32 = re.compile(r'identifier "(__f(?:add|mul|fma)2_r[nzdu])" is undefined')
 _NOT_FOUND = re.compile(r"fatal error: (\S+): No such file|cannot find -l(\w+)")
 _CUTLASS = "(cutlass|cute)/"
-_INSTALL = {
+_INSTALL_ADVICE = {
     _CUTLASS: "CUTLASS's headers: pip install nvidia-cutlass, or set CUTLASS_PATH",
     r"cu(blas|sparse|solver|rand|fft)|nvrtc": "the whole CUDA toolkit; this one lacks `{}`",
     r"Python\.h": "Python's headers, such as Debian's python3-dev",
@@ -31,31 +31,34 @@ _CONTEXT_LINES = 2
 
 @dataclass(frozen=True)
 class Place:
+    """Where a build took place, so that its errors can be traced to lines of the entry."""
+
     entry: Path
     folder: Path  # the build's
     setting: Setting
 
 
 def build_failure(output: str, place: Place) -> Failure:
-    if lack := _lack(output, place.setting):
-        return Failure(Verdict.UNSUPPORTED, lack)
+    """Turn a failed build's output into a verdict and its first few errors."""
+    if missing := _missing_requirement(output, place.setting):
+        return Failure(Verdict.UNSUPPORTED, missing)
     lines = [line for line in output.splitlines() if not line.startswith("Error building")]
     errors = [i for i, line in enumerate(lines) if _ERROR.search(line) and not line.startswith(" ")]
     if not errors:
         return Failure(Verdict.BUILD_ERROR, shorten(output, 1500))
     shown = []
     for i in errors[:_ERRORS_SHOWN]:
-        shown.append(_relocated(lines[i], place))
+        shown.append(_with_entry_location(lines[i], place))
         context = [line for line in lines[i + 1 : i + 1 + _CONTEXT_LINES] if line.startswith(" ")]
-        shown += [re.sub(r"^ +\d* \|", " ", line) for line in context]  # gcc's margin has the wrong number
-        shown += _own_cause(lines, i, place)
+        shown += [re.sub(r"^ +\d* \|", " ", line) for line in context]  # gcc's line number is not the entry's
+        shown += _instantiation_site(lines, i, place)
     if len(errors) > _ERRORS_SHOWN:
         shown.append(f"... and {len(errors) - _ERRORS_SHOWN} more, in the log")
     return Failure(Verdict.BUILD_ERROR, "the extension did not compile:\n" + "\n".join(shown))
 
 
-def _lack(output: str, setting: Setting) -> str:
-    """What this machine lacks, if that is why."""
+def _missing_requirement(output: str, setting: Setting) -> str:
+    """Say what this machine lacks, if that is why the build failed."""
     gpu = setting.gpu
     if gpu and (found := _OTHER_GPU.search(output) or _PAIRED_FP32.search(output)):
         if not gpu.is_blackwell:
@@ -66,30 +69,29 @@ def _lack(output: str, setting: Setting) -> str:
         return f"this nvcc cannot build for {gpu}"
     if (found := _NOT_FOUND.search(output)) and not (setting.cutlass and re.match(_CUTLASS, found[1] or "")):
         name = found[1] or found[2]
-        for pattern, advice in _INSTALL.items():
+        for pattern, advice in _INSTALL_ADVICE.items():
             if re.match(pattern, name):
                 return f"it needs {advice.format(name)}"
     return ""
 
 
-def _relocated(line: str, place: Place) -> str:
+def _with_entry_location(line: str, place: Place) -> str:
     found = _LOCATION.match(line)
     if not found:
         return line
-    return (
-        f"{_in_entry(found, place) or Path(found['file']).name + ':' + found['line']}:{line[found.end() :]}"
-    )
+    location = _entry_location(found, place) or f"{Path(found['file']).name}:{found['line']}"
+    return f"{location}:{line[found.end() :]}"
 
 
-def _own_cause(lines: list[str], error: int, place: Place) -> list[str]:
-    """For an error inside a library's template, the line of the entry that set it off."""
+def _instantiation_site(lines: list[str], error: int, place: Place) -> list[str]:
+    """Find the line of the entry that caused an error inside a library's template."""
     found = _LOCATION.match(lines[error])
     if not found or _is_generated(Path(found["file"]), place):
         return []
-    # nvcc follows the error with its causes, and gcc leads up to it.
+    # nvcc prints the instantiation chain after the error, and gcc prints it before.
     after = (re.search(r"at line (?P<line>\d+) of (?P<file>/.+)", line) for line in lines[error:])
     before = (_LOCATION.match(line) for line in reversed(lines[:error]) if "required from" in line)
-    causes = (_in_entry(cause, place) for group in (after, before) for cause in group if cause)
+    causes = (_entry_location(cause, place) for group in (after, before) for cause in group if cause)
     return [f"  from {cause}" for cause in filter(None, causes)][:1]
 
 
@@ -97,7 +99,7 @@ def _is_generated(file: Path, place: Place) -> bool:
     return any(file.is_relative_to(folder) for folder in (place.folder, place.entry.parent, Path("/tmp")))
 
 
-def _in_entry(found: re.Match[str], place: Place) -> str | None:
+def _entry_location(found: re.Match[str], place: Place) -> str | None:
     file = Path(found["file"])
     if not (_is_generated(file, place) and file.is_file()):
         return None

@@ -1,4 +1,4 @@
-"""Standing between an entry and torch's extension builder, which `load_inline` and `load` both end in."""
+"""Hooks into torch's extension builder, which both `load_inline` and `load` call."""
 
 import inspect
 import os
@@ -17,12 +17,15 @@ from harness.builds.commands import CommandFailed
 from harness.compat.notes import Notes
 from harness.model.verdict import Failure, Verdict
 
-# Hears of each extension: its name, and what was compiled or why not.
+# Called for each extension with its name, and either what was compiled or why the build failed.
 Listener = Callable[[str, Sequence[About] | Failure], None]
 
 
 class ExtensionBuilds:
-    """Builds for this GPU, and remembers why a build failed while the entry sees a plain exception."""
+    """Patches torch to build an entry's extensions for this GPU.
+
+    It remembers why each build failed, while the entry sees a plain exception.
+    """
 
     def __init__(
         self,
@@ -37,8 +40,8 @@ class ExtensionBuilds:
         self._listener: Listener = listener or (lambda name, outcome: None)
         self._entry = Path("submission.py").resolve()
         self._failures: list[tuple[BaseException, Failure]] = []
-        self._torchs_compile = cpp_extension._jit_compile
-        self._torchs_arch_flags = cpp_extension._get_cuda_arch_flags
+        self._original_compile = cpp_extension._jit_compile
+        self._original_arch_flags = cpp_extension._get_cuda_arch_flags
         cpp_extension._jit_compile = self._jit_compile
         cpp_extension._run_ninja_build = self._build
         cpp_extension._get_cuda_arch_flags = self._arch_flags
@@ -50,18 +53,19 @@ class ExtensionBuilds:
             os.environ["CUTLASS_PATH"] = str(setting.cutlass)
 
     def failure_behind(self, error: BaseException) -> Failure | None:
+        """The build failure that caused `error`, if one did."""
         return next((failure for raised, failure in self._failures if raised is error), None)
 
     def _jit_compile(self, *args: Any, **kwargs: Any) -> Any:
-        call = inspect.signature(self._torchs_compile).bind(*args, **kwargs).arguments
+        call = inspect.signature(self._original_compile).bind(*args, **kwargs).arguments
         sources = call["sources"] = [os.fspath(source) for source in call["sources"]]
         try:
             if call["with_cuda"] or any(source.endswith((".cu", ".cuh")) for source in sources):
                 call["extra_ldflags"] = [*(call["extra_ldflags"] or ()), *self._prepare_cuda()]
             for source in sources:
-                _mend_includes(Path(source))
+                _fix_cutlass_includes(Path(source))
             self._break_stale_lock(Path(call["build_directory"], "lock"))
-            return self._torchs_compile(**call)
+            return self._original_compile(**call)
         except (RuntimeError, ImportError) as error:
             if str(error) == self._notes.obstacle:
                 failure = Failure(Verdict.UNSUPPORTED, str(error))
@@ -73,13 +77,13 @@ class ExtensionBuilds:
             raise
 
     def _break_stale_lock(self, lock: Path) -> None:
-        """torch waits for ever on the one that a killed build leaves."""
+        """Remove a lock left by a killed build, on which torch would wait forever."""
         with suppress(OSError):
             if lock.stat().st_mtime < self._started_at:
                 lock.unlink()
 
     def _prepare_cuda(self) -> list[str]:
-        """More flags for the linker."""
+        """Check that CUDA code can be built, and return extra flags for the linker."""
         if self._setting.gpu is None:
             raise self._notes.refuse(
                 "it builds a CUDA extension, which needs an NVIDIA GPU; `check` compiles it without one"
@@ -88,12 +92,15 @@ class ExtensionBuilds:
         if home is None:
             raise self._notes.refuse("it needs nvcc; install the CUDA toolkit, or set CUDA_HOME")
         cpp_extension.CUDA_HOME = str(home)
-        return [f"-L{home}/lib64/stubs"]  # for -lcuda, where the driver came without its link name
+        return [f"-L{home}/lib64/stubs"]  # for -lcuda, where the driver has no libcuda.so symlink
 
     def _arch_flags(self, cflags: list[str] | None = None) -> list[str]:
-        """Only what the entry has asked for. torch would otherwise ask a GPU, and there may be none."""
+        """Return only the architecture flags that the entry asked for.
+
+        torch would otherwise query a GPU, and there may be none.
+        """
         named = os.environ.get("TORCH_CUDA_ARCH_LIST", "") not in ("", "native")
-        return self._torchs_arch_flags(cflags) if named else []
+        return self._original_arch_flags(cflags) if named else []
 
     def _build(self, build_directory: str, verbose: bool, error_prefix: str) -> None:
         folder = Path(build_directory).resolve()
@@ -106,8 +113,8 @@ class ExtensionBuilds:
         self._listener(folder.name, abouts)
 
 
-def _mend_includes(source: Path) -> None:
+def _fix_cutlass_includes(source: Path) -> None:
     with suppress(OSError, UnicodeError):
         text = source.read_text()
-        if (mended := toolkit.without_absolute_cutlass(text)) != text:
-            source.write_text(mended)
+        if (fixed := toolkit.without_absolute_cutlass(text)) != text:
+            source.write_text(fixed)

@@ -1,4 +1,4 @@
-"""What a compiler reads, and which of that is the entry's own."""
+"""Finds the files that a compiler reads, and which of them are the entry's own."""
 
 import functools
 import itertools
@@ -15,7 +15,10 @@ _LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
 
 
 def headers_in(depfile: Path, folder: Path) -> list[str]:
-    """From the rule that a compiler wrote for make. The toolchain's version stands for its own."""
+    """List the headers in a compiler's dependency file.
+
+    System headers are left out: the toolchain's version stands for them.
+    """
     rule = depfile.read_text(errors="surrogateescape").replace("\\\n", " ").partition(": ")[2]
     words = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in re.findall(r"(?:\\.|\S)+", rule))
     files = (os.path.join(folder, word) for word in words)
@@ -23,16 +26,17 @@ def headers_in(depfile: Path, folder: Path) -> list[str]:
 
 
 def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
-    """Sources, objects, files of options and static libraries. Not what the command writes."""
+    """List a command's input files: sources, objects, option files and static libraries."""
     words = [word for before, word in itertools.pairwise(arguments) if before not in ("-o", "-MF")]
     names = [re.split("[=@]", word)[-1] for word in words]
-    places = [Path(word[2:]) for word in words if word.startswith("-L")]
-    names += [str(place / f"lib{word[2:]}.a") for word in words if word.startswith("-l") for place in places]
+    lib_dirs = [Path(word[2:]) for word in words if word.startswith("-L")]
+    names += [str(path / f"lib{word[2:]}.a") for word in words if word.startswith("-l") for path in lib_dirs]
     files = (os.path.join(folder, name) for name in names)
     return [Path(file) for file in files if os.path.isfile(file) and not _is_system(file)]
 
 
 def own_code(preprocessed: Path, folder: Path) -> str:
+    """The preprocessed source, without what came from system or CUTLASS headers."""
     pieces = _LINE_MARKER.split(preprocessed.read_text(errors="replace"))
     paths = {name: os.path.join(folder, name) for name in set(pieces[1::2])}
     own = {name for name, path in paths.items() if not (_is_cutlass(path) or _is_system(path))}

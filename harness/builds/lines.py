@@ -1,4 +1,4 @@
-"""From a line of a file that an entry generated to the line of the entry that it came from.
+"""Maps a line of a generated source file back to the line of the entry that it came from.
 
 A `#line` directive would do that too, but then an edit to the Python above a kernel would change its source.
 """
@@ -12,51 +12,60 @@ _NEIGHBOURS = 12
 
 
 def entry_line(generated: Sequence[str], number: int, entry: Sequence[str]) -> int | None:
-    """Lines count from 1. None where the entry has nothing like that line or the lines next to it."""
-    made, written = [*map(_bare, generated)], [*map(_bare, entry)]
-    if not 0 < number <= len(made):
+    """Find the line of `entry` that became line `number` of `generated`.
+
+    Lines count from 1. Return None if the entry has nothing like that line or the lines next to it.
+    """
+    built, original = [*map(_normalised, generated)], [*map(_normalised, entry)]
+    if not 0 < number <= len(built):
         return None
     around = [
-        (step, made[number - 1 + step])
+        (step, built[number - 1 + step])
         for step in range(-_NEIGHBOURS, _NEIGHBOURS + 1)
-        if 0 <= number - 1 + step < len(made)
+        if 0 <= number - 1 + step < len(built)
     ]
 
-    def likeness(at: int) -> float:
-        # A long line that is found proves more than a brace does, and a near one more than a far one.
+    def similarity(at: int) -> float:
+        # A long matching line counts for more than a brace, and a near one for more than a far one.
         return sum(
             min(len(line), 20) / (1 + abs(step)) ** 2
             for step, line in around
-            if 0 <= at + step < len(written) and _is_in(line, written[at + step])
+            if 0 <= at + step < len(original) and _is_in(line, original[at + step])
         )
 
-    best = max(range(len(written)), key=likeness, default=None)
+    best = max(range(len(original)), key=similarity, default=None)
     if best is None:
         return None
     # A line that was filled in from a template is known only by its neighbours, and by its own words.
     words, found = (set(re.findall(r"\w+", text)) for text in (generated[number - 1], entry[best]))
-    resembles = _is_in(made[number - 1], written[best]) or 2 * len(words & found) >= len(words) > 0
-    return best + 1 if resembles and likeness(best) > 0 else None
+    resembles = _is_in(built[number - 1], original[best]) or 2 * len(words & found) >= len(words) > 0
+    return best + 1 if resembles and similarity(best) > 0 else None
 
 
 def entry_line_of_ptx(ptx: Sequence[str], number: int, entry: Sequence[str]) -> int | None:
-    """Of the lines with that opcode, the one that is most like it once registers are left out."""
+    """Find the line of `entry` that became line `number` of `ptx`.
+
+    It is the most similar line with the same opcode, ignoring register names.
+    """
     statement = "".join(ptx[number - 1 : number])
     opcode = re.search(r"[a-z]\w*(\.[\w:]+)+", statement)
 
     def common_length(line: str) -> int:
-        made, written = (_bare(re.sub(r"%\w+", "%", text)) for text in (statement, line))
-        return SequenceMatcher(None, made, written, autojunk=False).find_longest_match().size
+        built, original = (_normalised(re.sub(r"%\w+", "%", text)) for text in (statement, line))
+        return SequenceMatcher(None, built, original, autojunk=False).find_longest_match().size
 
     numbers = [at for at, line in enumerate(entry, 1) if opcode and opcode[0] in line]
     return max(numbers, key=lambda at: common_length(entry[at - 1]), default=None)
 
 
-def _bare(line: str) -> str:
-    """Without what indentation, escapes and format strings change."""
+def _normalised(line: str) -> str:
+    """Remove whatever indentation, escapes and format strings can change in a line."""
     return re.sub(r"([{}%])\1+", r"\1", re.sub(r"[\s\\]", "", line))
 
 
-def _is_in(made: str, written: str) -> bool:
-    """The first and last lines of a string share theirs with Python."""
-    return made == written or (made in written and len(made) > 3 and bool(re.search("[\"']", written)))
+def _is_in(built: str, original: str) -> bool:
+    """Whether a generated line matches a line of the entry.
+
+    A substring counts, since a string literal's first and last lines also hold Python code.
+    """
+    return built == original or (built in original and len(built) > 3 and bool(re.search("[\"']", original)))

@@ -1,7 +1,7 @@
-"""Compiling one CUDA file by the steps that nvcc would take, as its `--dryrun` lists them.
+"""Compiles one CUDA file by running the steps that `nvcc --dryrun` lists.
 
-Taking them ourselves lets us look at the source once it is preprocessed, lower the PTX before ptxas sees
-it, and run the host's front end beside the device's. Each of those two parses all of torch's headers.
+Running them ourselves lets us inspect the preprocessed source, lower the PTX before ptxas sees it, and run
+the host and device front ends in parallel. Each of those two parses all of torch's headers.
 """
 
 import re
@@ -15,12 +15,14 @@ from harness.builds.commands import CommandFailed, Commands
 from harness.builds.inputs import headers_in, own_code
 from harness.compat import ptx
 
-# Its threads go to further targets, and there are none; asking for them only hides each step's output.
+# nvcc's threads compile extra targets, and there are none; the option would only hide each step's output.
 _THREADS = re.compile(r"\0(-t|--threads)[=\0]?\d+(?=\0|$)")
 _GENERATES_ID = " --gen_module_id_file"
 
 
 class CudaCompilation:
+    """The compilation of one CUDA source file, step by step."""
+
     # nvcc would add these to its arguments. They may name a target, so the caller has done that already.
     FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
@@ -41,25 +43,28 @@ class CudaCompilation:
         self._ptx = ""
 
     def run(self, module_id: str, inspect: Callable[[str], None], lower: bool) -> About:
-        """`inspect` gets the device's view of the entry's own code, and may raise."""
-        host, device = self._take(" -E ", but="-D__CUDA_ARCH__="), self._take(" -E ")
-        host_front, device_front = self._take("cudafe++"), self._take("cicc")
-        # The two ends must agree on one name for the file, which is all that either waits for.
+        """Compile the file.
+
+        `inspect` gets the entry's own code, preprocessed for the device, and may raise.
+        """
+        host, device = self._pop_step(" -E ", unless="-D__CUDA_ARCH__="), self._pop_step(" -E ")
+        host_front, device_front = self._pop_step("cudafe++"), self._pop_step("cicc")
+        # The front ends depend on each other only for the module id, so writing it frees both to start.
         for step in (host_front, device_front):
-            self._value(step, "--module_id_file_name").write_text(module_id)
+            self._option_path(step, "--module_id_file_name").write_text(module_id)
         depfiles = self._scratch / "host.d", self._scratch / "device.d"
 
-        def for_the_host() -> None:
+        def host_steps() -> None:
             self._run(f"{host} -MD -MF {shlex.quote(str(depfiles[0]))}")
             self._run(host_front.replace(_GENERATES_ID, ""))
 
-        def for_the_device() -> None:
+        def device_steps() -> None:
             self._run(f"{device} -MD -MF {shlex.quote(str(depfiles[1]))}")
-            inspect(own_code(self._value(device, "-o"), self._commands.folder))
+            inspect(own_code(self._option_path(device, "-o"), self._commands.folder))
             self._run(device_front.replace(_GENERATES_ID, ""))
-            self._assemble(self._value(device_front, "-o"), lower)
+            self._assemble(self._option_path(device_front, "-o"), lower)
 
-        self._commands.together([for_the_host, for_the_device])
+        self._commands.together([host_steps, device_steps])
         for step in self._steps:
             self._run(step)
         headers = {file for depfile in depfiles for file in headers_in(depfile, self._commands.folder)}
@@ -72,19 +77,19 @@ class CudaCompilation:
             if self._lowered:
                 self._ptx = lowered
                 file.write_text(lowered)
-        self._run(self._take("ptxas ") + " --verbose")
+        self._run(self._pop_step("ptxas ") + " --verbose")
 
-    def _take(self, word: str, but: str | None = None) -> str:
+    def _pop_step(self, word: str, unless: str | None = None) -> str:
         for step in self._steps:
             named = word in step if word.startswith(" ") else word in step.partition(" ")[0] + " "
-            if named and not (but and but in step):
+            if named and not (unless and unless in step):
                 self._steps.remove(step)
                 return step
         raise CommandFailed(
             f"error: with these flags nvcc does not compile to an object (no {word.strip()} step)"
         )
 
-    def _value(self, step: str, option: str) -> Path:
+    def _option_path(self, step: str, option: str) -> Path:
         words = shlex.split(step)
         return self._commands.folder / words[words.index(option) + 1]
 

@@ -1,11 +1,11 @@
-"""What each kernel uses, as ptxas reports it."""
+"""The registers and memory that each kernel uses, as ptxas reports them."""
 
 import re
 import shutil
 import subprocess
 from dataclasses import dataclass
 
-_FIGURES = {
+_USAGE_PATTERNS = {
     "registers": r"Used (\d+) registers",
     "shared_bytes": r"(\d+) bytes smem",
     "stack_bytes": r"(\d+) bytes stack frame",
@@ -16,6 +16,8 @@ _FIGURES = {
 
 @dataclass(frozen=True)
 class Kernel:
+    """One compiled kernel's use of registers and memory."""
+
     name: str
     registers: int
     shared_bytes: int  # static; a launch may ask for more
@@ -25,14 +27,15 @@ class Kernel:
 
 
 def kernels_in(log: str) -> list[Kernel]:
+    """Parse the kernels out of the output of `ptxas --verbose`."""
     pieces = re.split(r"Compiling entry function '([^']+)'", log)
     return [
-        Kernel(name, **{key: _figure(pattern, report) for key, pattern in _FIGURES.items()})
+        Kernel(name, **{key: _number(pattern, report) for key, pattern in _USAGE_PATTERNS.items()})
         for name, report in zip(_demangled(pieces[1::2]), pieces[2::2], strict=True)
     ]
 
 
-def _figure(pattern: str, report: str) -> int:
+def _number(pattern: str, report: str) -> int:
     found = re.search(pattern, report)
     return int(found[1]) if found else 0
 

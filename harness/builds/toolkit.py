@@ -8,15 +8,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import torch
-
 _USUAL_HOME = "/usr/local/cuda"
 _CUTLASS_FOLDERS = ("include", "tools/util/include")
 _ABSOLUTE_CUTLASS = re.compile(r"""(#\s*include\s*["<])(/[^">\n]*/include/)((?:cutlass|cute)/[^">\n]+)""")
 
 
 def cuda_home() -> Path | None:
-    """Asked of nvcc itself, since the one on the PATH is often a script that stands elsewhere."""
+    """Find the CUDA toolkit. nvcc itself is asked, since the one on the PATH is often a script."""
     named = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
     nvcc = Path(named, "bin", "nvcc") if named else Path(shutil.which("nvcc") or f"{_USUAL_HOME}/bin/nvcc")
     if not nvcc.is_file():
@@ -30,35 +28,34 @@ def cuda_home() -> Path | None:
 
 
 def cutlass_home() -> Path | None:
-    """$CUTLASS_PATH if it has the headers, else NVIDIA's wheel."""
+    """Find CUTLASS: $CUTLASS_PATH if it has the headers, else NVIDIA's wheel."""
     homes = [Path(named)] if (named := os.environ.get("CUTLASS_PATH")) else []
     homes += [folder / "source" for folder in _package_folders("cutlass_library")]
     return next((home for home in homes if (home / "include" / "cutlass").is_dir()), None)
 
 
 def extra_includes(cutlass: Path | None) -> list[str]:
-    """Flags for the end of a command, where they hide nothing that the entry has named itself."""
+    """Include flags for the end of a command, where they hide nothing that the entry has named itself."""
     flags = [f"-I{cutlass / folder}" for folder in _CUTLASS_FOLDERS] if cutlass else []
     # NVIDIA's wheels have the headers of cuBLAS and its kin, which a small toolkit leaves out.
     for folder in _package_folders("nvidia"):
         for include in sorted(folder.glob("cu*/include")):
             flags += ["-isystem", str(include)]
-    if (
-        not torch.backends.cuda.is_built()
-    ):  # a CPU build has all of torch's CUDA headers but this generated one
+    # A CPU build has all of torch's CUDA headers but this generated one.
+    if not importlib.import_module("torch").backends.cuda.is_built():
         flags.append("-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")
     return flags
 
 
 def without_absolute_cutlass(source: str) -> str:
-    """An `#include` of CUTLASS by its path on the author's machine, made one that the include path finds."""
+    """Rewrite an `#include` of CUTLASS by its path on the author's machine, so that ours is found."""
     return _ABSOLUTE_CUTLASS.sub(
         lambda found: found[0] if os.path.exists(found[2] + found[3]) else found[1] + found[3], source
     )
 
 
 def cuda_version() -> str:
-    """Such as 13.0, or empty with no nvcc."""
+    """nvcc's version, such as 13.0; empty with no nvcc."""
     found = re.search(r"release ([\d.]+)", version_of(f"{cuda_home()}/bin/nvcc"))
     return found[1] if found else ""
 

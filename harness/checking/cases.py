@@ -11,24 +11,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.checking.compare import Mismatch, from_check, mismatch_of
+from harness.checking.checker import Checker, FunctionChecker, ToleranceChecker
+from harness.checking.compare import Mismatch
 from harness.checking.task_code import TaskCode
+from harness.compat.features import NEEDS_GPU
 from harness.compat.scaled_mm import ScaledMmEmulation
 from harness.device.base import Device
-from harness.errors import UsageError
 from harness.formats.generating import generate
 from harness.model.task import Shape, Task, Tolerance, shape_label
 from harness.model.verdict import Failure, Verdict
 from harness.transport.layout import copy_of
 from harness.transport.tree import Skeleton, flatten, unflatten
-from harness.worker.faults import NEEDS_GPU
-
-# Other people's generators hand theirs to numpy, or add to it, so it stays well inside 32 bits.
-_SEED_BITS = {False: 63, True: 30}
 
 
 @dataclass(frozen=True)
 class Case:
+    """The inputs of one call, and the reference's answer to them."""
+
     shape: Shape
     data: Any
     expected: Any  # None where the task has a check of its own
@@ -46,27 +45,29 @@ class Case:
         return flatten(self.expected)[1]
 
     def for_checking(self) -> "Case":
-        """Without the inputs, if checking does not need them."""
+        """A copy without the inputs, if checking does not need them, so that their memory is freed."""
         return self if self.expected is None else Case(self.shape, None, self.expected)
 
 
 class Cases:
+    """Makes the cases of one run, and checks results against them. It runs the task's own code."""
+
     def __init__(
         self, task: Task, device: Device, run_seed: int, fixed: Mapping[str, int] | None = None
     ) -> None:
         """`fixed` gives some labels seeds of the caller's choosing."""
         self._code = TaskCode.of(task)
         try:
-            generators = self._code.module("reference" if task.foreign else "task")
+            generators = self._code.module(task.format.generator_module)
             references = self._code.module("reference")
             self._generate = getattr(generators, task.generator)
             self._check = getattr(references, task.check) if task.check else None
-            self._reference = getattr(references, task.reference, *[None] * task.foreign)
+            # A task with a check of its own can do without a reference.
+            self.has_reference = hasattr(references, task.reference) or not task.check
+            self._reference: Any = getattr(references, task.reference) if self.has_reference else None
             self._work = getattr(generators, task.work) if task.work else None
-        except (AttributeError, UsageError) as error:
-            # Our tasks share their two files. A problem has its own, and the others can go on without it.
-            problem = f"the task {task.name}: {error}"
-            raise Failure(Verdict.HARNESS_ERROR, problem) if task.foreign else UsageError(problem) from None
+        except (AttributeError, ImportError) as error:
+            raise Failure(Verdict.HARNESS_ERROR, f"the task {task.name}: {error}") from None
         self._task = task
         self._device = device
         self._key = hashlib.sha256(str(run_seed).encode()).digest()
@@ -75,12 +76,8 @@ class Cases:
         lacks_fp4 = not (device.target and device.target.is_blackwell)
         self._emulates = lacks_fp4 and any(b"_scaled_mm" in content for content in task.files.values())
 
-    @property
-    def has_reference(self) -> bool:
-        return self._reference is not None
-
     def make(self, shape: Shape, label: str, full_range: bool = False) -> Case:
-        """The case called `label`. Its values tell an entry nothing of any other case's."""
+        """Make the case called `label`. Its values tell an entry nothing of any other case's."""
         case = Case(shape, self._inputs(shape, label, full_range), None)
         self._require_portable(case)
         if self._check:
@@ -98,38 +95,40 @@ class Cases:
 
     def _inputs(self, shape: Shape, label: str, full_range: bool) -> Any:
         digest = hashlib.blake2b(label.encode(), key=self._key, digest_size=8).digest()
-        seed = self._fixed.get(label, int.from_bytes(digest, "big") >> 64 - _SEED_BITS[self._task.foreign])
+        seed = self._fixed.get(label, int.from_bytes(digest, "big") >> 64 - self._task.format.seed_bits)
         with self._in_task(shape):
-            if self._task.foreign:  # some take no seed, or draw part of their values without it
-                for seed_all in (torch.manual_seed, np.random.seed, random.seed):
-                    seed_all(seed % 2**32)
+            # Some generators take no seed, or draw part of their values without it.
+            for seed_all in (torch.manual_seed, np.random.seed, random.seed):
+                seed_all(seed % 2**32)
             sizes = {**shape, "full_range": True} if full_range else shape
             return generate(self._generate, sizes, seed=seed, device=self._device.torch_device)
 
     def answer(self, shape: Shape, data: Any) -> Any:
+        """Call the task's reference."""
         with self._in_task(shape):
-            assert self._reference is not None
             return self._reference(data)
 
     def mismatch(self, case: Case, result: Any, tolerance: Tolerance) -> Mismatch | None:
-        """A task's own check may write to the case's inputs, so a case serves only once."""
-        if self._check is None:
-            return mismatch_of(result, case.expected, tolerance)
+        """Check a result. A task's own check may write to the case's inputs, so a case serves only once."""
+        checker: Checker = ToleranceChecker(tolerance)
+        if self._check:
+            checker = FunctionChecker(functools.partial(self._call_check, case.shape))
+        return checker.mismatch(case.data, case.expected, result)
+
+    def _call_check(self, shape: Shape, data: Any, result: Any) -> Any:
+        assert self._check is not None
         try:
-            with self._in_task(case.shape):
-                said = self._check(case.data, result)
+            with self._in_task(shape):
+                return self._check(data, result)
         except Failure as failure:
             cause = failure.__cause__
-            if self.has_reference and self._device.works():
-                # If the check cannot take the reference's answer either, it is at fault.
-                answer = self.answer(case.shape, self.make(case.shape, "trial").data)
-                data = self.make(case.shape, "trial").data
-                with self._in_task(case.shape):
-                    self._check(data, answer)
-            return Mismatch(
-                f"the task's check could not take the result: {type(cause).__name__}: {cause}", []
-            )
-        return from_check(said)
+        if self.has_reference and self._device.works():
+            # If the check cannot take the reference's answer either, it is at fault.
+            answer = self.answer(shape, self.make(shape, "trial").data)
+            data = self.make(shape, "trial").data
+            with self._in_task(shape):
+                self._check(data, answer)
+        return f"it could not take the result: {type(cause).__name__}: {cause}"
 
     def work(self, shape: Shape) -> tuple[float, float]:
         """The operations and the bytes read that no entry can do without; zeros if not stated."""

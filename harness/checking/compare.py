@@ -11,16 +11,16 @@ from harness.checking.error_map import map_errors
 from harness.model.error_map import ErrorMap
 from harness.model.task import Tolerance
 from harness.model.verdict import Failure, Verdict
-from harness.text import shorten
 from harness.transport.tree import flatten, leaves, tensor_paths
 
 _MOST_MAPS = 8
-_LONGEST_TEXT = 4000
 _TOP = "the result"
 
 
 @dataclass(frozen=True)
 class Mismatch:
+    """What is wrong with a result."""
+
     text: str  # of the first output that is wrong
     maps: list[ErrorMap]  # one for each
 
@@ -29,13 +29,15 @@ class Mismatch:
 
 
 class WrongValues(Failure):
+    """A `wrong` verdict that comes with maps of the wrong elements."""
+
     def __init__(self, reason: str, maps: list[ErrorMap]) -> None:
         super().__init__(Verdict.WRONG, reason)
         self.maps = maps
 
 
 def mismatch_of(result: Any, expected: Any, tolerance: Tolerance) -> Mismatch | None:
-    """For two nestings of one form."""
+    """Compare two results that are nested alike. None if they agree."""
     (got, outputs), (wanted, expected_tensors) = flatten(result), flatten(expected)
     for (path, (kind, value)), (_, (_, right)) in zip(leaves(got, _TOP), leaves(wanted, _TOP), strict=True):
         close = type(value) is type(right) is float and abs(
@@ -46,26 +48,10 @@ def mismatch_of(result: Any, expected: Any, tolerance: Tolerance) -> Mismatch | 
     return mismatch(outputs, expected_tensors, tensor_paths(wanted, _TOP), tolerance)
 
 
-def from_check(said: Any) -> Mismatch | None:
-    """A task's check answers `(ok, message)`, or in older problems with its complaints, if any."""
-    if isinstance(said, tuple | list) and len(said) == 2 and not isinstance(said[0], str):
-        right, message = bool(said[0]), str(said[1] or "")
-    elif isinstance(said, str | list):
-        right, message = not said, said if isinstance(said, str) else "; ".join(map(str, said))
-    elif isinstance(said, bool):
-        right, message = said, ""
-    else:
-        problem = f"answered with a {type(said).__name__}; it must give (ok, message) or a string"
-        raise Failure(Verdict.HARNESS_ERROR, f"the task's check {problem}")
-    return (
-        None if right else Mismatch(f"the task's check says: {shorten(message, _LONGEST_TEXT) or 'no'}", [])
-    )
-
-
 def mismatch(
     outputs: Sequence[Tensor], expected: Sequence[Tensor], names: Sequence[str], tolerance: Tolerance
 ) -> Mismatch | None:
-    """What is wrong with `outputs`, or None. A NaN or an infinity never passes."""
+    """Compare tensors element by element. None if they agree; a NaN or an infinity never does."""
     text, maps = "", list[ErrorMap]()
     for got, wanted, name in zip(outputs, expected, names, strict=True):
         # Beyond 2**53 two whole numbers can be the same as doubles.
@@ -89,7 +75,7 @@ def mismatch(
 
 
 def as_doubles(tensor: Tensor) -> Tensor:
-    """A complex number becomes a pair, along a new last axis."""
+    """Convert to fp64. A complex number becomes a pair, along a new last axis."""
     return (torch.view_as_real(tensor) if tensor.is_complex() else tensor).detach().double()
 
 

@@ -26,6 +26,8 @@ Results = Mapping[str, Described]
 
 @dataclass(frozen=True)
 class RunContext:
+    """One run's worker, shared memory, cases and time limits."""
+
     task: Task
     shapes: Shapes
     results: Results  # for a task that expects no form of them
@@ -40,13 +42,13 @@ class RunContext:
     replay: bool
 
     def reserve(self) -> None:
-        """Room for the largest shape at once. A block that was outgrown could never be given back."""
+        """Make room for the largest shape at once. A block that was outgrown could never be given back."""
         self.memory.reserve(
             [self._layout(self.cases.make(shape, "layout")) for shape in self.shapes.benchmarks]
         )
 
     def bind(self, case: Case, budget: Budget) -> tuple[Blocks, Blocks]:
-        """Turn both sides to the shape of `case`. Returns the shared blocks and the private ones."""
+        """Set the judge and the worker up for the shape of `case`. Returns the shared and private blocks."""
         self.device.release_cache()
         layout = self._layout(case)
         blocks = self.memory.lay_out(layout)
@@ -57,7 +59,7 @@ class RunContext:
         return blocks
 
     def hand_over(self, case: Case, blocks: Blocks, slot: int) -> None:
-        """Write its tensors to a slot, and tell the worker of any plain values that are its own."""
+        """Write a case's tensors to a slot, and tell the worker of any plain values that are its own."""
         if [*map(Form.of, case.inputs)] != [place.form for place in blocks.layout.inputs]:
             problem = "the sizes of its inputs change with the seed, so an entry cannot be given fresh values"
             raise Failure(Verdict.UNSUPPORTED, f"the task {self.task.name} cannot be judged: {problem}")
@@ -65,6 +67,7 @@ class RunContext:
         self.tell_values(case, blocks.layout, slot)
 
     def tell_values(self, case: Case, layout: Layout, slot: int) -> None:
+        """Send a case's plain values, if they differ from those that the shape was set up with."""
         if case.parts[0] != layout.data:
             self.worker.ask("use_values", self.calls, slot=slot, skeleton=case.parts[0])
 

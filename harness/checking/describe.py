@@ -12,9 +12,9 @@ from harness.transport.tree import leaves, matches
 
 
 def describe_tensors(
-    task: Task, device: Device, shape: Shape, progress: Progress
+    device: Device, task: Task, shape: Shape, progress: Progress
 ) -> Iterator[dict[str, Any]]:
-    """An item for each tensor and each plain value, with `path` as Python would write it."""
+    """Describe each tensor and plain value of one real case, with `path` as Python would write it."""
     with device_lock(device.unit, progress):
         cases = Cases(task, device, 0)
         case = cases.make(shape, "sample")

@@ -10,7 +10,10 @@ _MOST_COLUMNS = 64
 
 
 def map_errors(name: str, wrong: Tensor) -> ErrorMap:
-    """The two longest axes make a grid. Each of the others, such as a batch, gets a row of its own."""
+    """Count the wrong elements by cell.
+
+    The two longest axes make a grid. Each of the others, such as a batch, gets a row of its own.
+    """
     wrong = torch.atleast_1d(wrong)
     longest, *others = sorted(range(wrong.dim()), key=lambda axis: -wrong.shape[axis])
     others = [axis for axis in others if wrong.shape[axis] > 1]
@@ -31,5 +34,5 @@ def _grid(wrong: Tensor, down: int | None, across: int) -> Grid:
 
 
 def _cell(length: int, most: int) -> int:
-    """A power of two, so that a kernel's tiles begin and end where cells do."""
+    """A cell's length: a power of two, so that a kernel's tiles begin and end where cells do."""
     return 1 << ((length - 1) // most).bit_length()

@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -10,16 +9,19 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.builds.cache import cache_root
-from harness.errors import UsageError
-from harness.judge.settings import swap_settings
-from harness.launch.staging import task_files
+from harness.checking.torch_settings import swap_settings
+from harness.files import replace
+from harness.launch.staging import with_utils
 from harness.model.task import Task
 
 _loaded: dict[str, "TaskCode"] = {}
 
 
 class TaskCode:
-    """Its modules go by their names only while it is `active`, since every task has a `reference`."""
+    """A task's modules, imported in the judge.
+
+    Every task has a `reference`, so they are in `sys.modules` only while this is `active`.
+    """
 
     def __init__(self, files: Mapping[str, bytes], folder: Path) -> None:
         self._folder = str(folder)
@@ -27,15 +29,13 @@ class TaskCode:
         self._modules: dict[str, ModuleType] = {}
         self._settings: dict[str, object] = {}
         for name, content in files.items():
-            (file := folder / name).parent.mkdir(parents=True, exist_ok=True)
-            draft = file.with_name(f".{file.name}.{os.getpid()}")
-            draft.write_bytes(content)
-            draft.replace(file)
+            replace(folder / name, content)
         importlib.invalidate_caches()
 
     @staticmethod
     def of(task: Task) -> "TaskCode":
-        files = task_files(task) if task.foreign else task.files
+        """The task's code, which is imported only once in a process."""
+        files = with_utils(task.files)
         digest = hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:32]
         if digest not in _loaded:
             _loaded[digest] = TaskCode(files, cache_root() / "tasks" / digest)
@@ -46,10 +46,11 @@ class TaskCode:
             with self.active():
                 return importlib.import_module(name)
         except (Exception, SystemExit) as error:
-            raise UsageError(f"{name}.py did not import: {type(error).__name__}: {error}") from None
+            raise ImportError(f"{name}.py did not import: {type(error).__name__}: {error}") from None
 
     @contextmanager
     def active(self) -> Iterator[None]:
+        """Run the task's code: with its own modules and torch settings, and printing on standard error."""
         displaced, settings = self._swap(self._modules), swap_settings(self._settings)
         sys.path.insert(0, self._folder)
         try:

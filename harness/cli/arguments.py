@@ -21,27 +21,20 @@ def make_parser() -> ArgumentParser:
     def verb(name: str, summary: str, example: str) -> ArgumentParser:
         epilog = f"example: kernelrank {example}"
         sub = verbs.add_parser(name, help=summary, description=summary, epilog=epilog, allow_abbrev=False)
+        where = "where leaderboard.csv and results/ live (default: the competition's folder, else this one)"
+        sub.add_argument("--out", type=values.path, metavar="DIR", help=where)
         sub.add_argument(
-            "--out",
-            type=values.path,
-            metavar="DIR",
-            help="where leaderboard.csv and results/ live (default: the competition's folder, else this one)",
-        )
-        sub.add_argument(
-            "--competition",
-            type=values.path,
-            metavar="FILE",
-            help="use the problems of a GPU MODE competition file",
+            "--competition", type=values.path, metavar="FILE", help="a GPU MODE competition file"
         )
         sub.add_argument("--json", action="store_true", help="print one JSON object a line and nothing else")
         return sub
 
-    for add_verbs in (_writing, _understanding, _boards, _upkeep):
+    for add_verbs in (_add_entry_verbs, _add_analysis_verbs, _add_board_verbs, _add_upkeep_verbs):
         add_verbs(verb)
     return parser
 
 
-def _writing(verb: _AddVerb) -> None:
+def _add_entry_verbs(verb: _AddVerb) -> None:
     tasks = verb("tasks", "list the tasks, or show one with its tensors", "tasks nvfp4_gemm")
     tasks.add_argument("task", nargs="?", metavar="TASK", help="its name, or a GPU MODE problem's folder")
     _add_shape(tasks, "show the tensors at this shape (default: the first test's)")
@@ -72,14 +65,7 @@ def _writing(verb: _AddVerb) -> None:
         )
         sub.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
         _add_shape(sub, "try this one shape; never ranked")
-        _add_judging(sub, many=sub is run)
-        _add_jobs(sub)
-    run.add_argument(
-        "--ray", metavar="ADDRESS", help="judge on this Ray cluster: HOST:PORT, ray://HOST:PORT or auto"
-    )
-    run.add_argument(
-        "--model", help="with --ray or cuda:all, only devices with this in their name, such as H100"
-    )
+        _add_batch(sub)
 
     check = verb("check", "compile entries' CUDA, with no GPU", "check entry.py --arch sm_100a --ptx ptx")
     check.add_argument("entries", nargs="+", metavar="ENTRY", help=_ENTRY)
@@ -91,7 +77,7 @@ def _writing(verb: _AddVerb) -> None:
     _add_building(check)
 
 
-def _understanding(verb: _AddVerb) -> None:
+def _add_analysis_verbs(verb: _AddVerb) -> None:
     show = verb("show", "show a run: its times or errors, log, environment and source", "show mine@2")
     show.add_argument(
         "run",
@@ -138,7 +124,7 @@ def _understanding(verb: _AddVerb) -> None:
         _add_judging(sub)
 
 
-def _boards(verb: _AddVerb) -> None:
+def _add_board_verbs(verb: _AddVerb) -> None:
     board = verb("leaderboard", "show the boards", "leaderboard --task nvfp4_gemv")
     board.add_argument("--author", help="also show this author's rows (default: the entry judged last)")
     length = board.add_mutually_exclusive_group()
@@ -170,7 +156,7 @@ def _boards(verb: _AddVerb) -> None:
         "folders", nargs="+", type=values.path, metavar="DIR", help="holds results/, or is one"
     )
 
-    rerank = verb("rerank", "time the leaders again, interleaved", "rerank --task nvfp4_gemv --top 3")
+    rerank = verb("rerank", "judge stale entries again, and time the leaders in turns", "rerank --top 3")
     rerank.add_argument("--task", help="only this task's board (default: all)")
     rerank.add_argument(
         "--top", type=values.count, default=5, metavar="N", help="ranks to time again (default: 5)"
@@ -178,11 +164,10 @@ def _boards(verb: _AddVerb) -> None:
     rerank.add_argument(
         "--rounds", type=values.count, default=3, metavar="N", help="runs of each (default: 3)"
     )
-    _add_judging(rerank)
-    _add_jobs(rerank)
+    _add_batch(rerank)
 
 
-def _upkeep(verb: _AddVerb) -> None:
+def _add_upkeep_verbs(verb: _AddVerb) -> None:
     init = verb("init", "copy the bundled competition into a folder, to edit", "init my-competition")
     init.add_argument("folder", type=values.path, metavar="DIR")
 
@@ -228,7 +213,14 @@ def _add_limit(verb: ArgumentParser, flag: str, covers: str) -> None:
     )
 
 
-def _add_jobs(verb: ArgumentParser) -> None:
+def _add_batch(verb: ArgumentParser) -> None:
+    _add_judging(verb, many=True)
+    verb.add_argument(
+        "--ray", metavar="ADDRESS", help="judge on a Ray cluster: HOST:PORT, ray://HOST:PORT or auto"
+    )
+    verb.add_argument(
+        "--model", help="with --ray or cuda:all, only devices with this in their name, such as H100"
+    )
     verb.add_argument(
         "--jobs",
         type=values.count,
@@ -244,7 +236,7 @@ def _add_judging(verb: ArgumentParser, many: bool = False) -> None:
 
 
 def _add_building(verb: ArgumentParser) -> None:
-    _add_limit(verb, "--build-timeout", "its import and its first call at each shape")
+    _add_limit(verb, "--build-timeout", "importing and compiling it")
     verb.add_argument(
         "--no-emulation",
         action="store_true",

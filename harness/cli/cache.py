@@ -19,7 +19,9 @@ def execute(arguments: Namespace) -> int:
         print(json.dumps({"folder": folder, "entries": len(kept)} | sizes))
         return 0
     if arguments.clear:
-        print(f"Removed {freed_bytes / 1e6:,.1f} MB." + " Entries that are running keep theirs." * bool(kept))
+        print(
+            f"Removed {freed_bytes / 1e6:,.1f} MB.{' Entries that are running keep theirs.' if kept else ''}"
+        )
     count = f"{len(kept):,} {'entry' if len(kept) == 1 else 'entries'}"
     print(f"{printable(folder)}: {count}, {nbytes / 1e6:,.1f} MB of at most {limit_bytes / 1e9:g} GB")
     return 0

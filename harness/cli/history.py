@@ -9,13 +9,9 @@ from harness.ranking.standing import standings
 from harness.views.history import show_history
 
 
-def execute(arguments: Namespace) -> int:
-    workspace = Workspace(arguments)
+def execute(workspace: Workspace, arguments: Namespace) -> int:
     found = recorded(workspace, arguments.entry, arguments)
-    boards, withdrawn = workspace.publish(), workspace.records().withdrawn
-    history = standings(
-        found.versions, boards, withdrawn, workspace.store.known_terms() | dict(workspace.competition.terms)
-    )
+    history = [*standings(found.versions, workspace.service.boards)]
     if workspace.json:
         for standing in history:
             workspace.emit(dataclasses.asdict(standing))

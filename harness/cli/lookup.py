@@ -1,51 +1,47 @@
-"""From what the user typed to one recorded run, or to one submission."""
+"""From what the user typed to recorded runs, or to submissions."""
 
 import os
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.cli.workspace import Workspace, short
 from harness.errors import UsageError
-from harness.model.run import Run
+from harness.model.competition import Refused
 from harness.model.submission import Submission
 from harness.store.history import Found, NotRecorded, find, names_a_version
+from harness.submission.find import entries_under
+from harness.submission.read import read_submission
 from harness.text import some
 from harness.views.terminal import entry_name
 
 
 def recorded(workspace: Workspace, reference: str, arguments: Namespace) -> Found:
-    """A file stands for the entry that it would be judged as, with or without `@number` after it."""
-    index, task, author = workspace.records().index, arguments.task, arguments.author
+    """Look up a run, a version or an entry. A file stands for the entry that it would be judged as."""
+    index, task, author = workspace.store.index, arguments.task, arguments.author
     require_known(workspace, task)
+    workspace.service.note_problems()
     file, _, number = (reference, "", "") if os.path.isfile(reference) else reference.rpartition("@")
     if os.path.isfile(file):
-        task, author, name = Submission.read(Path(file), workspace.competition, task, author).row
+        task, author, name = read_submission(Path(file), workspace.competition, task, author).row
         reference = f"{name}@{number}" if number else name
     return find(index, reference, task, author)
 
 
 def require_known(workspace: Workspace, task: str | None) -> None:
-    if task is not None and all(task != entry[0] for entry in workspace.records().index.entries):
+    """Refuse a task that is neither in the competition nor in the records."""
+    if task is not None and all(task != entry[0] for entry in workspace.store.index.entries()):
         workspace.competition.task(task)
 
 
-def stored_submission(workspace: Workspace, run: Run) -> Submission | None:
-    source = workspace.store.source(run)
-    if source is None:
-        return None
-    task = workspace.competition.task(run.task)
-    # Its own time of submission: timing a version again must not make it the latest.
-    return Submission(run.submission, run.author, run.path, task, "its record", source, "", run.submitted_at)
-
-
 def candidates(workspace: Workspace, reference: str, arguments: Namespace) -> list[Submission]:
-    """A bare name may fit several files. One that fits none may be an entry that is only on record."""
+    """The submissions that a name could mean: files, or else a version that is on record."""
     no_file = UsageError(f"no file, stored version or run matches {reference}")
     if not names_a_version(reference) or os.path.isfile(reference):
         try:
             files = workspace.find([reference], arguments.task)
             return [
-                Submission.read(f, workspace.competition, arguments.task, arguments.author) for f in files
+                read_submission(f, workspace.competition, arguments.task, arguments.author) for f in files
             ]
         except UsageError as error:
             no_file = error
@@ -53,13 +49,49 @@ def candidates(workspace: Workspace, reference: str, arguments: Namespace) -> li
         run = recorded(workspace, reference, arguments).run
     except NotRecorded:
         raise no_file from None
-    if submission := stored_submission(workspace, run):
+    if submission := workspace.service.stored(run):
         return [submission]
     raise UsageError(f"the stored source of {entry_name(run)} is not in {short(workspace.store.results)}")
 
 
 def only(submissions: list[Submission], reference: str) -> Submission:
+    """The one submission of these, or an error that lists them."""
     if len(submissions) > 1:
         paths = some([submission.path for submission in submissions])
         raise UsageError(f"{reference} could be {paths}; name one, or give --task")
     return submissions[0]
+
+
+def named_submissions(workspace: Workspace, arguments: Namespace) -> list[Submission]:
+    """The entries that the command names, or else all under submissions/."""
+    folder = workspace.home / "submissions"
+    if arguments.entries:
+        files = workspace.find(arguments.entries, arguments.task)
+    elif not (files := entries_under(folder)):
+        raise UsageError(
+            f"there is no entry under {short(folder)}/; name one, as in `kernelrank run entry.py`"
+        )
+    return read_entries(workspace, files, arguments)
+
+
+def read_entries(workspace: Workspace, files: Sequence[Path], arguments: Namespace) -> list[Submission]:
+    """Read entry files. With no entry named, --task picks among them instead of forcing one task on all."""
+    competition, task = workspace.competition, arguments.task
+    if task is not None:
+        competition.task(task)
+    submissions, forced = [], task if arguments.entries else None
+    for file in files:
+        try:
+            submissions.append(read_submission(file, competition, forced, arguments.author))
+        except Refused as refusal:
+            if arguments.entries and len(files) == 1:
+                raise
+            workspace.note(f"Left out the entries for {refusal}")
+    if arguments.entries:
+        return submissions
+    # Beside problems from elsewhere, submissions/ holds other tasks' entries too.
+    return [
+        s
+        for s in submissions
+        if task in (None, s.task.name) and (s.names_its_task or not competition.external)
+    ]

@@ -1,11 +1,13 @@
 """The entry point: pick the verb, and turn errors into messages and exit codes."""
 
+import gc
 import importlib
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from harness.cli.arguments import make_parser
@@ -15,10 +17,12 @@ from harness.text import printable
 
 
 def main(argv: Sequence[str] | None = None, root: Path | None = None) -> int:
+    """Run one command, and return its exit code. `root` is eval.py's folder, if that was called."""
     argv = sys.argv[1:] if argv is None else argv
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000)  # the default spends a tenth of a large board's time looking for cycles
     try:
         return _execute(argv, root)
     except Exit as ending:
@@ -37,10 +41,16 @@ def main(argv: Sequence[str] | None = None, root: Path | None = None) -> int:
 def _execute(argv: Sequence[str], root: Path | None) -> int:
     # Imported late, so that each verb loads only what it needs.
     if is_runner_call(argv):
-        return int(importlib.import_module("harness.cli.runner").execute(argv))
+        return int(importlib.import_module("harness.runner.evaluator").evaluate(argv))
     arguments = make_parser().parse_args(argv)
     arguments.root = root
-    return int(importlib.import_module(f"harness.cli.{arguments.verb}").execute(arguments))
+    verb = importlib.import_module(f"harness.cli.{arguments.verb}")
+    if arguments.verb in ("init", "cache"):  # these read no competition, so they work beside a broken one
+        return int(verb.execute(arguments))
+    from harness.cli.workspace import Workspace
+
+    with closing(Workspace(arguments)) as workspace:
+        return int(verb.execute(workspace, arguments))
 
 
 def _complain(message: str, code: int) -> int:

@@ -4,32 +4,28 @@ import dataclasses
 from argparse import Namespace
 
 from harness.cli.workspace import Workspace
+from harness.model.events import Step
 from harness.store.merge import merge, store_at
 from harness.text import plural, some
-from harness.views.progress import show_progress
 from harness.views.terminal import plain
 
 
-def execute(arguments: Namespace) -> int:
-    workspace = Workspace(arguments)
+def execute(workspace: Workspace, arguments: Namespace) -> int:
     others = {folder: store_at(folder) for folder in arguments.folders}
     workspace.store.create()
     whole = True
     for folder, other in others.items():
-        with show_progress(workspace.errors, str(folder)) as progress:
-            progress("merging")
-            merged = merge(workspace.store, other)
+        workspace.service.listener(Step(str(folder), "merging"))
+        merged = merge(workspace.store, other)
         whole &= not (merged.problems or merged.conflicts)
         if merged.problems:
             workspace.note(f"{folder}: {some(merged.problems, 3)}")
         if merged.conflicts:
-            workspace.note(
-                f"{folder}: left out {some(merged.conflicts)}, since other runs here have those ids"
-            )
+            workspace.note(f"{folder}: left out {some(merged.conflicts)}; other runs here have those ids")
         if workspace.json:
             workspace.emit({"folder": str(folder)} | dataclasses.asdict(merged))
         else:
             counts = f"added {plural(merged.added, 'run')}; {merged.duplicates:,} here already"
             workspace.console.print(plain(f"{folder}: {counts}"), soft_wrap=True)
-    workspace.publish()
+    workspace.service.publish()
     return int(not whole)

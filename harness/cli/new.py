@@ -8,14 +8,13 @@ from harness.cli import values
 from harness.cli.workspace import Workspace, short
 from harness.errors import UsageError
 from harness.formats.starters import starter
-from harness.model.submission import task_by_folder
+from harness.submission.read import task_by_folder
 from harness.views.terminal import plain
 
 _NAME = re.compile(r"(?!__)\w[\w .+-]*")
 
 
-def execute(arguments: Namespace) -> int:
-    workspace = Workspace(arguments)
+def execute(workspace: Workspace, arguments: Namespace) -> int:
     file = _place(workspace, arguments)
     by_folder = task_by_folder(file, workspace.competition)
     task = workspace.competition.task(arguments.task or by_folder or workspace.competition.default_task.name)
@@ -33,7 +32,7 @@ def execute(arguments: Namespace) -> int:
 
 
 def _place(workspace: Workspace, arguments: Namespace) -> Path:
-    """A path to a .py as it stands, and `[task/][author/]name` under submissions/."""
+    """Where to write: a path to a .py as it stands, or `[task/][author/]name` under submissions/."""
     competition, text = workspace.competition, arguments.name
     if "/" in text and text.endswith(".py"):
         if arguments.author:

@@ -3,33 +3,29 @@
 import dataclasses
 from argparse import Namespace
 
-from harness.cli.profiling import gpu_tool, keep, open_subject, outcome_json
-from harness.cli.workspace import Workspace
+from harness.cli.lookup import candidates, only
+from harness.cli.workspace import Workspace, short
+from harness.service.tools import keep_report, profile
+from harness.views.profiles import outcome_json, show_counters, show_failure, show_kernels
 
 
-def execute(arguments: Namespace) -> int:
-    workspace = Workspace(arguments)
-    with open_subject(workspace, arguments) as subject:
-        from harness.profiling.profile import nsight, trace  # these import torch
-        from harness.views.profiles import show_counters, show_failure, show_kernels
-
-        shapes = subject.options.shapes(subject.submission.task, subject.device.kind).benchmarks
-        if arguments.ncu:
-            profile = nsight(subject, gpu_tool(subject, "ncu", "Nsight Compute"), shapes[0])
-        else:
-            profile = trace(subject, shapes)
-    workspace.note_gaps(profile.ending.sandbox)
-    file = keep(workspace, subject, ".ncu-rep" if arguments.ncu else ".trace.json", profile.file)
+def execute(workspace: Workspace, arguments: Namespace) -> int:
+    entry = only(candidates(workspace, arguments.entry, arguments), arguments.entry)
+    service, options = workspace.service, workspace.options("benchmark")
+    workspace.store.create()
+    found, device = profile(service, entry, options, arguments.ncu), service.executor
+    file = keep_report(service, entry, ".ncu-rep" if arguments.ncu else ".trace.json", found.file)
+    file, shape = file and short(file), options.shapes(entry.task, device.kind).benchmarks[0]
 
     if workspace.json:
-        found = [*map(dataclasses.asdict, profile.shapes)]
+        shapes = [*map(dataclasses.asdict, found.shapes)]
         if arguments.ncu:
-            found = [{"shape": shapes[0], "kernels": [*map(dataclasses.asdict, profile.counters)]}]
-        workspace.emit(outcome_json(subject, profile.failure, file) | {"shapes": found})
-    elif profile.failure:
-        show_failure(workspace.console, subject, profile.failure)
+            shapes = [{"shape": shape, "kernels": [*map(dataclasses.asdict, found.counters)]}]
+        workspace.emit(outcome_json(entry, device.model, found.failure, file) | {"shapes": shapes})
+    elif found.failure:
+        show_failure(workspace.console, entry, device.model, found.failure)
     elif arguments.ncu:
-        show_counters(workspace.console, subject, shapes[0], profile.counters, file)
+        show_counters(workspace.console, entry, device.model, shape, found.counters, file)
     else:
-        show_kernels(workspace.console, subject, profile.shapes, file)
-    return profile.failure.verdict.exit_code if profile.failure else 0
+        show_kernels(workspace.console, entry, device.model, device.kind, found.shapes, file)
+    return found.failure.verdict.exit_code if found.failure else 0

@@ -9,8 +9,7 @@ from harness.views.page.render import render_page
 from harness.views.terminal import plain
 
 
-def execute(arguments: Namespace) -> int:
-    workspace = Workspace(arguments)
+def execute(workspace: Workspace, arguments: Namespace) -> int:
     boards = workspace.boards(arguments.task)
     file = arguments.file or workspace.store.folder / "report.html"
     write_page(file, render_page(boards, arguments.title))

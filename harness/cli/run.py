@@ -5,75 +5,26 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cli.judges import open_judges
-from harness.cli.judging import judging_options
-from harness.cli.workspace import Workspace, short
+from harness.cli.lookup import named_submissions
+from harness.cli.results import show_batch
+from harness.cli.workspace import Workspace
 from harness.errors import UsageError
-from harness.formats.competition import Refused
-from harness.model.job import Options
 from harness.model.submission import Submission
-from harness.submission.find import entries_under
+from harness.service.resume import judge_batch
 
 
-def execute(arguments: Namespace) -> int:
-    workspace = Workspace(arguments)
+def execute(workspace: Workspace, arguments: Namespace) -> int:
     if arguments.shape is not None and not arguments.entries:
         raise UsageError("--shape needs an entry, as in `kernelrank run entry.py --shape m=256`")
-    submissions = named_submissions(workspace, arguments)
-    options = run_options(arguments)
+    submissions, options = named_submissions(workspace, arguments), workspace.options()
     workspace.store.create()
-    with open_judges(workspace, arguments) as judges:
-        from harness.cli.batch import judge_batch, pending  # slow to import, so after the fork server starts
-        from harness.service.resume import journal
-
-        if not arguments.entries:
-            submissions = pending(workspace, submissions, judges, options)
-        _warn_of_shared_rows(workspace, submissions)
-        command = [Path.cwd(), arguments.entries, arguments.competition, arguments.task, arguments.author]
-        command += [options.mode, options.seed, options.shape, options.emulate]
-        with journal(workspace.store, command, submissions, judges.model, workspace.competition.terms) as (
-            earlier,
-            left,
-        ):
-            return judge_batch(workspace, judges, left, options, earlier)
-
-
-def run_options(arguments: Namespace) -> Options:
-    return judging_options(arguments, mode=arguments.mode, seed=arguments.seed, shape=arguments.shape)
-
-
-def named_submissions(workspace: Workspace, arguments: Namespace) -> list[Submission]:
-    folder = workspace.home / "submissions"
-    if arguments.entries:
-        files = workspace.find(arguments.entries, arguments.task)
-    elif not (files := entries_under(folder)):
-        raise UsageError(
-            f"there is no entry under {short(folder)}/; name one, as in `kernelrank run entry.py`"
-        )
-    return read_entries(workspace, files, arguments)
-
-
-def read_entries(workspace: Workspace, files: Sequence[Path], arguments: Namespace) -> list[Submission]:
-    """With no entry named, --task picks among them instead of forcing one task on all."""
-    competition, task = workspace.competition, arguments.task
-    if task is not None:
-        competition.task(task)
-    submissions = []
-    for file in files:
-        try:
-            submissions.append(
-                Submission.read(file, competition, task if arguments.entries else None, arguments.author)
-            )
-        except Refused as refusal:
-            if arguments.entries and len(files) == 1:
-                raise
-            workspace.note(f"Left out the entries for {refusal}")
-    if arguments.entries:
-        return submissions
-    # Beside problems from elsewhere, submissions/ holds other tasks' entries too.
-    return [
-        s for s in submissions if task in (None, s.task.name) and (s.names_its_task or not s.task.foreign)
-    ]
+    if not arguments.entries:
+        submissions = workspace.service.pending(submissions, options)
+    _warn_of_shared_rows(workspace, submissions)
+    command = [Path.cwd(), arguments.entries, arguments.competition, arguments.task, arguments.author]
+    command += [options.mode, options.seed, options.shape, options.emulate]
+    batch = judge_batch(workspace.service, command, submissions, options)
+    return show_batch(workspace, batch, with_maps=len(submissions) == 1)
 
 
 def _warn_of_shared_rows(workspace: Workspace, submissions: Sequence[Submission]) -> None:

@@ -3,28 +3,30 @@
 import dataclasses
 from argparse import Namespace
 
-from harness.cli.profiling import gpu_tool, keep, open_subject, outcome_json
-from harness.cli.workspace import Workspace
+from harness.cli.lookup import candidates, only
+from harness.cli.workspace import Workspace, short
+from harness.service.tools import keep_report, sanitize
+from harness.views.profiles import outcome_json, show_failure, show_sanitized
 
 
-def execute(arguments: Namespace) -> int:
-    workspace = Workspace(arguments)
-    with open_subject(workspace, arguments) as subject:
-        from harness.profiling.sanitize import sanitize  # these import torch
-        from harness.views.profiles import show_sanitized
-
-        program = gpu_tool(subject, "compute-sanitizer", "it with the CUDA toolkit")
-        own = subject.options.shapes(subject.submission.task, subject.device.kind)
-        # The other tools follow every access, which takes minutes at a benchmark's size.
-        shapes = [*own.tests, *own.benchmarks][: None if arguments.tool == "memcheck" else 2]
-        found = sanitize(subject, program, arguments.tool, shapes)
-    workspace.note_gaps(found.ending.sandbox)
-    file = keep(workspace, subject, f".{arguments.tool}.log", found.log.encode() if found.count else b"")
+def execute(workspace: Workspace, arguments: Namespace) -> int:
+    entry, tool = only(candidates(workspace, arguments.entry, arguments), arguments.entry), arguments.tool
+    workspace.store.create()
+    found = sanitize(workspace.service, entry, workspace.options("benchmark"), tool)
+    file = keep_report(workspace.service, entry, f".{tool}.log", found.log.encode() if found.count else b"")
+    file, model = file and short(file), workspace.service.executor.model
 
     if workspace.json:
-        findings = {"errors": found.count, "findings": [*map(dataclasses.asdict, found.findings)]}
-        workspace.emit(outcome_json(subject, found.failure, file) | {"tool": arguments.tool} | findings)
-    else:
-        source = subject.submission.path if subject.submission.folder else arguments.entry  # a stored version
-        show_sanitized(workspace.console, subject, source, arguments.tool, len(shapes), found, file)
+        findings = {
+            "tool": tool,
+            "errors": found.count,
+            "findings": [*map(dataclasses.asdict, found.findings)],
+        }
+        workspace.emit(outcome_json(entry, model, found.failure, file) | findings)
+    elif found.failure and not found.count:
+        show_failure(workspace.console, entry, model, found.failure)
+    else:  # a stored version has no file, so its lines go by the name that was typed
+        show_sanitized(
+            workspace.console, entry.name, entry.path if entry.folder else arguments.entry, tool, found, file
+        )
     return found.failure.verdict.exit_code if found.failure else int(found.count > 0)

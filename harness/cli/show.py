@@ -7,41 +7,31 @@ from argparse import Namespace
 from harness.cli.lookup import recorded, require_known
 from harness.cli.workspace import Workspace
 from harness.errors import UsageError
-from harness.ranking.board import board_of
-from harness.store.history import Found
+from harness.store.history import Found, last_run
 from harness.text import printable
 from harness.views.detail import show_detail
 from harness.views.export import run_json
 
 
-def execute(arguments: Namespace) -> int:
-    workspace = Workspace(arguments)
+def execute(workspace: Workspace, arguments: Namespace) -> int:
     found = recorded(workspace, arguments.run or _last_run(workspace, arguments), arguments)
     run, attachments = found.run, workspace.store.attachments(found.run)
     if arguments.source or arguments.log:
-        _print_part(
-            workspace,
-            found,
-            *(("source", attachments.source) if arguments.source else ("log", attachments.log)),
-        )
+        part = "source" if arguments.source else "log"
+        _print_part(workspace, found, part, getattr(attachments, part))
         return 0
-    board = board_of(workspace.publish(), run)
+    placing, number = workspace.service.boards.placing(run), found.version.number
     if workspace.json:
-        workspace.emit(
-            run_json(run, board) | {"version": found.version.number} | dataclasses.asdict(attachments)
-        )
+        workspace.emit(run_json(run, placing) | {"version": number} | dataclasses.asdict(attachments))
     else:
-        show_detail(workspace.console, run, found.version.number, board, attachments)
+        show_detail(workspace.console, run, number, placing, attachments)
     return 0
 
 
 def _last_run(workspace: Workspace, arguments: Namespace) -> str:
     require_known(workspace, arguments.task)
-    index = workspace.records().index
-    for at in reversed(index.table["entry"].tolist()):
-        task, author, _ = index.entries[at]
-        if arguments.task in (None, task) and arguments.author in (None, author):
-            return index.of_entry(index.entries[at])[-1].id
+    if run := last_run(workspace.store.index, arguments.task, arguments.author):
+        return run.id
     raise UsageError("no such run is recorded yet; judge an entry with `kernelrank run FILE`")
 
 

@@ -9,13 +9,11 @@ from harness.errors import UsageError
 from harness.formats.starters import starters
 from harness.model.shape import read_shape
 from harness.model.task import Task
-from harness.model.verdict import Failure
-from harness.views.progress import show_progress
+from harness.service.tools import describe
 from harness.views.tasks import show_task, show_tasks
 
 
-def execute(arguments: Namespace) -> int:
-    workspace = Workspace(arguments)
+def execute(workspace: Workspace, arguments: Namespace) -> int:
     competition = workspace.competition
     for why in competition.refused.values() if arguments.task is None else ():
         workspace.note(f"Not here: {why}")
@@ -32,23 +30,13 @@ def execute(arguments: Namespace) -> int:
 
 
 def _show_one(workspace: Workspace, task: Task, arguments: Namespace) -> None:
-    with show_progress(workspace.errors, task.name) as progress:
-        progress("loading torch")
-        from harness.checking.describe import describe_tensors
-        from harness.device.select import select_device
-
-        device = select_device(arguments.device)
-        shape = task.shapes[device.kind].tests[0]
-        if arguments.shape is not None:
-            shape = read_shape(arguments.shape, task, device.kind)
-        try:
-            tensors = list(describe_tensors(task, device, shape, progress))
-        except Failure as failure:
-            raise UsageError(failure.reason) from None
+    kind = workspace.service.executor.kind
+    shape = task.shapes[kind].tests[0] if arguments.shape is None else read_shape(arguments.shape, task, kind)
+    tensors = describe(workspace.service, task, shape)
     if workspace.json:
         workspace.emit(_summary(workspace, task) | {"shape": shape, "tensors": tensors})
     else:
-        show_task(workspace.console, task, shape, tensors, device.kind)
+        show_task(workspace.console, task, shape, tensors, kind)
 
 
 def _summary(workspace: Workspace, task: Task) -> dict[str, Any]:

@@ -5,32 +5,28 @@ import threading
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness.cli import values
-from harness.cli.judges import Alone
-from harness.cli.judging import open_judge
-from harness.cli.run import read_entries, run_options
+from harness.cli.lookup import read_entries
+from harness.cli.results import show_recorded
 from harness.cli.workspace import Workspace, short
 from harness.errors import UsageError
 from harness.model.run import Run
 from harness.model.submission import Submission
+from harness.service.tools import warm_up
 from harness.submission.find import entries_under
 from harness.submission.saves import Saves
-
-if TYPE_CHECKING:
-    from harness.judge.judge import Judge
+from harness.views.live import live_boards
 
 _REFRESH_S = 0.25
 
 
-def execute(arguments: Namespace) -> int:
-    workspace = Workspace(arguments)
+def execute(workspace: Workspace, arguments: Namespace) -> int:
     watch = _Watch(workspace, arguments)
     workspace.store.create()
     threading.Thread(target=watch.take_saves, daemon=True).start()
-    with suppress(KeyboardInterrupt), open_judge(workspace, arguments.device) as judge:
-        watch.serve(judge)
+    with suppress(KeyboardInterrupt):
+        watch.serve()
     return 0
 
 
@@ -38,7 +34,7 @@ class _Watch:
     def __init__(self, workspace: Workspace, arguments: Namespace) -> None:
         self._workspace = workspace
         self._arguments = arguments
-        self._options = run_options(arguments)
+        self._options = workspace.options()
         self._folder = workspace.home / "submissions"
         self._last: Run | None = None
         self._saved: queue.SimpleQueue[list[Submission]] = queue.SimpleQueue()
@@ -49,28 +45,29 @@ class _Watch:
                 workspace.find([target], arguments.task)  # a misspelt name is an error
         self._first = read_entries(workspace, self._files(), arguments)
 
-    def serve(self, judge: "Judge") -> None:
-        from harness.cli.batch import judge_each, pending  # slow to import, so after the fork server starts
-
-        workspace, options, submissions = self._workspace, self._options, self._first
-        judges = Alone(workspace, judge, self._arguments.jobs)
+    def serve(self) -> None:
+        """Judge what is there now, and then each save."""
+        service, options, submissions = self._workspace.service, self._options, self._first
         if not self._arguments.entries:  # --shape is for the next save, not for a backlog
-            submissions = pending(workspace, submissions, judges, options) if options.shape is None else []
-        for submission in submissions:
-            options.shapes(submission.task, judges.kind)  # a wrong --shape ends it at once
+            submissions = service.pending(submissions, options) if options.shape is None else []
         if not submissions:
-            judge.warm_up()
+            warm_up(service)
         while True:
-            fitting = [submission for submission in submissions if self._fits(submission, judges.kind)]
-            for run in judge_each(workspace, judges, fitting, options):
-                self._last = run
-            submissions = self._wait(judges.model)
+            for recorded in service.judge(submissions, options):
+                show_recorded(self._workspace, recorded, with_maps=len(submissions) == 1)
+                self._last = recorded.run
+            submissions = [
+                s for s in self._wait(service.executor.model) if self._fits(s, service.executor.kind)
+            ]
 
     def take_saves(self) -> None:
-        """Also while an entry is being judged, since a deadline goes by when a file was read."""
+        """Read files as they are saved, also during a run, since a deadline goes by when a file was read."""
         while True:
-            if saved := read_entries(self._workspace, self._saves.poll(), self._arguments):
-                self._saved.put(saved)
+            for file in self._saves.poll():
+                try:
+                    self._saved.put(read_entries(self._workspace, [file], self._arguments))
+                except UsageError as error:
+                    self._workspace.note(f"Left out {short(file)}: {error}", once=False)
 
     def _fits(self, submission: Submission, device_kind: str) -> bool:
         try:
@@ -87,22 +84,22 @@ class _Watch:
         return files
 
     def _wait(self, device: str) -> list[Submission]:
-        from harness.views.live import live_boards
-
         workspace, stamp = self._workspace, None
         watched = ", ".join(self._arguments.entries) or f"{short(self._folder)}/"
-        console = workspace.errors if workspace.json else workspace.console
-        with live_boards(console, f"Watching {watched}; Ctrl-C ends it.") as show:
+        console = workspace.console  # which also ends the spinner
+        with live_boards(
+            workspace.errors if workspace.json else console, f"Watching {watched}; Ctrl-C ends it."
+        ) as show:
             while True:
                 with suppress(queue.Empty):
                     return self._latest(self._saved.get(timeout=_REFRESH_S if stamp else 0))
                 if stamp != (stamp := (workspace.store.stamp(),)) and not workspace.json:
                     task = self._last.task if self._last else self._arguments.task
-                    boards = [b for b in workspace.publish() if b.device == device and task in (None, b.task)]
-                    show(boards, self._last)
+                    boards = workspace.service.publish()
+                    show([b for b in boards if b.device == device and task in (None, b.task)], self._last)
 
     def _latest(self, saved: list[Submission]) -> list[Submission]:
-        """Of a file that was saved several times meanwhile, the last; and the last that was on time."""
+        """Keep the last save of each file, and also the last one that was on time."""
         while not self._saved.empty():
             saved += self._saved.get()
         terms = self._workspace.competition.terms

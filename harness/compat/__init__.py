@@ -1,1 +1,1 @@
-"""What lets entries written for a B200 run on other hardware."""
+"""Lets entries written for a B200 run on other hardware."""

@@ -1,4 +1,4 @@
-"""What kernels written in Python, with Triton or the CuTe DSL, need of a GPU."""
+"""Detects Triton and CuTe DSL kernels that need a different GPU."""
 
 import ast
 import importlib
@@ -12,14 +12,16 @@ from harness.compat.targets import Target
 
 
 def watch_dsls(source: str, gpu: Target, notes: Notes) -> None:
+    """Before an entry's import, note CuTe DSL targets that `gpu` cannot run, and guard `tl.dot_scaled`."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError, RecursionError):
-        return  # its import will say so
+        return  # importing it will report the error
     if not gpu.is_blackwell and "dot_scaled" in source:
         _guard_dot_scaled(gpu, notes)
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-    pattern = r"(?:--\S+\s+(?:[^-\s]\S*\s+)?)*--gpu-arch[= ]+sm_.*" + r"|sm_\w+" * ("CUTE_DSL_ARCH" in texts)
+    option = r"(?:--\S+\s+(?:[^-\s]\S*\s+)?)*--gpu-arch[= ]+sm_.*"
+    pattern = rf"{option}|sm_\w+" if "CUTE_DSL_ARCH" in texts else option
     for text in filter(re.compile(pattern).fullmatch, texts):
         for target in Target.named_in(text):
             if not target.runs_on(gpu):
@@ -28,20 +30,24 @@ def watch_dsls(source: str, gpu: Target, notes: Notes) -> None:
 
 
 def cute_refusal(error: BaseException, gpu: Target | None) -> str:
-    """What the CuTe DSL means by an error that blames the GPU. It quotes the source, comments and all."""
+    """Explain a CuTe DSL error that means this GPU is unsupported. Return "" for any other error.
+
+    The patterns are narrow because the DSL's errors quote the entry's source, comments included.
+    """
     if gpu is None or "DSLBaseError" not in {kind.__name__ for kind in type(error).__mro__}:
         return ""
-    if re.search(r"expects arch to be [^\n]*sm_10\d", str(error)):
+    if re.search(r"expects arch to be [^\n]*sm_10\d", text := str(error)):
         return needs("the CuTe DSL's tcgen05 operations for sm_100", DATA_CENTRE, gpu)
-    if not gpu.is_blackwell and re.search(
-        r"Error: unsupported operation|not supported on \.target", str(error)
-    ):
+    if not gpu.is_blackwell and re.search(r"Error: unsupported operation|not supported on \.target", text):
         return needs("a CuTe DSL operation for sm_100, such as an FP4 conversion", ANY_BLACKWELL, gpu)
     return ""
 
 
 def _guard_dot_scaled(gpu: Target, notes: Notes) -> None:
-    """Before Blackwell, Triton handles MX scales, which are bytes. On NVFP4's it aborts the process."""
+    """Make `tl.dot_scaled` raise on NVFP4 scales, on which Triton would abort the process.
+
+    Before Blackwell, Triton handles only MX scales, which are bytes.
+    """
     with suppress(ImportError, AttributeError):
         semantic = importlib.import_module("triton.language.semantic").TritonSemantic
         original = semantic.dot_scaled

@@ -1,4 +1,4 @@
-"""Enough of a GPU for an entry to reach its builds on a machine, or in a process, that has none."""
+"""Fakes enough of a GPU for an entry to reach its builds on a machine, or in a process, that has none."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,11 +11,11 @@ from torch.overrides import TorchFunctionMode
 
 from harness.compat.targets import Target
 
-_IDLE = (
+_NO_OP_FUNCTIONS = (
     *("init", "synchronize", "set_device", "device", "empty_cache", "manual_seed", "manual_seed_all"),
     *("Stream", "stream", "set_stream", "current_stream", "default_stream", "Event", "CUDAGraph", "graph"),
 )
-# A B200's, for a target that no card here can speak for.
+# A B200's properties: the defaults when this machine has no card of the target's kind.
 _PROPERTIES = {
     "name": "NVIDIA B200",
     "multi_processor_count": 148,
@@ -32,13 +32,13 @@ _PROPERTIES = {
 
 
 def properties_of(device: torch.device) -> dict[str, Any]:
-    """A real card's, since entries put them into their sources and flags."""
+    """Read a real card's properties for the fake GPU, since entries put them into sources and flags."""
     real = torch.cuda.get_device_properties(device)
     return {name: getattr(real, name) for name in _PROPERTIES if hasattr(real, name)}
 
 
 def fake_gpu(gpu: Target, known: Mapping[str, Any], cuda_version: str) -> None:
-    """From here on torch answers as if it had `gpu`, and keeps on the CPU what is asked for there."""
+    """Patch torch to answer as if it had `gpu`, and to put tensors meant for the GPU on the CPU."""
     major, minor = gpu.capability
     properties = SimpleNamespace(**{**_PROPERTIES, **known}, major=major, minor=minor)
     answers = {
@@ -53,12 +53,12 @@ def fake_gpu(gpu: Target, known: Mapping[str, Any], cuda_version: str) -> None:
     }
     for name, answer in answers.items():
         setattr(torch.cuda, name, MagicMock(return_value=answer))
-    for name in _IDLE:
+    for name in _NO_OP_FUNCTIONS:
         setattr(torch.cuda, name, MagicMock())
     torch.version.cuda = torch.version.cuda or cuda_version
     torch.set_default_device = MagicMock()
     torch.Generator = _CpuGenerator  # type: ignore[misc]
-    _OnTheCpu().__enter__()
+    _RedirectToCpu().__enter__()
 
 
 class _CpuGenerator(torch.Generator):
@@ -66,7 +66,7 @@ class _CpuGenerator(torch.Generator):
         return super().__new__(cls)
 
 
-class _OnTheCpu(TorchFunctionMode):
+class _RedirectToCpu(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:

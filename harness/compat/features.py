@@ -1,6 +1,6 @@
-"""What C++ and CUDA sources need that no rewrite can give.
+"""Detects C++ and CUDA sources that need hardware features which cannot be emulated.
 
-The compiler cannot be left to object: it does so only at the end of a long build, and CUTLASS's kernels
+Waiting for a compiler error is not enough: it comes only at the end of a long build, and CUTLASS's kernels
 compile cleanly for an older GPU and then compute nothing.
 """
 
@@ -13,6 +13,11 @@ DATA_CENTRE = "a Blackwell data-centre GPU such as the B200"
 ANY_BLACKWELL = "a Blackwell GPU such as the B200"
 # The major versions that have tensor memory. GeForce Blackwell, which is 12, does not.
 TCGEN05_MAJORS = range(10, 12)
+# What torch and Triton say when there is no GPU.
+NEEDS_GPU = re.compile(
+    r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|no CUDA-capable device|0 active drivers"
+    r"|Tried to instantiate dummy base class|not linked with support for cuda"
+)
 
 _TOKEN = re.compile(
     r"""(?P<comment>//(?:\\\n|[^\n])*|/\*.*?\*/)
@@ -47,11 +52,13 @@ _FEATURES = (
 
 
 def needs(feature: str, hardware: str, gpu: Target) -> str:
+    """The message for a feature that `gpu` lacks."""
     return f"it uses {feature}, for which it needs {hardware}, not {gpu}"
 
 
 def missing_feature(source: str, gpu: Target) -> str:
-    code = _code(source)
+    """Say which feature `source` uses that `gpu` lacks. Return "" if there is none."""
+    code = _without_comments(source)
     for feature in _FEATURES:
         if gpu.capability[0] not in feature.majors and re.search(feature.pattern, code):
             return needs(feature.name, feature.hardware, gpu)
@@ -59,25 +66,25 @@ def missing_feature(source: str, gpu: Target) -> str:
 
 
 def dormant_feature(source: str, gpu: Target) -> str:
-    """For a source that does build: what the preprocessor must have left out of it."""
+    """Say what the preprocessor must have left out of a source that did build. Return "" if nothing."""
     if missing := missing_feature(source, gpu):
         return f"{missing}; that code was compiled out"
-    if not gpu.is_blackwell and _ONLY_FROM_BLACKWELL.search(_code(source)):
+    if not gpu.is_blackwell and _ONLY_FROM_BLACKWELL.search(_without_comments(source)):
         return f"it keeps code under `__CUDA_ARCH__` for {ANY_BLACKWELL}, which was compiled out for {gpu}"
     return ""
 
 
-def _code(source: str) -> str:
-    """Without comments, and without strings but for those of `asm` statements."""
+def _without_comments(source: str) -> str:
+    """Strip comments and string literals, keeping the strings of `asm` statements."""
     strings: list[str] = []
 
-    def set_aside(found: re.Match[str]) -> str:
+    def extract_string(found: re.Match[str]) -> str:
         if not found["string"]:
             return " "
         strings.append(found["string"])
         return f'"{len(strings) - 1}"'
 
-    code = _TOKEN.sub(set_aside, source)
+    code = _TOKEN.sub(extract_string, source)
     numbers = [number for asm in _ASM.findall(code) for number in re.findall(r'"(\d+)"', asm)]
     ptx = [strings[int(number)] for number in numbers if int(number) < len(strings)]
     # In a C string a line ends in a backslash and an `n`, which would join the word that follows.

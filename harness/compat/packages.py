@@ -23,7 +23,7 @@ _PACKAGES = {
     "quack": "quack-kernels",
     "tvm_ffi": "apache-tvm-ffi",
 }
-# One command of a shell's line.
+# A `pip install` command within a shell command line.
 _PIP_INSTALL = re.compile(
     r"(?:^|(?<=[;&|\n]))[^;&|\n]*?\bpip[\d.]*\s+(?:-\S+\s+)*install\s+((?:>&|[^;&|\n])*)"
 )
@@ -34,6 +34,7 @@ _REQUIREMENT = re.compile(r"([A-Za-z][\w.-]*)(\[.*\])?([=<>!~].*)?")
 
 
 def missing_module(name: str) -> str:
+    """The message for a failed import of `name`, with the package to install."""
     if package := _PACKAGES.get(name):
         return f"it imports `{name}`, which is not installed here: pip install {package}"
     if "." in name:
@@ -42,24 +43,27 @@ def missing_module(name: str) -> str:
 
 
 def stand_in_for_pip(notes: Notes) -> None:
-    """An entry's `pip install` succeeds if nothing is missing, and otherwise fails. It never runs."""
-    os.environ["PIP_NO_INDEX"] = "1"  # one that gets past us need not wait for the network
+    """Intercept an entry's `pip install`: it succeeds if nothing is missing, and fails otherwise.
+
+    pip itself never runs.
+    """
+    os.environ["PIP_NO_INDEX"] = "1"  # so that a pip we fail to intercept does not wait for the network
     popen, system = subprocess.Popen.__init__, os.system
 
-    def answer(found: re.Match[str]) -> str:
+    def shell_result(found: re.Match[str]) -> str:
         if missing := missing_requirements(found[1]):
             notes.obstacle = f"an entry cannot run pip; first do: pip install {shlex.join(missing)}"
         return "false" if missing else "true"
 
     def replaced(command: Any) -> Any:
         if isinstance(command, str):
-            return _PIP_INSTALL.sub(answer, command)
+            return _PIP_INSTALL.sub(shell_result, command)
         if not (isinstance(command, list | tuple) and command):
             return command
         if os.path.basename(str(command[0])) in ("sh", "bash"):
             return [*map(replaced, command)]
         found = _PIP_INSTALL.match(" ".join(map(str, command)))
-        return [answer(found)] if found and "-c" not in command[:2] else command
+        return [shell_result(found)] if found and "-c" not in command[:2] else command
 
     def start(self: "subprocess.Popen[Any]", args: Any, *others: Any, **options: Any) -> None:
         popen(self, replaced(args), *others, **options)
@@ -69,7 +73,7 @@ def stand_in_for_pip(notes: Notes) -> None:
 
 
 def missing_requirements(arguments: str) -> list[str]:
-    """Those that pip is asked to install, and that are not here."""
+    """List the requirements in `pip install`'s arguments that are not installed."""
     words = [word.strip("'\"") for word in arguments.split()]
     return [
         word

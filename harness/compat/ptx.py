@@ -29,9 +29,10 @@ class _Instruction:
 
 
 def lower(ptx: str) -> tuple[str, Counter[str]]:
-    """The PTX, line for line but without its comments, and how often each opcode was replaced.
+    """Rewrite Blackwell instructions. Return the new PTX, and how often each opcode was replaced.
 
-    What has no exact equivalent, or is malformed, is left for ptxas to name.
+    Line numbers are preserved and comments are dropped. An instruction that has no exact equivalent, or is
+    malformed, is left for ptxas to report.
     """
     counts: Counter[str] = Counter()
 
@@ -51,6 +52,7 @@ def lower(ptx: str) -> tuple[str, Counter[str]]:
 
 
 def _lowering(instruction: _Instruction, opcode: str) -> Callable[[_Instruction], list[str]] | None:
+    """Choose the function that rewrites this instruction, if there is one."""
     modifiers, operands = instruction.modifiers, instruction.operands
     if instruction.name == "cvt":
         return {
@@ -60,11 +62,11 @@ def _lowering(instruction: _Instruction, opcode: str) -> Callable[[_Instruction]
     if _WIDE.match(opcode):
         elements, address = _elements_and_address(instruction) if len(operands) >= 2 else ([], "")
         whole = len(elements) == (8 if "v8" in modifiers else 4) and address.startswith("[")
-        return _in_halves if whole else None
+        return _split_access if whole else None
     if len(operands) != _OPERAND_COUNT.get(instruction.name):
         return None
     if "f32x2" in modifiers:
-        return _lane_by_lane
+        return _per_lane
     mixed = instruction.name != "mul" and "f32" in modifiers and _last_type(modifiers) in ("f16", "bf16")
     return _widened if mixed else None
 
@@ -74,7 +76,7 @@ def _last_type(modifiers: list[str]) -> str:
 
 
 def _from_e2m1(instruction: _Instruction) -> list[str]:
-    """Only the high byte of each fp16 varies, so one `prmt` looks both up."""
+    """Convert two FP4 values to fp16. Only each fp16's high byte varies, so one `prmt` looks both up."""
     pair, byte = instruction.operands
     # `prmt` gives zero for a selector whose top bit is set, which is what ReLU makes of a negative.
     selectors, signs = ("0xf0f0", "0") if "relu" in instruction.modifiers else ("0x7070", "0x80008000")
@@ -92,7 +94,10 @@ def _from_e2m1(instruction: _Instruction) -> list[str]:
 
 
 def _to_e2m1(instruction: _Instruction) -> list[str]:
-    """A magnitude's code is the number of midpoints below it. NaN passes them all, and has no sign."""
+    """Convert two fp32 values to FP4.
+
+    A magnitude's code is the number of midpoints below it. NaN passes them all, and has no sign.
+    """
     byte, high, low = instruction.operands
     steps = [".reg .b32 __kr<2>", ".reg .f32 __krf", ".reg .pred __krp", "mov.b32 __kr0, 0"]
     for value in (high, low):
@@ -111,56 +116,60 @@ def _elements_and_address(instruction: _Instruction) -> tuple[list[str], str]:
     return [element.strip() for element in vector.strip("{}").split(",")], address
 
 
-def _in_halves(instruction: _Instruction) -> list[str]:
-    """Two accesses of 128 bits. An L2 eviction priority is only a hint, and only 256 bits can carry one."""
+def _split_access(instruction: _Instruction) -> list[str]:
+    """Split a 256-bit load or store into two of 128 bits.
+
+    An L2 eviction priority is dropped: it is only a hint, and only a 256-bit access can carry one.
+    """
     elements, address = _elements_and_address(instruction)
     half, bits = len(elements) // 2, 256 // len(elements)
     guard, policy = instruction.guard, "".join(f", {operand}" for operand in instruction.operands[2:])
     scalar = instruction.opcode(without=r"L2::evict_\w+|v\d")
     vector = re.sub(r"\.[bsuf]\d\d\b", rf".v{half}\g<0>", scalar)
 
-    def at(index: int) -> str:
+    def address_at(index: int) -> str:
         return address.replace("]", f"+{index * bits // 8}]")
 
-    def from_(index: int) -> str:
+    def vector_at(index: int) -> str:
         return "{" + ", ".join(names[index : index + half]) + "}"
 
     wanted = [(index, element) for index, element in enumerate(elements) if element != "_"]
     if instruction.name == "ld":
         # Through registers of our own, since a destination may also hold the address.
         names = [f"__kr{index}" for index in range(len(elements))]
-        loads = [f"{guard} {vector} {from_(index)}, {at(index)}{policy}" for index in (0, half)]
+        loads = [f"{guard} {vector} {vector_at(index)}, {address_at(index)}{policy}" for index in (0, half)]
         moves = [f"{guard} mov.b{bits} {element}, {names[index]}" for index, element in wanted]
         return [f".reg .b{bits} __kr<{len(elements)}>", *loads, *moves]
     names = elements
     if "_" in elements:  # these places must not be written
-        return [f"{guard} {scalar} {at(index)}, {element}{policy}" for index, element in wanted]
-    return [f"{guard} {vector} {at(index)}, {from_(index)}{policy}" for index in (0, half)]
+        return [f"{guard} {scalar} {address_at(index)}, {element}{policy}" for index, element in wanted]
+    return [f"{guard} {vector} {address_at(index)}, {vector_at(index)}{policy}" for index in (0, half)]
 
 
-def _rounded(instruction: _Instruction, without: str) -> str:
+def _fp32_opcode(instruction: _Instruction, without: str) -> str:
     """The fp32 opcode. With its rounding spelled out, ptxas does not fuse it with a neighbour."""
     stated = any(re.fullmatch("r[nzmp]", modifier) for modifier in instruction.modifiers)
     return f"{instruction.opcode(without)}{'' if stated else '.rn'}.f32"
 
 
 def _widened(instruction: _Instruction) -> list[str]:
-    """fp32 holds every fp16 and bf16, so converting first rounds nothing."""
+    """Do mixed-precision arithmetic in fp32, which holds every fp16 and bf16 exactly."""
     result, *narrow, addend = instruction.operands
     wide = [f"__kr{index}" for index in range(len(narrow))]
     kind = _last_type(instruction.modifiers)
     return [
         ".reg .f32 __kr<2>",
         *(f"cvt.f32.{kind} {to}, {operand}" for to, operand in zip(wide, narrow, strict=True)),
-        f"{instruction.guard} {_rounded(instruction, 'f32|b?f16')} {', '.join([result, *wide, addend])}",
+        f"{instruction.guard} {_fp32_opcode(instruction, 'f32|b?f16')} {', '.join([result, *wide, addend])}",
     ]
 
 
-def _lane_by_lane(instruction: _Instruction) -> list[str]:
+def _per_lane(instruction: _Instruction) -> list[str]:
+    """Split an f32x2 instruction into two fp32 instructions."""
     result, *pairs = instruction.operands
     steps = [".reg .f32 __krl<4>, __krh<4>"]
     steps += [f"mov.b64 {{__krl{index}, __krh{index}}}, {pair}" for index, pair in enumerate(pairs, 1)]
     for lane in ("__krl", "__krh"):
         registers = ", ".join(f"{lane}{index}" for index in range(len(instruction.operands)))
-        steps.append(f"{_rounded(instruction, 'f32x2')} {registers}")
+        steps.append(f"{_fp32_opcode(instruction, 'f32x2')} {registers}")
     return [*steps, f"{instruction.guard} mov.b64 {result}, {{__krl0, __krh0}}"]

@@ -15,7 +15,7 @@ _OUTPUT_DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 
 
 class ScaledMmEmulation:
-    """In force for as long as this object lives, or until it is closed."""
+    """Emulates FP4 `torch._scaled_mm` on one type of device, until it is closed or garbage-collected."""
 
     def __init__(self, device: torch.device, on_use: Callable[[], None]) -> None:
         self._on_use = on_use
@@ -72,7 +72,7 @@ class ScaledMmEmulation:
         return sums.to(dtype) if out is None else out.resize_(sums.shape).copy_(sums)
 
     def _decode(self, packed: Tensor, blocked: Tensor) -> Tensor:
-        """[R, K] in fp16, which holds every element times its scale exactly."""
+        """Unpack and scale an FP4 matrix to [R, K] in fp16, which holds every scaled element exactly."""
         rows, columns = packed.shape[0], packed.shape[1] // 8
         tiles = blocked.view(-1, _round_up(columns, 4) // 4, 32, 4, 4).half()
         scales = tiles.transpose(1, 3).reshape(_round_up(rows, 128), -1)[:rows, :columns]

@@ -1,4 +1,4 @@
-"""What a build is for: reading the targets out of nvcc's arguments, and choosing the one for this GPU."""
+"""GPU build targets: reading them from nvcc's arguments, and choosing the one for this GPU."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,8 @@ _SPELLINGS = {
 
 @dataclass(frozen=True, order=True)
 class Target:
+    """A GPU architecture that code is built for, such as sm_90a."""
+
     capability: Capability
     suffix: str = ""  # `a` unlocks one chip's own instructions, and `f` those of its family
 
@@ -25,19 +27,21 @@ class Target:
 
     @classmethod
     def of(cls, capability: Capability) -> "Target":
-        """All that a GPU can do."""
+        """The target that enables every instruction of a GPU with this compute capability."""
         return cls(capability, "a" if capability >= (9, 0) else "")
 
     @classmethod
     def named_in(cls, text: str) -> list["Target"]:
+        """List the targets that `text` mentions, such as `sm_90a` or `compute_80`."""
         return [cls((int(major), int(minor)), suffix) for _, major, minor, suffix in _NAME.findall(text)]
 
     @property
     def is_blackwell(self) -> bool:
-        """Or later."""
+        """Whether this target is Blackwell or newer."""
         return self.capability >= (10, 0)
 
     def runs_on(self, gpu: "Target", as_ptx: bool = False) -> bool:
+        """Whether code built for this target runs on `gpu`, as machine code or else as PTX."""
         if self.suffix == "a":
             return self == Target.of(gpu.capability)
         any_major = as_ptx and not self.suffix
@@ -49,6 +53,8 @@ B200 = Target.of((10, 0))
 
 @dataclass(frozen=True)
 class Choice:
+    """nvcc's arguments, rewritten to name a single target."""
+
     arguments: list[str]
     moved_from: Target | None  # what the entry asked for, if it gets this GPU's target instead
 
@@ -63,11 +69,11 @@ class _Image:
 
 
 def choose(arguments: Sequence[str], gpu: Target, emulate: bool = True) -> Choice:
-    """nvcc's arguments with one target: the one that the driver would load on `gpu`, or else its own.
+    """Reduce nvcc's arguments to one target: the one that the driver would load on `gpu`, or else `gpu`.
 
     Each further target would cost a whole pass of the compiler, and never run.
     """
-    kept, values = _split(arguments)
+    kept, values = _split_arguments(arguments)
     images = list(_images(values))
     foreign_ptxas = [t for t in Target.named_in(" ".join(values["ptxas"])) if not t.runs_on(gpu)]
     best = max(
@@ -76,10 +82,10 @@ def choose(arguments: Sequence[str], gpu: Target, emulate: bool = True) -> Choic
         default=None,
     )
     newest = max([*(image.code for image in images), *foreign_ptxas], default=None)
-    # Beside a target that is too new, an old one is no more than a token fallback.
+    # Beside a target that is too new, an old one is only a fallback.
     too_new = newest is not None and newest.capability > gpu.capability
-    token = best is not None and emulate and too_new and best.code.capability < gpu.capability
-    if best is None or token or foreign_ptxas:
+    only_fallback = best is not None and emulate and too_new and best.code.capability < gpu.capability
+    if best is None or only_fallback or foreign_ptxas:
         front_end, code, moved_from = gpu, gpu, newest
     else:
         front_end, moved_from = best.front_end, None
@@ -90,8 +96,8 @@ def choose(arguments: Sequence[str], gpu: Target, emulate: bool = True) -> Choic
     return Choice([*kept, gencode], moved_from)
 
 
-def _split(arguments: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
-    """The other arguments, and the values of those that can name a target."""
+def _split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """Separate the options that can name a target. Return the other arguments, and those options' values."""
     kept = []
     values: dict[str, list[str]] = {option: [] for option in _SPELLINGS.values()}
     rest = iter(arguments)
@@ -105,7 +111,7 @@ def _split(arguments: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
 
 
 def _images(values: dict[str, list[str]]) -> Iterator[_Image]:
-    """`native` and `all` give none, and so mean this GPU."""
+    """Yield the device code that the options ask for. `native` and `all` yield none, and so mean this GPU."""
     pairs = [value.partition("code=")[::2] for value in values["gencode"]]
     pairs += [(arch, " ".join(values["code"])) for arch in values["arch"][-1:]]
     for arch, codes in pairs:

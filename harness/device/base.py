@@ -13,7 +13,7 @@ from harness.device.gate import HostGate
 
 @dataclass(frozen=True)
 class Reading:
-    """One timed call."""
+    """The measurement of one timed call."""
 
     time_us: float  # on a GPU, this still holds the cost of the event pair
     host_us: float  # how long the call took to return
@@ -22,16 +22,19 @@ class Reading:
 
 @dataclass(frozen=True)
 class Peaks:
-    """Rates that the hardware cannot pass."""
+    """The hardware's theoretical peak rates, per microsecond."""
 
     bytes_a_us: float
     operations_a_us: float
 
     def floor_us(self, operations: float, read_bytes: float) -> float:
+        """The least time in which the hardware could do this work."""
         return max(operations / self.operations_a_us, read_bytes / self.bytes_a_us)
 
 
 class Stopwatch(Protocol):
+    """Times single calls on a device, and runs the harness's own fixed workloads."""
+
     def time(self, call: Callable[[], Any], then: Callable[[Any], None], delay_us: float) -> Reading:
         """Time `call`, hand its result straight to `then`, and wait for both.
 
@@ -42,23 +45,25 @@ class Stopwatch(Protocol):
         """Read these bytes, and do nothing else."""
 
     def control(self) -> None:
-        """Some 60 µs of fixed work, which slows with either the processor or its memory."""
+        """Run the control kernel: about 60 µs of fixed work that slows with the processor or its memory."""
 
 
 class Memory(Protocol):
-    """Blocks of memory that cross between processes as file descriptors."""
+    """Allocates blocks of memory that processes share through file descriptors."""
 
     def create(self, nbytes: int) -> int:
-        """A descriptor for a new block."""
+        """Allocate a block and return its file descriptor."""
 
     def map(self, descriptor: int, nbytes: int) -> AbstractContextManager[torch.Tensor]:
-        """The block's bytes, at an address that no other live mapping has."""
+        """Map a block as a byte tensor, at an address that no other live mapping has."""
 
 
 class Device(Protocol):
+    """A CPU or GPU that entries are run and timed on."""
+
     kind: str  # "cpu" or "cuda": picks a task's shapes
     model: str  # names the board
-    unit: str  # names this very card, for its lock
+    unit: str  # identifies this individual card, for its lock
     torch_device: torch.device
     target: Target | None
     memory: dict[str, Memory]  # by the type of device that a tensor lies on
@@ -69,15 +74,15 @@ class Device(Protocol):
         """Begin to use the device. Until now nothing has run on it."""
 
     def gate(self, descriptor: int) -> HostGate:
-        """The gate in this page of host memory. Call it after `start`."""
+        """Open the gate whose flags are in this page of host memory. Call it after `start`."""
 
     def synchronize(self) -> None: ...
 
     def works(self) -> bool:
-        """False for good, once a kernel of this process has faulted."""
+        """Whether the device is usable. Permanently false once a kernel of this process has faulted."""
 
     def release_cache(self) -> None:
-        """Give back freed memory. Pieces that suited one shape would otherwise pile up under the next."""
+        """Release cached memory. Allocations sized for one shape would otherwise pile up during the next."""
 
     def worker_environment(self) -> dict[str, str]:
         """Variables that make this the only device that a worker sees."""
@@ -85,4 +90,4 @@ class Device(Protocol):
     def versions(self) -> dict[str, str]: ...
 
     def conditions(self) -> dict[str, Any]:
-        """What might explain a slow control kernel or a lack of memory."""
+        """Report device state that might explain a slow control kernel or a lack of memory."""

@@ -23,6 +23,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class HostMemory:
+    """Host memory shared between processes, as sealed memfd files."""
+
     def create(self, nbytes: int) -> int:
         descriptor = os.memfd_create("kernelrank", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
         os.ftruncate(descriptor, nbytes)
@@ -39,6 +41,8 @@ class HostMemory:
 
 
 class HostStopwatch:
+    """Times calls on the CPU with the host's clock."""
+
     def __init__(self) -> None:
         self._control_bytes = bytes(64 << 10)
 
@@ -57,6 +61,8 @@ class HostStopwatch:
 
 
 class CpuDevice:
+    """The `Device` for running entries on the CPU."""
+
     def __init__(self) -> None:
         self.kind = self.unit = "cpu"
         self.model = f"cpu ({_processor()})"
@@ -77,13 +83,13 @@ class CpuDevice:
         return HostGate(descriptor)
 
     def synchronize(self) -> None:
-        """A CPU operation is done when it returns."""
+        """Do nothing: a CPU operation is done when it returns."""
 
     def works(self) -> bool:
         return True
 
     def release_cache(self) -> None:
-        """The heap reuses what it keeps, at any size."""
+        """Do nothing: the heap reuses freed memory at any size."""
 
     def worker_environment(self) -> dict[str, str]:
         return {"CUDA_VISIBLE_DEVICES": ""}
@@ -96,8 +102,11 @@ class CpuDevice:
 
 
 def _keep_freed_memory() -> None:
-    """As torch's allocator does on a GPU. Otherwise page faults, which come and go with the layout of the
-    heap, are a large part of a PyTorch entry's time."""
+    """Make malloc keep freed memory, as torch's allocator does on a GPU.
+
+    Otherwise page faults, which come and go with the layout of the heap, are a large part of a PyTorch
+    entry's time.
+    """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that glibc allows
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)

@@ -18,12 +18,14 @@ from harness.device.gate import HostGate
 
 # The judge's own context and libraries, which torch's allocator does not count.
 _CONTEXT_BYTES = 1 << 30
-# Operations a clock on one multiprocessor's fastest unit, with sparsity, so that no honest entry can
-# pass them: 8-bit on Hopper (4-bit before it), and FP4 on the fastest Blackwell.
-_OPERATIONS_A_CLOCK = {"to Hopper": 16_384, "later": 65_536}
+# Operations per clock on one multiprocessor's fastest unit, with sparsity, so that no honest entry can
+# exceed them: 8-bit on Hopper (4-bit before it), and FP4 on the fastest Blackwell.
+_OPERATIONS_PER_CLOCK = {"to Hopper": 16_384, "later": 65_536}
 
 
 class CudaDevice:
+    """The `Device` for running entries on one NVIDIA GPU."""
+
     def __init__(self, index: int) -> None:
         properties = torch.cuda.get_device_properties(index)
         self.kind = "cuda"
@@ -73,8 +75,8 @@ def _peaks(index: int, major: int) -> Peaks:
         return float(check(cu.cuDeviceGetAttribute(key, check(cu.cuDeviceGet(index)))) or math.inf)
 
     # Clocks are in kHz, and memory moves data on both edges.
-    a_clock = _OPERATIONS_A_CLOCK["to Hopper" if major <= 9 else "later"]
+    per_clock = _OPERATIONS_PER_CLOCK["to Hopper" if major <= 9 else "later"]
     return Peaks(
         bytes_a_us=2 * attribute("MEMORY_CLOCK_RATE") / 1000 * attribute("GLOBAL_MEMORY_BUS_WIDTH") / 8,
-        operations_a_us=a_clock * attribute("CLOCK_RATE") / 1000 * attribute("MULTIPROCESSOR_COUNT"),
+        operations_a_us=per_clock * attribute("CLOCK_RATE") / 1000 * attribute("MULTIPROCESSOR_COUNT"),
     )

@@ -1,4 +1,4 @@
-"""The gate on a GPU, where streams wait on the flags and write them."""
+"""The gate on a GPU, where CUDA streams wait on the flags and write them."""
 
 import ctypes
 import weakref
@@ -13,13 +13,15 @@ _WHEN_EQUAL = int(cu.CUstreamWaitValue_flags.CU_STREAM_WAIT_VALUE_EQ)
 
 
 class CudaGate(HostGate):
+    """A gate that times a round with CUDA events, and can hold back queued calls until it opens."""
+
     paces = (Pace.QUEUED, Pace.STEPPED)
 
     def __init__(self, descriptor: int) -> None:
         super().__init__(descriptor)
         page = ctypes.addressof(self._go) - GO_OFFSET
         check(cu.cuMemHostRegister(page, GATE_BYTES, cu.CU_MEMHOSTREGISTER_DEVICEMAP))
-        # Or a later gate could not be registered where this one's page was.
+        # Unregister the page, or a later gate could not be registered at the same address.
         weakref.finalize(self, cu.cuMemHostUnregister, page).atexit = False
         self._address = int(check(cu.cuMemHostGetDevicePointer(page, 0)))
         self._kernels = Kernels()
@@ -30,27 +32,27 @@ class CudaGate(HostGate):
             self._kernels.delay(HEAD_START_US)
             check(cu.cuEventRecord(self._start, _stream()))
             copy_in()
-            self._raise(GO_OFFSET)
-            self._await(DONE_OFFSET)
+            self._set_flag(GO_OFFSET)
+            self._wait_for_flag(DONE_OFFSET)
             copy_out()
             check(cu.cuEventRecord(self._end, _stream()))
             wait()
         finally:
-            # A worker that failed, or lied, never raised its flag.
+            # A worker that failed, or lied, never set its flag, so set it here to unblock the stream.
             while cu.cuStreamQuery(_stream())[0] == cu.CUresult.CUDA_ERROR_NOT_READY:
                 self._done.value = 1
         return float(check(cu.cuEventElapsedTime(self._start, self._end))) * 1000
 
     def hold_stream(self) -> None:
-        self._await(GO_OFFSET)
+        self._wait_for_flag(GO_OFFSET)
 
     def signal_done(self) -> None:
-        self._raise(DONE_OFFSET)
+        self._set_flag(DONE_OFFSET)
 
-    def _await(self, offset: int) -> None:
+    def _wait_for_flag(self, offset: int) -> None:
         check(cu.cuStreamWaitValue32(_stream(), self._address + offset, 1, _WHEN_EQUAL))
 
-    def _raise(self, offset: int) -> None:
+    def _set_flag(self, offset: int) -> None:
         check(cu.cuStreamWriteValue32(_stream(), self._address + offset, 1, 0))
 
 

@@ -17,6 +17,8 @@ _DESCRIPTOR = cu.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIP
 
 
 class CudaMemory:
+    """Allocates and maps shareable blocks of one GPU's memory."""
+
     def __init__(self, index: int) -> None:
         self._index = index
         self._properties = cu.CUmemAllocationProp()

@@ -17,6 +17,8 @@ _CONTROL_CYCLES = 40_000
 
 
 class CudaStopwatch:
+    """Times calls on a GPU with CUDA events, from a cold L2 cache."""
+
     def __init__(self, device: torch.device) -> None:
         flush_bytes = int(_FLUSH_L2_MULTIPLE * torch.cuda.get_device_properties(device).L2_cache_size)
         self._flush_buffer = torch.empty(flush_bytes, dtype=torch.uint8, device=device)
@@ -24,7 +26,7 @@ class CudaStopwatch:
         self._start, self._end = (check(cu.cuEventCreate(0)) for _ in range(2))
 
     def time(self, call: Callable[[], Any], then: Callable[[Any], None], delay_us: float) -> Reading:
-        # The default stream, unless the entry has made another one current for good.
+        # The default stream, unless the entry has made another one current permanently.
         stream = torch.cuda.current_stream()
         handle = cu.CUstream(stream.cuda_stream)
         cu.cuCtxResetPersistingL2Cache()  # fails only on devices that cannot pin lines

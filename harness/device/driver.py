@@ -8,11 +8,11 @@ __all__ = ["DriverError", "check", "cu"]
 
 
 class DriverError(RuntimeError):
-    pass
+    """A CUDA driver call failed."""
 
 
 def check(returned: tuple[Any, ...]) -> Any:
-    """The value of a driver call, which comes after its status."""
+    """Return a driver call's value, or raise DriverError if its status is a failure."""
     status, *values = returned
     if status != cu.CUresult.CUDA_SUCCESS:
         _, text = cu.cuGetErrorString(status)

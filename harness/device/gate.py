@@ -1,7 +1,7 @@
-"""Two flags that the judge and a worker share: "go" and "done". With them the judge times a round of calls
-on a clock that the entry cannot reach.
+"""The gate: two flags, "go" and "done", that the judge and a worker share.
 
-The flags lie in host memory even for a GPU, so that the judge can always free its own stream.
+With them the judge times a round of calls on a clock that the entry cannot reach. The flags are in host
+memory even for a GPU, so that the judge can always unblock its own stream.
 """
 
 import ctypes
@@ -18,8 +18,8 @@ GO_OFFSET, DONE_OFFSET = 0, 128
 HEAD_START_US = 1000
 # Waking from a long sleep can take hundreds of µs, so the judge polls for as long as that would show.
 _POLL_NS = 50_000_000
-# It naps in between: spinning would slow an entry on the core's other thread.
-_NAP_S = 20e-6
+# It sleeps between polls: spinning would slow an entry on the core's other thread.
+_POLL_SLEEP_S = 20e-6
 
 Step = Callable[[], object]
 
@@ -33,7 +33,9 @@ class Pace(str, Enum):
 
 
 class HostGate:
-    paces: tuple[Pace, ...] = (Pace.STEPPED,)  # the kindest first
+    """A gate that the judge and the worker poll from the CPU, timed with the host's clock."""
+
+    paces: tuple[Pace, ...] = (Pace.STEPPED,)  # the most favourable to the entry first
 
     def __init__(self, descriptor: int) -> None:
         page = mmap.mmap(descriptor, GATE_BYTES)
@@ -49,16 +51,17 @@ class HostGate:
         self._go.value = 1
 
     def time_round_us(self, copy_in: Step, wait: Step, copy_out: Step) -> float:
-        """The time from before the inputs were in place until the outputs were out of the worker's reach.
+        """Time one round, from before the inputs are copied in until the outputs are copied out.
 
-        `wait` returns when the worker says that it has finished, and raises if it fails.
+        By then the outputs are out of the worker's reach. `wait` returns when the worker says that it has
+        finished, and raises if it fails.
         """
         time.sleep(HEAD_START_US / 1e6)
         start_ns = time.perf_counter_ns()
         copy_in()
         self.open()
         while not self._done.value and time.perf_counter_ns() - start_ns < _POLL_NS:
-            time.sleep(_NAP_S)
+            time.sleep(_POLL_SLEEP_S)
         flagged = self._done.value
         if not flagged:
             wait()
@@ -71,10 +74,12 @@ class HostGate:
     # The worker's side.
 
     def hold_host(self) -> None:
+        """Block this thread until the judge opens the gate."""
         while not self._go.value:
             os.sched_yield()
 
     def hold_stream(self) -> None:
+        """Hold back the calls that follow until the judge opens the gate."""
         self.hold_host()
 
     def signal_done(self) -> None:

@@ -12,7 +12,7 @@ _READ_BLOCK_BYTES = 16 * _READ_THREADS
 
 
 class Kernels:
-    """Needs a current CUDA context."""
+    """The harness's own small GPU kernels. Creating this needs a current CUDA context."""
 
     def __init__(self) -> None:
         module = check(cu.cuModuleLoadData(Path(__file__).with_suffix(".ptx").read_bytes() + b"\0"))
@@ -25,7 +25,7 @@ class Kernels:
         self._launch("delay", 1, 1, int(time_us * 1000))
 
     def read(self, buffer: torch.Tensor) -> None:
-        """Reads whole blocks of 8 KB, so a little at the end may be left."""
+        """Read `buffer` in whole blocks of 8 KB, so a little at the end may be left unread."""
         self._launch("read", buffer.nbytes // _READ_BLOCK_BYTES, _READ_THREADS, buffer.data_ptr())
 
     def spin(self, cycles: int) -> None:

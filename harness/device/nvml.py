@@ -1,4 +1,4 @@
-"""What NVML can say of a card. It only explains a disturbance; the control kernel decides there was one."""
+"""Reads a card's state from NVML. It only explains a disturbance; the control kernel detects one."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import pynvml
 
 # Bits of nvmlClocksEventReasons. Idleness, the first, slows nothing.
-_THROTTLES = {
+_THROTTLE_REASONS = {
     0x02: "application clocks",
     0x04: "power cap",
     0x08: "hardware slowdown",
@@ -32,7 +32,10 @@ def gpu_count() -> int:
 
 
 def conditions(uuid: str) -> dict[str, Any]:
-    """As much as this card and driver will tell. Call it while the judge is our only process on the card."""
+    """Report the card's clocks, other processes and throttling, as far as the driver tells.
+
+    Call it while the judge is our only process on the card.
+    """
     found: dict[str, Any] = {}
     with suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
@@ -42,5 +45,5 @@ def conditions(uuid: str) -> dict[str, Any]:
         # Counted, not named: inside a container NVML's process ids are the host's.
         found["other_processes"] = max(0, len(pynvml.nvmlDeviceGetComputeRunningProcesses(card)) - 1)
         reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(card)
-        found["throttled_by"] = [name for bit, name in _THROTTLES.items() if reasons & bit]
+        found["throttled_by"] = [name for bit, name in _THROTTLE_REASONS.items() if reasons & bit]
     return found

@@ -1,4 +1,4 @@
-"""Five kernels of known character, and their true durations, to hold the stopwatch against."""
+"""Five simple kernels and their true durations, for checking the stopwatch's accuracy."""
 
 import functools
 import statistics
@@ -10,7 +10,7 @@ from torch.profiler import ProfilerActivity, profile
 from harness.device.base import Stopwatch
 from harness.device.kernels import Kernels
 
-# By name, the bytes that each reads.
+# The number of bytes that each probe reads.
 PROBES = {"empty": 0, "spin": 0, "read 8 MB": 8 << 20, "read 33 MB": 33_030_144, "read 66 MB": 66_060_288}
 # About 10 µs at Hopper's 1,980 MHz.
 _SPIN_CYCLES = 20_000
@@ -28,6 +28,7 @@ def launch_probe(kernels: Kernels, name: str, buffer: torch.Tensor) -> None:
 
 
 def probe_launches(kernels: Kernels, device: torch.device) -> dict[str, Callable[[], None]]:
+    """For each probe, a function that launches it on a buffer of its own."""
     buffers = {name: torch.randint(256, (n,), dtype=torch.uint8, device=device) for name, n in PROBES.items()}
     return {name: functools.partial(launch_probe, kernels, name, buffer) for name, buffer in buffers.items()}
 
@@ -45,5 +46,5 @@ def cupti_us(stopwatch: Stopwatch, launch: Callable[[], None]) -> float | None:
 
 
 def allowed_error_us(true_us: float) -> float:
-    """A reading holds one launch, about 1 µs, beside the kernel."""
+    """How far a reading may be from the true duration. It includes one launch, about 1 µs."""
     return 1.5 + 0.02 * true_us

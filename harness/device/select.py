@@ -1,4 +1,4 @@
-"""From `--device` to a device."""
+"""Chooses the device that `--device` names."""
 
 import torch
 

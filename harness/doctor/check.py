@@ -9,6 +9,8 @@ Status = Literal["ok", "warn", "fail"]
 
 @dataclass(frozen=True)
 class Check:
+    """One thing that was checked, and how it came out."""
+
     section: str
     name: str
     status: Status

@@ -20,6 +20,7 @@ _NO_NVCC = "nvcc was not found; install the CUDA toolkit or set CUDA_HOME"
 
 
 def check_machine(device: Device) -> Iterator[Check]:
+    """Report the software, the device and the compilers."""
     versions = {"python": platform.python_version(), "torch": str(torch.__version__)} | device.versions()
     yield Check(_SECTION, "software", "ok", ", ".join(f"{name} {value}" for name, value in versions.items()))
     gpu = device.target
@@ -45,6 +46,7 @@ def check_machine(device: Device) -> Iterator[Check]:
 
 
 def check_sandbox(in_force: Collection[str]) -> Iterator[Check]:
+    """Report which layers of the sandbox are in force, and what is left open."""
     if in_force:
         names = [f"{layer} (ABI {landlock.version()})" if layer == LANDLOCK else layer for layer in in_force]
         yield Check("sandbox", "in force", "ok", ", ".join(names))

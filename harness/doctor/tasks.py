@@ -68,7 +68,9 @@ def _faults_at(task: Task, cases: Cases, shape: Shape) -> Iterator[tuple[str, st
             torch.equal(*map(raw_bytes, pair)) for pair in zip(case.inputs, again.inputs, strict=True)
         ):
             faults.append(("seed", "one seed gave two different inputs, so no run could be replayed"))
-        yield from ((name, detail + " (full-range values)" * full_range) for name, detail in faults)
+        yield from (
+            (name, f"{detail} (full-range values)" if full_range else detail) for name, detail in faults
+        )
 
 
 def _passes(outputs: list[torch.Tensor], case: Case, tolerance: Tolerance) -> bool:

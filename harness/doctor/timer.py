@@ -13,6 +13,7 @@ _SECTION = "timer"
 
 
 def check_timer(device: Device) -> Iterator[Check]:
+    """Check that the device is quiet, and on a GPU hold the stopwatch against CUPTI."""
     stopwatch = device.start()
     control = take_control(device, stopwatch)
     problem = disturbance([control], device.kind).removeprefix("before the run, ")
@@ -27,6 +28,7 @@ def check_timer(device: Device) -> Iterator[Check]:
 
 
 def check_ceilings(ceilings: Ceilings) -> Iterator[Check]:
+    """Report the device's measured rates."""
     sizes = list(zip(ceilings.read_bytes, ceilings.read_us, strict=True))[:2:-3][::-1]
     rates = [f"{nbytes / time_us / 1e3:,.0f} GB/s over {nbytes / 1e6:.3g} MB" for nbytes, time_us in sizes]
     yield Check("ceilings", "reading", "ok", ", ".join(rates))

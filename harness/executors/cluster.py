@@ -1,4 +1,4 @@
-"""A seat for each GPU of a Ray cluster. The harness, the tasks and the entries are all sent along."""
+"""A judge for each GPU of a Ray cluster. The harness, the tasks and the entries are all sent along."""
 
 import functools
 import logging
@@ -12,28 +12,34 @@ from typing import Any
 
 from harness.errors import MachineError, UsageError
 from harness.executors.executor import Places
-from harness.executors.process import HostedJudge
-from harness.formats.competition import Competition
+from harness.executors.process import JudgeLost, JudgeProcess
+from harness.locks import Progress
+from harness.model.competition import Competition
 
 _ADDRESS = re.compile(r"(?:ray://)?\[?([\w.:-]+?)\]?:([0-9]{1,5})")
 _CONNECT_LIMIT_S = 10
 
 
 @contextmanager
-def ray_cluster(address: str, device: str, competition: Competition) -> Iterator[Places]:
+def ray_cluster(
+    address: str, device: str, competition: Competition, hidden: Sequence[Path]
+) -> Iterator[Places]:
+    """Join a cluster, and yield the places on it."""
     if device.partition(":")[2] not in ("", "all"):
         raise UsageError(f"--device {device}: Ray hands out the GPUs; use cuda, and choose with --model")
     ray = _connect(address)
     try:
         if device == "auto":
-            device = "cuda" if seats_on(ray.nodes(), "cuda") else "cpu"
+            device = "cuda" if places_on(ray.nodes(), "cuda") else "cpu"
         kind = device.partition(":")[0]
-        if not seats_on(ray.nodes(), kind):
+        if not places_on(ray.nodes(), kind):
             raise UsageError(f"--ray {address}: no node there has a {'CPU' if kind == 'cpu' else 'GPU'}")
 
         def places() -> dict[str, Any]:
-            seats = seats_on(ray.nodes(), kind).items()
-            return {place: functools.partial(_Seat, ray, node, kind, competition) for place, node in seats}
+            nodes = places_on(ray.nodes(), kind).items()
+            return {
+                at: functools.partial(_RayJudge, ray, node, kind, competition, hidden) for at, node in nodes
+            }
 
         yield places
     except (ray.exceptions.RayError, ConnectionError) as error:
@@ -42,25 +48,25 @@ def ray_cluster(address: str, device: str, competition: Competition) -> Iterator
         ray.shutdown()
 
 
-def seats_on(nodes: Sequence[Mapping[str, Any]], kind: str) -> dict[str, str]:
-    """The node of each. On the CPU a node has one, since its cores would disturb each other."""
-    seats: dict[str, str] = {}
+def places_on(nodes: Sequence[Mapping[str, Any]], kind: str) -> dict[str, str]:
+    """Name each place for a judge, with its node's id. On the CPU a node has one."""
+    places: dict[str, str] = {}
     for node in (node for node in nodes if node["Alive"]):
         resources, name = node["Resources"], f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})"
         count = resources.get("GPU", 0) if kind == "cuda" else min(1, resources.get("CPU", 0))
-        seats |= {f"{name}, seat {number + 1}": node["NodeID"] for number in range(int(count))}
-    return seats
+        places |= {f"{name}, device {number + 1}": node["NodeID"] for number in range(int(count))}
+    return places
 
 
 def _connect(address: str) -> Any:
-    """Never starts a cluster, as Ray would for some addresses."""
+    """Join a running cluster. It never starts one, as Ray would for some addresses."""
     found = _ADDRESS.fullmatch(address)
     if not (found or address == "auto"):
         raise UsageError(f"--ray {address}: give HOST:PORT, ray://HOST:PORT or auto")
     os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
-        import ray
+        import ray.util.scheduling_strategies
     except ImportError:
         raise UsageError("--ray needs Ray: run `pip install '.[ray]'` in kernelrank's folder") from None
     try:
@@ -74,51 +80,42 @@ def _connect(address: str) -> Any:
 
 
 class _Actor:
-    """On the node. An error of ours is returned, so that it arrives as it is."""
+    """Holds a `JudgeProcess` on a node. An error of ours is returned, so that it arrives as it is."""
 
-    def open(self, competition: Competition, kind: str) -> Any:
+    def perform(self, method: str, *arguments: Any) -> Any:
         try:
-            self._judge = HostedJudge(competition, kind, [])
-        except (UsageError, MachineError) as error:
-            return error
-        return self._judge.model
-
-    def answers(self) -> bool:
-        return self._judge.answers()
-
-    def call(self, method: str, *arguments: Any) -> Any:
-        try:
-            return self._judge.call(method, *arguments)
-        except (UsageError, MachineError) as error:
+            if method != "start":
+                return getattr(self._judge, method)(*arguments)
+            self._judge: JudgeProcess = JudgeProcess(*arguments)
+            return self._judge.model
+        except (UsageError, MachineError, OSError) as error:
             return error
 
 
-class _Seat:
-    def __init__(self, ray: Any, node: str, kind: str, competition: Competition) -> None:
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+class _RayJudge:
+    """A `RemoteJudge` on one node of a cluster."""
 
-        self._ray = ray
-        there = NodeAffinitySchedulingStrategy(node, soft=False)
-        options = {
-            "num_cpus": int(kind == "cpu"),
-            "num_gpus": int(kind == "cuda"),
-            "scheduling_strategy": there,
-        }
-        self._actor = ray.remote(_Actor).options(**options).remote()
-        self.kind = kind
+    def __init__(
+        self, ray: Any, node: str, kind: str, competition: Competition, hidden: Sequence[Path]
+    ) -> None:
+        there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
+        needs = {"num_cpus": int(kind == "cpu"), "num_gpus": int(kind == "cuda")}
+        self._ray, self.kind = ray, kind
+        self._actor = ray.remote(_Actor).options(**needs, scheduling_strategy=there).remote()
         try:
-            self.model: str = self._ask("open", competition, kind)
+            self.model: str = self._ask("start", competition, kind, hidden)
         except Exception:
             self.close()
             raise
 
-    def answers(self) -> bool:
+    def is_alive(self) -> bool:
         with suppress(MachineError):
-            return bool(self._ask("answers"))
+            return bool(self._ask("is_alive"))
         return False
 
-    def call(self, method: str, *arguments: Any) -> Any:
-        return self._ask("call", method, *arguments)
+    def call(self, method: str, arguments: Sequence[Any], patience_s: float, progress: Progress) -> Any:
+        progress("judging on the cluster")
+        return self._ask("call", method, arguments, patience_s)
 
     def close(self) -> None:
         with suppress(Exception):  # it may be gone, and the cluster with it
@@ -126,11 +123,9 @@ class _Seat:
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         try:
-            reply = self._ray.get(getattr(self._actor, method).remote(*arguments))
-        except self._ray.exceptions.ActorDiedError as error:
-            raise MachineError(f"its node or its process died: {_gist(error)}") from None
+            reply = self._ray.get(self._actor.perform.remote(method, *arguments))
         except self._ray.exceptions.RayError as error:
-            raise MachineError(_gist(error)) from None
+            raise JudgeLost(f"its node or its process died: {_gist(error)}") from None
         if isinstance(reply, Exception):
             raise reply
         return reply

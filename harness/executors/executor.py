@@ -1,4 +1,4 @@
-"""Seats, each a judge with a device to itself, that take work from one queue.
+"""Handing jobs to judges, each of which has a device to itself.
 
 Only the caller records a run, and it gets each result once. So work that is lost can simply be done again.
 """
@@ -6,161 +6,207 @@ Only the caller records a run, and it gets each result once. So work that is los
 import queue
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from harness.errors import MachineError, UsageError
+from harness.executors.process import JudgeLost
+from harness.executors.stages import stages
+from harness.locks import Progress
+from harness.model.events import Listener, Step
+from harness.model.job import Job
+from harness.model.run import Attachments, Run
+from harness.model.submission import Submission
 from harness.text import some
 
-# For a piece of work that keeps taking its seat with it, and for a place that will not start.
+# For a request that keeps ending its judge, and for a place where no judge will start.
 _ATTEMPTS = 3
 _POLL_S = 1.0
-# How long the first seat waits for the others, to see whether they are all of one model.
+# How long the first judge waits for the others, to see whether they all have one model of device.
 _GATHERING_S = 15
 
 
-class Seat(Protocol):
+class RemoteJudge(Protocol):
+    """A judge in another process, here or on another machine. `JudgeProcess` is the local kind."""
+
     model: str
     kind: str
 
-    def answers(self) -> bool: ...
+    def is_alive(self) -> bool: ...
 
-    def call(self, method: str, *arguments: Any) -> Any:
-        """A method of its judge. Raises MachineError if the seat is lost."""
+    def call(self, method: str, arguments: Sequence[Any], patience_s: float, progress: Progress) -> Any: ...
 
     def close(self) -> None: ...
 
 
-# The places that there are now, by name, each with what opens a seat there.
-Places = Callable[[], Mapping[str, Callable[[], Seat]]]
+# Gives the places where a judge could run now, by name, each with a function that starts one there.
+Places = Callable[[], Mapping[str, Callable[[], RemoteJudge]]]
 
 
 @dataclass
-class Work:
+class Request:
+    """One thing for a judge to do. executors/host.py lists the methods."""
+
     subject: str
     method: str
     arguments: Sequence[Any]
+    patience_s: float  # a judge that reports no progress for this long has hung
     losses: int = 0
 
 
-class Pool:
-    def __init__(self, places: Places, wanted: str | None, note: Callable[[str], None]) -> None:
-        """`wanted` is part of a model's name."""
-        self._places = places
-        self._wanted = (wanted or "").lower()
-        self._note = note
-        self._waiting: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
-        self._done: queue.SimpleQueue[tuple[Work, Any]] = queue.SimpleQueue()
-        self._threads: dict[str, threading.Thread] = {}
-        self._seats: dict[str, Seat] = {}
+class Executor:
+    """Runs jobs on one model of device, and replaces a judge that died or hung."""
+
+    def __init__(self, places: Places, model: str | None, listener: Listener) -> None:
+        """Wait for judges, and choose the model of device: the one that has `model` in its name."""
+        self._places, self._listener = places, listener
+        self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._judges: dict[str, RemoteJudge] = {}
+        self._busy: dict[str, Request | None] = {}  # None while its judge starts
         self._failures: Counter[str] = Counter()
         self._last_error: Exception = MachineError("there is no device to judge on")
-        self._chosen = threading.Event()
-        self._closed = False
-        self.model = self.kind = ""
-        self.given_up: list[str] = []
-
-    def gather(self) -> None:
-        """Wait for seats, and settle which model of device the work is for."""
-        deadline = None
-        while True:
-            self._staff()
-            seats = [*self._seats.values()]
-            fitting = {seat.model: seat.kind for seat in seats if self._wanted in seat.model.lower()}
-            deadline = deadline or (time.monotonic() + _GATHERING_S if fitting else None)
-            opening = any(t.is_alive() and place not in self._seats for place, t in self._threads.items())
-            if (not opening and len(seats) == len(self._seats)) or (deadline and time.monotonic() > deadline):
-                break
-            time.sleep(_POLL_S / 10)
-        if not seats:
+        self._start_judges()
+        fitting, deadline = dict[str, str](), float("inf")
+        while self._busy and time.monotonic() < deadline:
+            self._next_outcome()
+            fitting = {
+                j.model: j.kind for j in self._judges.values() if (model or "").lower() in j.model.lower()
+            }
+            deadline = min(deadline, time.monotonic() + _GATHERING_S) if fitting else deadline
+        if not self._judges:
             raise self._last_error
         if len(fitting) != 1:
-            models = some(sorted(fitting or {seat.model for seat in seats}))
+            models = some(sorted(fitting or {judge.model for judge in self._judges.values()}))
+            self.close()
             raise UsageError(
                 f"a batch is for one model of device, and here are {models}; choose with --model"
             )
         [(self.model, self.kind)] = fitting.items()
-        self._chosen.set()
 
-    @property
-    def size(self) -> int:
-        return sum(thread.is_alive() for thread in self._threads.values())
+    def run(
+        self, jobs: Sequence[Job], load: Callable[[Job], Submission], builds_at_once: int | None
+    ) -> Iterator[tuple[Run, Attachments]]:
+        """Judge each job, and yield the runs as they finish. `load` fetches a job's source and task."""
+        numbers = iter(range(1, len(jobs) + 1))
 
-    def submit(self, works: Sequence[Work]) -> None:
-        for work in works:
-            self._waiting.put(work)
+        def judging(job: Job) -> Request:
+            submission, count = load(job), f"[{next(numbers)}/{len(jobs)}] " if len(jobs) > 1 else ""
+            return Request(
+                count + submission.name,
+                "judge",
+                (submission, job.options),
+                job.options.patience_s(submission.task),
+            )
 
-    def next_result(self) -> Any:
-        """Of whichever work ends next. None if that was given up."""
-        while True:
-            work, result = self._next()
-            if not isinstance(result, Exception):
-                return result
-            if not isinstance(result, MachineError):
-                raise result
-            work.losses += 1
-            again = work.losses < _ATTEMPTS
-            self._note(f"Lost {work.subject} ({result}); {'doing it again' if again else 'giving it up'}.")
-            if not again:
-                self.given_up.append(work.subject)
-                return None
-            self._waiting.put(work)
+        lost: list[str] = []
+        for group, at_once, stage in stages(jobs, builds_at_once):
+            if submissions := [*map(load, group)]:
+                longest_s = max(group[0].options.patience_s(submission.task) for submission in submissions)
+                arguments = submissions, group[0].options, at_once
+                [
+                    *self._perform(
+                        iter([Request(f"building {len(group)} entries", "prebuild", arguments, longest_s)]),
+                        [],
+                    )
+                ]
+            yield from self._perform(map(judging, stage), lost)
+        if lost:
+            raise MachineError(f"gave up {some(lost)}, after losing {_ATTEMPTS} judges to it")
+
+    def call(self, request: Request) -> Any:
+        """Have any judge do one thing, and return the result."""
+        for result in [*self._perform(iter([request]), [])]:
+            return result
+        raise self._last_error
 
     def close(self) -> None:
-        self._closed = True
-        self._chosen.set()
-        for _ in self._threads:
-            self._waiting.put(None)
-        for seat in [*self._seats.values()]:
-            seat.close()
+        while self._judges:
+            self._judges.popitem()[1].close()
 
-    def _next(self) -> tuple[Work, Any]:
-        while True:
-            try:
-                return self._done.get(timeout=_POLL_S)
-            except queue.Empty:
-                self._staff()
-                if not self.size and self._done.empty():
-                    raise MachineError(f"no device is left ({self._last_error})") from None
-
-    def _staff(self) -> None:
-        for place, open_seat in self._places().items():
-            vacant = place not in self._threads or not self._threads[place].is_alive()
-            if vacant and self._failures[place] < _ATTEMPTS:
-                self._seats.pop(place, None)
-                self._threads[place] = threading.Thread(
-                    target=self._sit, args=(place, open_seat), daemon=True
-                )
-                self._threads[place].start()
-
-    def _sit(self, place: str, open_seat: Callable[[], Seat]) -> None:
+    def _perform(self, requests: Iterator[Request], lost: list[str]) -> Iterator[Any]:
+        """Yield results as they come. A judge gets its next request only once its last result is taken."""
+        waiting = deque[Request]()
         try:
-            seat = self._seats[place] = open_seat()
-        except Exception as error:
-            self._failures[place] += _ATTEMPTS if isinstance(error, UsageError) else 1
-            self._last_error = error
-            if not self._closed:
-                self._note(f"No judge on {place}: {error}")
-            return
-        try:
-            self._chosen.wait()
-            if seat.model == self.model:
-                self._serve(seat)
-            else:
-                self._failures[place] = _ATTEMPTS
-        finally:
-            seat.close()
+            while True:
+                waiting.extend([] if waiting else filter(None, [next(requests, None)]))
+                if waiting and (place := self._idle_place()):
+                    self._hand_over(place, waiting.popleft())
+                    continue
+                if not (waiting or any(self._busy.values())):
+                    return
+                if not self._busy:
+                    raise MachineError(f"no device is left ({self._last_error})")
+                request, outcome = self._next_outcome()
+                if request and isinstance(outcome, JudgeLost):
+                    request.losses += 1
+                    again = request.losses < _ATTEMPTS
+                    plan = "doing it again" if again else "giving it up"
+                    self._listener(f"Lost {request.subject} ({outcome}); {plan}.")
+                    waiting.append(request) if again else lost.append(request.subject)
+                elif request and isinstance(outcome, Exception):
+                    raise outcome
+                elif request:
+                    yield outcome
+        finally:  # after an error or Ctrl-C, what is still running would answer the next caller
+            for place in [place for place, request in self._busy.items() if request]:
+                del self._busy[place]
+                self._judges.pop(place).close()
 
-    def _serve(self, seat: Seat) -> None:
-        while not self._closed and (work := self._waiting.get()):
-            if not seat.answers():  # it was lost while idle, which is no mark against the work
-                self._waiting.put(work)
-                return
+    def _idle_place(self) -> str | None:
+        """A place whose judge is ready. With none, judges are started wherever they are missing."""
+        for place, judge in [*self._judges.items()]:
+            if place not in self._busy and judge.model == self.model:
+                if judge.is_alive():
+                    return place
+                self._judges.pop(place).close()
+        self._start_judges()
+        return None
+
+    def _start_judges(self) -> None:
+        for place, start in self._places().items():
+            if place not in {*self._judges, *self._busy} and self._failures[place] < _ATTEMPTS:
+                self._in_background(place, None, start)
+
+    def _hand_over(self, place: str, request: Request) -> None:
+        def progress(text: str) -> None:
+            self._events.put(Step(request.subject, text))
+
+        progress("starting")
+        judge, what = self._judges[place], (request.method, request.arguments, request.patience_s)
+        self._in_background(place, request, lambda: judge.call(*what, progress))
+
+    def _in_background(self, place: str, request: Request | None, work: Callable[[], Any]) -> None:
+        def attempt() -> None:
             try:
-                self._done.put((work, seat.call(work.method, *work.arguments)))
+                self._events.put((place, request, work()))
             except Exception as error:
-                self._last_error = error
-                self._done.put((work, error))
-                return
+                self._events.put((place, request, error))
+
+        self._busy[place] = request
+        threading.Thread(target=attempt, daemon=True).start()
+
+    def _next_outcome(self) -> tuple[Request | None, Any]:
+        """Wait a moment for an event, and handle it. Returns the request that it ends, if any."""
+        with suppress(queue.Empty):
+            if isinstance(event := self._events.get(timeout=_POLL_S), Step):
+                self._listener(event)
+            elif self._busy.get(event[0], False) is event[1]:
+                place, request, outcome = event
+                del self._busy[place]
+                if isinstance(outcome, Exception):
+                    self._last_error = outcome
+                if request:
+                    return request, outcome
+                self._started(place, outcome)
+        return None, None
+
+    def _started(self, place: str, outcome: Any) -> None:
+        if not isinstance(outcome, Exception):
+            self._judges[place], self._failures[place] = outcome, 0
+            return
+        self._failures[place] += _ATTEMPTS if isinstance(outcome, UsageError) else 1
+        if self._judges or self._busy:
+            self._listener(f"No judge on {place}: {outcome}")

@@ -4,31 +4,35 @@ Both ends are ours, so pickles may cross here, as they never do from a worker.
 """
 
 import os
-import select
 import subprocess
 import sys
-import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
-from harness.errors import MachineError, UsageError
-from harness.formats.competition import Competition
-from harness.launch.forkserver import ForkServer
-from harness.launch.launcher import Launcher
+from harness.errors import MachineError
+from harness.locks import Progress
+from harness.model.competition import Competition
 
 # The caller's folder, which Python puts first, may hold files named like the modules that torch needs.
 _START = """
 import sys
 sys.path[:] = [sys.argv[1], *filter(None, sys.path)]
-from harness.executors.process import serve
+from harness.executors.host import serve
 serve(int(sys.argv[2]))
 """
+# torch may come from a slow disk.
+_START_LIMIT_S = 600
 
 
-class HostedJudge:
+class JudgeLost(MachineError):
+    """A judge died or hung, so what it was doing may be tried again on another."""
+
+
+class JudgeProcess:
+    """Starts a judge on one device, and sends it requests."""
+
     def __init__(
         self,
         competition: Competition,
@@ -48,70 +52,37 @@ class HostedJudge:
         far.close()
         self.model: str
         self.kind: str
-        try:
-            self.model, self.kind = self._ask(competition, device, hidden)
-        except UsageError:
-            self.close()
-            raise
+        self.model, self.kind = self.call("start", (competition, device, hidden), _START_LIMIT_S)
 
-    def answers(self) -> bool:
+    def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def call(self, method: str, *arguments: Any) -> Any:
-        """A method of `Judge`."""
-        result, spent = self._ask(method, *arguments)
-        if spent:
+    def call(
+        self, method: str, arguments: Sequence[Any], patience_s: float, progress: Progress = lambda step: None
+    ) -> Any:
+        """Raises JudgeLost if the process ends, or reports no progress for `patience_s`."""
+        try:
+            self._connection.send((method, arguments))
+            while self._connection.poll(patience_s):
+                if isinstance(message := self._connection.recv(), str):
+                    progress(message)
+                    continue
+                outcome, is_usable = message
+                break
+            else:
+                outcome, is_usable = JudgeLost(f"the judge made no progress for {patience_s:g} s"), False
+        except (EOFError, OSError):
+            outcome, is_usable = (
+                JudgeLost(f"the judge's process ended with status {self._process.wait()}"),
+                False,
+            )
+        if not is_usable:
             self.close()
-        return result
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     def close(self) -> None:
-        """Its keepers see their leashes drop, and end any worker."""
+        """Kill the judge. The supervisors of its workers notice, and end them."""
         self._process.kill()
         self._process.wait()
-
-    def _ask(self, *request: Any) -> Any:
-        try:
-            self._connection.send(request)
-            reply = self._connection.recv()
-        except BaseException as error:  # even Ctrl-C, or the next request would get this one's answer
-            self.close()
-            if isinstance(error, EOFError | OSError):
-                raise MachineError(
-                    f"the judge's process ended with status {self._process.returncode}"
-                ) from None
-            raise
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
-
-
-def serve(descriptor: int) -> None:
-    caller = Connection(descriptor)
-    threading.Thread(target=_end_with, args=(descriptor,), daemon=True).start()
-    with suppress(EOFError, ConnectionError), ForkServer() as server:
-        competition, device, hidden = caller.recv()
-        try:
-            from harness.device.select import (
-                select_device,
-            )  # only now, while the fork server imports torch too
-            from harness.judge.judge import Judge
-
-            judge = Judge(competition, select_device(device), Launcher(competition, server, hidden))
-        except (UsageError, ImportError) as error:
-            caller.send(UsageError(str(error)))
-            return
-        caller.send((judge.device.model, judge.device.kind))
-        while True:
-            method, *arguments = caller.recv()
-            try:
-                caller.send((getattr(judge, method)(*arguments, lambda step: None), judge.spent))
-            except (UsageError, MachineError) as error:
-                caller.send(error)
-
-
-def _end_with(caller_descriptor: int) -> None:
-    """A run whose result no one will take must not hold the device."""
-    watcher = select.poll()
-    watcher.register(caller_descriptor, select.POLLRDHUP)
-    watcher.poll()
-    os._exit(0)

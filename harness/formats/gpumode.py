@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ import yaml
 
 from harness import clock
 from harness.errors import UsageError
-from harness.formats.fingerprint import statements_of
+from harness.formats.fingerprint import canonical, statements_of
 from harness.formats.yamlfile import YamlFile
 from harness.model.task import DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance
 from harness.text import printable
@@ -26,9 +27,10 @@ _FROM_SUBMISSION = re.compile(rb"^[ \t]*from submission import ([^#\n]+)", re.MU
 
 
 def problem_task(name: str, root: Path, files: Mapping[str, bytes], shapes: Shapes) -> Task:
-    """With the defaults that such a problem has."""
+    """Make a task with the defaults of GPU MODE's problems."""
     return Task(
         name=name,
+        format=GpuModeFormat(),
         root=root,
         files=files,
         generator="generate_input",
@@ -41,12 +43,29 @@ def problem_task(name: str, root: Path, files: Mapping[str, bytes], shapes: Shap
     )
 
 
-def read_problem(folder: Path, name: str) -> Task:
-    return _ProblemFile(folder / PROBLEM_FILE).task(name)
+class GpuModeFormat:
+    """The `ProblemFormat` of a folder with a task.yml."""
+
+    # Their generators hand the seed to numpy, or add to it, so it stays well inside 32 bits.
+    generator_module, seed_bits, entry_loader = "reference", 30, "custom_kernel"
+
+    def load(self, path: Path) -> Task | None:
+        file = path if path.name == PROBLEM_FILE else path / PROBLEM_FILE
+        return _ProblemFile(file).task(printable(file.parent.name)) if os.path.isfile(file) else None
+
+    def staged_files(self, task: Task) -> Mapping[str, bytes]:
+        return task.files
+
+    def fingerprinted_code(self, task: Task) -> object:
+        """All of its files, since a problem shares them with no other."""
+        return {
+            name: canonical(statements_of(name, content)) if name.endswith(".py") else content.hex()
+            for name, content in task.files.items()
+        }
 
 
 def read_problem_set(path: Path) -> tuple[list[Task], dict[str, str]]:
-    """The problems, and why each that cannot be judged is refused."""
+    """Read a competition file: its problems, and the reason for each one that cannot be judged."""
     return _CompetitionFile(path).problems()
 
 
@@ -133,14 +152,14 @@ class _ProblemFile(_TheirFile):
         return found
 
     def require_custom_kernel(self, evaluator: bytes, templates: Mapping[str, str]) -> None:
-        """Their evaluator says which function it wants; failing that, a template does."""
+        """Refuse a problem whose evaluator, or else whose template, wants another function."""
         wanted = b", ".join(_FROM_SUBMISSION.findall(evaluator)).decode(errors="replace").strip()
         if (clue := wanted or "".join(templates.values())) and "custom_kernel" not in clue:
             other = f"`{wanted}`" if wanted else "another function"
             raise UsageError(f"{self.name}: it wants {other} of an entry; only `custom_kernel` can be judged")
 
     def shapes(self, top: dict[str, Any], key: str) -> tuple[Shape, ...]:
-        """Less their seeds, since every call gets a secret one."""
+        """Read a list of cases, less their seeds, since every call gets a secret one."""
         shapes = []
         for at, item in enumerate(self.listed(top[key], key, "case, such as `- {size: 1024, seed: 1}`")):
             try:
@@ -164,7 +183,7 @@ class _CompetitionFile(_TheirFile):
             deadline = self.deadline(item.get("deadline"), f"{where}.deadline") or usual
             names.append(name)
             try:
-                task = read_problem(self.path.parent / str(item["directory"]), name)
+                task = _ProblemFile(self.path.parent / str(item["directory"]) / PROBLEM_FILE).task(name)
                 tasks.append(dataclasses.replace(task, deadline=deadline))
             except UsageError as error:
                 refused[name] = str(error)

@@ -1,5 +1,6 @@
-"""Reading and checking `tasks/*.yml`."""
+"""Our own format: `tasks/NAME.yml`, which names functions of the shared task.py and reference.py."""
 
+import ast
 import re
 from datetime import datetime
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from harness import clock
 from harness.errors import UsageError
+from harness.formats.fingerprint import bound_names, canonical, digest, reachable, statements_of
 from harness.formats.yamlfile import YamlFile
 from harness.model.shape import as_list, broken_promise
 from harness.model.task import DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance
@@ -20,8 +22,69 @@ _OPTIONAL = (
 _DEADLINE = "2026-03-01T18:00:00+01:00"
 
 
-def read_task(path: Path) -> Task:
-    return _TaskFile(path).task()
+class NativeFormat:
+    """The `ProblemFormat` of a competition's own tasks."""
+
+    generator_module, seed_bits, entry_loader = "task", 63, "custom_kernel"
+
+    def load(self, path: Path) -> Task:
+        task = _TaskFile(path).task()
+        statements = _statements(task)
+        defined = {name for statement in statements for name in bound_names(statement)}
+        for key, file in (("generator", "task.py"), ("reference", "reference.py")):
+            if not {name := getattr(task, key), "*"} & defined:
+                fix = "add that function, or name another"
+                raise UsageError(f"tasks/{task.name}.yml, {key}: {file} does not define `{name}`; {fix}")
+        for statement in statements:
+            if isinstance(statement, ast.FunctionDef) and statement.name == task.generator:
+                _check_signature(task, statement)
+        return task
+
+    def staged_files(self, task: Task) -> dict[str, bytes]:
+        """The two shared files, with the names that entries import bound to this task's functions."""
+        aliases = "".join(f"{alias} = {name}\n" for alias, name in task.aliases.items())
+        tolerances = f"rtol={task.tolerance.rtol}, atol={task.tolerance.atol}"
+        bindings = (
+            f"from task import {task.generator} as generate_input\n"
+            "from utils import make_match_reference\n"
+            f"ref_kernel = {task.reference}\n"
+            f"check_implementation = make_match_reference(ref_kernel, {tolerances})\n"
+        )
+        added = {"task.py": aliases, "reference.py": bindings}
+        return {name: task.files[name] + f"\n{text}".encode() for name, text in added.items()}
+
+    def fingerprinted_code(self, task: Task) -> object:
+        """Only what this task can reach, since others share the files."""
+        return canonical(reachable(_statements(task), {task.generator, task.reference}))
+
+
+def work_fingerprint(task: Task) -> str:
+    """A hash of the function that states the task's work. It decides the physical floor, and no time."""
+    return digest(canonical(reachable(_statements(task), {task.work}))) if task.work else ""
+
+
+def _statements(task: Task) -> list[ast.stmt]:
+    return [s for name in ("task.py", "reference.py") for s in statements_of(name, task.files[name])]
+
+
+def _check_signature(task: Task, generator: ast.FunctionDef) -> None:
+    """Refuse a shape that the generator could not be called with, without importing it."""
+    arguments, function = generator.args, f"`{task.generator}` in task.py"
+    if generator.decorator_list or arguments.kwarg:
+        return
+    takes = [argument.arg for argument in (*arguments.args, *arguments.kwonlyargs)]
+    needs = takes[: len(arguments.args) - len(arguments.defaults)]
+    for name in ("seed", "device", *(["full_range"] if task.full_range else [])):
+        if name not in takes:
+            raise UsageError(f"tasks/{task.name}.yml, generator: {function} must take `{name}`; add it")
+    for prefix, shapes in (("", task.shapes["cuda"]), ("cpu.", task.shapes["cpu"])):
+        for key, listed in (("tests", shapes.tests), ("benchmarks", shapes.benchmarks)):
+            for at, shape in enumerate(listed):
+                where = f"tasks/{task.name}.yml, {prefix}{key}[{at}]"
+                for name in shape.keys() - takes:
+                    raise UsageError(f"{where}: {function} takes no `{name}`; it takes {', '.join(takes)}")
+                for name in {*needs} - {*shape, "seed", "device"}:
+                    raise UsageError(f"{where}: {function} needs `{name}`; add it to the shape")
 
 
 class _TaskFile(YamlFile):
@@ -47,6 +110,7 @@ class _TaskFile(YamlFile):
             raise self.error("strict", "makes the full-range check binding, so add `full_range`")
         return Task(
             name=self.path.stem,
+            format=NativeFormat(),
             root=self.path.parent.parent,
             files={name: self.code(name) for name in ("task.py", "reference.py")},
             description=str(top.get("description", "")),

@@ -16,7 +16,7 @@ def custom_kernel(data):
 
 
 def starters(task: Task) -> dict[str, str]:
-    """By language. A task with none of its own still has one."""
+    """The task's starters, by language. A task with none of its own gets one that calls its reference."""
     if task.templates:
         return {
             "pytorch" if language == "python" else language: text for language, text in task.templates.items()
@@ -31,6 +31,7 @@ def starters(task: Task) -> dict[str, str]:
 
 
 def starter(task: Task, language: str) -> str:
+    """The text of one starter, with a line that names its task."""
     known = starters(task)
     if language not in known:
         raise UsageError(f"{task.name} has no starter in {language!r}; it has {', '.join(known)}")

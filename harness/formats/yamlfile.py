@@ -18,7 +18,7 @@ _INPUT_PATH = re.compile(r"data(\[[^\]]+\])*")
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML would keep the last of two equal keys without a word."""
+        """Refuse a key that stands twice. PyYAML would silently keep the last."""
         keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"]
         for at, key in enumerate(keys):
             if any(key.value == earlier.value for earlier in keys[:at]):
@@ -29,6 +29,8 @@ class _Loader(yaml.SafeLoader):
 
 
 class YamlFile:
+    """Base for readers of a YAML file. Each method checks one kind of value, and names the key at fault."""
+
     loader: type[yaml.SafeLoader] = _Loader
     # What to write for a key that is missing.
     examples: Mapping[str, str] = {}
@@ -51,7 +53,7 @@ class YamlFile:
     def mapping(
         self, value: Any, where: str, required: Collection[str] = (), optional: Collection[str] | None = ()
     ) -> dict[str, Any]:
-        """`optional=None` admits any key."""
+        """Check that a value is a mapping with the right keys. `optional=None` admits any key."""
         if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
             raise self.error(where, "must be a mapping of names to values")
         if optional is not None:

@@ -1,1 +1,1 @@
-"""The trusted side of a run: it makes inputs, checks outputs and decides. It never imports an entry."""
+"""The steps of a verdict. The judge makes inputs, checks outputs and decides; it never imports an entry."""

@@ -1,4 +1,4 @@
-"""An entry on trial at one shape: single calls, each on fresh values and checked."""
+"""Single calls of an entry at one shape, each on fresh values and checked."""
 
 import statistics
 import time
@@ -22,6 +22,8 @@ _LONGEST_US = 86400e6
 
 
 class ShapeCalls:
+    """Calls an entry at one shape."""
+
     def __init__(self, context: RunContext, shape: Shape, name: str) -> None:
         self._context = context
         self._shape = shape
@@ -29,7 +31,7 @@ class ShapeCalls:
         self.call_count = 0
 
     def check(self) -> None:
-        """Two calls on the same tensors, which shows an answer that was remembered."""
+        """Make two calls on the same tensors, which shows an answer that was remembered."""
         context, case = self._context, self._next_case()
         self.shared, self.private = context.bind(case, context.calls)
         self._ring_slots = context.memory.ring_slots(self.shared.layout)
@@ -40,9 +42,11 @@ class ShapeCalls:
         self._checked_call(self._next_case(), 0, context.calls)
 
     def check_full_range(self, tolerance: Tolerance) -> Mismatch | None:
+        """Make one call on the task's full range of values."""
         return self._call(self._next_case(full_range=True), 0, self._context.calls, 0, tolerance)[1]
 
     def time(self, event_pair_us: float) -> sampling.Samples:
+        """Warm up, and then take samples until there are enough."""
         warm_up = [self._ring_call(0) for _ in range(self._ring_slots * WARM_UP_PASSES)]
         host_us = statistics.median(reading.host_us for reading in warm_up[-self._ring_slots :])
         readings: list[Reading] = []

@@ -1,4 +1,4 @@
-"""What a run has found so far. It is filled in as the run goes, so that one which fails keeps what it had."""
+"""What a run has found so far."""
 
 from dataclasses import dataclass, field
 
@@ -13,6 +13,8 @@ from harness.timing.sampling import Samples
 
 @dataclass(frozen=True)
 class Timing:
+    """All that was measured at one shape."""
+
     shape: Shape
     samples: Samples
     crosscheck: Crosscheck
@@ -26,6 +28,8 @@ class Timing:
 
 @dataclass
 class Findings:
+    """Filled in as a run goes, so that one which fails keeps what it had found."""
+
     timings: list[Timing] = field(default_factory=list)
     full_range: bool | None = None
     full_range_reason: str = ""

@@ -14,9 +14,6 @@ from harness.checking.context import Results, RunContext
 from harness.compat.fake_gpu import properties_of
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
-from harness.errors import UsageError
-from harness.executors.process import HostedJudge
-from harness.formats.competition import Competition
 from harness.judge.findings import Findings
 from harness.judge.probe_outputs import probe_outputs
 from harness.judge.record import RunMetadata, make_record
@@ -28,6 +25,7 @@ from harness.launch.process import budgets, setup_budget
 from harness.launch.shared_memory import SharedMemory
 from harness.launch.staging import EntryFolder
 from harness.locks import Lock, Progress, device_lock
+from harness.model.competition import Competition
 from harness.model.job import Options
 from harness.model.run import Attachments, Run
 from harness.model.submission import Submission
@@ -41,7 +39,9 @@ _SEED_BITS = 53
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Attempt:
+    """One run that is under way."""
+
     submission: Submission
     options: Options
     shapes: Shapes
@@ -52,47 +52,43 @@ class _Job:
 
 
 class Judge:
+    """Judges submissions on one device. It holds torch and that device, so it has a process of its own."""
+
     def __init__(self, competition: Competition, device: Device, launcher: Launcher) -> None:
         self.device = device
         self._competition = competition
-        self._launcher = launcher
+        self.launcher = launcher
         self._gate_descriptor = device.memory["cpu"].create(GATE_BYTES)
         self._last_control: Control | None = None
-        # A task's check can fault on a wrong result, and a process cannot use its GPU again after that.
-        self.spent = False
-        self._deputy: HostedJudge | None = None
 
     def judge(
         self, submission: Submission, options: Options, progress: Progress = lambda step: None
     ) -> tuple[Run, Attachments]:
-        if self.spent:
-            return self._through_a_deputy(submission, options)
+        """Judge one submission. Whatever the entry does, that is a verdict and not an exception."""
         seed = secrets.randbits(_SEED_BITS) if options.seed is None else options.seed
         shapes = options.shapes(submission.task, self.device.kind)
-        job = _Job(submission, options, shapes, seed, EntryFolder(submission), Findings(), progress)
+        attempt = _Attempt(submission, options, shapes, seed, EntryFolder(submission), Findings(), progress)
         ran_at, started = clock.now(), time.monotonic()
         verdict, reason = Verdict.PASSED, ""
         try:
-            with _our_own_faults(job.findings, self.device):
-                self._run(job)
+            with _our_own_faults(attempt.findings, self.device):
+                self._run(attempt)
         except Failure as failure:
-            self.spent = failure.verdict in (Verdict.WRONG, Verdict.HARNESS_ERROR) and not self.device.works()
-            failure = blame_machine(failure, job.findings.controls, self.device.kind)
-            verdict, reason = failure.verdict, job.folder.without_paths(failure.reason)
-        job.findings.log = job.folder.without_paths(job.findings.log)
+            failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
+            verdict, reason = failure.verdict, attempt.folder.without_paths(failure.reason)
+        attempt.findings.log = attempt.folder.without_paths(attempt.findings.log)
         terms = self._competition.terms[submission.task.name]
         metadata = RunMetadata(self.device, options, seed, terms, ran_at, time.monotonic() - started)
-        return make_record(submission, metadata, verdict, reason, job.findings)
+        return make_record(submission, metadata, verdict, reason, attempt.findings)
 
     def prebuild(self, group: Sequence[Submission], options: Options, jobs: int, progress: Progress) -> None:
-        if self.spent:
-            return
+        """Compile a group of entries for this device, side by side."""
         gpu = self.device.target
-        destination = BuildTarget(gpu, properties_of(self.device.torch_device) if gpu else {}, for_a_run=True)
-        prebuild(self._launcher, group, options, destination, jobs, progress)
+        target = BuildTarget(gpu, properties_of(self.device.torch_device) if gpu else {}, for_a_run=True)
+        prebuild(self.launcher, group, options, target, jobs, progress)
 
     def ceilings(self, stopwatch: Stopwatch) -> Ceilings:
-        """Call it with the device's lock held, while no entry is alive."""
+        """The device's measured ceilings. Call it with the device's lock held, while no entry is alive."""
 
         def is_quiet() -> bool:
             self.device.release_cache()
@@ -100,9 +96,9 @@ class Judge:
 
         return kept_ceilings(self.device, stopwatch, is_quiet)
 
-    def warm_up(self) -> None:
+    def warm_up(self, progress: Progress) -> None:
         """Do now what the first run would have to wait for."""
-        with device_lock(self.device.unit, lambda step: None), suppress(Failure):
+        with device_lock(self.device.unit, progress), suppress(Failure):
             self.ceilings(self._instruments[0])
             task = self._competition.default_task
             Cases(task, self.device, 0).make(task.shapes[self.device.kind].tests[0], "warm-up")
@@ -110,36 +106,30 @@ class Judge:
 
     @functools.cached_property
     def _instruments(self) -> tuple[Stopwatch, HostGate]:
-        """The first use of the device, which needs its lock."""
+        """The stopwatch and the gate. Making them is the first use of the device, so it needs the lock."""
         return self.device.start(), self.device.gate(self._gate_descriptor)
 
-    def _through_a_deputy(self, submission: Submission, options: Options) -> tuple[Run, Attachments]:
-        if not (self._deputy and self._deputy.answers()):
-            self._deputy = HostedJudge(
-                self._competition, str(self.device.torch_device), self._launcher.hidden
-            )
-        judged: tuple[Run, Attachments] = self._deputy.call("judge", submission, options)
-        return judged
-
-    def _run(self, job: _Job) -> None:
-        if job.submission.problem:
-            raise Failure(Verdict.BUILD_ERROR, job.submission.problem)
-        with job.folder.in_use(job.progress), device_lock(self.device.unit, job.progress) as lock:
-            job.progress("starting")
+    def _run(self, attempt: _Attempt) -> None:
+        if attempt.submission.problem:
+            raise Failure(Verdict.BUILD_ERROR, attempt.submission.problem)
+        with attempt.folder.in_use(attempt.progress), device_lock(self.device.unit, attempt.progress) as lock:
+            attempt.progress("starting")
             stopwatch, gate = self._instruments
-            if job.options.mode != "test" and job.submission.task.work:
-                job.findings.ceilings = self.ceilings(stopwatch)
-            with self._controlled(stopwatch, lock, job.findings):
+            if attempt.options.mode != "test" and attempt.submission.task.work:
+                attempt.findings.ceilings = self.ceilings(stopwatch)
+            with self._controlled(stopwatch, lock, attempt.findings):
                 results: Results = {}
-                if job.submission.task.check:
-                    with self._context(job, gate, lock, results) as context:
-                        results = probe_outputs(context, job.findings, job.progress)
-                    job.folder.lay_stage()  # or a module left there could run in the next, unsuspected
-                with self._context(job, gate, lock, results) as context:
-                    examine(context, job.options.mode != "test", job.findings, job.progress)
+                if attempt.submission.task.check:
+                    with self._context(attempt, gate, lock, results) as context:
+                        results = probe_outputs(context, attempt.findings, attempt.progress)
+                    attempt.folder.lay_stage()  # or a module left there could run in the next, unsuspected
+                with self._context(attempt, gate, lock, results) as context:
+                    examine(context, attempt.options.mode != "test", attempt.findings, attempt.progress)
 
     @contextmanager
     def _controlled(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:
+        """Time the control kernel before and after the block."""
+
         def control() -> None:
             self._last_control = take_control(self.device, stopwatch, self._last_control)
             findings.controls.append(self._last_control)
@@ -154,34 +144,39 @@ class Judge:
         control()
 
     @contextmanager
-    def _context(self, job: _Job, gate: HostGate, lock: Lock, results: Results) -> Iterator[RunContext]:
-        """A started worker, with no entry in it yet."""
-        task, device, options = job.submission.task, self.device, job.options
+    def _context(
+        self, attempt: _Attempt, gate: HostGate, lock: Lock, results: Results
+    ) -> Iterator[RunContext]:
+        """Start a worker, with no entry in it yet."""
+        task, device, options = attempt.submission.task, self.device, attempt.options
         firsts = {f"{name}/1": seed for name, seed in (options.first_seeds or {}).items()}
-        cases = Cases(task, device, job.seed, firsts)
+        cases = Cases(task, device, attempt.seed, firsts)
         environment = device.worker_environment()
-        worker = self._launcher.worker(job.submission, job.folder, options, environment, job.progress, lock)
+        worker = self.launcher.worker(
+            attempt.submission, attempt.folder, options, environment, attempt.progress, lock
+        )
         try:
             with SharedMemory(device) as memory, worker:
-                self._launcher.start(
+                self.launcher.start(
                     worker, "start", options, device.target, self._gate_descriptor, kind=device.kind
                 )
                 limits = setup_budget(), *budgets(task, options)
                 replay = options.seed is not None
                 yield RunContext(
-                    task, job.shapes, results, device, cases, memory, gate, worker, *limits, replay
+                    task, attempt.shapes, results, device, cases, memory, gate, worker, *limits, replay
                 )
         finally:
-            job.findings.notes, job.findings.log = worker.notes, worker.log
-            job.findings.sandbox = worker.sandbox
+            attempt.findings.notes, attempt.findings.log = worker.notes, worker.log
+            attempt.findings.sandbox = worker.sandbox
             device.release_cache()
 
 
 @contextmanager
 def _our_own_faults(findings: Findings, device: Device) -> Iterator[None]:
+    """Turn any unexpected exception into a `harness-error`."""
     try:
         yield
-    except (Failure, UsageError):
+    except Failure:
         raise
     except Exception as error:
         earlier: BaseException | None = error

@@ -24,6 +24,7 @@ _LARGEST_SHARE_OF_MEMORY = 0.25
 
 
 def probe_outputs(context: RunContext, findings: Findings, progress: Progress) -> Results:
+    """Call the entry once at each shape, and describe its results."""
     context.reserve()
     load(context, progress)
     results = {}
@@ -44,7 +45,7 @@ def probe_outputs(context: RunContext, findings: Findings, progress: Progress) -
 
 
 def _result(reply: Message, context: RunContext) -> Described:
-    """Made again from its parts, so that it is sound whatever was sent."""
+    """Rebuild the worker's description from its parts, so that it is sound whatever was sent."""
     try:
         stand_ins = [
             torch.empty_strided(shape, strides, dtype=dtype_named(dtype), device="meta")

@@ -42,9 +42,8 @@ def make_record(
     benchmarks = tuple(_benchmark(timing, kind != "cpu", findings.ceilings) for timing in findings.timings)
     scored = verdict is Verdict.PASSED and benchmarks
     if verdict is Verdict.WRONG:
-        reason += f"\nReplay it with --seed {metadata.seed}" + " and the same --shape" * (
-            options.shape is not None
-        )
+        same_shape = "" if options.shape is None else " and the same --shape"
+        reason += f"\nReplay it with --seed {metadata.seed}{same_shape}"
     libraries = {
         "kernelrank": __version__,
         "python": platform.python_version(),
@@ -75,6 +74,7 @@ def make_record(
         device_kind=kind,
         fingerprint=metadata.terms.fingerprints[kind],
         method=METHOD,
+        work_fingerprint=metadata.terms.work_fingerprint,
         emulation_versions={name: VERSIONS[name] for name in sorted(findings.notes.emulated)},
         event_pair_us=round(findings.event_pair_us, 3),
         control_us=tuple(round(control.sustained_us, 3) for control in findings.controls),

@@ -1,4 +1,4 @@
-"""Building an entry with no GPU: for `check`, and ahead of a batch. No torch is needed on this side."""
+"""Builds an entry with no GPU: for `check`, and ahead of a batch. This side needs no torch."""
 
 import json
 import os
@@ -20,22 +20,24 @@ from harness.model.submission import Submission
 from harness.model.verdict import Failure, Verdict
 from harness.transport.channel import Message
 
-# For what an entry does between its builds, where nothing depends on its finishing.
-_PATIENCE_S = 20
+# The time limit on an entry's own code between its builds, where nothing depends on its finishing.
+_RUN_LIMIT_S = 20
 _REPORT_LIMIT_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
 class BuildTarget:
-    """What a rehearsal builds for."""
+    """The GPU that a compile-only build is for."""
 
     gpu: Target | None
     properties: Mapping[str, Any] = field(default_factory=dict)
-    for_a_run: bool = False  # one follows on this machine, so link, and leave a slow import for it to judge
+    for_a_run: bool = False  # a run follows here, so link, and leave a slow import for that run to judge
 
 
 @dataclass(frozen=True)
 class Extension:
+    """One compiled extension: its kernels and its PTX."""
+
     name: str
     kernels: Sequence[Kernel]
     ptx: Sequence[str]  # for each CUDA source
@@ -43,6 +45,8 @@ class Extension:
 
 @dataclass
 class Compiled:
+    """The outcome of a compile-only build."""
+
     verdict: Verdict = Verdict.BUILT
     reason: str = ""
     extensions: list[Extension] = field(default_factory=list)
@@ -53,9 +57,10 @@ class Compiled:
 
 
 def compile_only(
-    launcher: Launcher, submission: Submission, options: Options, destination: BuildTarget, progress: Progress
+    launcher: Launcher, submission: Submission, options: Options, target: BuildTarget, progress: Progress
 ) -> Compiled:
-    compiled, folder, started = Compiled(), EntryFolder(submission, rehearsal=True), time.monotonic()
+    """Compile an entry's extensions by importing and calling it in a worker that has no GPU."""
+    compiled, folder, started = Compiled(), EntryFolder(submission, compile_only=True), time.monotonic()
     try:
         if submission.problem:
             raise Failure(Verdict.BUILD_ERROR, submission.problem)
@@ -63,42 +68,42 @@ def compile_only(
             with launcher.worker(
                 submission, folder, options, {"CUDA_VISIBLE_DEVICES": ""}, progress
             ) as worker:
-                arguments = {"properties": destination.properties, "link": destination.for_a_run}
-                launcher.start(worker, "compile_only", options, destination.gpu, report.fileno(), **arguments)
-                at_import, at_call = _play(worker, submission, options, destination)
+                arguments = {"properties": target.properties, "link": target.for_a_run}
+                launcher.start(worker, "compile_only", options, target.gpu, report.fileno(), **arguments)
+                load_error, call_error = _import_and_call(worker, submission, options, target)
             compiled.notes, compiled.sandbox = worker.notes, worker.sandbox
             compiled.log = folder.without_paths(worker.log)
-            # One that means to build, and fails before it does, has not shown that it can.
-            lines = _lines(report)
-            if at_call and submission.may_build and not lines:
-                at_import = at_call
-            _conclude(compiled, lines, at_import, at_call)
+            # An entry that may build, but whose call fails before any build, has not shown that it compiles.
+            lines = _read_report(report)
+            if call_error and submission.may_build and not lines:
+                load_error = call_error
+            _conclude(compiled, lines, load_error, call_error)
     except Failure as failure:
         compiled.verdict, compiled.reason = failure.verdict, failure.reason
     compiled.reason, compiled.duration_s = folder.without_paths(compiled.reason), time.monotonic() - started
     return compiled
 
 
-def _play(
-    worker: WorkerProcess, submission: Submission, options: Options, destination: BuildTarget
+def _import_and_call(
+    worker: WorkerProcess, submission: Submission, options: Options, target: BuildTarget
 ) -> tuple[Failure | None, Failure | None]:
-    """How its import failed, and how one call did."""
+    """Import the entry and call it once. Return the failure of each step, or None."""
     build = budgets(submission.task, options)[0]
-    brief = Budget(_PATIENCE_S, Verdict.TIMEOUT, f"it ran for {_PATIENCE_S} s", compiling=build)
-    shape = submission.task.shapes["cuda" if destination.gpu else "cpu"].tests[0]
+    short = Budget(_RUN_LIMIT_S, Verdict.TIMEOUT, f"it ran for {_RUN_LIMIT_S} s", compiling=build)
+    shape = submission.task.shapes["cuda" if target.gpu else "cpu"].tests[0]
     try:
-        worker.ask("load", brief if destination.for_a_run else build)
+        worker.ask("load", short if target.for_a_run else build)
     except Failure as failure:
         return failure, None
     try:
-        worker.ask("try_call", brief, shape=shape)
+        worker.ask("try_call", short, shape=shape)
     except Failure as failure:
         only_slow = failure.verdict is Verdict.TIMEOUT and build.spent_s < build.limit_s
         return None, Failure(Verdict.CRASHED, failure.reason) if only_slow else failure
     return None, None
 
 
-def _lines(report: BinaryIO) -> list[Message]:
+def _read_report(report: BinaryIO) -> list[Message]:
     report.seek(0)
     lines = []
     for text in report.read(_REPORT_LIMIT_BYTES).splitlines():
@@ -108,25 +113,28 @@ def _lines(report: BinaryIO) -> list[Message]:
 
 
 def _conclude(
-    compiled: Compiled, lines: Sequence[Message], at_import: Failure | None, at_call: Failure | None
+    compiled: Compiled, lines: Sequence[Message], load_error: Failure | None, call_error: Failure | None
 ) -> None:
-    """Raises the Failure that is the entry's own. With no GPU it is bound to stop somewhere."""
+    """Fill in `compiled` from the worker's report, and raise any Failure that is the entry's own fault.
+
+    With no GPU an entry is bound to stop somewhere, so not every failure counts.
+    """
     compiled.extensions = [_extension(line) for line in lines if "extension" in line]
     for line in lines:
         if "verdict" in line:  # even one that the entry caught
             verdict = Verdict.UNSUPPORTED if line["verdict"] == Verdict.UNSUPPORTED else Verdict.BUILD_ERROR
             raise Failure(verdict, str(line.get("reason")))
-    stop = at_import or at_call
+    stop = load_error or call_error
     if stop and stop.verdict is Verdict.TIMEOUT:
         raise stop
-    misled = any("used" in line for line in lines)
-    if at_import and not (compiled.extensions and (misled or at_import.verdict is Verdict.UNSUPPORTED)):
-        failure = at_import if at_import.verdict is not Verdict.CRASHED else None
-        raise blame_missing_feature(failure or Failure(Verdict.BUILD_ERROR, at_import.reason), compiled.notes)
+    used_mock = any("used" in line for line in lines)
+    if load_error and not (compiled.extensions and (used_mock or load_error.verdict is Verdict.UNSUPPORTED)):
+        verdict = Verdict.BUILD_ERROR if load_error.verdict is Verdict.CRASHED else load_error.verdict
+        raise blame_missing_feature(Failure(verdict, load_error.reason), compiled.notes)
     if not compiled.extensions:
         compiled.reason = "Nothing was compiled: it did not call `load_inline` or `load`."
-    elif at_import:
-        cause = at_import.reason.strip().rpartition("\n")[2]
+    elif load_error:
+        cause = load_error.reason.strip().rpartition("\n")[2]
         compiled.reason = f"With no GPU its import ended early, so any later build was missed: {cause}"
 
 
@@ -138,4 +146,4 @@ def _extension(line: Message) -> Extension:
         ]
         return Extension(str(line["extension"]), kernels, [*map(str, line["ptx"])])
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
-        raise tampering("a report that no compiler gave") from None
+        raise tampering("a malformed build report") from None

@@ -1,4 +1,4 @@
-"""Starting the fork server. No torch here: the server imports it while the judge does the same."""
+"""Starts the fork server. This imports no torch, so the server and the judge can import it in parallel."""
 
 import os
 import site
@@ -11,22 +11,18 @@ from pathlib import Path
 from harness.errors import MachineError
 from harness.transport.channel import Channel, Message
 
-# All that a worker inherits: what finds Python's packages, the compilers and their libraries.
+# The only variables that a worker inherits: those that find Python's packages, compilers and libraries.
 _INHERITED = (
     *("PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "PYTHONPATH", "KERNELRANK_ALLOW_READ"),
     *("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CC", "CXX", "MAX_JOBS"),
-    *(
-        "CUDA_HOME",
-        "CUDA_PATH",
-        "CUDA_DEVICE_ORDER",
-        "CUTLASS_PATH",
-        "TRITON_PTXAS_PATH",
-        "TRITON_LIBCUDA_PATH",
-    ),
+    *("CUDA_HOME", "CUDA_PATH", "CUDA_DEVICE_ORDER", "CUTLASS_PATH"),
+    *("TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH"),
 )
 
 
 class ForkServer:
+    """The judge's handle on the fork server, the process that workers are forked from."""
+
     def __init__(self) -> None:
         if sys.platform != "linux":
             raise MachineError("entries can be judged only on Linux")
@@ -40,6 +36,7 @@ class ForkServer:
         self.close()
 
     def spawn(self, request: Message, descriptors: Sequence[int]) -> None:
+        """Ask for a new worker, restarting the server first if it has died."""
         with self._lock:
             if self._process.poll() is not None:
                 self.close()

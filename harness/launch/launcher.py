@@ -7,11 +7,11 @@ from typing import Any
 
 from harness.builds.cache import cache_root
 from harness.compat.targets import Target
-from harness.formats.competition import Competition
 from harness.launch.forkserver import ForkServer
 from harness.launch.process import WorkerProcess, setup_budget
 from harness.launch.staging import EntryFolder
 from harness.locks import Lock, Progress
+from harness.model.competition import Competition
 from harness.model.job import Options
 from harness.model.sandbox_layers import gaps
 from harness.model.submission import Submission
@@ -19,10 +19,12 @@ from harness.model.verdict import Failure, Verdict
 
 
 class Launcher:
+    """Starts workers from the fork server, each in a sandbox that hides other people's files."""
+
     def __init__(self, competition: Competition, server: ForkServer, hidden: Sequence[Path] = ()) -> None:
         """`hidden` is what no entry may read, beside the competition's folder and the build cache."""
         self._server = server
-        self.hidden = [competition.root, competition.root / "submissions", *hidden]
+        self._hidden = [competition.root, competition.root / "submissions", *hidden]
 
     def worker(
         self,
@@ -34,7 +36,9 @@ class Launcher:
         device_lock: Lock | None = None,
         tool: Sequence[str] = (),
     ) -> WorkerProcess:
-        hidden = [*self.hidden, cache_root(), submission.task.root, *filter(None, [submission.folder])]
+        """Start a worker for this submission. `tool` is a command to run it under, such as a profiler."""
+        hidden = [*self._hidden, cache_root(), submission.task.root]
+        hidden += [Path(submission.folder)] if submission.folder else []
         request = {
             "folder": str(folder.stage),
             "artefacts": str(folder.artefacts),
@@ -44,6 +48,7 @@ class Launcher:
             "hidden": [os.path.abspath(path) for path in hidden],
             "memory_gb": submission.task.memory_limit_gb,
             "tool": tool,
+            "loader": submission.task.format.entry_loader,
         }
         return WorkerProcess(self._server, request, device_lock, progress)
 
@@ -56,7 +61,7 @@ class Launcher:
         *descriptors: int,
         **others: Any,
     ) -> None:
-        """A worker's first step, which tells what layers of the sandbox are in force."""
+        """Have a worker take its first step, and learn which layers of the sandbox are in force."""
         arguments = {"gpu": str(gpu or ""), "emulate": options.emulate, **others}
         sandbox = worker.sandbox = worker.ask(step, setup_budget(), descriptors, **arguments)["sandbox"]
         if options.require_sandbox and gaps(sandbox):

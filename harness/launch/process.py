@@ -29,7 +29,7 @@ _SETUP_LIMIT_S = 180
 
 @dataclass
 class Budget:
-    """Seconds that some of a worker's steps may take between them."""
+    """A time limit that several of a worker's steps share."""
 
     limit_s: float
     verdict: Verdict
@@ -40,18 +40,21 @@ class Budget:
 
 
 def setup_budget() -> Budget:
+    """The limit for steps in which no entry runs."""
     return Budget(_SETUP_LIMIT_S, Verdict.HARNESS_ERROR, "the worker did not get ready in time")
 
 
 def budgets(task: Task, options: Options) -> tuple[Budget, Budget]:
-    """For building, and for calls."""
-    build_s, run_s = options.build_limit_s or task.build_limit_s, options.run_limit_s or task.run_limit_s
-    build = f"its import and its first call at each shape passed the limit of {build_s:g} s (--build-timeout)"
-    calls = f"its calls passed the limit of {run_s:g} s (--timeout)"
+    """The limits for building, and for calls."""
+    build_s, run_s = options.limits_s(task)
+    build = f"it took longer than {build_s:g} s to import and compile (--build-timeout)"
+    calls = f"its calls took longer than {run_s:g} s in all (--timeout)"
     return Budget(build_s, Verdict.TIMEOUT, build, may_compile=True), Budget(run_s, Verdict.TIMEOUT, calls)
 
 
 class WorkerProcess:
+    """A running worker. This sends it requests, limits their time, and turns its death into a verdict."""
+
     def __init__(
         self, server: ForkServer, request: Message, device_lock: Lock | None, progress: Progress
     ) -> None:
@@ -77,10 +80,12 @@ class WorkerProcess:
         self._end()
 
     def ask(self, step: str, budget: Budget, descriptors: Sequence[int] = (), **arguments: Any) -> Message:
+        """Send a request, and wait for its reply."""
         self.tell(step, descriptors, **arguments)
         return self.reply(budget)
 
     def tell(self, step: str, descriptors: Sequence[int] = (), **arguments: Any) -> None:
+        """Send a request without waiting."""
         self._untrusted |= step == "load"
         self._number += 1
         self._send({"step": step, "number": self._number, "arguments": arguments}, descriptors)
@@ -89,6 +94,7 @@ class WorkerProcess:
         return bool(select.select([self._channel, self._control_socket], [], [], limit_s)[0])
 
     def reply(self, budget: Budget) -> Message:
+        """Wait for the reply to the last request. Other runs may have the device while a compiler works."""
         charged = budget
         while True:
             message = self._receive(charged)
@@ -165,13 +171,13 @@ class WorkerProcess:
         return Failure(Verdict.CRASHED, cause + self._log_tail())
 
     def _end(self, show_stack: bool = False) -> Message:
-        """Have the keeper end the worker and all that it started, and wait until it has."""
+        """Have the supervisor end the worker and all that it started, and wait until it has."""
         if self._ending is None:
             self._ending = {}
             with suppress(OSError):
                 self._control_socket.send({"show_stack": show_stack})
             if select.select([self._control_socket], [], [], _END_LIMIT_S)[0]:
-                # A keeper that left our message unread resets the socket, ahead of what it had sent.
+                # A supervisor that left our message unread resets the socket, ahead of what it had sent.
                 self._ending = self._control_socket.receive() or self._control_socket.receive() or {}
             self._log_file.seek(0)
             self.log = self._log_file.read().decode(errors="replace")
@@ -185,11 +191,15 @@ class WorkerProcess:
 
 
 def blame_missing_feature(failure: Failure, notes: Notes) -> Failure:
-    """For an entry that has yet to work at a shape: what it was denied is the likelier cause than a bug."""
+    """Turn a failure into `unsupported` if the entry was refused a feature that this machine lacks.
+
+    Use it only until the entry has worked at a shape: up to then, that is a likelier cause than a bug.
+    """
     if notes.obstacle and failure.verdict in (Verdict.WRONG, Verdict.CRASHED, Verdict.BUILD_ERROR):
         return Failure(Verdict.UNSUPPORTED, f"{notes.obstacle}.\nWithout that: {failure.reason}")
     return failure
 
 
 def tampering(what: str) -> Failure:
+    """The failure for a message that no honest worker sends."""
     return Failure(Verdict.UNFAIR, f"it sent the judge {what} ({HANDS_OFF})")

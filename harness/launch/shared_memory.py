@@ -1,4 +1,4 @@
-"""The memory that the judge shares with one worker, and a twin of it that the worker never sees."""
+"""The memory that the judge shares with one worker, and a private counterpart that the worker never sees."""
 
 import os
 from collections.abc import Sequence
@@ -13,16 +13,16 @@ from harness.transport.layout import Layout
 # Room for a round of about a third of a millisecond of reading at an H100's bandwidth. Pages of host memory
 # that are never touched cost nothing.
 BLOCK_BYTES = 1 << 30
-# Forgives a kernel that reads a little too far.
+# Padding, so that a kernel that reads a little too far does not fault.
 _TAIL_BYTES = 2 << 20
 # More than one, so that no entry can count on its pointers; few, since some capture a graph for each.
 _RING_SLOTS = 3
-# Of the device's memory. Inputs that would take more get one slot, with fresh values at every call as ever.
+# The ring's largest share of device memory. Larger inputs get one slot, still with fresh values at each call.
 _RING_SHARE = 0.125
 
 
 class SharedMemory:
-    """One block for each kind of memory. Shapes take turns in them."""
+    """A shared block and a private block for each kind of memory, reused by one shape after another."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -44,10 +44,12 @@ class SharedMemory:
         return {kind: len(block) for kind, block in self._shared.items()}
 
     def ring_slots(self, layout: Layout) -> int:
+        """The number of slots that successive calls rotate through."""
         fits = _RING_SLOTS * max(layout.slot_bytes.values()) <= _RING_SHARE * self._device.memory_bytes
         return _RING_SLOTS if fits else 1
 
     def reserve(self, layouts: Sequence[Layout]) -> None:
+        """Make the blocks large enough for each of `layouts`."""
         for kind in {kind: None for layout in layouts for kind in layout.slot_bytes}:
             slots = [(layout.slot_bytes.get(kind, 0), self.ring_slots(layout)) for layout in layouts]
             shared_bytes = max(BLOCK_BYTES, *(nbytes * count for nbytes, count in slots)) + _TAIL_BYTES
@@ -58,7 +60,7 @@ class SharedMemory:
                 _, self._private[kind] = self._create(kind, private_bytes)
 
     def lay_out(self, layout: Layout) -> tuple[Blocks, Blocks]:
-        """The shared blocks and the private ones."""
+        """Return the shared blocks and the private ones, divided into slots by `layout`."""
         self.reserve([layout])
         return Blocks(layout, self._shared), Blocks(layout, self._private)
 

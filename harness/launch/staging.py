@@ -1,9 +1,9 @@
-"""An entry's own folder: a build cache that is kept, and a stage that is laid afresh for each run."""
+"""An entry's own folder: its build cache, which is kept, and the stage, where it runs."""
 
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.builds import cache
 from harness.locks import Progress
 from harness.model.submission import Submission
-from harness.model.task import Task
+from harness.model.verdict import Failure, Verdict
 
 _CACHE_VARIABLES = {
     "TRITON_CACHE_DIR": "triton",
@@ -22,8 +22,10 @@ _CACHE_VARIABLES = {
 
 
 class EntryFolder:
-    def __init__(self, submission: Submission, rehearsal: bool = False) -> None:
-        """Of a rehearsal only the builds are kept: whatever else it worked out, it did with no GPU."""
+    """The only place where one entry may write."""
+
+    def __init__(self, submission: Submission, compile_only: bool = False) -> None:
+        """With `compile_only`, only the builds are kept: anything else was worked out with no GPU."""
         self._submission = submission
         identity = json.dumps(submission.row)
         # Plain letters only: torch does not quote paths in its build files.
@@ -31,10 +33,11 @@ class EntryFolder:
         self._root = cache.cache_root() / f"{readable}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         self.artefacts = self._root / "artefacts"
         self.stage = self._root / "stage"
-        self.build = (self.stage if rehearsal else self._root) / "build"
+        self.build = (self.stage if compile_only else self._root) / "build"
 
     @contextmanager
     def in_use(self, progress: Progress) -> Iterator[None]:
+        """Lock the folder and lay the stage. Afterwards, tidy up and keep the cache within its limit."""
         limit_bytes = cache.limit_bytes()
         try:
             with cache.folder_lock(self._root, progress):
@@ -50,16 +53,21 @@ class EntryFolder:
                 cache.trim(limit_bytes)
 
     def lay_stage(self) -> None:
-        cache.remove(self.stage)
-        (self.stage / "tmp").mkdir(parents=True)
-        (self.build / "home").mkdir(parents=True, exist_ok=True)
-        self.artefacts.mkdir(exist_ok=True)
-        entry = {"submission.py": self._submission.source.encode()}
-        for name, content in (task_files(self._submission.task) | entry).items():
-            (self.stage / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.stage / name).write_bytes(content)
+        """Empty the folder that the entry runs in, and write the entry and its task's files there."""
+        task, entry = self._submission.task, {"submission.py": self._submission.source.encode()}
+        try:
+            cache.remove(self.stage)
+            for folder in (self.stage / "tmp", self.build / "home", self.artefacts):
+                folder.mkdir(parents=True, exist_ok=True)
+            for name, content in (with_utils(task.format.staged_files(task)) | entry).items():
+                (self.stage / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.stage / name).write_bytes(content)
+        except OSError as error:
+            problem = f"cannot write to the build cache, {cache.cache_root()}: {error.strerror}"
+            raise Failure(Verdict.HARNESS_ERROR, problem) from None
 
     def environment(self) -> dict[str, str]:
+        """The variables that point compilers and temporary files at this folder."""
         caches = {variable: str(self.build / name) for variable, name in _CACHE_VARIABLES.items()}
         return caches | {
             "TMPDIR": str(self.stage / "tmp"),
@@ -67,23 +75,11 @@ class EntryFolder:
         }
 
     def without_paths(self, text: str) -> str:
-        """`text` naming the entry's own file where it named our copy."""
+        """Make `text` name the entry's own file where it names our copy."""
         text = text.replace(str(self.stage / "submission.py"), Path(self._submission.path).name)
         return text.replace(f"{self.stage}/", "").replace(f"{self._root}/", "")
 
 
-def task_files(task: Task) -> dict[str, bytes]:
-    """What lies beside an entry, with the names that entries import bound to this task."""
-    staged = {"utils.py": files("harness.formats").joinpath("staged_utils.py").read_bytes(), **task.files}
-    if task.foreign:
-        return staged
-    aliases = "".join(f"{alias} = {name}\n" for alias, name in task.aliases.items())
-    tolerances = f"rtol={task.tolerance.rtol}, atol={task.tolerance.atol}"
-    bindings = (
-        f"from task import {task.generator} as generate_input\n"
-        "from utils import make_match_reference\n"
-        f"ref_kernel = {task.reference}\n"
-        f"check_implementation = make_match_reference(ref_kernel, {tolerances})\n"
-    )
-    added = {"task.py": aliases, "reference.py": bindings}
-    return staged | {name: staged[name] + f"\n{text}".encode() for name, text in added.items()}
+def with_utils(task_files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Add our `utils` module, which entries may import, unless the task has its own."""
+    return {"utils.py": files("harness.formats").joinpath("staged_utils.py").read_bytes(), **task_files}

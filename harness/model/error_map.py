@@ -1,7 +1,6 @@
 """Where the wrong elements of an output lie, as it is kept beside a record."""
 
 from dataclasses import dataclass
-from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,10 +16,8 @@ class Grid:
 
 @dataclass(frozen=True)
 class ErrorMap:
+    """Where one output is wrong."""
+
     output: str
     shape: list[int]
     grids: list[Grid]
-
-    @classmethod
-    def from_json(cls, fields: Any) -> "ErrorMap":
-        return cls(fields["output"], fields["shape"], [Grid(**grid) for grid in fields["grids"]])

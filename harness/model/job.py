@@ -1,21 +1,29 @@
-"""What the caller may choose about a run."""
+"""A request to judge one submission, and what the caller may choose about it."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from harness.model.sandbox_layers import LAYERS
 from harness.model.shape import read_shape
+from harness.model.submission import Submission
 from harness.model.task import Shapes, Task
 
 MODES = ("test", "benchmark", "leaderboard")
 DEVICES = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
 # select() refuses a wait much longer than this, and a year is as good as none.
 LONGEST_LIMIT_S = 365 * 86400
+# For all that a judge does at one shape besides waiting for the entry.
+_JUDGES_OWN_S = 600
+# poll() counts milliseconds in 31 bits.
+_LONGEST_POLL_S = 24 * 86400
 
 
 @dataclass(frozen=True)
 class Options:
+    """How to judge a submission."""
+
     mode: str = "leaderboard"
     seed: int | None = None  # set only to replay a run
     run_limit_s: float | None = None  # None takes the task's
@@ -26,12 +34,51 @@ class Options:
     shape: str | None = None  # as `--shape` gives it, in place of the task's own
     skip_tests: bool = False  # for a version that has just passed them; never with the leaderboard mode
     first_seeds: Mapping[str, int] | None = None  # for the first call at a shape, by name, as in "test/1"
+    given_shapes: Shapes | None = None  # in place of the task's own, for GPU MODE's runner
+
+    def limits_s(self, task: Task) -> tuple[float, float]:
+        """The time limits for building, and for calls."""
+        return self.build_limit_s or task.build_limit_s, self.run_limit_s or task.run_limit_s
+
+    def patience_s(self, task: Task) -> float:
+        """How long a judge may go without a word before it counts as hung."""
+        return min(sum(self.limits_s(task)) + _JUDGES_OWN_S, _LONGEST_POLL_S)
 
     def shapes(self, task: Task, device_kind: str) -> Shapes:
-        own = task.shapes[device_kind]
+        """The shapes that a run with these options goes through."""
+        own = self.given_shapes or task.shapes[device_kind]
         if self.shape is not None:
             return Shapes((), (read_shape(self.shape, task, device_kind),))
         last_alone = task.ranking_by == "last" and self.mode != "benchmark"
         return Shapes(
             () if self.skip_tests else own.tests, own.benchmarks[-1:] if last_alone else own.benchmarks
         )
+
+
+@dataclass(frozen=True)
+class Devices:
+    """Where jobs are to run."""
+
+    name: str = "auto"  # as `--device` gives it
+    ray: str | None = None  # the address of a cluster
+    model: str | None = None  # part of the name of the devices to use
+    builds_at_once: int | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A submission that waits to be judged, as plain data. Its source is in the store, under its hash."""
+
+    task: str
+    sha256: str
+    options: Options
+    may_build: bool
+    details: Mapping[str, Any]  # the submission's other fields: its name, author, time and so on
+
+    @classmethod
+    def of(cls, submission: Submission, options: Options) -> "Job":
+        details = {key: value for key, value in vars(submission).items() if key not in ("task", "source")}
+        return cls(submission.task.name, submission.sha256, options, submission.may_build, details)
+
+    def submission(self, task: Task, source: str) -> Submission:
+        return Submission(task=task, source=source, **self.details)

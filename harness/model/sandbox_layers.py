@@ -12,10 +12,10 @@ _WITHOUT = {
 }
 
 
-def gaps(in_force: Collection[str]) -> list[str]:
-    """What each missing layer leaves open."""
+def gaps(in_force: Collection[str] | None) -> list[str]:
+    """Say what each missing layer leaves open. `in_force` is None if no worker started."""
     if not in_force:
-        return ["no sandbox: an entry can do whatever this user can"]
+        return [] if in_force is None else ["no sandbox: an entry can do whatever this user can"]
     found = [f"no {layer}: {_WITHOUT[layer]}" for layer in LAYERS if layer not in in_force]
     if LANDLOCK not in in_force and NAMESPACES not in in_force:
         found.append("with neither landlock nor namespaces, an entry can also write wherever this user can")

@@ -13,7 +13,7 @@ _BETWEEN = re.compile(r"[,;\s]+(?=[^\W\d]\w*\s*=)")
 
 
 def read_shape(text: str, task: Task, device_kind: str) -> Shape:
-    """Such as `m=256,k=512`. What it leaves out comes from the task's first benchmark."""
+    """Parse text such as `m=256,k=512`. Sizes left out come from the task's first benchmark."""
     shapes = task.shapes[device_kind]
     shape, known = dict(shapes.benchmarks[0]), (*shapes.benchmarks, *shapes.tests)
 
@@ -42,7 +42,7 @@ def read_shape(text: str, task: Task, device_kind: str) -> Shape:
 
 
 def read_value(text: str) -> Any:
-    """A number, a boolean or a word, or a list of them with commas between."""
+    """Parse a number, a boolean or a word, or a list of them with commas between."""
     text = text.strip()
     if "," in text or text[:1] in ("[", "("):
         return [read_value(item) for item in text.strip("[]()").replace("[", "").split(",") if item.strip()]
@@ -57,6 +57,7 @@ def as_list(sizes: Any) -> list[Any]:
 
 
 def broken_promise(key: str, size: Any, multiple_of: Mapping[str, float]) -> str:
+    """How a size breaks the task's `multiple_of`; empty if it does not."""
     step = multiple_of.get(key)
     if step and (not isinstance(size, int) or size <= 0 or size % step):
         return f"must be a positive whole number and divide by {step:g}"

@@ -1,11 +1,11 @@
-"""A task, as its YAML file states it."""
+"""A task, and what a format of problem must provide to make one."""
 
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 # The keyword arguments of a task's generator, less the seed and the device.
 Shape = Mapping[str, Any]
@@ -24,15 +24,35 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Shapes:
+    """The shapes that are only checked, and those that are also timed."""
+
     tests: tuple[Shape, ...]
     benchmarks: tuple[Shape, ...]
 
 
+class ProblemFormat(Protocol):
+    """A way of writing a task on disk. It loads the task, stages it for an entry, and fingerprints it."""
+
+    generator_module: str  # the task's module that has its generator
+    seed_bits: int  # how large a seed its generators can take
+    entry_loader: str  # how its entries are loaded; see worker/loaders.py
+
+    def load(self, path: Path) -> "Task | None":
+        """Read the task at `path`. None if that is not in this format."""
+
+    def staged_files(self, task: "Task") -> Mapping[str, bytes]:
+        """The files to lay beside an entry, by name."""
+
+    def fingerprinted_code(self, task: "Task") -> object:
+        """The part of the task's code that decides results, in a form that JSON can hold."""
+
+
 @dataclass(frozen=True)
 class Task:
-    """Whole in itself, so that it can be sent to another machine."""
+    """A problem to solve. It holds its own code, so that it can be sent to another machine."""
 
     name: str
+    format: ProblemFormat
     root: Path  # the folder that it was read from
     files: Mapping[str, bytes]  # task.py, reference.py and whatever else lies beside an entry
     generator: str
@@ -57,18 +77,15 @@ class Task:
     deadline: datetime | None = None
     templates: Mapping[str, str] = field(default_factory=dict)  # starters, by language
 
-    @property
-    def foreign(self) -> bool:
-        """Whether it is a problem in GPU MODE's format."""
-        return self.check is not None
-
     def score_us(self, times_us: Sequence[float]) -> float:
+        """Combine the benchmark shapes' times into one score."""
         if self.ranking_by == "last":
             return times_us[-1]
         return (statistics.fmean if self.ranking_by == "mean" else statistics.geometric_mean)(times_us)
 
 
 def shape_label(shape: Shape) -> str:
+    """A shape as people read and type it, such as `m=128 k=256`."""
     return " ".join(
         f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"
         for key, value in shape.items()

@@ -10,8 +10,11 @@ from harness import clock
 
 @dataclass(frozen=True)
 class Terms:
+    """A task's fingerprints and deadline: all that ranking needs to know of it."""
+
     fingerprints: Mapping[str, str]  # by kind of device
     deadline: datetime | None = None
+    work_fingerprint: str = ""  # of the function that gives the physical floor, if the task has one
 
     def is_late(self, submitted_at: str) -> bool:
         return self.deadline is not None and clock.read(submitted_at) > self.deadline

@@ -3,9 +3,12 @@
 from enum import Enum
 
 HANDS_OFF = "rule: leave the timers and the harness alone"
+FLOOR_RULE = "rule: no time under the device's physical floor"
 
 
 class Verdict(str, Enum):
+    """The outcome of a run. docs/cli.md says what each means."""
+
     PASSED = "passed"
     BUILT = "built"  # compiled and not run, which only `check` answers
     WRONG = "wrong"
@@ -28,6 +31,9 @@ class Failure(Exception):
     """Ends a run with a verdict, and a reason that the competitor can act on."""
 
     def __init__(self, verdict: Verdict, reason: str) -> None:
-        super().__init__(reason)
+        super().__init__(verdict, reason)
         self.verdict = verdict
         self.reason = reason
+
+    def __str__(self) -> str:
+        return self.reason

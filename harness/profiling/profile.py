@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from harness.model.task import Shape
 from harness.model.verdict import Failure, Verdict
-from harness.profiling.session import Calls, Ending, Subject, Tool, study
+from harness.profiling.session import Calls, Outcome, Subject, Tool, run_under_tool
 from harness.profiling.tools import WITH_LINES
-from harness.profiling.trace import MOST_NCU_KERNELS, ShapeProfile, read_trace
+from harness.profiling.trace import CALL_MARK, CALLS, MOST_NCU_KERNELS, ShapeProfile, read_trace
 
 # The first call compiles, and the second captures any graph.
 _WARM_UP_CALLS = 3
@@ -23,7 +23,7 @@ _METRICS = {
 
 @dataclass(frozen=True)
 class Counters:
-    """Of one launch. The percentages are of the device's peak."""
+    """Nsight Compute's figures for one launch. The percentages are of the device's peak."""
 
     name: str
     time_us: float | None = None
@@ -34,57 +34,70 @@ class Counters:
 
 @dataclass(frozen=True)
 class Profile:
-    ending: Ending
+    """What a profiler found, or why it found nothing."""
+
+    outcome: Outcome
     failure: Failure | None
     file: bytes = b""  # the trace, or the report
     shapes: list[ShapeProfile] = field(default_factory=list)
     counters: list[Counters] = field(default_factory=list)
 
 
+def profile(subject: Subject, ncu: str | None) -> Profile:
+    """Trace every benchmark shape; or with the path of `ncu`, take the counters at the first."""
+    shapes = subject.shapes.benchmarks
+    return nsight(subject, ncu, shapes[0]) if ncu else trace(subject, shapes)
+
+
 def trace(subject: Subject, shapes: Sequence[Shape]) -> Profile:
+    """Run the entry under torch's profiler."""
+
     def work(calls: Calls) -> None:
         for shape in shapes:
             _warm_up(calls, shape)
         calls.progress("tracing")
-        calls.worker.ask("profile_trace", calls.later, shapes=shapes, file="trace.json")
+        calls.worker.ask(
+            "profile_trace", calls.later, shapes=shapes, file="trace.json", mark=CALL_MARK, calls=CALLS
+        )
 
-    with study(subject, Tool(), shapes, work) as ending:
-        if ending.failure:
-            return Profile(ending, ending.failure)
+    with run_under_tool(subject, Tool(), shapes, work) as outcome:
+        if outcome.failure:
+            return Profile(outcome, outcome.failure)
         try:
-            profiles, content = read_trace(ending.read("trace.json"), shapes, subject.device.kind == "cuda")
+            profiles, content = read_trace(outcome.read("trace.json"), shapes, subject.device.kind == "cuda")
         except ValueError as error:
             reason = f"the profiler's trace is of no use: {error}; `doctor` says whether CUPTI works here"
-            return Profile(ending, Failure(Verdict.HARNESS_ERROR, reason))
-        return Profile(ending, None, content, profiles)
+            return Profile(outcome, Failure(Verdict.HARNESS_ERROR, reason))
+        return Profile(outcome, None, content, profiles)
 
 
 def nsight(subject: Subject, ncu: str, shape: Shape) -> Profile:
+    """Run the entry under Nsight Compute."""
+
     def work(calls: Calls) -> None:
         _warm_up(calls, shape)
         calls.call(shape, first=False, marked=True)
 
     command = [
         *(ncu, "--config-file=off", "--clock-control=none", "--target-processes=application-only"),
-        *(
-            "--profile-from-start=off",
-            f"--launch-count={MOST_NCU_KERNELS}",
-            "--set=full",
-            "--import-source=yes",
-        ),
-        *("--export=report", "--log-file=ncu.log", "--page=raw", "--csv", "--print-units=base"),
+        *("--profile-from-start=off", f"--launch-count={MOST_NCU_KERNELS}", "--set=full"),
+        *("--import-source=yes", "--export=report"),
+        *("--log-file=ncu.log", "--page=raw", "--csv", "--print-units=base"),
     ]
-    with study(subject, Tool(command, WITH_LINES), [shape], work) as ending:
-        log = ending.read("ncu.log").decode(errors="replace").splitlines()
-        report, errors = ending.read("report.ncu-rep"), [line for line in log if line.startswith("==ERROR==")]
-    if errors and not (ending.failure and ending.failure.verdict is not Verdict.HARNESS_ERROR):
-        return Profile(
-            ending, Failure(Verdict.HARNESS_ERROR, "\n".join(["Nsight Compute failed:", *errors[:5]]))
+    with run_under_tool(subject, Tool(command, WITH_LINES), [shape], work) as outcome:
+        log = outcome.read("ncu.log").decode(errors="replace").splitlines()
+        report, errors = (
+            outcome.read("report.ncu-rep"),
+            [line for line in log if line.startswith("==ERROR==")],
         )
-    return Profile(ending, ending.failure, report, counters=read_counters(log))
+    if errors and not (outcome.failure and outcome.failure.verdict is not Verdict.HARNESS_ERROR):
+        reason = "\n".join(["Nsight Compute failed:", *errors[:5]])
+        return Profile(outcome, Failure(Verdict.HARNESS_ERROR, reason))
+    return Profile(outcome, outcome.failure, report, counters=read_counters(log))
 
 
 def read_counters(log: Sequence[str]) -> list[Counters]:
+    """Parse the CSV table in Nsight Compute's log."""
     counters = []
     with suppress(csv.Error):
         for row in csv.DictReader(line for line in log if line.startswith('"')):

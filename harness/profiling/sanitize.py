@@ -1,13 +1,12 @@
 """An entry under compute-sanitizer, with each finding traced to a line of the entry's own file."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness.builds.lines import entry_line
-from harness.model.task import Shape
 from harness.model.verdict import Failure, Verdict
-from harness.profiling.session import Calls, Ending, Subject, Tool, study
+from harness.profiling.session import Calls, Outcome, Subject, Tool, run_under_tool
 from harness.profiling.tools import WITH_LINES
 
 _PREFIX = "========="
@@ -23,6 +22,8 @@ _MOST_REPORTS = 50
 
 @dataclass(frozen=True)
 class Finding:
+    """One kind of error, at one line."""
+
     what: str
     line: int | None  # in the entry's file
     code: str  # that line
@@ -31,14 +32,21 @@ class Finding:
 
 @dataclass(frozen=True)
 class Sanitized:
-    ending: Ending
+    """What the sanitizer found, or why it could not run."""
+
+    outcome: Outcome
     failure: Failure | None
     count: int
     findings: list[Finding]  # one for each kind and line
     log: str
+    shape_count: int
 
 
-def sanitize(subject: Subject, program: str, check: str, shapes: Sequence[Shape]) -> Sanitized:
+def sanitize(subject: Subject, program: str, check: str) -> Sanitized:
+    """Call the entry under one of the sanitizer's tools."""
+    # The other tools follow every access, which takes minutes at a benchmark's size.
+    shapes = [*subject.shapes.tests, *subject.shapes.benchmarks][: None if check == "memcheck" else 2]
+
     def work(calls: Calls) -> None:
         for shape in shapes:
             calls.call(shape, first=True)
@@ -49,19 +57,19 @@ def sanitize(subject: Subject, program: str, check: str, shapes: Sequence[Shape]
     ]
     # Without torch's cache each tensor is an allocation, whose ends the sanitizer knows.
     environment = WITH_LINES | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    with study(subject, Tool(command, environment), shapes, work) as ending:
-        log = ending.read("sanitizer.log").decode(errors="replace")
-        findings = read_findings(log, subject.submission.source, ending.read)
-    summary, failure = _SUMMARY.search(log), ending.failure
+    with run_under_tool(subject, Tool(command, environment), shapes, work) as outcome:
+        log = outcome.read("sanitizer.log").decode(errors="replace")
+        findings = read_findings(log, subject.submission.source, outcome.read)
+    summary, failure = _SUMMARY.search(log), outcome.failure
     count = sum(int(number) for number in summary.groups() if number) if summary else 0
     if not count and (findings or not (summary or failure)):  # what it printed is a complaint of its own
-        said = findings[0].what if findings else ending.log.strip()[-300:] or "it gave no summary"
+        said = findings[0].what if findings else outcome.log.strip()[-300:] or "it gave no summary"
         failure, findings = Failure(Verdict.HARNESS_ERROR, f"compute-sanitizer failed: {said}"), []
-    return Sanitized(ending, failure, count, findings, log)
+    return Sanitized(outcome, failure, count, findings, log, len(shapes))
 
 
 def read_findings(log: str, source: str, read: Callable[[str], bytes]) -> list[Finding]:
-    """`read` gives a file that the entry generated."""
+    """Parse the sanitizer's log. `read` gives a file that the entry generated."""
     entry, findings = source.split("\n"), dict[tuple[str, int | None], Finding]()
 
     def line_of(place: re.Match[str]) -> int | None:

@@ -1,4 +1,4 @@
-"""One confined worker for a study, and the files that it leaves."""
+"""Running an entry in a confined worker under a tool, and reading the files that the tool leaves."""
 
 import dataclasses
 import os
@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from harness.device.base import Device
 from harness.launch.launcher import Launcher
 from harness.launch.process import Budget, WorkerProcess, blame_missing_feature, budgets, setup_budget
 from harness.launch.staging import EntryFolder
@@ -16,24 +16,33 @@ from harness.locks import Progress, device_lock
 from harness.model.job import Options
 from harness.model.sandbox_layers import SECCOMP
 from harness.model.submission import Submission
-from harness.model.task import Shape, shape_label
+from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import Failure, Verdict
+
+if TYPE_CHECKING:  # it imports torch, and results are unpickled in a process without that
+    from harness.device.base import Device
 
 _LARGEST_FILE_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
 class Subject:
+    """The entry to be profiled, and where to run it."""
+
     launcher: Launcher
-    device: Device
+    device: "Device"
     submission: Submission
     options: Options
     progress: Progress
 
+    @property
+    def shapes(self) -> Shapes:
+        return self.options.shapes(self.submission.task, self.device.kind)
+
 
 @dataclass(frozen=True)
 class Tool:
-    """A program that starts the worker."""
+    """A program that starts the worker and watches it. With no command, the worker runs by itself."""
 
     command: Sequence[str] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -59,14 +68,16 @@ class Calls:
 
 
 @dataclass(frozen=True)
-class Ending:
+class Outcome:
+    """How the worker ended, and the folder that it ran in."""
+
     stage: Path
     failure: Failure | None
     sandbox: list[str] | None
     log: str
 
     def read(self, name: str) -> bytes:
-        """A file from the stage, or nothing. The entry may have put a link to a secret in its place."""
+        """Read a file of that folder, or nothing. The entry may have put a link to a secret in its place."""
         path = Path(os.path.realpath(self.stage / name))
         with suppress(OSError):
             if path.is_relative_to(self.stage) and stat.S_ISREG(path.stat().st_mode):
@@ -76,10 +87,10 @@ class Ending:
 
 
 @contextmanager
-def study(
+def run_under_tool(
     subject: Subject, tool: Tool, shapes: Sequence[Shape], work: Callable[[Calls], None]
-) -> Iterator[Ending]:
-    """Yields once the worker is gone, while its stage is still there."""
+) -> Iterator[Outcome]:
+    """Load the entry and do `work` with it. Yields once the worker is gone, while its files are there."""
     submission, device, progress = subject.submission, subject.device, subject.progress
     # NVIDIA's tools talk to what they watch over a socket, which the filter would refuse.
     layers = tuple(layer for layer in subject.options.sandbox if not (tool.command and layer == SECCOMP))
@@ -100,7 +111,7 @@ def study(
             if tool.command:
                 progress("waiting for the report")
                 worker.finish(setup_budget().limit_s)
-        yield Ending(folder.stage, failure, worker.sandbox, folder.without_paths(worker.log))
+        yield Outcome(folder.stage, failure, worker.sandbox, folder.without_paths(worker.log))
 
 
 def _drive(

@@ -21,7 +21,7 @@ _Event = dict[str, Any]
 
 @dataclass(frozen=True)
 class Kernel:
-    """On the CPU, an operator of torch."""
+    """One kernel's share of a call. On the CPU it is an operator of torch."""
 
     name: str
     launches: int  # in one call
@@ -34,12 +34,14 @@ class Kernel:
 
 @dataclass(frozen=True)
 class ShapeProfile:
+    """The kernels of one call at one shape."""
+
     shape: Shape
     kernels: list[Kernel]  # in the order of their first launch
 
 
 def read_trace(content: bytes, shapes: Sequence[Shape], on_gpu: bool) -> tuple[list[ShapeProfile], bytes]:
-    """Also the trace less the harness's own kernels. Raises ValueError if it does not hold every call."""
+    """Find each shape's kernels, and strip ours from the trace. Raises ValueError if a call is missing."""
     try:
         trace = json.loads(content)
         events = sorted(
@@ -59,7 +61,7 @@ def read_trace(content: bytes, shapes: Sequence[Shape], on_gpu: bool) -> tuple[l
 
 
 def _gpu_calls(events: Sequence[_Event]) -> list[list[_Event]]:
-    """Each call follows one of the stopwatch's delay kernels, and has ended before the next."""
+    """Group events by call. Each follows one of the stopwatch's delay kernels, and ends before the next."""
     calls: list[list[_Event]] = []
     for event in (event for event in events if event.get("cat") in _ON_THE_GPU):
         if event["name"] == f"{_OURS}delay":

@@ -1,16 +1,18 @@
 """A board: the standings of one task on one model of device."""
 
-import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from harness import clock
 from harness.model.run import Run
 from harness.model.task import Shape
 from harness.model.terms import Terms
-from harness.ranking.counting import is_current
 from harness.ranking.speed import Speed
-from harness.store.summary import version_number
+
+# An entry can make its own interval as wide as it likes, so no interval ties scores further apart than this.
+_WIDEST_TIE = {"cuda": 0.03, "cpu": 0.35}
 
 
 @dataclass(frozen=True)
@@ -22,27 +24,30 @@ class Row:
     sha256: str
     submitted_at: str  # of the version's first run that counts
     run_id: str  # of its latest
+    runs: int
     score_us: float
     low_us: float
     high_us: float
-    times_us: tuple[float, ...]
+    times_us: Sequence[float]
     speed: Speed | None  # the pooled times, against the floors of the latest run
     full_range: bool | None
-    emulated: tuple[str, ...]
+    emulated: Sequence[str]
     host_counted: bool
     judge_clock: bool  # at some shape, the judge's time stands in place of the worker's
-    runs: Sequence[Run]  # each is read from the disk when it is asked for
-    rank: int = 0
-    tied: bool = False
-    speedup: float | None = None
+    bests: Sequence[
+        tuple[int, float]
+    ]  # the time and score of each version that beat the entry's earlier ones
+    read_latest: Callable[[], Run] = field(compare=False)
+    rank: int
+    tied: bool
+    speedup: float | None
 
-    @functools.cached_property
+    @cached_property
     def latest(self) -> Run:
-        return self.runs[-1]
+        return self.read_latest()
 
 
-@dataclass(frozen=True)
-class Milestone:
+class Milestone(NamedTuple):
     """A version that beat every one submitted before it."""
 
     submitted_at: str
@@ -53,43 +58,53 @@ class Milestone:
 
 @dataclass(frozen=True)
 class Board:
+    """The ranked rows, with counts of what is on record and not ranked."""
+
     task: str
     device: str
     device_kind: str
-    rows: tuple[Row, ...]
-    milestones: tuple[Milestone, ...]
-    ranking_by: str
     terms: Terms
+    rows: tuple[Row, ...]
     stale_runs: int
     late_runs: int
-    disturbed: Mapping[str, str]  # by id, the runs that would count; with why, unless the record says
-    faulty: frozenset[int]  # by `version_number`
-    withdrawn: frozenset[int]
+    disturbed_runs: int
+    withdrawn_versions: int
 
     @property
     def shapes(self) -> list[Shape]:
         return [benchmark.shape for benchmark in self.rows[0].latest.benchmarks] if self.rows else []
 
-    def row_of(self, run: Run) -> Row | None:
-        """The row under this run's author and entry name, whichever version it shows."""
-        name = (run.author, run.submission)
-        return next((row for row in self.rows if (row.author, row.submission) == name), None)
-
-    def why_not(self, run: Run) -> str:
-        """What keeps a rankable run from counting in its row, or nothing."""
-        row, version = self.row_of(run), version_number(run.version)
-        if self.terms.deadline and self.terms.is_late(run.submitted_at):
-            return f"it is late; the deadline was {clock.label(self.terms.deadline)}"
-        if why := run.disturbed or self.disturbed.get(run.id):
-            return f"the run was disturbed: {why}"
-        if version in self.withdrawn:
-            return "this version is withdrawn, until `withdraw --undo`"
-        if version in self.faulty:
-            return "another run of this version was wrong or unfair"
-        if not (row and is_current(run, {self.task: self.terms})):
-            return "the task or the method has changed since"
-        return "" if row.sha256 == run.sha256 else "the board shows a later version"
+    @cached_property
+    def milestones(self) -> list[Milestone]:
+        found: list[Milestone] = []
+        for at_us, score_us, *name in sorted(
+            (*b, r.author, r.submission) for r in self.rows for b in r.bests
+        ):
+            if not found or score_us < found[-1].score_us:
+                found.append(Milestone(clock.from_us(at_us), score_us, *name))
+        return found
 
 
-def board_of(boards: Sequence[Board], run: Run) -> Board | None:
-    return next((board for board in boards if (board.task, board.device) == (run.task, run.device)), None)
+@dataclass(frozen=True)
+class Placing:
+    """Where one run stands on its board."""
+
+    row: Row | None  # its entry's, whichever version that shows
+    row_count: int
+    why_not: str  # what keeps the run from counting in that row; empty if it counts
+    disturbed: str
+    late: bool
+
+
+def ranks(scores: Sequence[Sequence[float]], device_kind: str) -> list[int]:
+    """The rank of each (score, low, high), given them from the best down.
+
+    A row shares the rank of its group's first row if their intervals overlap. Ties do not chain.
+    """
+    found, rank, widest = [], 1, 1 + _WIDEST_TIE.get(device_kind, 0.0)
+    for place, (score_us, low_us, *_) in enumerate(scores, 1):
+        first_us, _, high_us, *_ = scores[rank - 1]
+        if not (score_us <= first_us * widest and low_us <= high_us):
+            rank = place
+        found.append(rank)
+    return found

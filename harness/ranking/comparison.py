@@ -25,6 +25,8 @@ _NARROW_ENOUGH = {"cuda": 0.02, "cpu": 0.25}
 
 @dataclass(frozen=True)
 class Difference:
+    """B's time against A's, at one shape or for the score."""
+
     shape: Shape | None  # None for the score
     a_us: float
     b_us: float
@@ -35,7 +37,7 @@ class Difference:
 
 
 def differences(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> list[Difference]:
-    """For each shape, and last for the score. It takes two or more passing runs of each."""
+    """Compare the runs at each shape, and last by their scores. It takes two or more passing runs of each."""
     shapes = [*(benchmark.shape for benchmark in a_runs[0].benchmarks), None]
     a_columns, b_columns = (zip(*map(_log_times, runs), strict=True) for runs in (a_runs, b_runs))
     narrowest = _NARROWEST[a_runs[0].device_kind]
@@ -43,7 +45,10 @@ def differences(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> list[Difference
 
 
 def settled(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> bool:
-    """On narrow intervals, or a gap far beyond them. To stop at the first answer would bias it."""
+    """Whether there are enough runs: the intervals are narrow, or the gap is far beyond them.
+
+    Stopping at the first answer would bias it.
+    """
     if not LEAST_ROUNDS <= len(a_runs) < MOST_ROUNDS:
         return len(a_runs) >= MOST_ROUNDS
     enough = _NARROW_ENOUGH[a_runs[0].device_kind]

@@ -1,26 +1,92 @@
-"""Which runs count."""
+"""Which of an entry's runs count on a board, and in what order its versions stand."""
 
-from harness.model.emulation import VERSIONS
-from harness.model.run import METHOD, Run
-from harness.model.terms import TermsByTask
-from harness.model.verdict import Verdict
-from harness.store.summary import Traits
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness import clock
+from harness.model.run import CONTROL_TOLERANCE
+from harness.model.submission import VersionKey
+from harness.model.terms import Terms
+from harness.store.summary import Summary
+
+STALE, UNRANKED, LATE, WITHDRAWN, BANNED, DISTURBED = (
+    "stale",
+    "unranked",
+    "late",
+    "withdrawn",
+    "banned",
+    "disturbed",
+)
 
 
-def is_current(run: Run | Traits, terms: TermsByTask) -> bool:
-    return (
-        run.task in terms
-        and run.fingerprint == terms[run.task].fingerprints.get(run.device_kind)
-        and run.method == METHOD
-        and dict(run.emulation_versions).items() <= VERSIONS.items()
-    )
+def is_current(run: Summary, terms: Terms) -> bool:
+    """Whether a run's verdict still holds: its task and the method are as they were."""
+    floor_moved = run.under_floor and run.work_fingerprint not in (None, terms.work_fingerprint)
+    return run.fingerprint == terms.fingerprints.get(run.device_kind, "") and not floor_moved
 
 
-def is_rankable(run: Run | Traits) -> bool:
-    in_earnest = run.mode == "leaderboard" and not run.replay and not run.custom_shape
-    return in_earnest and run.verdict is Verdict.PASSED and run.scored
+def usual_range_us(usual_us: float | None, device_kind: str) -> tuple[float, float]:
+    """The control times that count as usual. The tolerance is doubled, since there may be several cards."""
+    ratio = 1 + 2 * CONTROL_TOLERANCE.get(device_kind, 0)
+    return (usual_us / ratio, usual_us * ratio) if usual_us else (0.0, 0.0)
 
 
-def is_faulty(run: Run | Traits) -> bool:
-    """Whether it takes its version off the board. No entry need be right at a shape of someone's own."""
-    return run.verdict in (Verdict.WRONG, Verdict.UNFAIR) and not run.custom_shape
+def by_submission(runs: Sequence[Summary]) -> list[Summary]:
+    """Sort an entry's runs by when their sources were submitted, given them in the order of recording.
+
+    That order decides, since a clock can be set back. A run of a stored version has the time of its first
+    submission, and so stays beside it. A record that `merge` has marked takes its place by its time.
+    """
+    places: dict[tuple[str, int], int] = {}
+    latest = 0
+    for run in runs:
+        if (key := (run.sha256, run.submitted_us)) not in places:
+            places[key] = run.submitted_us if run.merged else max(run.submitted_us, latest + 1)
+            latest = max(latest, places[key])
+    return sorted(runs, key=lambda run: places[run.sha256, run.submitted_us])
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All that decides whether a run counts on one board."""
+
+    terms: Terms
+    device_kind: str
+    usual_control_us: float | None  # the median over the board's runs
+    withdrawn: Collection[VersionKey]
+
+    @cached_property
+    def deadline_us(self) -> float:
+        return clock.to_us(self.terms.deadline) if self.terms.deadline else float("inf")
+
+    def is_disturbed(self, run: Summary) -> bool:
+        """Whether its device was shared, or its machine is slower or faster than the board's others."""
+        low_us, high_us = usual_range_us(self.usual_control_us, self.device_kind)
+        return bool(run.disturbed or (run.control_us and not low_us <= run.control_us <= high_us))
+
+    def is_withdrawn(self, run: Summary) -> bool:
+        return (run.task, run.author, run.submission, run.sha256) in self.withdrawn
+
+    def banned(self, runs: Sequence[Summary]) -> set[str]:
+        """The hashes of an entry's versions that were found wrong or unfair."""
+        firm, unsure = set[str](), set[str]()
+        for run in runs:
+            if run.faulty and is_current(run, self.terms):
+                # An older record does not say what floor it broke, so a pass under today's lifts its ban.
+                (unsure if run.under_floor and run.work_fingerprint is None else firm).add(run.sha256)
+            elif run.rankable and run.work_fingerprint == self.terms.work_fingerprint:
+                unsure.discard(run.sha256)
+        return firm | unsure
+
+    def exclusion(self, run: Summary, banned: Collection[str]) -> str:
+        """Why a run does not count; empty if it does."""
+        if not is_current(run, self.terms):
+            return STALE
+        if not run.rankable:
+            return UNRANKED
+        if run.submitted_us > self.deadline_us:
+            return LATE
+        if self.is_withdrawn(run):
+            return WITHDRAWN
+        return BANNED if run.sha256 in banned else DISTURBED if self.is_disturbed(run) else ""

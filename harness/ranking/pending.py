@@ -1,35 +1,38 @@
-"""Which submissions have yet to be judged."""
+"""Which versions have yet to be judged, and which keep the time that they were first submitted at."""
 
-from collections import Counter
-from collections.abc import Sequence
-
-import numpy as np
-import pandas as pd
+from collections.abc import Iterator, Sequence
 
 from harness.model.job import Options
-from harness.model.submission import Submission
-from harness.model.terms import TermsByTask
 from harness.model.verdict import Verdict
-from harness.ranking.counting import is_current, is_rankable
-from harness.ranking.disturbance import disturbed_runs
-from harness.store.index import Index
-from harness.store.summary import Traits
+from harness.ranking.counting import Rules, by_submission, is_current
+from harness.store.summary import Summary
 
 
-def new_or_changed(
-    index: Index, terms: TermsByTask, submissions: Sequence[Submission], device: str, options: Options
-) -> list[Submission]:
-    def settles(run: Traits) -> bool:
-        alike = run.device == device and run.mode in (options.mode, "leaderboard") and is_current(run, terms)
-        refused_emulation = run.verdict is Verdict.UNSUPPORTED and run.emulation_allowed != options.emulate
-        trial = run.replay or run.custom_shape
-        return alike and not (trial or refused_emulation or run.verdict is Verdict.HARNESS_ERROR)
+def settled(runs: Sequence[Summary], rules: Rules, options: Options) -> list[Summary]:
+    """Those of an entry's runs on one device whose verdicts need no further run, in order of submission."""
 
-    settled = np.flatnonzero(index.where(settles) & ~(index.where(is_rankable) & disturbed_runs(index)[0]))
-    # In the order of submission, which several devices do not finish in.
-    settled = settled[np.argsort(index.table["submitted_us"][settled], kind="stable")]
-    by_entry = pd.Series(settled).groupby(index.table["entry"][settled]).indices
-    hashes = {index.entries[at]: index.table["sha256"][settled[own]] for at, own in by_entry.items()}  # type: ignore[call-overload]
-    files = Counter(submission.row for submission in submissions)
-    # Going back to an older version is a change too, unless several files take turns at one row.
-    return [s for s in submissions if s.sha256.encode() not in [*hashes.get(s.row, ())][-files[s.row] :]]
+    def is_final(run: Summary) -> bool:
+        alike = run.mode in (options.mode, "leaderboard") and is_current(run, rules.terms)
+        refused_emulation = run.verdict == Verdict.UNSUPPORTED and run.emulation_allowed != options.emulate
+        unlucky = run.verdict == Verdict.HARNESS_ERROR or (run.rankable and rules.is_disturbed(run))
+        return alike and not (refused_emulation or unlucky)
+
+    return [*filter(is_final, by_submission(runs))]
+
+
+def on_time_versions(runs: Sequence[Summary], rules: Rules) -> Iterator[Summary]:
+    """The last on-time run of each version that could be an entry's row, from the newest back.
+
+    It ends with the version that stood at the deadline: the newest that passed and was not taken off since.
+    """
+    on_time = [run for run in by_submission(runs) if run.submitted_us <= rules.deadline_us]
+    banned, current = rules.banned(runs), {run.sha256 for run in settled(runs, rules, Options())}
+    # Once a version has been judged under the task as it is now, only that verdict speaks for it.
+    passed = {
+        r.sha256 for r in on_time if r.rankable and (r.sha256 not in current or is_current(r, rules.terms))
+    }
+    last = {run.sha256: run for run in on_time}
+    for run in (run for run in reversed(on_time) if last[run.sha256] is run):
+        yield run
+        if run.sha256 in passed - banned and not rules.is_withdrawn(run):
+            return

@@ -1,20 +1,20 @@
 """How each version of an entry has fared."""
 
 import statistics
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.model.run import Run, VersionKey
-from harness.model.terms import TermsByTask
+from harness.model.run import Run
 from harness.model.verdict import Verdict
-from harness.ranking.board import Board, board_of
-from harness.ranking.counting import is_current, is_faulty, is_rankable
+from harness.ranking.boards import Boards
+from harness.ranking.counting import is_current
 from harness.store.history import Version
+from harness.store.summary import Summary
 
 
 @dataclass(frozen=True)
 class Standing:
-    """Of one version on one model of device."""
+    """How one version has fared on one model of device."""
 
     task: str
     author: str
@@ -32,36 +32,32 @@ class Standing:
     run_ids: list[str]
 
 
-def standings(
-    versions: Sequence[Version],
-    boards: Sequence[Board],
-    withdrawn: Collection[VersionKey],
-    terms: TermsByTask,
-) -> list[Standing]:
-    def standing(number: int, runs: list[Run]) -> Standing:
-        board, first = board_of(boards, runs[0]), runs[0]
-        row = board.row_of(first) if board else None
-        current = [run for run in runs if is_current(run, terms)]
-        own = [run for run in current or runs if not run.custom_shape]
-        steady = [run for run in own if not (run.disturbed or (board and run.id in board.disturbed))]
-        scores_us = [run.score_us for run in [*filter(is_rankable, steady)] or steady if run.score_us]
-        return Standing(
-            *first.row,
-            version=number,
-            sha256=first.sha256,
-            device=first.device,
-            submitted_at=first.submitted_at,
-            verdict=([*filter(is_faulty, own)] or own or runs)[-1].verdict,
-            score_us=round(statistics.median(scores_us), 3) if scores_us else None,
-            rank=row.rank if row and row.sha256 == first.sha256 else None,
-            withdrawn=first.version in withdrawn,
-            stale=not current,
-            late=first.task in terms and all(terms[first.task].is_late(run.submitted_at) for run in runs),
-            run_ids=[run.id for run in runs],
-        )
+def standings(versions: Sequence[Version], boards: Boards) -> Iterator[Standing]:
+    """The standing of each version, on each device that it was judged on."""
+    for version in versions:
+        for device in dict.fromkeys(run.device for run in version.runs):
+            yield _standing(version.number, [run for run in version.runs if run.device == device], boards)
 
-    return [
-        standing(version.number, [run for run in version.runs if run.device == device])
-        for version in versions
-        for device in dict.fromkeys(run.device for run in version.runs)
-    ]
+
+def _standing(number: int, runs: Sequence[Run], boards: Boards) -> Standing:
+    first = runs[0]
+    row, rules = boards.placing(first).row, boards.rules((first.task, first.device, first.device_kind))
+    current = [run for run in runs if is_current(Summary.of(run), rules.terms)]
+    own = [run for run in current or runs if not run.custom_shape]
+    steady = [run for run in own if not rules.is_disturbed(Summary.of(run))]
+    scores_us = [run.score_us for run in [run for run in steady if run.rankable] or steady if run.score_us]
+    is_shown = row is not None and row.sha256 == first.sha256
+    return Standing(
+        *first.row,
+        version=number,
+        sha256=first.sha256,
+        device=first.device,
+        submitted_at=first.submitted_at,
+        verdict=([run for run in own if run.faulty and not is_shown] or own or runs)[-1].verdict,
+        score_us=round(statistics.median(scores_us), 3) if scores_us else None,
+        rank=row.rank if row and is_shown else None,
+        withdrawn=first.version in rules.withdrawn,
+        stale=not current,
+        late=all(rules.terms.is_late(run.submitted_at) for run in runs),
+        run_ids=[run.id for run in runs],
+    )

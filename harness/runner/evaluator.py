@@ -1,4 +1,4 @@
-"""Judging `submission.py` in the runner's folder, with the judge that everything else uses."""
+"""Judging `submission.py` in the runner's folder, through the service that everything else uses."""
 
 import base64
 import dataclasses
@@ -6,29 +6,28 @@ import io
 import os
 import statistics
 import sys
+import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from rich.console import Console
 
-import harness
-from harness.device.select import select_device
 from harness.errors import MachineError
-from harness.formats.competition import Competition
+from harness.formats.competition import PACKAGE
 from harness.formats.gpumode import problem_task
-from harness.judge.judge import Judge
-from harness.launch.forkserver import ForkServer
-from harness.launch.launcher import Launcher
-from harness.model.job import Options
+from harness.model.competition import Competition
+from harness.model.events import Step
+from harness.model.job import Devices, Options
 from harness.model.run import Attachments, Benchmark, Run
-from harness.model.sandbox_layers import gaps
-from harness.model.submission import Submission
 from harness.model.task import Shapes
 from harness.model.terms import Terms
 from harness.model.verdict import Verdict
-from harness.profiling.profile import trace
-from harness.profiling.session import Subject
-from harness.runner.protocol import CHECK_FAILED, WRONG_CALL, Case, Exit, Results
+from harness.runner.protocol import CHECK_FAILED, MODES, WRONG_CALL, Case, Exit, Results, read_cases
+from harness.service import tools
+from harness.service.service import Service
+from harness.store.store import Store
+from harness.submission.read import read_submission
 from harness.text import printable
 from harness.views.profiles import show_kernels
 
@@ -39,11 +38,19 @@ _OF_ALL_CASES = (Verdict.BUILD_ERROR, Verdict.TIMEOUT, Verdict.UNSUPPORTED)
 _Outcome = dict[str, object]
 
 
-def serve(mode: str, cases: Sequence[Case], cases_file: Path, results: Results, server: ForkServer) -> int:
-    evaluator = _Evaluator(mode, cases_file, server)
+def evaluate(argv: Sequence[str]) -> int:
+    """Answer `eval.py MODE CASES_FILE`, and return the exit code that their runner expects."""
+    results = Results()
+    if len(argv) != 2:
+        raise Exit(WRONG_CALL, f"with POPCORN_FD set, the call is `eval.py {'|'.join(MODES)} CASES_FILE`")
+    mode, cases = argv[0], read_cases(Path(argv[1]))
     section = "test" if mode == "test" else "benchmark"
-    results.say(f"{section}-count", len(cases))
-    outcomes = evaluator.profile(cases) if mode == "profile" else evaluator.judge(cases)
+    with (
+        tempfile.TemporaryDirectory() as out,
+        closing(_Evaluator(mode, Path(argv[1]), Path(out))) as evaluator,
+    ):
+        results.say(f"{section}-count", len(cases))
+        outcomes = evaluator.profile(cases) if mode == "profile" else evaluator.judge(cases)
     for number, (case, outcome) in enumerate(zip(cases, outcomes, strict=True)):
         for key, value in {"spec": case.spec, **outcome}.items():
             results.say(f"{section}.{number}.{key}", value)
@@ -53,22 +60,22 @@ def serve(mode: str, cases: Sequence[Case], cases_file: Path, results: Results, 
 
 
 class _Evaluator:
-    def __init__(self, mode: str, cases_file: Path, server: ForkServer) -> None:
+    def __init__(self, mode: str, cases_file: Path, out: Path) -> None:
         folder = Path.cwd()
         for name in ("submission.py", "reference.py"):
             if not (folder / name).is_file():
                 raise Exit(WRONG_CALL, f"there is no {name} in this folder")
         task = problem_task("problem", folder, _problem_files(folder, cases_file), Shapes((), ()))
         competition = Competition(folder, {task.name: task}, {task.name: Terms({"cuda": "", "cpu": ""})})
-        entry = Submission.read(folder / "submission.py", competition)
+        entry = read_submission(folder / "submission.py", competition)
         # Everyone's file has the same name, and must not have the same build cache.
         self._entry = dataclasses.replace(entry, name=entry.sha256[:16])
-        self._launcher = Launcher(competition, server)
-        self._judge = Judge(competition, select_device("auto"), self._launcher)
+        self._service = Service(competition, Store(out), Devices(), _note)
         self._timed = mode != "test"
+        self.close = self._service.close
 
     def judge(self, cases: Sequence[Case]) -> list[_Outcome]:
-        """All in one run. That ends at its first fault, and then each case gets a run of its own."""
+        """Judge all cases in one run. If that finds a fault, each case gets a run of its own."""
         run, kept = self._run(cases)
         if run.verdict is Verdict.PASSED:
             if not self._timed:
@@ -83,42 +90,40 @@ class _Evaluator:
         return [failure] * len(cases)
 
     def profile(self, cases: Sequence[Case]) -> list[_Outcome]:
-        subject = Subject(self._launcher, self._judge.device, self._entry, Options(), lambda step: None)
-        profile = trace(subject, [case.shape for case in cases])
+        options = Options("benchmark", given_shapes=Shapes((), tuple(case.shape for case in cases)))
+        profile = tools.profile(self._service, self._entry, options, ncu=False)
         if profile.failure:
             return [_failed(profile.failure.verdict, profile.failure.reason)] * len(cases)
         outcomes: list[_Outcome] = []
         for shape in profile.shapes:
             text = io.StringIO()
-            show_kernels(Console(file=text, width=140, color_system=None), subject, [shape], None)
+            console, device = Console(file=text, width=140, color_system=None), self._service.executor
+            show_kernels(console, self._entry, device.model, device.kind, [shape], None)
             outcomes.append({"report": base64.b64encode(text.getvalue().encode(), b"+*").decode()})
         return outcomes
 
     def _run(self, cases: Sequence[Case]) -> tuple[Run, Attachments]:
         listed, stage = tuple(case.shape for case in cases), "benchmark" if self._timed else "test"
         shapes = Shapes((), listed) if self._timed else Shapes(listed, ())
-        task = dataclasses.replace(self._entry.task, shapes={self._judge.device.kind: shapes})
         seeds = {f"{stage}/{n}": case.seed for n, case in enumerate(cases, 1) if case.seed is not None}
-        entry = dataclasses.replace(self._entry, task=task)
-        run, kept = self._judge.judge(entry, Options(mode=stage, first_seeds=seeds))
-        print(printable(kept.log, keep="\n\t"), end="")
-        remarks = [*gaps(run.sandbox)] if run.sandbox is not None else []
-        for remark in remarks + [f"the times are disturbed: {run.disturbed}"] * bool(
-            self._timed and run.disturbed
-        ):
-            print(f"kernelrank: {remark}", file=sys.stderr)
-        return run, kept
+        [recorded] = self._service.judge(
+            [self._entry], Options(stage, first_seeds=seeds, given_shapes=shapes)
+        )
+        print(printable(recorded.attachments.log, keep="\n\t"), end="")
+        if self._timed and recorded.run.disturbed:
+            _note(f"the times are disturbed: {recorded.run.disturbed}")
+        return recorded.run, recorded.attachments
+
+
+def _note(event: Step | str) -> None:
+    if isinstance(event, str):
+        print(f"kernelrank: {printable(event)}", file=sys.stderr)
 
 
 def _problem_files(folder: Path, cases_file: Path) -> dict[str, bytes]:
-    """All that is here, but for the entry, the cases, and any installation of Python or of kernelrank."""
+    """Read all that is here, but for the entry, the cases, and any installation of Python or kernelrank."""
     files, room_bytes = {}, _ROOM_BYTES
-    others = {
-        folder / "submission.py",
-        folder / "eval.py",
-        cases_file.absolute(),
-        Path(harness.__file__).parent,
-    }
+    others = {folder / "submission.py", folder / "eval.py", cases_file.absolute(), PACKAGE}
     for parent, folders, names in os.walk(folder):
         for listed in (folders, names):
             paths = (
@@ -143,7 +148,7 @@ def _failed(verdict: Verdict, reason: str) -> _Outcome:
 
 
 def _times(benchmark: Benchmark, samples: dict[str, list[float]], run: Run) -> _Outcome:
-    """`mean` is the time that we rank, since it is the one that they do."""
+    """A shape's figures in nanoseconds. `mean` is the time that we rank, since it is the one that they do."""
     times_us = [max(0.0, time_us - run.event_pair_us) for time_us in samples["time_us"]]
     times_us = samples["rounds_us"] if benchmark.clock == "judge" else times_us
     deviation = statistics.stdev(times_us) if len(times_us) > 1 else 0.0

@@ -21,6 +21,8 @@ _WORDS = re.compile(r"[\w.+-]+|\[[\w.+\-,\s]*\]|\([\w.+\-,\s]*\)")
 
 
 class Exit(Exception):
+    """Ends the command with one of the runner's exit codes."""
+
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
         self.code = code
@@ -28,13 +30,15 @@ class Exit(Exception):
 
 @dataclass(frozen=True)
 class Case:
+    """One line of the cases file."""
+
     spec: str  # its line
     shape: Shape  # without the seed, which must reach no entry and no message
     seed: int | None
 
 
 def is_runner_call(argv: Sequence[str]) -> bool:
-    """`leaderboard` and `profile` are verbs of ours too, and only ours take flags."""
+    """Whether these are the runner's arguments. `leaderboard` and `profile` are verbs of ours too."""
     if not argv or argv[0] not in MODES or any(argument.startswith("-") for argument in argv):
         return False
     if "POPCORN_FD" in os.environ or argv[0] in ("test", "benchmark"):
@@ -43,6 +47,8 @@ def is_runner_call(argv: Sequence[str]) -> bool:
 
 
 class Results:
+    """Writes `key: value` lines to the descriptor that the runner reads."""
+
     def __init__(self) -> None:
         try:
             self._descriptor = int(os.environ["POPCORN_FD"])
@@ -52,12 +58,13 @@ class Results:
             raise Exit(NO_DESCRIPTOR, f"POPCORN_FD names no open file descriptor. {ours}") from None
 
     def say(self, key: str, value: object) -> None:
-        """On one line whatever it holds, so that an entry's error cannot add a result of its own."""
+        """Write one line, whatever the value holds, so that an entry's error cannot add a result."""
         with open(self._descriptor, "wb", closefd=False) as file:
             file.write(f"{key}: {printable(str(value))}\n".encode())
 
 
 def read_cases(path: Path) -> list[Case]:
+    """Parse the cases file, and combine each seed with the secret one."""
     try:
         secret = int(text) if (text := os.environ.pop("POPCORN_SEED", "")) else None
     except ValueError:

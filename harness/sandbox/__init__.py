@@ -1,1 +1,1 @@
-"""Confining a worker, without root. Each layer stands alone, so a kernel may lack any. No torch here."""
+"""Confines a worker without root. The layers are independent, so Linux may lack any. Imports no torch."""

@@ -1,4 +1,4 @@
-"""The steps that a worker takes on itself, while it still has one thread and no entry."""
+"""Applies the sandbox to a worker, while it still has one thread and has not loaded an entry."""
 
 import os
 import resource
@@ -16,7 +16,10 @@ _CAPABILITIES_VERSION = 0x20080522
 
 
 def confine(policy: Policy, layers: Collection[str]) -> list[str]:
-    """Returns the layers that are in force. If `layers` names namespaces, the caller is already in them."""
+    """Confine this process, and return the layers that are in force.
+
+    If `layers` names namespaces, the caller must already be in them.
+    """
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if not layers:
         return []
@@ -28,7 +31,7 @@ def confine(policy: Policy, layers: Collection[str]) -> list[str]:
         if NAMESPACES in layers:
             scratch = [*namespaces.PRIVATE_FOLDERS, Path("/proc")]
         else:
-            # Kept open for good: the rule is on an inode, which procfs would otherwise drop and make anew.
+            # Never closed: the rule is on an inode, which procfs would otherwise drop and recreate.
             os.open("/proc/self", os.O_PATH)
             scratch = [Path("/dev/shm"), Path("/proc/self")]
         landlock.restrict(policy, scratch)

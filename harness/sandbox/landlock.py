@@ -1,4 +1,4 @@
-"""Landlock: which files a process may open, and that it cannot trace or signal processes outside."""
+"""The Landlock layer: limits which files a process may open, and stops it tracing or signalling others."""
 
 import os
 import struct
@@ -13,7 +13,7 @@ _ASK_VERSION = _PATH_BENEATH = 1
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 1 << 1, 1 << 2, 1 << 3, 1 << 14
 _READ = _EXECUTE | _READ_FILE | _READ_DIR
 _ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
-# Every right up to truncation. Device ioctls, the next, are left alone: CUDA is made of them.
+# Every right up to truncation. The next, device ioctls, stays unrestricted: CUDA depends on them.
 _ALL = (1 << 15) - 1
 _SCOPE_SOCKETS_AND_SIGNALS = 0b11
 
@@ -24,6 +24,7 @@ SIGNALS_VERSION = 6
 
 
 def version() -> int:
+    """The kernel's Landlock ABI version, or 0 if it has no Landlock."""
     try:
         return call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
     except OSError:
@@ -31,6 +32,7 @@ def version() -> int:
 
 
 def restrict(policy: Policy, scratch: Iterable[Path]) -> None:
+    """Limit this process to the paths in `policy`, plus full access to `scratch`."""
     scopes = _SCOPE_SOCKETS_AND_SIGNALS if version() >= SIGNALS_VERSION else 0
     attributes = struct.pack("=QQQ", _ALL, 0, scopes)
     ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)

@@ -1,4 +1,4 @@
-"""Namespaces: no network, no other process in sight, a read-only file system, and a private /tmp."""
+"""The namespace layer: no network, no other visible process, a read-only file system, and a private /tmp."""
 
 import os
 import resource
@@ -17,13 +17,16 @@ _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
 # Entries hard-code /tmp, and Python's multiprocessing needs /dev/shm. Each gets an empty one, in memory.
 PRIVATE_FOLDERS = (Path("/tmp"), Path("/dev/shm"))
 _PRIVATE_OPTIONS = b"size=2g"
-# A backstop for a fork bomb between the keeper's counts. Threads count too.
-_MOST_TASKS = 8192
-_SIGNALLED = 128
+# A backstop for a fork bomb between the supervisor's process counts. Threads count too.
+_MAX_TASKS = 8192
+_SIGNAL_BASE = 128
 
 
 def available() -> bool:
-    """Tried in a child, since some systems allow the first steps and refuse a later one."""
+    """Whether this system allows the namespaces.
+
+    The whole set-up is tried in a child, since some systems allow the first steps and refuse a later one.
+    """
     child = os.fork()
     if child == 0:
         try:
@@ -38,7 +41,7 @@ def available() -> bool:
 
 
 def unshare() -> None:
-    """The caller's next child is the first process of the new namespaces."""
+    """Create the namespaces. The caller's next child becomes their first process."""
     user, group = os.geteuid(), os.getegid()
     call("unshare", _NEW_USERS | _NEW_PIDS | _NEW_NETWORK | _NEW_IPC)
     Path("/proc/self/setgroups").write_text("deny")
@@ -47,11 +50,14 @@ def unshare() -> None:
 
 
 def become_init(policy: Policy) -> None:
-    """Returns in a child. The caller stays behind as process 1, which ignores most signals and so could
-    not be the worker; when it ends, the kernel ends everything else in the namespace."""
+    """Set up the mounts and fork the worker. Returns only in the worker.
+
+    The caller stays behind as process 1, which ignores most signals and so could not be the worker. When it
+    ends, the kernel ends everything else in the namespace.
+    """
     prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     _mount(policy)
-    most = min(limit for limit in (_MOST_TASKS, *resource.getrlimit(resource.RLIMIT_NPROC)) if limit >= 0)
+    most = min(limit for limit in (_MAX_TASKS, *resource.getrlimit(resource.RLIMIT_NPROC)) if limit >= 0)
     resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
     worker = os.fork()
     if worker == 0:
@@ -60,11 +66,12 @@ def become_init(policy: Policy) -> None:
     while (ended := os.wait())[0] != worker:
         pass
     code = os.waitstatus_to_exitcode(ended[1])
-    os._exit(code if code >= 0 else _SIGNALLED - code)
+    os._exit(code if code >= 0 else _SIGNAL_BASE - code)
 
 
-def workers_exit_code(inits_code: int) -> int:
-    return _SIGNALLED - inits_code if _SIGNALLED < inits_code < _SIGNALLED + signal.NSIG else inits_code
+def workers_exit_code(init_code: int) -> int:
+    """Recover the worker's exit code from process 1's, which reports signal N as 128 + N."""
+    return _SIGNAL_BASE - init_code if _SIGNAL_BASE < init_code < _SIGNAL_BASE + signal.NSIG else init_code
 
 
 def _mount(policy: Policy) -> None:
@@ -73,12 +80,12 @@ def _mount(policy: Policy) -> None:
     # Landlock does not cover chmod or utime; this does.
     _set_read_only(Path("/"), True)
     for folder in filter(Path.is_dir, PRIVATE_FOLDERS):
-        _replace(folder, [*policy.readable, *policy.writable], policy.links)
+        _cover_with_tmpfs(folder, [*policy.readable, *policy.writable], policy.links)
     for folder in policy.writable:
         _bind(folder, folder)
         _set_read_only(folder, False)
 
-    # CUDA fails unless it can name its threads in /proc, so only the kernel's settings are shut.
+    # CUDA fails unless it can name its threads in /proc, so only the kernel's settings are made read-only.
     call("mount", b"proc", b"/proc", b"proc", _NO_SUID_OR_DEVICES | _NO_EXEC, None)
     for path in Path("/proc").iterdir():
         if not (path.name.isdigit() or path.is_symlink()) and (path.is_dir() or path.stat().st_mode & 0o222):
@@ -86,7 +93,7 @@ def _mount(policy: Policy) -> None:
             _set_read_only(path, True)
 
 
-def _replace(folder: Path, needed: Iterable[Path], links: Iterable[Path]) -> None:
+def _cover_with_tmpfs(folder: Path, needed: Iterable[Path], links: Iterable[Path]) -> None:
     """Cover `folder` with an empty one, keeping what the worker needs from inside it."""
     kept = {path: os.open(path, os.O_PATH) for path in sorted(needed) if folder in path.parents}
     targets = {link: link.readlink() for link in links if folder in link.parents}
@@ -109,5 +116,6 @@ def _bind(source: Path, target: Path) -> None:
 
 
 def _set_read_only(path: Path, read_only: bool) -> None:
-    change = struct.pack("=QQQQ", _READ_ONLY * read_only, _READ_ONLY * (not read_only), 0, 0)
+    to_set, to_clear = (_READ_ONLY, 0) if read_only else (0, _READ_ONLY)
+    change = struct.pack("=QQQQ", to_set, to_clear, 0, 0)
     call("syscall", _MOUNT_SETATTR, _AT_CWD, bytes(path), _AT_RECURSIVE, change, len(change))

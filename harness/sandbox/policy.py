@@ -18,21 +18,23 @@ _DEVICES = ("null", "zero", "full", "random", "urandom", "dxg", "nvidia*")
 
 @dataclass(frozen=True)
 class Policy:
+    """The paths that a worker may read, list and write."""
+
     readable: Sequence[Path]
     listable: Sequence[Path]  # folders that hold something hidden: their other contents are in `readable`
     writable: Sequence[Path]
     devices: Sequence[Path]
-    links: Sequence[Path] = ()  # those by which the worker knows any of these
+    links: Sequence[Path] = ()  # symlinks through which the worker reaches any of these
 
     @classmethod
     def of(cls, writable: Sequence[str], hidden: Iterable[str]) -> "Policy":
-        """The system, Python and the compilers, less `hidden`. Call it in the worker."""
+        """Allow reading the system, Python and the compilers, except `hidden`. Call it in the worker."""
         # The entries that ship inside the package are public.
         secrets = {path for path in _resolved(hidden) if not path.is_relative_to(_PACKAGE)}
         needed = [path for path in _needed() if os.path.isabs(path) and os.path.exists(path)]
         wanted = [path for path in _resolved(needed) if path not in secrets]
         return cls(
-            readable=sorted({part for path in wanted for part in _around(path, secrets)}),
+            readable=sorted({part for path in wanted for part in _excluding(path, secrets)}),
             listable=[path for path in wanted if any(path in secret.parents for secret in secrets)],
             writable=_resolved(writable),
             devices=[path for pattern in _DEVICES for path in Path("/dev").glob(pattern)],
@@ -45,7 +47,7 @@ def _resolved(paths: Iterable[str]) -> list[Path]:
 
 
 def _links(path: Path) -> Iterator[Path]:
-    """Each link that is followed on the way to `path`, by the place where it really lies."""
+    """Yield the real location of each symlink that is followed on the way to `path`."""
     for step in filter(Path.is_symlink, (path, *path.parents)):
         folder = step.parent.resolve()
         yield folder / step.name
@@ -64,11 +66,11 @@ def _needed() -> Iterator[str]:
                 yield str(prefix)
 
 
-def _around(path: Path, secrets: set[Path]) -> Iterator[Path]:
-    """Paths that cover `path` and no secret. Landlock can only allow, never except."""
+def _excluding(path: Path, secrets: set[Path]) -> Iterator[Path]:
+    """Yield paths that cover `path` apart from `secrets`. Landlock has allow rules, but no deny rules."""
     if not any(path in secret.parents for secret in secrets):
         yield path
     elif os.access(path, os.R_OK):
         for child in path.iterdir():
             if child not in secrets and not child.is_symlink():
-                yield from _around(child, secrets)
+                yield from _excluding(child, secrets)

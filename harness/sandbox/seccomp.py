@@ -1,7 +1,7 @@
-"""A system-call filter that leaves no way to open a connection.
+"""The seccomp layer: a system-call filter that leaves no way to open a connection.
 
-A network namespace does not cover sockets in the file system, such as Docker's, and containers often
-have no namespaces to give. Unix sockets can still be made and listened on, which CUDA does at start.
+A network namespace does not cover sockets in the file system, such as Docker's, and containers often do not
+allow namespaces. Unix sockets can still be created and listened on, which CUDA does at start.
 """
 
 import ctypes
@@ -24,7 +24,7 @@ _FILTER_MODE = 2
 
 
 def restrict() -> bool:
-    """Says whether the filter is in force."""
+    """Install the filter, and return whether it is in force."""
     if platform.machine() not in _MACHINES:
         return False
     architecture, socket_call, connect_call = _MACHINES[platform.machine()]

@@ -13,7 +13,8 @@ PR_SET_NO_NEW_PRIVS = 38
 
 
 def call(function: str, *arguments: Any) -> int:
-    # Whole registers: prctl and syscall are variadic, and would read the top half of an int as garbage.
+    """Call a C library function, and raise OSError if it fails."""
+    # Pass longs: prctl and syscall are variadic, and would read the top half of an int as garbage.
     widened = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
     result: int = getattr(_libc, function)(*widened)
     if result < 0:

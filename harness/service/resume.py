@@ -1,56 +1,56 @@
-"""A note of a batch that is under way, so that one which was stopped can go on.
+"""Going on with a batch that was stopped.
 
-It holds only when each file was submitted. The records say which were judged, so the two cannot disagree.
+A file for each unfinished batch holds when its entries were submitted. The records say which of them were
+judged, so the two cannot disagree.
 """
 
 import dataclasses
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-import filelock
-
 from harness import clock, files
-from harness.model.run import Run
+from harness.locks import Lock
+from harness.model.job import Options
+from harness.model.run import Attachments, Run
 from harness.model.submission import Submission
-from harness.model.terms import TermsByTask
 from harness.model.verdict import Verdict
 from harness.ranking.counting import is_current
-from harness.store.store import Store
-from harness.store.summary import version_number
+from harness.service.service import Recorded, Service
 
 
-@contextmanager
-def journal(
-    store: Store, command: object, submissions: Sequence[Submission], device: str, terms: TermsByTask
-) -> Iterator[tuple[list[Run], list[Submission]]]:
-    """The runs that the same `command` made before it was stopped, and what is left to judge."""
-    path = store.results / "batches" / f"{_digest([command, device])}.json"
-    lock = filelock.FileLock(path.with_suffix(".lock"))
-    if not _acquired(lock):
-        yield [], list(submissions)
+def judge_batch(
+    service: Service, command: object, submissions: Sequence[Submission], options: Options
+) -> Iterator[Recorded]:
+    """Judge a batch. If the same `command` was stopped before, its runs come first and are not repeated."""
+    path = service.store.results / "batches" / f"{_digest([command, service.executor.model])}.json"
+    lock = Lock(path.with_suffix(".lock"), "", lambda step: None)
+    if not lock.try_acquire():  # the same command is running now, so it has not stopped
+        yield from service.judge(submissions, options)
         return
     try:
-        before, keys = _read(path), [_digest([s.folder, s.path, s.row, s.sha256]) for s in submissions]
-        stamps = {key: before.get(key, s.submitted_at) for key, s in zip(keys, submissions, strict=True)}
-        files.replace(path, json.dumps(stamps).encode())
+        before, keys = (
+            _read(path),
+            [_digest([s.folder or None, s.path, s.row, s.sha256]) for s in submissions],
+        )
+        times = {key: before.get(key, s.submitted_at) for key, s in zip(keys, submissions, strict=True)}
+        files.replace(path, json.dumps(times).encode())
         dated = [
-            dataclasses.replace(s, submitted_at=stamps[key]) for key, s in zip(keys, submissions, strict=True)
+            dataclasses.replace(s, submitted_at=times[k]) for k, s in zip(keys, submissions, strict=True)
         ]
-        done = _judged(store, dated, device, terms) if before else {}
-        yield [*done.values()], [s for at, s in enumerate(dated) if at not in done]
+        done = {at: run for at, s in enumerate(dated) if before and (run := _run_of(service, s))}
+        if done:
+            judged = f"{len(done):,} of {len(dated):,} are judged already"
+            service.listener(f"Going on with a batch that was stopped: {judged}.")
+        yield from (
+            Recorded(run, Attachments("", "", []), service.boards.placing(run)) for run in done.values()
+        )
+        yield from service.judge([s for at, s in enumerate(dated) if at not in done], options)
         path.unlink()
     finally:
         lock.release()
-
-
-def _acquired(lock: filelock.BaseFileLock) -> bool:
-    """Not if the same command is running now: that one has not stopped."""
-    with suppress(filelock.Timeout):
-        return bool(lock.acquire(blocking=False))
-    return False
 
 
 def _read(path: Path) -> dict[str, str]:
@@ -59,19 +59,14 @@ def _read(path: Path) -> dict[str, str]:
     return {}
 
 
-def _judged(
-    store: Store, submissions: Sequence[Submission], device: str, terms: TermsByTask
-) -> dict[int, Run]:
-    index = store.read().index
-    settled = index.where(lambda run: run.device == device and run.verdict is not Verdict.HARNESS_ERROR)
-    settled &= index.where(lambda run: is_current(run, terms))
-    runs, table = index.runs(settled), index.table[settled]
-    keys = zip(table["version"].tolist(), table["submitted_us"].tolist(), strict=True)
-    places = {key: place for place, key in enumerate(keys)}
-    wanted = [
-        (version_number((*s.row, s.sha256)), clock.to_us(clock.read(s.submitted_at))) for s in submissions
-    ]
-    return {at: runs[places[key]] for at, key in enumerate(wanted) if key in places}
+def _run_of(service: Service, submission: Submission) -> Run | None:
+    """The run that gave this very submission a verdict, if there is one."""
+    wanted = submission.sha256, clock.to_us(clock.read(submission.submitted_at)), service.executor.model
+    for run in reversed(service.store.index.summaries(submission.row)):
+        holds = run.verdict != Verdict.HARNESS_ERROR and is_current(run, service.competition.terms[run.task])
+        if holds and (run.sha256, run.submitted_us, run.device) == wanted:
+            return service.store.index.run_at(run.offset)
+    return None
 
 
 def _digest(value: object) -> str:

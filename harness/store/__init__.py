@@ -1,1 +1,1 @@
-"""Run records on disk. No torch here."""
+"""Run records on disk, and their index. No torch here."""

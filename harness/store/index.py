@@ -1,91 +1,165 @@
-"""All of a store's runs as columns. A whole record is read only when it is asked for."""
+"""The SQLite index, which spares each command from reading all of `runs.jsonl`.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, overload
+All that it holds is derived, so it is made again whenever it is missing, damaged or out of date. It is
+trusted while the records' size, inode and times are as it knew them; otherwise a checksum says whether the
+file has merely grown.
+"""
 
-import numpy as np
-from numpy.typing import NDArray
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
 
-from harness.model.run import EntryKey, Run
-from harness.store.summary import COLUMNS, Traits, columns_of
+from harness import files
+from harness.errors import MachineError
+from harness.model.emulation import VERSIONS
+from harness.model.run import METHOD, Run
+from harness.model.submission import EntryKey
+from harness.store.records import parse_run
+from harness.store.summary import Summary
 
-# Rows wait as Python objects, some 600 bytes each, until this many are packed.
-_ROWS_A_BATCH = 10_000
+_Result = TypeVar("_Result")
+# Raise it with any change to how runs are summarised or ranked, or to what counts as a sound record.
+_LAYOUT = 1
+# A row's id in `runs` is its place in the order of recording. ranking/boards.py fills the last two tables.
+_SCHEMA = f"""
+CREATE TABLE extent (stamp, bytes, lines, checksum, ends_a_line);
+INSERT INTO extent VALUES ('', 0, 0, 0, 1);
+CREATE TABLE problems (text);
+CREATE TABLE runs ({", ".join(Summary._fields)}, UNIQUE (id));
+CREATE TABLE boards (board PRIMARY KEY, last_run, terms, usual_control_us, withdrawn);
+CREATE TABLE entries (
+    board, author, submission, score_us, low_us, high_us, submitted_at, row,
+    stale, late, disturbed, withdrawn, PRIMARY KEY (board, author, submission)
+);
+"""
+# Made after the first records are in, which is quicker than keeping them sorted row by row.
+_INDEXES = (
+    "by_entry ON runs (task, author, submission)",
+    "by_control ON runs (task, device, device_kind, control_us)",
+)
+_VERSION = zlib.crc32(f"{_LAYOUT} {_SCHEMA} {METHOD} {VERSIONS}".encode()) >> 1
+_CHUNK_BYTES = 4 << 20
 
 
 class Index:
-    def __init__(self, fetch: Callable[[int], Run]) -> None:
-        """`fetch` gives the run at an offset."""
-        self.fetch = fetch
-        self.table: NDArray[Any] = np.empty(0, COLUMNS)
-        self.times_us: NDArray[np.float64] = np.empty(0)
-        self.traits: list[Traits] = []
-        self.entries: list[EntryKey] = []
+    """Answers questions about a store's runs. Each answer reflects the file as it is at that moment."""
 
-    @classmethod
-    def of(cls, runs: Sequence[Run]) -> "Index":
-        index = cls(runs.__getitem__)
-        index.extend(enumerate(runs))
-        return index
+    def __init__(self, runs_file: Path, lock: Callable[[], AbstractContextManager[object]]) -> None:
+        self._runs_file = runs_file
+        self._file = runs_file.with_name(".index.sqlite")
+        self._lock = lock
+        self._in_memory: sqlite3.Connection | None = None
 
-    def __len__(self) -> int:
-        return len(self.table)
+    def use(self, work: Callable[[sqlite3.Connection], _Result], appended: bool = False) -> _Result:
+        """Bring the index up to date and call `work`, in one transaction."""
+        with self._lock():
+            if self._in_memory:
+                with suppress(sqlite3.DatabaseError):
+                    return self._transact(self._in_memory, work, appended)
+            for afresh in (False, True) if self._runs_file.exists() else ():
+                with suppress(sqlite3.DatabaseError, OSError), closing(self._open(afresh)) as database:
+                    return self._transact(database, work, appended)
+            # The folder is read-only, or the disk is full.
+            self._in_memory = _with_tables(sqlite3.connect(":memory:", check_same_thread=False))
+            return self._transact(self._in_memory, work, appended)
 
-    def extend(self, runs: Iterable[tuple[int, Run]]) -> None:
-        """Each with its offset."""
-        traits = {key: at for at, key in enumerate(self.traits)}
-        entries = {key: at for at, key in enumerate(self.entries)}
-        tables, rows, times_us = [self.table], [], list[float]()
-        for offset, run in runs:
-            kind, entry = (
-                traits.setdefault(Traits.of(run), len(traits)),
-                entries.setdefault(run.row, len(entries)),
-            )
-            rows.append(columns_of(run, offset, len(self.times_us) + len(times_us), kind, entry))
-            times_us += [benchmark.time_us for benchmark in run.benchmarks]
-            if len(rows) == _ROWS_A_BATCH:
-                tables.append(np.array(rows, COLUMNS))
-                rows = []
-        self.table = np.concatenate([*tables, np.array(rows, COLUMNS)])
-        self.times_us = np.concatenate([self.times_us, times_us])
-        self.traits, self.entries = [*traits], [*entries]
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        return self.use(lambda database: database.execute(sql, parameters).fetchall())
 
-    def where(self, holds: Callable[[Traits], object]) -> NDArray[np.bool_]:
-        found: NDArray[np.bool_] = np.array([bool(holds(t)) for t in self.traits], bool)[self.table["traits"]]
-        return found
+    def append(self, lines: bytes) -> None:
+        """Add records to the file, and to the index."""
+        with self._lock():
+            self.use(lambda _: None)
+            files.append_line(self._runs_file, lines)
+            self.use(lambda _: None, appended=True)
 
-    def by_board(self) -> Iterator[tuple[tuple[str, str, str], NDArray[np.bool_]]]:
-        """Each task, device and kind of device, with which runs are theirs."""
-        numbers: dict[tuple[str, str, str], int] = {}
-        of_traits = [numbers.setdefault((t.task, t.device, t.device_kind), len(numbers)) for t in self.traits]
-        of_runs = np.array(of_traits, int)[self.table["traits"]]
-        return ((board, of_runs == number) for board, number in numbers.items())
+    def entries(self) -> list[EntryKey]:
+        return self.query("SELECT DISTINCT task, author, submission FROM runs")
 
-    def runs(self, chosen: NDArray[Any] | None = None) -> "Runs":
-        """All, or those that a mask or some positions pick."""
-        return Runs(self.fetch, self.table["offset"] if chosen is None else self.table["offset"][chosen])
+    def summaries(self, entry: EntryKey) -> list[Summary]:
+        return self.use(lambda database: summaries_of(database, entry))
 
-    def of_entry(self, entry: EntryKey) -> "Runs":
-        return self.runs(self.table["entry"] == (self.entries.index(entry) if entry in self.entries else -1))
+    def runs(self, condition: str = "1", *parameters: object) -> list[Run]:
+        """The whole records that meet an SQL condition, in the order of recording."""
+        offsets = self.query(f"SELECT offset FROM runs WHERE {condition} ORDER BY rowid", *parameters)
+        return [self.run_at(offset) for (offset,) in offsets]
 
-    def ids(self) -> list[str]:
-        return [*map(bytes.decode, self.table["id"].tolist())]
+    def run_at(self, offset: int) -> Run:
+        with self._runs_file.open("rb") as file, suppress(ValueError):
+            file.seek(offset)
+            return parse_run(file.readline())
+        raise MachineError("results/runs.jsonl was changed while it was being read; try again")
+
+    def _open(self, afresh: bool) -> sqlite3.Connection:
+        for path in self._file.parent.glob(".index.*") if afresh else ():
+            path.unlink()
+        database = sqlite3.connect(self._file)
+        database.execute("PRAGMA synchronous = OFF")  # one that a power cut has damaged is made again
+        database.execute("PRAGMA cache_size = -64000")
+        return _with_tables(database) if afresh else database
+
+    def _transact(
+        self, database: sqlite3.Connection, work: Callable[[sqlite3.Connection], _Result], appended: bool
+    ) -> _Result:
+        if database.execute("PRAGMA user_version").fetchone() != (_VERSION,):
+            raise sqlite3.DatabaseError("the index is of another release")
+        known, *extent = database.execute("SELECT * FROM extent").fetchone()
+        with database:
+            if known != (stamp := self._stamp()):
+                with self._runs_file.open("rb", 1 << 18) if stamp else open("/dev/null", "rb") as file:
+                    _read_on(database, file, appended, *extent)
+                database.execute("UPDATE extent SET stamp = ?", [stamp])
+            return work(database)
+
+    def _stamp(self) -> str:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            status = self._runs_file.stat()
+            return f"{status.st_size} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return ""
 
 
-@dataclass(frozen=True, eq=False)
-class Runs(Sequence[Run]):
-    fetch: Callable[[int], Run]
-    offsets: NDArray[np.int64]
+def summaries_of(database: sqlite3.Connection, entry: EntryKey) -> list[Summary]:
+    """An entry's runs on all devices, in the order of recording."""
+    sql = "SELECT * FROM runs WHERE task = ? AND author = ? AND submission = ? ORDER BY rowid"
+    return [*map(Summary._make, database.execute(sql, entry))]
 
-    def __len__(self) -> int:
-        return len(self.offsets)
 
-    @overload
-    def __getitem__(self, at: int) -> Run: ...
-    @overload
-    def __getitem__(self, at: slice) -> "Runs": ...
-    def __getitem__(self, at: int | slice) -> "Run | Runs":
-        return (
-            Runs(self.fetch, self.offsets[at]) if isinstance(at, slice) else self.fetch(int(self.offsets[at]))
-        )
+def _with_tables(database: sqlite3.Connection) -> sqlite3.Connection:
+    database.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {_VERSION}; COMMIT;")
+    return database
+
+
+def _read_on(
+    database: sqlite3.Connection, file: BinaryIO, appended: bool, size: int, count: int, crc: int, ended: bool
+) -> None:
+    """Index the lines after the first `size` bytes, which must be as they were."""
+    found = 0
+    for start in () if appended else range(0, size, _CHUNK_BYTES):
+        found = zlib.crc32(file.read(min(_CHUNK_BYTES, size - start)), found)
+    if not (ended and (appended or found == crc)):
+        raise sqlite3.DatabaseError("the records were edited")
+    file.seek(size)
+
+    def summaries() -> Iterator[Summary]:
+        nonlocal size, count, crc, ended
+        for line in file:
+            try:
+                if line.strip():
+                    yield Summary.of(parse_run(line), size)
+            except ValueError as error:
+                problem = f"skipped line {count + 1} of results/runs.jsonl: {error}"
+                database.execute("INSERT INTO problems VALUES (?)", [problem])
+            size, count, crc, ended = size + len(line), count + 1, zlib.crc32(line, crc), line[-1:] == b"\n"
+
+    # Of lines with one id, the first stands.
+    database.executemany(
+        f"INSERT OR IGNORE INTO runs VALUES (?{', ?' * (len(Summary._fields) - 1)})", summaries()
+    )
+    for index in _INDEXES:
+        database.execute(f"CREATE INDEX IF NOT EXISTS {index}")
+    database.execute(
+        "UPDATE extent SET (bytes, lines, checksum, ends_a_line) = (?, ?, ?, ?)", [size, count, crc, ended]
+    )

@@ -1,11 +1,15 @@
 """Joining another store's results to this one's."""
 
+import itertools
+import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import files
+from harness import clock, files
 from harness.errors import UsageError
 from harness.model.run import Run
+from harness.store.records import parse_run
 from harness.store.store import Store
 
 # Records are appended this many at a time, each time after their attachments.
@@ -14,6 +18,8 @@ _RECORDS_A_WRITE = 2000
 
 @dataclass
 class Merged:
+    """What a merge did."""
+
     added: int = 0
     duplicates: int = 0
     conflicts: list[str] = field(default_factory=list)  # ids that the two stores use for different runs
@@ -21,48 +27,60 @@ class Merged:
 
 
 def store_at(path: Path) -> Store:
-    """From its folder, its `results/` under any name, or its runs.jsonl."""
-    for results in (path / "results", path, *[path.parent] * (path.name == "runs.jsonl")):
-        if (store := Store(results.parent, results, read_only=True)).exists:
+    """Open a store given its folder, its `results/` under any name, or its runs.jsonl."""
+    for results in (path / "results", path.parent if path.name == "runs.jsonl" else path):
+        if (store := Store(results.parent, results)).exists:
             return store
     raise UsageError(f"{path} holds no results: neither results/runs.jsonl nor runs.jsonl is there")
 
 
 def merge(ours: Store, theirs: Store) -> Merged:
-    """Lines are copied as they stand, so that keys of a later release survive. `theirs` is only read."""
-    records = theirs.read()
-    merged, lines = Merged(problems=records.problems), list[bytes]()
-    with ours.lock:
-        index = ours.read().index
-        known, added = dict(zip(index.ids(), index.table["offset"].tolist(), strict=True)), set[str]()
-        for run_id, offset in zip(records.index.ids(), records.index.table["offset"].tolist(), strict=True):
-            line = theirs.ledger.line_at(offset).strip()
-            if run_id in known and files.parse_line(ours.ledger.line_at(known[run_id])) != files.parse_line(
-                line
-            ):
-                merged.conflicts.append(run_id)
-            elif run_id in known or run_id in added:
-                merged.duplicates += 1
-            else:
-                _copy_attachments(Run.from_json(files.parse_line(line)), theirs, ours)
-                added.add(run_id)
-                lines.append(line)
-                if len(lines) == _RECORDS_A_WRITE:
-                    ours.ledger.append(b"\n".join(lines))
-                    lines = []
-        if lines:
-            ours.ledger.append(b"\n".join(lines))
-        said = set(ours.withdrawals([]))
-        ours.withdraw(withdrawal for withdrawal in theirs.withdrawals([]) if withdrawal not in said)
+    """Add their runs, attachments and withdrawals to ours. `theirs` is only read, and its index is not."""
+    merged = Merged()
+    with ours.lock, theirs.runs_file.open("rb") as file:
+        lines = _new_lines(ours, theirs, file, merged)
+        while batch := [*itertools.islice(lines, _RECORDS_A_WRITE)]:
+            ours.index.append(b"\n".join(batch))
+        # Between two stores there is no order of recording, so the times decide.
+        known = dict.fromkeys(ours.withdrawals())
+        latest = {withdrawal.version: withdrawal.at for withdrawal in known}
+        new = [withdrawal for withdrawal in theirs.withdrawals(merged.problems) if withdrawal not in known]
+        ours.withdraw(withdrawal for withdrawal in new if withdrawal.at > latest.get(withdrawal.version, ""))
         ours.remember(theirs.known_terms() | ours.known_terms())
-    merged.added = len(added)
     return merged
 
 
+def _new_lines(ours: Store, theirs: Store, lines: Iterable[bytes], merged: Merged) -> Iterator[bytes]:
+    """Their records that we lack. Lines are copied as they stand, so keys of a later release survive."""
+    offsets: dict[str, int | None] = dict(ours.index.query("SELECT id, offset FROM runs"))
+    sql = "SELECT task, author, submission, max(submitted_us) FROM runs GROUP BY 1, 2, 3"
+    latest_us = {tuple(entry): at_us for *entry, at_us in ours.index.query(sql)}
+    for number, line in enumerate(map(bytes.strip, lines), 1):
+        try:
+            run = parse_run(line)
+        except ValueError as error:
+            merged.problems += [f"skipped line {number} of results/runs.jsonl: {error}"] if line else []
+            continue
+        if (offset := offsets.get(run.id)) is not None and ours.index.run_at(offset) != run:
+            merged.conflicts.append(run.id)
+            continue
+        _copy_attachments(run, theirs, ours)
+        if run.id in offsets:
+            merged.duplicates += 1
+            continue
+        offsets[run.id], merged.added = None, merged.added + 1
+        # A version that is older than ours must not become the latest by being recorded last.
+        is_older = clock.to_us(clock.read(run.submitted_at)) < latest_us.get(run.row, 0)
+        yield json.dumps(json.loads(line) | {"merged": True}).encode() if is_older else line
+
+
 def _copy_attachments(run: Run, theirs: Store, ours: Store) -> None:
-    inside = theirs.results.resolve()
+    ours.keep_source(run.sha256, theirs.source(run.sha256) or "")
     for source, target in zip(theirs.paths_beside(run), ours.paths_beside(run), strict=True):
         # A link in someone else's folder could name any file of ours.
-        if source.is_file() and not target.exists() and source.resolve().is_relative_to(inside):
-            target.parent.mkdir(exist_ok=True)
+        if (
+            source.is_file()
+            and not target.exists()
+            and source.resolve().is_relative_to(theirs.results.resolve())
+        ):
             files.replace(target, source.read_bytes())

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from harness.model.run import VersionKey
+from harness.model.submission import VersionKey
 
 
 @dataclass(frozen=True)
 class Withdrawal:
+    """Takes a version off the board, or with `withdrawn` false puts it back."""
+
     task: str
     author: str
     submission: str
@@ -15,11 +17,12 @@ class Withdrawal:
     withdrawn: bool
     at: str
 
+    @property
+    def version(self) -> VersionKey:
+        return self.task, self.author, self.submission, self.sha256
+
 
 def in_force(withdrawals: Iterable[Withdrawal]) -> frozenset[VersionKey]:
-    """The latest word on each version stands."""
-    latest = {
-        (w.task, w.author, w.submission, w.sha256): w.withdrawn
-        for w in sorted(withdrawals, key=lambda w: w.at)
-    }
-    return frozenset(version for version, withdrawn in latest.items() if withdrawn)
+    """The versions that are withdrawn now. The line that was recorded last decides, whatever its time."""
+    last = {withdrawal.version: withdrawal.withdrawn for withdrawal in withdrawals}
+    return frozenset(version for version, withdrawn in last.items() if withdrawn)

@@ -8,28 +8,21 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.formats.competition import SUFFIX
+from harness.model.competition import SUFFIX
 
 # What lies beside entries in a folder without being one. A file that is named outright is always taken.
 _NOT_ENTRIES = {".md", ".rst", ".json", ".csv", ".yml", ".yaml", ".log", ".png", ".pyc", ".so", ".o"}
-_NOT_ENTRIES |= {
-    ".bak",
-    ".orig",
-    ".swp",
-    ".tmp",
-    ".part",
-    ".crdownload",
-    ".crswap",
-    ".kate-swp",
-    ".html",
-    ".jsonl",
-}
+_NOT_ENTRIES |= {".html", ".jsonl", ".bak", ".orig", ".swp", ".tmp", ".part", ".crdownload", ".crswap"}
+_NOT_ENTRIES |= {".kate-swp"}
 # What sed and some editors write first, and then rename.
 _DRAFT = re.compile(r"sed\w{6}|.*\.tmp\..*")
 
 
 def find_entries(targets: Iterable[str], folders: Sequence[Path], task: str | None) -> list[Path]:
-    """Each target is a file, a folder, a glob, or the bare name of an entry under one of `folders`."""
+    """The files that `targets` name.
+
+    Each is a file, a folder, a glob, or the bare name of an entry under one of `folders`.
+    """
     files = []
     for target in targets:
         errors = []
@@ -45,6 +38,7 @@ def find_entries(targets: Iterable[str], folders: Sequence[Path], task: str | No
 
 
 def entries_under(folder: Path) -> list[Path]:
+    """Every entry file in a folder and below it, less editors' backups and the like."""
     found = []
     for parent, folders, names in os.walk(folder):
         # Stored sources are not entries, wherever the results are kept.

@@ -1,4 +1,4 @@
-"""From the bytes of a file, as people save and paste them, to Python source with the same line numbers."""
+"""Decodes a file, however it was saved or pasted, into Python source with the same line numbers."""
 
 import ast
 import codecs
@@ -9,7 +9,7 @@ from pathlib import Path
 SIZE_LIMIT_BYTES = 1 << 20
 
 # UTF-32 first: its little-endian mark begins with UTF-16's.
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -39,6 +39,7 @@ def read_source(path: Path) -> str:
 
 
 def source_from(content: bytes) -> str:
+    """Decode a file's bytes and strip a pasted label or Markdown fence, or raise Unreadable."""
     if len(content) > SIZE_LIMIT_BYTES:
         raise Unreadable("the file is over the limit of 1 MB")
     text = _decode(content).replace("\r\n", "\n").replace("\r", "\n")
@@ -65,7 +66,7 @@ def _decode(content: bytes) -> str:
 
 
 def _likely_encodings(content: bytes) -> list[str]:
-    for mark, encoding in _MARKS:
+    for mark, encoding in _BYTE_ORDER_MARKS:
         if content.startswith(mark):
             return [encoding]
     # UTF-16 with no mark: source is mostly ASCII, so most of every second byte is zero.

@@ -1,1 +1,1 @@
-"""Measuring an entry: samples, the judge's own clock, and whether the device was quiet."""
+"""Times an entry: samples, a cross-check on the judge's own clock, and detection of a disturbed device."""

@@ -1,4 +1,4 @@
-"""The best that a device does, measured once, and the least time that follows from it for a shape."""
+"""A device's best read and matrix rates, measured once, and the least time that they allow a shape."""
 
 import bisect
 import dataclasses
@@ -33,27 +33,32 @@ _PASSES = {"cuda": 4, "cpu": 1}
 
 @dataclass(frozen=True)
 class Ceilings:
+    """A device's measured read times by size, and its matrix-multiplication rate."""
+
     read_bytes: Sequence[int]
     read_us: Sequence[float]  # as an entry is timed: with a launch, and from a cold cache
     matrix_format: str
     operations_a_us: float
 
     def floor(self, operations: float, read_bytes: float) -> tuple[float, str]:
-        """The time at the speed of light, and the limit that sets it."""
+        """The least possible time ("speed of light") for this work, and whether memory or compute sets it."""
         after = min(max(bisect.bisect(self.read_bytes, read_bytes), 1), len(self.read_bytes) - 1)
         small, large = self.read_bytes[after - 1 : after + 1]
-        quick_us, slow_us = self.read_us[after - 1 : after + 1]
+        small_us, large_us = self.read_us[after - 1 : after + 1]
         share = max(0.0, (read_bytes - small) / (large - small))
-        memory_us = quick_us + share * (slow_us - quick_us)
+        memory_us = small_us + share * (large_us - small_us)
         return max((memory_us, "memory"), (operations / self.operations_a_us, "compute"))
 
 
 def kept_ceilings(device: Device, stopwatch: Stopwatch, is_quiet: Callable[[], bool]) -> Ceilings:
-    """Call it with the device's lock held. Figures from a device that was not quiet are used only once."""
+    """Load the device's ceilings from the cache, or measure them. Call it with the device's lock held.
+
+    Figures from a device that was not quiet are used once and not cached.
+    """
     name = re.sub(r"[^\w-]+", "_", f"{device.unit} {device.model} {METHOD}")
     file = ceilings_folder() / f"{name}.json"
-    if kept := _read(file):
-        return kept
+    if cached := _read(file):
+        return cached
     ceilings = measure_ceilings(device, stopwatch)
     if is_quiet():
         with suppress(OSError):
@@ -80,20 +85,23 @@ def measure_ceilings(device: Device, stopwatch: Stopwatch) -> Ceilings:
 
     sizes, size = _READ_BYTES[device.kind], _MATRIX_SIZE[device.kind]
     generator = torch.Generator(device.torch_device)
-    buffer = torch.empty(sizes[-1], dtype=torch.uint8, device=device.torch_device).random_(
-        generator=generator
-    )
+    buffer = torch.empty(sizes[-1], dtype=torch.uint8, device=device.torch_device)
+    buffer.random_(generator=generator)
     reads = [functools.partial(stopwatch.read, buffer[:nbytes]) for nbytes in sizes]
     passes = [[time_us(read) for read in reads] for _ in range(_PASSES[device.kind])]
     read_us = [min(times_us) for times_us in zip(*passes, strict=True)]
-    matrix_format, product = _product(device, buffer, size)
+    matrix_format, product = _matrix_product(device, buffer, size)
     # A larger read is never the quicker, whatever the noise says.
     read_us = list(itertools.accumulate(read_us, max))
     return Ceilings(sizes, read_us, matrix_format, 2 * size**3 / time_us(product))
 
 
-def _product(device: Device, noise: torch.Tensor, size: int) -> tuple[str, Callable[[], object]]:
-    """A square product on the fastest unit that holds NVFP4's values exactly. Zeros would run faster."""
+def _matrix_product(device: Device, noise: torch.Tensor, size: int) -> tuple[str, Callable[[], object]]:
+    """Choose a square matrix product for the fastest unit that holds NVFP4's values exactly.
+
+    Return its format and a function that runs it. The operands come from `noise`, since zeros would run
+    faster.
+    """
     if device.target and device.target.is_blackwell:
         return "fp4", fp4_product(noise, size)
     dtype, name = (torch.float16, "fp16") if device.target else (torch.float32, "fp32")
@@ -102,6 +110,7 @@ def _product(device: Device, noise: torch.Tensor, size: int) -> tuple[str, Calla
 
 
 def fp4_product(noise: torch.Tensor, size: int) -> Callable[[], object]:
+    """A function that multiplies two square FP4 matrices made from the bytes of `noise`."""
     a, b = noise[: size * size].view(2, size, size // 2).view(torch.float4_e2m1fn_x2)
     scales = torch.ones(size * size // 16, device=noise.device).to(torch.float8_e4m3fn)
     return lambda: torch._scaled_mm(a, b.T, scales, scales, out_dtype=torch.float16)

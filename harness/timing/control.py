@@ -28,11 +28,14 @@ _REQUEST_AND_CAPACITY = re.compile(
 
 @dataclass(frozen=True)
 class Control:
+    """One measurement of the control kernel, with the device's state at the time."""
+
     alone_us: float  # one call, too short to be interrupted
     sustained_us: float  # per call, of many in a row
     conditions: dict[str, Any]
 
     def is_shared(self, tolerance: float) -> bool:
+        """Whether calls in a row were slower than one alone, as when another process takes time slices."""
         return self.sustained_us > self.alone_us * (1 + tolerance)
 
     def is_slower(self, other: "Control", tolerance: float) -> bool:
@@ -40,7 +43,10 @@ class Control:
 
 
 def take_control(device: Device, stopwatch: Stopwatch, last: Control | None = None) -> Control:
-    """A device that is slower than it was at the `last` control, though not shared, gets time to settle."""
+    """Time the control kernel.
+
+    A device that is slower than it was at the `last` measurement, though not shared, gets time to settle.
+    """
     tolerance, deadline = CONTROL_TOLERANCE[device.kind], time.monotonic() + _SETTLING_S
     while True:
         control = _measure(device, stopwatch)
@@ -55,9 +61,8 @@ def _measure(device: Device, stopwatch: Stopwatch) -> Control:
             for _ in range(calls):
                 stopwatch.control()
 
-        return (
-            min(stopwatch.time(work, lambda _: None, delay_us(500)).time_us for _ in range(_REPEATS)) / calls
-        )
+        readings = (stopwatch.time(work, lambda _: None, delay_us(500)) for _ in range(_REPEATS))
+        return min(reading.time_us for reading in readings) / calls
 
     for _ in range(_ATTEMPTS):
         sustained_us = per_call_us(_SUSTAINED_CALLS)
@@ -68,36 +73,33 @@ def _measure(device: Device, stopwatch: Stopwatch) -> Control:
 
 
 def disturbance(controls: Sequence[Control], device_kind: str) -> str:
-    """Why the run's times cannot be trusted, or nothing."""
+    """Say why the run's times cannot be trusted. Return "" if they can."""
     tolerance = CONTROL_TOLERANCE[device_kind]
     for when, control in zip(("before", "after"), controls, strict=False):
         if control.is_shared(tolerance):
-            ratio = control.sustained_us / control.alone_us
-            return (
-                f"{when} the run, sustained work took {ratio:.2f} times as long as it should{_why(control)}"
-            )
+            processor = "CPU" if device_kind == "cpu" else "GPU"
+            ratio = f"a fixed workload took {control.sustained_us / control.alone_us:.2f} times as long"
+            return f"{when} the run, another process was using the {processor}{_details(control, ratio)}"
     if len(controls) == 2:
         fast, slow = sorted(controls, key=lambda control: control.sustained_us)
         if slow.is_slower(fast, tolerance):
             before_us, after_us = (control.sustained_us for control in controls)
-            times = f"{before_us:.1f} µs before the run and {after_us:.1f} after"
-            return f"the control kernel took {times}{_why(slow)}"
+            times = f"a fixed workload took {before_us:.1f} µs before the run and {after_us:.1f} after"
+            return f"the device's speed changed{_details(slow, times)}"
     return ""
 
 
 def blame_machine(failure: Failure, controls: Sequence[Control], device_kind: str) -> Failure:
-    """A failure that the state of the machine explains is not held against the entry."""
+    """Turn a failure that the machine's state explains into a harness error, so the entry is not blamed."""
     held = max((control.conditions.get("others_memory_share", 0) for control in controls), default=0)
     cause = ""
     if failure.verdict is Verdict.TIMEOUT:
         cause = disturbance(controls, device_kind)
     elif held > _OTHERS_MEMORY_SHARE and _might_fit_an_empty_card(failure):
         cause = f"other processes hold {held:.0%} of the GPU's memory"
-    return (
-        Failure(Verdict.HARNESS_ERROR, f"{cause}, which may explain this: {failure.reason}")
-        if cause
-        else failure
-    )
+    if not cause:
+        return failure
+    return Failure(Verdict.HARNESS_ERROR, f"{cause}, which may explain this: {failure.reason}")
 
 
 def _might_fit_an_empty_card(failure: Failure) -> bool:
@@ -109,12 +111,13 @@ def _might_fit_an_empty_card(failure: Failure) -> bool:
     return "out of memory" in reason or "alloc_failed" in reason
 
 
-def _why(control: Control) -> str:
-    conditions, causes = control.conditions, []
+def _details(control: Control, measured: str) -> str:
+    """Put what was `measured`, and the device's state at the time, in parentheses."""
+    conditions, details = control.conditions, [measured]
     if others := conditions.get("other_processes"):
-        causes.append(f"{plural(others, 'other context')} on the GPU")
+        details.append(f"{plural(others, 'other context')} on the GPU")
     if throttles := conditions.get("throttled_by"):
-        causes.append(f"throttled by {', '.join(throttles)}")
+        details.append(f"throttled by {', '.join(throttles)}")
     if "memory_mhz" in conditions:
-        causes.append(f"clocks at {conditions['sm_mhz']} MHz, memory {conditions['memory_mhz']} MHz")
-    return f" ({'; '.join(causes)})" if causes else ""
+        details.append(f"clocks at {conditions['sm_mhz']} MHz, memory {conditions['memory_mhz']} MHz")
+    return f" ({'; '.join(details)})"

@@ -1,4 +1,4 @@
-"""Holding the time that a worker reports against the judge's own clock."""
+"""Checks the time that a worker reports against the judge's own clock."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from harness.text import plural
 from harness.timing.rounds import FixedCost, Rounds
 from harness.timing.sampling import Samples, delay_us, is_slow, middle_mean
 
-# The promise: no entry is ranked further than this below the time per call that the judge saw.
+# No entry's ranked time is further than this below the time per call that the judge measured.
 MARGIN_SHARE = 0.10
 MARGIN_US = 1.0
 
@@ -21,14 +21,16 @@ MARGIN_US = 1.0
 # this much also fits the launch queue, which holds about a thousand. On a CPU a longer round would run
 # on warmer caches than a sample does, and an entry would gain by being overruled.
 _ROUND_US = 1000
-# A GPU's rounds agree with each other, so one that clears the worker is enough. A host clock's do not.
-_ROUNDS_TO_CLEAR = {"cuda": 1, "cpu": 21}
+# A GPU's rounds agree with each other, so one that confirms the worker's time is enough. A CPU's do not.
+_ROUNDS_TO_CONFIRM = {"cuda": 1, "cpu": 21}
 _ROUNDS_TO_OVERRULE = {"cuda": 5, "cpu": 21}
-_PATIENCE_S = 0.5
+_QUEUE_TIMEOUT_S = 0.5
 
 
 @dataclass(frozen=True)
 class Crosscheck:
+    """A shape's times on the judge's own clock, and whether they replace the worker's."""
+
     pace: Pace
     rounds_us: Sequence[float]  # per call
     overrules: bool
@@ -39,10 +41,13 @@ class Crosscheck:
 
 
 def within_margin(worker_us: float, judge_us: float) -> bool:
+    """Whether the worker's time is no further below the judge's than the margin allows."""
     return worker_us >= judge_us * (1 - MARGIN_SHARE) - MARGIN_US
 
 
 class Crosschecker:
+    """Times one shape in rounds on the judge's own clock, and checks every result."""
+
     def __init__(
         self, context: RunContext, rounds: Rounds, fixed: FixedCost, shape: Shape, name: str
     ) -> None:
@@ -54,23 +59,26 @@ class Crosschecker:
         self._round_count = 0
 
     def check(self, samples: Samples) -> Crosscheck:
-        """Go down the paces until one suits the entry. Only at the last is a wrong answer its fault."""
+        """Time rounds at each pace in turn, until one works for the entry.
+
+        A wrong answer counts against the entry only at the last pace.
+        """
         kind = self._context.device.kind
         calls = min(self._fixed.most_calls, math.ceil(_ROUND_US / samples.time_us))
         self._warm_up(calls)
         paces = [
             pace for pace in self._context.gate.paces if pace is not Pace.QUEUED or not samples.host_counted
         ]
-        patience_s = _PATIENCE_S + 3 * calls * delay_us(samples.host_us) / 1e6
+        timeout_s = _QUEUE_TIMEOUT_S + 3 * calls * delay_us(samples.host_us) / 1e6
         for pace in paces:
             rounds_us: list[float] = []
             while True:
-                time_us, problem = self._round(calls, pace, patience_s)
+                time_us, problem = self._round(calls, pace, timeout_s)
                 if problem:
                     break
                 rounds_us.append(time_us)
                 overrules = not within_margin(samples.time_us, middle_mean(rounds_us))
-                needed = (_ROUNDS_TO_OVERRULE if overrules else _ROUNDS_TO_CLEAR)[kind]
+                needed = (_ROUNDS_TO_OVERRULE if overrules else _ROUNDS_TO_CONFIRM)[kind]
                 if len(rounds_us) >= needed or is_slow(rounds_us):
                     return Crosscheck(pace, rounds_us, overrules)
         assert problem is not None
@@ -80,20 +88,20 @@ class Crosschecker:
         for number in range(WARM_UP_PASSES):
             case = self._context.cases.make(self._shape, f"{self._name}/warm-up/{number}")
             self._rounds.untimed(case, calls)
-            # A task's own check may spoil the case, so it gets one look. The timed rounds check every call.
+            # A task's own check may modify the case, so it runs once. The timed rounds check every call.
             if problem := self._mismatch([case] * (1 if self._context.task.check else calls)):
                 raise problem.failure(f"in a round of {plural(calls, 'call')}, ")
-            del case  # two may not fit
+            del case  # two may not fit in memory
 
-    def _round(self, calls: int, pace: Pace, patience_s: float) -> tuple[float, Mismatch | None]:
-        """The time per call, or why there is none."""
+    def _round(self, calls: int, pace: Pace, timeout_s: float) -> tuple[float, Mismatch | None]:
+        """Run one round on fresh inputs. Return the time per call, and any problem that invalidates it."""
         self._round_count += 1
         cases = []
         for slot in range(calls):
             case = self._context.cases.make(self._shape, f"{self._name}/round/{self._round_count}/{slot}")
             self._rounds.stage(slot, case)
             cases.append(case.for_checking())
-        total_us = self._rounds.timed_us(calls, pace, patience_s)
+        total_us = self._rounds.timed_us(calls, pace, timeout_s)
         if total_us is None:
             return math.nan, Mismatch("the calls could not be queued", [])
         return (total_us - self._fixed.of_us(calls)) / calls, self._mismatch(cases)

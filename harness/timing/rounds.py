@@ -1,4 +1,4 @@
-"""Rounds: several calls on several slots, timed whole by the judge. docs/timing.md gives the argument."""
+"""Rounds: several calls, each on its own slot, that the judge times as a whole. See docs/timing.md."""
 
 import math
 from dataclasses import dataclass
@@ -15,25 +15,28 @@ from harness.launch.shared_memory import BLOCK_BYTES
 from harness.model.task import Shape
 from harness.transport.blocks import Blocks
 
-_MOST_CALLS = 64
-# The first loads kernels and touches pages.
+_MAX_CALLS = 64
+# Several, because the first round also loads kernels and touches pages.
 _FIXED_COST_ROUNDS = 4
 
 
 @dataclass(frozen=True)
 class FixedCost:
-    """What a round takes with no entry in it: copies, and the switches between two processes."""
+    """The time of a round with no entry in it: the copies, and the switches between two processes."""
 
     most_calls: int
     one_us: float
     most_us: float
 
     def of_us(self, calls: int) -> float:
+        """The fixed cost of a round of `calls` calls, by linear interpolation."""
         share = (calls - 1) / max(1, self.most_calls - 1)
         return self.one_us + share * (self.most_us - self.one_us)
 
 
 class Rounds:
+    """The judge's side of one shape's rounds: stages inputs, has the worker run them, and checks results."""
+
     def __init__(self, context: RunContext, shared: Blocks, private: Blocks, budget: Budget) -> None:
         self._context = context
         self._shared = shared
@@ -42,7 +45,7 @@ class Rounds:
         self._kinds = list(shared.layout.slot_bytes)
 
     def untimed(self, case: Case, calls: int) -> None:
-        """The same values in every slot, to warm the slots up."""
+        """Run a warm-up round with the same values in every slot."""
         self.stage(0, case)
         for slot in range(1, calls):
             self._context.tell_values(case, self._shared.layout, slot)
@@ -56,13 +59,14 @@ class Rounds:
             self._copy_out(kind, calls)()
 
     def stage(self, slot: int, case: Case) -> None:
+        """Put a case's inputs in a private slot, where the worker cannot see them until the round starts."""
         self._context.hand_over(case, self._private, slot)
 
-    def timed_us(self, calls: int, pace: Pace, patience_s: float) -> float | None:
-        """Race the staged values. None if the calls could not be queued within `patience_s`."""
+    def timed_us(self, calls: int, pace: Pace, timeout_s: float) -> float | None:
+        """Time a round on the staged inputs. Return None if it could not be queued within `timeout_s`."""
         context, worker, main = self._context, self._context.worker, self._context.device.kind
-        aside = [kind for kind in self._kinds if kind != main]
-        for kind in aside:  # an entry reads CPU tensors while it queues
+        other_kinds = [kind for kind in self._kinds if kind != main]
+        for kind in other_kinds:  # an entry reads CPU tensors while it queues
             self._copy_in(kind, calls)()
         context.device.synchronize()
         copy_in, copy_out = self._copy_in(main, calls), self._copy_out(main, calls)
@@ -70,7 +74,7 @@ class Rounds:
         worker.ask("arm", self._budget, count=calls)
         worker.tell("round", pace=pace)
         if pace is Pace.QUEUED:
-            blocked = not worker.answers_within(patience_s)
+            blocked = not worker.answers_within(timeout_s)
             if blocked:
                 context.gate.open()
             worker.reply(self._budget)
@@ -85,38 +89,42 @@ class Rounds:
                 worker.ask("drain", self._budget)
 
         time_us = context.gate.time_round_us(copy_in, wait, copy_out)
-        for kind in aside:
+        for kind in other_kinds:
             self._copy_out(kind, calls)()
         return time_us
 
     def mismatch(self, slot: int, case: Case) -> Mismatch | None:
+        """Say how the result in `slot` is wrong for `case`. Return None if it is right."""
         context = self._context
         result = context.result(self._private.layout, slot, self._private.outputs(slot))
         return context.cases.mismatch(case, result, context.task.tolerance)
 
     def _copy_in(self, kind: str, calls: int) -> Step:
-        return _copying(self._private.halves(kind, calls)[0], self._shared.halves(kind, calls)[0])
+        return _copy_step(self._private.halves(kind, calls)[0], self._shared.halves(kind, calls)[0])
 
     def _copy_out(self, kind: str, calls: int) -> Step:
-        return _copying(self._shared.halves(kind, calls)[1], self._private.halves(kind, calls)[1])
+        return _copy_step(self._shared.halves(kind, calls)[1], self._private.halves(kind, calls)[1])
 
 
-def _copying(source: Tensor, target: Tensor) -> Step:
-    # A kernel, not a memcpy: a copy engine would leave the multiprocessors to the worker, on free time.
+def _copy_step(source: Tensor, target: Tensor) -> Step:
+    # A kernel, not a memcpy: a copy engine would leave the multiprocessors free for untimed work.
     return lambda: torch.bitwise_or(source, 0, out=target)
 
 
 def measure_fixed_cost(context: RunContext, shape: Shape) -> FixedCost:
-    """Call it before the entry is loaded, while nothing in the worker could gain by being slow."""
+    """Time rounds that have no entry in them.
+
+    Call it before the entry is loaded, while nothing in the worker could gain by being slow.
+    """
     case = context.cases.make(shape, "fixed cost")
     shared, private = context.bind(case, context.setup)
-    most_calls = max(1, min(_MOST_CALLS, BLOCK_BYTES // max(shared.layout.slot_bytes.values())))
+    most_calls = max(1, min(_MAX_CALLS, BLOCK_BYTES // max(shared.layout.slot_bytes.values())))
     rounds = Rounds(context, shared, private, context.setup)
     rounds.untimed(case, most_calls)
 
     def cost_us(calls: int) -> float:
-        # The least, since a hiccup here would be taken off the entry's time.
-        pace, patience_s = context.gate.paces[0], context.setup.limit_s
-        return min(rounds.timed_us(calls, pace, patience_s) or math.inf for _ in range(_FIXED_COST_ROUNDS))
+        # The minimum, since a delay here would be subtracted from the entry's time.
+        pace, timeout_s = context.gate.paces[0], context.setup.limit_s
+        return min(rounds.timed_us(calls, pace, timeout_s) or math.inf for _ in range(_FIXED_COST_ROUNDS))
 
     return FixedCost(most_calls, cost_us(1), cost_us(most_calls))

@@ -1,4 +1,4 @@
-"""How many samples a shape gets, and what they come to."""
+"""Decides how many samples a shape gets, and reduces them to a time and a confidence interval."""
 
 import math
 import statistics
@@ -17,9 +17,9 @@ _BUDGET_S = 0.4
 # Where inputs of many GB or a slow check make a shape take this long, a few samples will do too.
 _LONG_WAIT_S = 5
 # Half-widths at which more samples stop helping: a quarter of a percent, or one tick of the event clock.
-_TIGHT_SHARE = 0.0025
-_TIGHT_US = 0.033
-# For the middle half of the fewest samples.
+_PRECISION_SHARE = 0.0025
+_PRECISION_US = 0.033
+# Student's t at 95%, for the middle half of MIN_SAMPLES.
 _STUDENTS_T = 2.26
 # The event pair's error goes into every shape alike, so a score does not average it out.
 _OWN_SAMPLES = 60
@@ -51,7 +51,10 @@ class Samples:
 
     @property
     def host_counted(self) -> bool:
-        """In fewer than half of the samples, it is a host that stuttered, and those are left out."""
+        """Whether the times include host time, which they do if at least half of the samples did.
+
+        Fewer than half means that the host stalled now and then, and those samples are left out.
+        """
         return 2 * sum(reading.host_counted for reading in self.readings) >= len(self.readings)
 
     @property
@@ -85,11 +88,15 @@ def _middle(values: Sequence[float]) -> list[float]:
 
 
 def is_slow(times_us: Sequence[float]) -> bool:
+    """Whether the calls are so long that the few samples already taken will do."""
     return len(times_us) >= _MIN_SLOW_SAMPLES and sum(times_us) > _SLOW_TOTAL_US
 
 
 def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
-    """A replay goes on to the most samples that any run takes, so that it reaches the call that failed."""
+    """Whether to stop sampling.
+
+    A replay goes on to the most samples that any run takes, so that it reaches the call that failed.
+    """
     if len(times_us) >= MAX_SAMPLES or is_slow(times_us):
         return True
     if replay:
@@ -97,14 +104,20 @@ def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
     if len(times_us) < MIN_SAMPLES:
         return len(times_us) >= _MIN_SLOW_SAMPLES and elapsed_s > _LONG_WAIT_S
     low, high = interval(times_us)
-    return elapsed_s > _BUDGET_S or (high - low) / 2 <= max(_TIGHT_US, _TIGHT_SHARE * low)
+    return elapsed_s > _BUDGET_S or (high - low) / 2 <= max(_PRECISION_US, _PRECISION_SHARE * low)
 
 
 def delay_us(host_us: float) -> float:
-    """Long enough to queue a call that took `host_us` in warm-up, with room for a host that stutters."""
+    """How long to keep the GPU busy while the host queues a call that took `host_us` in warm-up.
+
+    It leaves room for a host that stalls.
+    """
     return min(_MAX_DELAY_US, _MIN_DELAY_US + 2 * host_us)
 
 
 def own_kernel_us(time_us: Callable[[float], float]) -> float:
-    """For the harness's own kernels, which need no checking. `time_us` takes a sample after a given delay."""
+    """Time one of the harness's own kernels, which need no checking.
+
+    `time_us` takes one sample after a given delay.
+    """
     return middle_mean([time_us(delay_us(100)) for _ in range(_OWN_SAMPLES)])

@@ -14,10 +14,12 @@ _DESCRIPTOR_LIMIT = 8
 
 
 class BadMessage(Exception):
-    pass
+    """The peer sent a message that is too large, or is not a JSON object."""
 
 
 class Channel:
+    """One end of a socket pair that carries JSON messages and file descriptors."""
+
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
         self._socket.set_inheritable(False)
@@ -32,7 +34,7 @@ class Channel:
         return self._socket.fileno()
 
     def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
-        """Never blocks: a peer that has stopped reading, or has gone, is an OSError."""
+        """Send a message without blocking. Raise OSError if the peer has stopped reading, or has gone."""
         data = json.dumps(message).encode()
         self._socket.setblocking(False)
         try:

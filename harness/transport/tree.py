@@ -1,4 +1,4 @@
-"""Nestings of tuples, lists and dicts, split into their tensors and a skeleton that JSON can carry."""
+"""Splits nested tuples, lists and dicts into their tensors and a skeleton that JSON can carry."""
 
 import collections
 import functools
@@ -17,6 +17,7 @@ PLAIN = (type(None), bool, int, float, str)
 
 
 def flatten(value: Any) -> tuple[Skeleton, list[Tensor]]:
+    """Split a nested value into its skeleton and its tensors. Raise TypeError for an unsupported type."""
     tensors: list[Tensor] = []
     return _visit(value, tensors), tensors
 
@@ -37,17 +38,20 @@ def _visit(node: Any, tensors: list[Tensor]) -> Skeleton:
     if isinstance(value := plain(node), PLAIN):
         return ["value", value]
     what = "an nn.Module" if isinstance(node, torch.nn.Module) else f"this {type(node).__name__}"
-    raise TypeError(
-        f"{what} cannot cross between processes; only dense tensors, plain values and nestings can"
-    )
+    allowed = "dense tensors and plain values, alone or in tuples, lists and dicts"
+    raise TypeError(f"{what} cannot cross between processes; use {allowed}")
 
 
 def plain(node: Any) -> Any:
+    """Convert a NumPy scalar to a Python one, and leave anything else unchanged."""
     return node.item() if isinstance(node, np.generic) and type(node).__module__ == "numpy" else node
 
 
 def unflatten(skeleton: Skeleton, tensors: Sequence[Any], values: Iterator[Any] | None = None) -> Any:
-    """`values` stand in, one after another, for the skeleton's plain values."""
+    """Rebuild a nested value from its skeleton and tensors.
+
+    If given, `values` replace the skeleton's plain values, in order.
+    """
     kind, content = skeleton
     if kind == "tensor":
         return tensors[content]
@@ -74,7 +78,7 @@ def dtype_named(name: str) -> torch.dtype:
 
 
 def leaves(skeleton: Skeleton, path: str) -> list[tuple[str, Skeleton]]:
-    """Each with how Python would name it, such as `data[0][2]`."""
+    """List a skeleton's leaves, each with its Python path, such as `data[0][2]`."""
     kind, content = skeleton
     if kind in ("tensor", "value", "dtype"):
         return [(path, skeleton)]

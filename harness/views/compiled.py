@@ -27,10 +27,8 @@ def show_compiled(
         console.print(indented(_table(kernels)))
     lines = [plain(f"rewritten: {rewrite}", "yellow") for rewrite in compiled.notes.rewrites]
     if compiled.verdict is Verdict.BUILT and compiled.extensions:
-        lines += [plain(compiled.notes.obstacle, "yellow")] * bool(compiled.notes.obstacle)
-        lines.append(
-            plain("Compiled only: not linked, and not run. Shared memory is the static part.", "dim")
-        )
+        lines += [plain(compiled.notes.obstacle, "yellow")] if compiled.notes.obstacle else []
+        lines += [plain("Compiled only: not linked, and not run. Shared memory is the static part.", "dim")]
     print_indented(console, [*lines, *(plain(f"PTX: {file}", "dim") for file in ptx)])
     console.print()
 

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from harness.model.run import Attachments, Run
 from harness.model.task import shape_label
-from harness.ranking.board import Board
+from harness.ranking.board import Placing
 from harness.text import plural, printable
 from harness.views.error_map import show_error_maps
 from harness.views.result import show_run
@@ -22,8 +22,8 @@ _BINS = 20
 _EXCERPT_LINES = 15
 
 
-def show_detail(console: Console, run: Run, number: int, board: Board | None, kept: Attachments) -> None:
-    show_run(console, run, board)
+def show_detail(console: Console, run: Run, number: int, placing: Placing | None, kept: Attachments) -> None:
+    show_run(console, run, placing)
     show_error_maps(console, kept.error_maps)
     if kept.samples:
         print_section(console, "Samples, in µs", _distributions(run, kept.samples))
@@ -43,7 +43,7 @@ def show_detail(console: Console, run: Run, number: int, board: Board | None, ke
 
 def _title(what: str, end: str, lines: int, flag: str) -> str:
     cut = f": the {end} {_EXCERPT_LINES} of {plural(lines, 'line')}; {flag} prints them all"
-    return what + cut * (lines > _EXCERPT_LINES)
+    return what + cut if lines > _EXCERPT_LINES else what
 
 
 def _distributions(run: Run, samples: Sequence[Mapping[str, Any]]) -> Table:

@@ -3,65 +3,40 @@
 import csv
 import io
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from harness.model.run import Run
-from harness.ranking.board import Board, Row
-from harness.ranking.counting import is_rankable
+from harness.ranking.board import Board, Placing, Row
+from harness.ranking.speed import Speed
 from harness.text import printable
 
-_SPEED = ("gb_s", "tflop_s", "light_share", "limit")
-COLUMNS = (
-    *(
-        "task",
-        "device",
-        "rank",
-        "submission",
-        "author",
-        "score_us",
-        "low_us",
-        "high_us",
-        "times_us",
-        "speedup",
-    ),
-    *("full_range", "emulated", "host_counted", "judge_clock", "runs", "sha256", "submitted_at", "run_id"),
-    *_SPEED,
+_OF_A_ROW = (
+    *("rank", "submission", "author", "score_us", "low_us", "high_us", "times_us", "speedup", "full_range"),
+    *("emulated", "host_counted", "judge_clock", "runs", "sha256", "submitted_at", "run_id"),
 )
+COLUMNS = ("task", "device", *_OF_A_ROW, *Speed._fields)
 # A spreadsheet runs a cell that starts with one of these, and shows one that starts with ' as text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 
 def row_json(board: Board, row: Row) -> dict[str, Any]:
-    speed = row.speed
-    return {
-        "task": board.task,
-        "device": board.device,
-        "rank": row.rank,
-        "submission": row.submission,
-        "author": row.author,
-        "score_us": row.score_us,
-        "low_us": row.low_us,
-        "high_us": row.high_us,
-        "times_us": row.times_us,
-        "speedup": row.speedup,
-        "full_range": row.full_range,
-        "emulated": row.emulated,
-        "host_counted": row.host_counted,
-        "judge_clock": row.judge_clock,
-        "runs": len(row.runs),
-        "sha256": row.sha256,
-        "submitted_at": row.submitted_at,
-        "run_id": row.run_id,
-    } | {key: getattr(speed, key, None) for key in _SPEED}
+    """One row, with the keys of `COLUMNS`."""
+    values = (
+        board.task,
+        board.device,
+        *attrgetter(*_OF_A_ROW)(row),
+        *(row.speed or [None] * len(Speed._fields)),
+    )
+    return dict(zip(COLUMNS, values, strict=True))
 
 
-def run_json(run: Run, board: Board | None) -> dict[str, Any]:
-    """The record, as the board now sees it."""
-    if board is None:
+def run_json(run: Run, placing: Placing | None) -> dict[str, Any]:
+    """A record, with its rank, and whether it is late or disturbed as the board now stands."""
+    if placing is None:
         return run.to_json() | {"rank": None}
-    row = board.row_of(run) if is_rankable(run) and not board.why_not(run) else None
-    disturbed, late = run.disturbed or board.disturbed.get(run.id, ""), board.terms.is_late(run.submitted_at)
-    return run.to_json() | {"disturbed": disturbed, "late": late, "rank": row and row.rank}
+    rank = placing.row.rank if placing.row and not placing.why_not else None
+    return run.to_json() | {"disturbed": placing.disturbed, "late": placing.late, "rank": rank}
 
 
 def boards_csv(boards: Sequence[Board]) -> bytes:
@@ -69,11 +44,11 @@ def boards_csv(boards: Sequence[Board]) -> bytes:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
     for row in (row_json(board, row).values() for board in boards for row in board.rows):
-        writer.writerow([_cell(value) if type(value) in (bool, str, tuple) else value for value in row])
+        writer.writerow([_cell(value) if type(value) in (bool, str, list) else value for value in row])
     return text.getvalue().encode()
 
 
-def _cell(value: bool | str | tuple[object, ...]) -> str:
+def _cell(value: bool | str | list[object]) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     text = printable(value if isinstance(value, str) else " ".join(map(str, value)))

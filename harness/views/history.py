@@ -38,4 +38,6 @@ def show_history(console: Console, run: Run, history: Sequence[Standing]) -> Non
 def _place(standing: Standing) -> str:
     if standing.rank:
         return f"rank {standing.rank}"
-    return "withdrawn" if standing.withdrawn else "stale" if standing.stale else "late" * standing.late
+    return (
+        "withdrawn" if standing.withdrawn else "stale" if standing.stale else "late" if standing.late else ""
+    )

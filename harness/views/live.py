@@ -17,7 +17,7 @@ _TOP = 8
 
 @contextmanager
 def live_boards(console: Console, status: str) -> Iterator[Callable[[Sequence[Board], Run | None], None]]:
-    """In a pipe, each state is printed in turn."""
+    """Yield a function that redraws the boards. In a pipe, each state is printed in turn."""
     footer = plain(status, "bold cyan")
     if not console.is_terminal:
         console.print(footer)

@@ -3,46 +3,44 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
+from harness.model.submission import Submission
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
+from harness.profiling.profile import Counters
+from harness.profiling.sanitize import Sanitized
 from harness.profiling.trace import CALLS, MOST_NCU_KERNELS, ShapeProfile
 from harness.text import plural
 from harness.views.terminal import figure, headline, make_table, plain, print_indented, print_section
-
-if TYPE_CHECKING:
-    from harness.profiling.profile import Counters
-    from harness.profiling.sanitize import Sanitized
-    from harness.profiling.session import Subject
 
 # --json has names whole.
 _LONGEST_NAME = 60
 _NOISE = re.compile(r"^void |\(anonymous namespace\)::|\bat::native::|\(.*")
 
 
-def show_failure(console: Console, subject: "Subject", failure: Failure) -> None:
-    console.print(headline(failure.verdict, subject.submission.name, f"on {subject.device.model}"))
+def show_failure(console: Console, entry: Submission, model: str, failure: Failure) -> None:
+    console.print(headline(failure.verdict, entry.name, f"on {model}"))
     print_indented(console, [*map(plain, failure.reason.splitlines())])
 
 
 def show_kernels(
-    console: Console, subject: "Subject", profiles: Sequence[ShapeProfile], file: Path | None
+    console: Console,
+    entry: Submission,
+    model: str,
+    kind: str,
+    profiles: Sequence[ShapeProfile],
+    file: Path | None,
 ) -> None:
-    _heading(console, subject)
-    on_gpu = subject.device.kind == "cuda"
+    _heading(console, entry, model)
+    on_gpu = kind == "cuda"
     for profile in profiles:
         total_us = sum(kernel.time_us for kernel in profile.kernels)
-        table = make_table(
-            "Kernel" if on_gpu else "Operator",
-            ">Time µs",
-            ">Share",
-            ">Count",
-            *(">Grid", ">Block", ">Regs", ">Shared B") * on_gpu,
-        )
+        launch = (">Grid", ">Block", ">Regs", ">Shared B") if on_gpu else ()
+        table = make_table("Kernel" if on_gpu else "Operator", ">Time µs", ">Share", ">Count", *launch)
         for kernel in profile.kernels:
             cells = [figure(kernel.time_us), f"{kernel.time_us / (total_us or 1):.0%}", str(kernel.launches)]
             if on_gpu and kernel.grid:
@@ -55,43 +53,36 @@ def show_kernels(
 
 
 def show_counters(
-    console: Console, subject: "Subject", shape: Shape, counters: Sequence["Counters"], file: Path | None
+    console: Console,
+    entry: Submission,
+    model: str,
+    shape: Shape,
+    counters: Sequence[Counters],
+    file: Path | None,
 ) -> None:
-    _heading(console, subject)
+    _heading(console, entry, model)
     table = make_table("Kernel", ">Time µs", ">Compute", ">DRAM", ">Occupancy")
     for launch in counters:
         shares = (launch.compute_percent, launch.memory_percent, launch.occupancy_percent)
         cells = ["-" if share is None else f"{share:.0f}%" for share in shares]
         table.add_row(_name(launch.name), "-" if launch.time_us is None else figure(launch.time_us), *cells)
     print_section(console, shape_label(shape), table if counters else plain("It launched no kernel."))
-    cut = f" It stops after {MOST_NCU_KERNELS} launches." * (len(counters) >= MOST_NCU_KERNELS)
+    cut = f" It stops after {MOST_NCU_KERNELS} launches." if len(counters) >= MOST_NCU_KERNELS else ""
     _footer(console, f"Shares of the device's peak. The clocks were left as they are.{cut}", file, "ncu-ui")
 
 
 def show_sanitized(
-    console: Console,
-    subject: "Subject",
-    source: str,
-    tool: str,
-    shapes: int,
-    found: "Sanitized",
-    file: Path | None,
+    console: Console, name: str, source: str, tool: str, found: Sanitized, file: Path | None
 ) -> None:
-    name = subject.submission.name
-    if found.failure and not found.count:
-        show_failure(console, subject, found.failure)
-        return
     if not found.count:
-        console.print(
-            plain("clean", "bold green")
-            + plain(f" {name}: {tool} found nothing at {plural(shapes, 'shape')}")
-        )
+        nothing = f" {name}: {tool} found nothing at {plural(found.shape_count, 'shape')}"
+        console.print(plain("clean", "bold green") + plain(nothing))
         return
     console.print(plain(plural(found.count, "error"), "bold red") + plain(f" {name}, by {tool}"))
     for finding in found.findings:
-        place = f"{source}:{finding.line}: " * bool(finding.line)
+        place = f"{source}:{finding.line}: " if finding.line else ""
         console.print(plain(f"\n{place}{finding.what}", "bold"), soft_wrap=True)
-        lines = [plain(f"  {finding.code}", "cyan")] * bool(finding.code)
+        lines = [plain(f"  {finding.code}", "cyan")] if finding.code else []
         print_indented(console, lines + [plain(detail, "dim") for detail in finding.details])
     if found.failure:  # mostly the fault above, as the entry saw it
         reason = found.failure.reason.replace("; its log ends:", "").splitlines()
@@ -100,9 +91,20 @@ def show_sanitized(
     console.print(plain(f"\nThe whole log: {file}", "dim"), soft_wrap=True)
 
 
-def _heading(console: Console, subject: "Subject") -> None:
-    submission = subject.submission
-    console.print(plain(f"{submission.name}, for {submission.task.name} on {subject.device.model}", "bold"))
+def outcome_json(entry: Submission, model: str, failure: Failure | None, file: Path | None) -> dict[str, Any]:
+    """The keys that `profile --json` and `sanitize --json` share."""
+    outcome = {"verdict": failure and failure.verdict, "reason": failure.reason if failure else ""}
+    return {
+        "submission": entry.name,
+        "task": entry.task.name,
+        "device": model,
+        **outcome,
+        "file": file and str(file),
+    }
+
+
+def _heading(console: Console, entry: Submission, model: str) -> None:
+    console.print(plain(f"{entry.name}, for {entry.task.name} on {model}", "bold"))
 
 
 def _footer(console: Console, remark: str, file: Path | None, viewer: str) -> None:

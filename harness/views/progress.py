@@ -1,8 +1,6 @@
 """What a run is doing, on standard error: a spinner in a terminal, and a line for slow steps elsewhere."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -12,33 +10,31 @@ from harness.text import printable
 _SLOW_STEP_S = 5
 
 
-@contextmanager
-def show_progress(console: Console, subject: str) -> Iterator[Callable[[str], None]]:
-    with (_spinner if console.is_terminal else _slow_steps)(console) as show:
-        yield lambda step: show(printable(f"{subject}: {step}"))
+class ProgressLine:
+    """Shows the latest step, until it is cleared."""
 
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._timer = threading.Timer(0, lambda: None)
+        self._spinner: Progress | None = None
 
-@contextmanager
-def _spinner(console: Console) -> Iterator[Callable[[str], None]]:
-    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
-    with Progress(
-        *columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("")
-        yield lambda text: bar.update(task, description=text)
+    def show(self, text: str) -> None:
+        self._timer.cancel()
+        if not self._console.is_terminal:
+            self._timer = threading.Timer(_SLOW_STEP_S, self._console.print, [f"{printable(text)} ..."])
+            self._timer.start()
+            return
+        if self._spinner is None:
+            columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+            self._spinner = Progress(
+                *columns, console=self._console, transient=True, refresh_per_second=4, redirect_stdout=False
+            )
+            self._spinner.add_task("")
+            self._spinner.start()
+        self._spinner.update(self._spinner.task_ids[0], description=printable(text))
 
-
-@contextmanager
-def _slow_steps(console: Console) -> Iterator[Callable[[str], None]]:
-    timer = threading.Timer(0, lambda: None)
-
-    def show(text: str) -> None:
-        nonlocal timer
-        timer.cancel()
-        timer = threading.Timer(_SLOW_STEP_S, console.print, [f"{text} ..."])
-        timer.start()
-
-    try:
-        yield show
-    finally:
-        timer.cancel()
+    def clear(self) -> None:
+        self._timer.cancel()
+        if self._spinner:
+            self._spinner.stop()
+        self._spinner = None

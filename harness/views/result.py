@@ -6,10 +6,8 @@ from rich.table import Table
 from harness.model.run import Run
 from harness.model.task import shape_label
 from harness.model.verdict import Verdict
-from harness.ranking.board import Board
-from harness.ranking.counting import is_rankable
+from harness.ranking.board import Placing
 from harness.ranking.speed import speed_of
-from harness.text import plural
 from harness.views.terminal import (
     add_speed_columns,
     entry_name,
@@ -23,27 +21,27 @@ from harness.views.terminal import (
 )
 
 
-def show_run(console: Console, run: Run, board: Board | None) -> None:
+def show_run(console: Console, run: Run, placing: Placing | None) -> None:
+    """Print a run's verdict, times, notes and rank."""
     console.print(headline(run.verdict, entry_name(run), f"in {run.duration_s:.1f} s"))
     lines = [plain(f"task {run.task} (from {run.task_from})", "dim"), plain(f"on {run.device}", "dim")]
     lines += [plain(line) for line in run.reason.splitlines()]
     print_indented(console, lines)
     if run.score_us:
-        for table in [_times(run), *[_speeds(run)] * bool(speed_of(run.benchmarks))]:
+        for table in [_times(run), _speeds(run)] if speed_of(run.benchmarks) else [_times(run)]:
             console.print(indented(table))
     lines = [plain(note, "yellow") for note in _notes(run)]
-    if standing := _standing(run, board):
+    if standing := _standing(run, placing):
         lines.append(plain(standing, "bold"))
     print_indented(console, lines)
 
 
 def _times(run: Run) -> Table:
-    table = make_table(
-        "Shape", ">Time µs", ">±", ">Samples", ">Judge µs", *[">Host µs"] * (run.device_kind != "cpu")
-    )
+    host = [] if run.device_kind == "cpu" else [">Host µs"]
+    table = make_table("Shape", ">Time µs", ">±", ">Samples", ">Judge µs", *host)
     for b in run.benchmarks:
         cells = [figure(b.time_us), figure((b.high_us - b.low_us) / 2), str(b.samples), figure(b.judge_us)]
-        cells.append(figure(b.host_us) + "*" * b.host_counted)
+        cells.append(figure(b.host_us) + ("*" if b.host_counted else ""))
         table.add_row(plain(shape_label(b.shape)), *cells[: len(table.columns) - 1])
     return table
 
@@ -59,38 +57,39 @@ def _speeds(run: Run) -> Table:
 def _notes(run: Run) -> list[str]:
     notes = []
     if run.score_us and any(benchmark.host_counted for benchmark in run.benchmarks):
-        notes.append("* host time counted: the call could not be queued ahead of the GPU")
+        notes.append(
+            "* includes time on the CPU: the call kept the GPU waiting, for example by synchronising"
+        )
     for benchmark in run.benchmarks if run.score_us else ():
         if benchmark.clock == "judge":
-            read = f"its worker read {figure(benchmark.worker_us)} µs"
-            notes.append(f"at {shape_label(benchmark.shape)} the judge's own clock is ranked; {read}")
+            notes.append(
+                f"at {shape_label(benchmark.shape)}: timed at {figure(benchmark.time_us)} µs by our "
+                "independent clock, which is used here; "
+                f"the in-process timer gave {figure(benchmark.worker_us)}"
+            )
     if run.emulated:
         notes.append(f"emulated: {', '.join(run.emulated)}")
     notes += [f"rewritten: {rewrite}" for rewrite in run.rewrites]
     if run.verdict is Verdict.PASSED and run.full_range is False:
-        notes.append(f"fails the full-range check, which does not bind, {run.full_range_reason}")
+        notes.append(
+            "right on the task's usual values, but wrong on its full range; this does not affect its rank"
+        )
+        notes.append(run.full_range_reason)
     return notes
 
 
-def _standing(run: Run, board: Board | None) -> str:
-    row = board.row_of(run) if board else None
-    shown = row is not None and row.sha256 == run.sha256
+def _standing(run: Run, placing: Placing | None) -> str:
+    row = placing and placing.row
     if run.score_us is None:
-        if row and not shown and not run.custom_shape:
+        if row and row.sha256 != run.sha256 and not run.custom_shape:
             return "The board keeps an earlier version of this entry."
-        return (
-            f"Right at {'that' if run.custom_shape else 'every'} shape; not timed (--mode test)."
-            if run.verdict is Verdict.PASSED
-            else ""
-        )
+        untimed = f"Right at {'that' if run.custom_shape else 'every'} shape; not timed (--mode test)."
+        return untimed if run.verdict is Verdict.PASSED else ""
     score = f"score {figure(run.score_us)} µs"
-    if not is_rankable(run):
+    if not run.rankable:
         flag = "--shape" if run.custom_shape else "--seed" if run.replay else "--mode benchmark"
         return f"{score}; not ranked ({flag})"
-    why = board.why_not(run) if board else "it is not on record"
-    if why or not (board and row):
-        return f"{score}; not ranked: {why}"
-    pooled = f", by the median of {plural(len(row.runs), 'run')} ({figure(row.score_us)} µs)" * (
-        len(row.runs) > 1
-    )
-    return f"{score}; rank {row.rank}{' (tied)' * row.tied} of {len(board.rows)}{pooled}"
+    if not (placing and row) or placing.why_not:
+        return f"{score}; not ranked: {placing.why_not if placing else 'it is not on record'}"
+    pooled = f", by the median of {row.runs:,} runs ({figure(row.score_us)} µs)" if row.runs > 1 else ""
+    return f"{score}; rank {row.rank}{' (tied)' if row.tied else ''} of {placing.row_count}{pooled}"

@@ -23,8 +23,8 @@ LEGEND = {
     "E": "used emulated FP4 torch._scaled_mm, so it mostly times our emulation",
     "R": "written for another GPU, and built for this one instead",
     "L": "Blackwell instructions were emulated with several older ones each",
-    "H": "host time counted: the call could not be queued ahead of the GPU",
-    "J": "the judge's own clock read more than the worker's, and is ranked",
+    "H": "includes time on the CPU: the call kept the GPU waiting",
+    "J": "timed by our independent clock, since the in-process timer gave much less",
 }
 
 
@@ -35,15 +35,19 @@ def render_boards(
     top: int | None = TOP,
     brief: bool = False,
 ) -> Group:
-    """Below the `top`, only one's own rows. `brief` leaves out the legend, and any second table."""
+    """Draw the boards: the first `top` rows of each, and one's own below them.
+
+    `brief` leaves out the legend, and any second table.
+    """
     parts: list[RenderableType] = []
     for board in boards:
-        parts += [""] * bool(parts)
+        parts += [""] if parts else []
         parts += _board(board, _lines(board, is_own, top), width, brief)
     return Group(*parts)
 
 
 def rows_of(runs: Collection[Run]) -> Callable[[Board, Row], bool]:
+    """A test for whether a row belongs to the entry of one of these runs."""
     entries = {run.row for run in runs}
     return lambda board, row: (board.task, row.author, row.submission) in entries
 
@@ -82,28 +86,31 @@ def _legend(board: Board, rows: Sequence[Row]) -> Iterator[str]:
         return
     if len(rows) < len(board.rows):
         yield f"{len(rows):,} of {len(board.rows):,} rows; `leaderboard` takes --top, --all and --author."
-    yield f"Times in µs; the score is {score_rule(board)}. Full: the full-range check."
-    yield from ["SoL: the share of this device's measured speed of light."] * any(row.speed for row in rows)
+    yield f"Times in µs; the score is {score_rule(board)}. Full: right on the full range of values."
+    if any(row.speed for row in rows):
+        yield "SoL: its speed, as a share of the most that this device was measured to do."
     yield from (f"S{number}: {shape_label(shape)}" for number, shape in enumerate(board.shapes, 1))
-    used = {mark for row in rows for mark in marks_of(row) + "=" * row.tied}
+    used = {mark for row in rows for mark in marks_of(row) + rank_label(row)}
     yield from (f"{mark}   {meaning}" for mark, meaning in LEGEND.items() if mark in used)
 
 
 def score_rule(board: Board) -> str:
-    return {"mean": "their mean", "last": "the last shape's"}.get(board.ranking_by, "their geometric mean")
+    """How the board's scores follow from the shapes' times, in words."""
+    ranking_by = board.rows[0].latest.ranking_by if board.rows else "geom"
+    return {"mean": "their mean", "last": "the last shape's"}.get(ranking_by, "their geometric mean")
 
 
 def remarks(board: Board) -> Iterator[str]:
-    """What is on record and not ranked."""
+    """Lines on what is on record and not ranked."""
     if board.terms.deadline:
-        late = f"; {plural(board.late_runs, 'late run')} not ranked" * bool(board.late_runs)
+        late = f"; {plural(board.late_runs, 'late run')} not ranked" if board.late_runs else ""
         yield f"Deadline: {clock.label(board.terms.deadline)}{late}."
     if board.stale_runs:
         yield f"{plural(board.stale_runs, 'stale run')} not ranked: the task or the method has changed since."
-    if board.disturbed:
-        yield f"{plural(len(board.disturbed), 'disturbed run')} not ranked: the device was shared or slow."
-    if board.withdrawn:
-        yield f"{plural(len(board.withdrawn), 'version')} withdrawn."
+    if board.disturbed_runs:
+        yield f"{plural(board.disturbed_runs, 'disturbed run')} not ranked: the device was shared or slow."
+    if board.withdrawn_versions:
+        yield f"{plural(board.withdrawn_versions, 'version')} withdrawn."
 
 
 def _table(board: Board, lines: Sequence[_Line], with_speeds: bool) -> Table:
@@ -120,7 +127,7 @@ def _table(board: Board, lines: Sequence[_Line], with_speeds: bool) -> Table:
         table,
         lines,
         lambda row: [
-            f"{row.rank}{'=' * row.tied}",
+            rank_label(row),
             plain(entry_name(row)),
             plain(figure(row.score_us), "bold"),
             f"{100 * (row.high_us / row.score_us - 1):.1f}",
@@ -145,7 +152,12 @@ def _filled(table: Table, lines: Sequence[_Line], cells: Callable[[Row], list[Re
     return table
 
 
+def rank_label(row: Row) -> str:
+    return f"{row.rank}=" if row.tied else str(row.rank)
+
+
 def marks_of(row: Row) -> str:
+    """A row's letters in the Marks column."""
     held = {
         "E": emulation.SCALED_MM in row.emulated,
         "R": emulation.RETARGET in row.emulated,

@@ -15,7 +15,7 @@ def show_tasks(console: Console, tasks: Sequence[Task], default: Task) -> None:
     table = make_table("Task", "Description", ">Tests", ">Benchmarks")
     for task in tasks:
         shapes, summary = task.shapes["cuda"], task.description.strip().partition("\n")[0]
-        name = plain(task.name, "bold") + " (default)" * (task is default)
+        name = plain(task.name, "bold") + (" (default)" if task is default else "")
         table.add_row(name, plain(summary), str(len(shapes.tests)), str(len(shapes.benchmarks)))
     console.print(table)
     console.print(plain(f"`kernelrank tasks {default.name}` shows one with its tensors.", "dim"))
@@ -28,9 +28,7 @@ def show_task(
     tolerance = ", ".join(
         f"{key}={value:g}" for key, value in dataclasses.asdict(task.tolerance).items() if value
     )
-    lines = [
-        *task.description.strip().splitlines(),
-    ]
+    lines = task.description.strip().splitlines()
     lines.append(f"Checked by its own {task.check}" if task.check else f"Tolerance: {tolerance or 'none'}")
     lines += [f"Deadline: {clock.label(task.deadline)}"] if task.deadline else []
     if task.multiple_of:
@@ -43,7 +41,8 @@ def show_task(
     for item in tensors:
         cells = [repr(item.get("value")), "", "", ""]
         if "dtype" in item:
-            remarks = ["writable"] * item["writable"] + ["on the CPU"] * (item["device"] != device_kind)
+            facts = {"writable": item["writable"], "on the CPU": item["device"] != device_kind}
+            remarks = [fact for fact, holds in facts.items() if holds]
             cells = [item["dtype"], _sizes(item["shape"]), _sizes(item["strides"]), ", ".join(remarks)]
         table.add_row(*map(plain, (item["path"], item["name"], *cells)))
     print_section(console, f"Tensors at {shape_label(shape)}; strides count elements", table)

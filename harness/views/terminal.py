@@ -2,7 +2,6 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -12,11 +11,9 @@ from rich.text import Text
 
 from harness.model.run import Run
 from harness.model.verdict import Verdict
+from harness.ranking.board import Row
+from harness.ranking.speed import Speed
 from harness.text import printable
-
-if TYPE_CHECKING:  # these import numpy, which must not hold up the fork server's start
-    from harness.ranking.board import Row
-    from harness.ranking.speed import Speed
 
 # In a pipe nothing needs to fold, and a row that stays on one line can be grepped.
 _PIPE_COLUMNS = 200
@@ -31,6 +28,7 @@ def make_console(stderr: bool = False) -> Console:
 
 
 def plain(text: str, style: str = "") -> Text:
+    """Text that is shown as it is, whatever markup or escape codes it holds."""
     return Text(printable(text, keep="\n\t"), style)
 
 
@@ -60,7 +58,7 @@ def print_indented(console: Console, lines: list[Text]) -> None:
 
 
 def make_table(*headers: str) -> Table:
-    """A header that begins with `>` is for figures, which stand to the right and never fold."""
+    """Make a table. A header that begins with `>` is for figures, which stand to the right and never fold."""
     table = Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1), header_style="bold"
     )
@@ -72,7 +70,7 @@ def make_table(*headers: str) -> Table:
     return table
 
 
-def entry_name(run: "Run | Row") -> str:
+def entry_name(run: Run | Row) -> str:
     return f"{run.author}/{run.submission}" if run.author else run.submission
 
 
@@ -82,7 +80,7 @@ def add_speed_columns(table: Table) -> None:
     table.add_column("Limit", no_wrap=True)
 
 
-def speed_cells(speed: "Speed | None") -> list[Text]:
+def speed_cells(speed: Speed | None) -> list[Text]:
     if speed is None:
         return [plain("-")] * 4
     share = f"{speed.light_share:.{0 if speed.light_share >= 0.1 else 1}%}"
@@ -94,5 +92,5 @@ def _rate(value: float) -> str:
 
 
 def figure(value: float) -> str:
-    """About four digits, and never finer than the event clock."""
+    """Format a time with about four digits, and never finer than the event clock."""
     return f"{value:.2f}" if value < 100 else f"{value:.1f}" if value < 1000 else f"{value:.0f}"

@@ -1,4 +1,4 @@
-"""A worker with no GPU, which imports an entry for the sake of its builds and runs none of them."""
+"""A worker with no GPU, which imports an entry to compile its extensions and runs none of them."""
 
 import ctypes
 import dataclasses
@@ -21,49 +21,53 @@ from harness.transport.channel import Message
 
 
 class CompileOnly:
-    """Reports as it goes, a line at a time, since an entry with no GPU may well end in a crash."""
+    """Replaces built extensions with mocks, and reports each build.
+
+    It reports as it goes, a line at a time, since an entry with no GPU may well end in a crash.
+    """
 
     def __init__(self, report_descriptor: int) -> None:
         self._report = os.dup(report_descriptor)
-        cpp_extension._import_module_from_library = self._stand_in
+        cpp_extension._import_module_from_library = self._mock_import
         self._libraries: list[str] = []
 
         class Library(ctypes.CDLL):
             def __new__(cls, name: Any, *_: object, **__: object) -> Any:
-                return _Module(use) if str(name) in libraries else super().__new__(cls)
+                return _MockModule(use) if str(name) in libraries else super().__new__(cls)
 
-        use, libraries = self._use, self._libraries
+        use, libraries = self._record_use, self._libraries
         ctypes.CDLL = Library  # type: ignore[misc]
         # Whatever torch.compile made for the CPU would be of no use to the real run.
         os.environ["TORCHDYNAMO_DISABLE"] = "1"
 
     def built(self, name: str, outcome: Sequence[About] | Failure) -> None:
+        """Report an extension's kernels and PTX, or why its build failed."""
         if isinstance(outcome, Failure):
-            self._say({"verdict": outcome.verdict.value, "reason": outcome.reason})
+            self._write_report({"verdict": outcome.verdict.value, "reason": outcome.reason})
             return
         kernels = [dataclasses.asdict(kernel) for about in outcome for kernel in kernels_in(about.log)]
-        self._say({"extension": name, "kernels": kernels, "ptx": [a.ptx for a in outcome if a.ptx]})
+        self._write_report({"extension": name, "kernels": kernels, "ptx": [a.ptx for a in outcome if a.ptx]})
 
     def call(self, kernel: Callable[[Any], Any], shape: Shape) -> None:
-        """Some entries build only when they are first called."""
+        """Call the entry once, since some entries build only when they are first called."""
         kernel(generate(importlib.import_module("reference").generate_input, shape, seed=0, device="cpu"))
 
-    def _stand_in(self, module_name: str, path: str, is_python_module: bool) -> Any:
+    def _mock_import(self, module_name: str, path: str, is_python_module: bool) -> Any:
         if is_python_module:
-            return _Module(self._use)
-        self._use()  # its operators are missing from `torch.ops`, which we cannot watch
+            return _MockModule(self._record_use)
+        self._record_use()  # its operators are missing from `torch.ops`, which we cannot watch
         self._libraries.append(os.path.join(path, f"{module_name}.so"))
         return self._libraries[-1]
 
-    def _use(self, *_: object, **__: object) -> MagicMock:
-        self._say({"used": True})
+    def _record_use(self, *_: object, **__: object) -> MagicMock:
+        self._write_report({"used": True})
         return MagicMock()
 
-    def _say(self, line: Message) -> None:
+    def _write_report(self, line: Message) -> None:
         os.write(self._report, json.dumps(line).encode() + b"\n")
 
 
-class _Module:
+class _MockModule:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 

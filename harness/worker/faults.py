@@ -1,4 +1,4 @@
-"""From an exception in the worker to a verdict."""
+"""Turns an exception in the worker into a verdict."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.builds.extensions import ExtensionBuilds
 from harness.compat.dsl import cute_refusal
+from harness.compat.features import NEEDS_GPU
 from harness.compat.notes import Notes
 from harness.compat.packages import missing_module
 from harness.compat.targets import Target
@@ -15,11 +16,6 @@ from harness.model.verdict import Failure, Verdict
 
 _OUR_FRAMES = (f"{Path(__file__).parent.parent}{os.sep}", "<frozen importlib")
 _IMPORTLIB = f"importlib{os.sep}__init__.py"
-# What torch and Triton say when there is no GPU.
-NEEDS_GPU = re.compile(
-    r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|no CUDA-capable device|0 active drivers"
-    r"|Tried to instantiate dummy base class|not linked with support for cuda"
-)
 _OTHER_ARCHITECTURE = re.compile("no kernel image is available|NoKernelImageForDevice|NO_BINARY_FOR_GPU")
 _COMPILER_ERRORS = {"CompilationError", "PTXASError", "BackendCompilerFailed", "InductorError"}
 
@@ -27,6 +23,7 @@ _COMPILER_ERRORS = {"CompilationError", "PTXASError", "BackendCompilerFailed", "
 def explain(
     error: BaseException, step: str, builds: ExtensionBuilds | None, notes: Notes, gpu: Target | None
 ) -> Failure:
+    """Choose the verdict and reason for an exception raised during `step`, and log its traceback."""
     if isinstance(error, Failure):
         return error
     trace = _entry_traceback(error)
@@ -69,6 +66,7 @@ def _recognise(error: BaseException, trace: str) -> Failure | None:
 
 
 def _entry_traceback(error: BaseException) -> str:
+    """Format a traceback without the harness's and importlib's frames."""
     report = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = report
     while link is not None:

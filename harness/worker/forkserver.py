@@ -20,12 +20,12 @@ def main() -> None:
     # Importing the extension builder asks whether CUDA is there. Asked through the driver, that would
     # leave every forked child unable to use it.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    from harness.worker.supervisor import keep
+    from harness.worker.supervisor import supervise
 
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
     # Native libraries start idle threads at import, which Python 3.12 warns of at each fork.
     warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for keepers
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for supervisors
     while True:
         request, descriptors = channel.receive_with_descriptors()
         if request is None:
@@ -35,7 +35,7 @@ def main() -> None:
             try:
                 channel.close()
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                keep(request, *descriptors)
+                supervise(request, *descriptors)
             except BaseException:
                 traceback.print_exc()
             finally:

@@ -1,6 +1,6 @@
-"""What an entry and all its processes may use between them.
+"""Limits on the output, processes and memory of an entry and all its child processes together.
 
-Memory is counted rather than capped, because CUDA reserves far more address space than it touches.
+Memory is polled rather than capped, because CUDA reserves far more address space than it touches.
 """
 
 from collections.abc import Callable
@@ -17,27 +17,28 @@ _SHARE_OF_MACHINE = 0.8
 
 
 def output_excess(total_bytes: int) -> str | None:
+    """Say that the output limit has been exceeded, or return None."""
     if total_bytes > _OUTPUT_LIMIT_BYTES:
         return f"printed more than the limit of {_OUTPUT_LIMIT_BYTES >> 20} MB"
     return None
 
 
 def resource_excess(memory_gb: float) -> str | None:
-    """The limit that the caller's descendants have passed, if any."""
-    family = psutil.Process().children(recursive=True)
-    if len(family) > _PROCESS_LIMIT:
+    """Say which limit the caller's descendants have exceeded, or return None."""
+    processes = psutil.Process().children(recursive=True)
+    if len(processes) > _PROCESS_LIMIT:
         return f"started more than the limit of {_PROCESS_LIMIT} processes"
     limit_gb = min(memory_gb, _SHARE_OF_MACHINE * psutil.virtual_memory().total / 1e9)
     # RSS counts shared pages once for each process. PSS does not, but is too slow to read all the time.
     for measure in (lambda p: p.memory_info().rss, lambda p: p.memory_full_info().pss):
-        if _total(family, measure) <= limit_gb * 1e9:
+        if _total(processes, measure) <= limit_gb * 1e9:
             return None
     return f"used more than the limit of {limit_gb:.3g} GB of memory"
 
 
-def _total(family: list[psutil.Process], measure: Callable[[psutil.Process], int]) -> int:
+def _total(processes: list[psutil.Process], measure: Callable[[psutil.Process], int]) -> int:
     total = 0
-    for process in family:
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
             try:
                 total += measure(process)

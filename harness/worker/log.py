@@ -7,6 +7,8 @@ _PART_BYTES = 128 << 10
 
 
 class Log:
+    """Collects a worker's output from a pipe, keeping only its start and its end."""
+
     def __init__(self, pipe: int) -> None:
         self.pipe = pipe
         self.total_bytes = 0
@@ -14,7 +16,7 @@ class Log:
         os.set_blocking(pipe, False)
 
     def read(self) -> bool:
-        """Take what is waiting, and say whether there was any."""
+        """Read any waiting output, and return whether there was some."""
         try:
             data = os.read(self.pipe, 1 << 16)
         except BlockingIOError:

@@ -11,7 +11,6 @@ from torch.profiler import ProfilerActivity, profile, record_function
 from harness.device.base import Device
 from harness.formats.generating import generate
 from harness.model.task import Shape, shape_label
-from harness.profiling.trace import CALL_MARK, CALLS
 from harness.transport.tree import flatten
 
 # Longer than the host takes to queue most calls, though the profiler slows it.
@@ -19,6 +18,8 @@ _DELAY_US = 3000
 
 
 class ProfiledCalls:
+    """Generates inputs and calls an entry on them, for profiling."""
+
     def __init__(self, device: Device) -> None:
         self._device = device
         if device.kind == "cuda":
@@ -27,38 +28,43 @@ class ProfiledCalls:
         self._inputs: dict[str, Any] = {}
 
     def make_inputs(self, shapes: Sequence[Shape]) -> None:
-        """Before the entry is loaded, so that a failure here is not taken for its own."""
-        generator = importlib.import_module("reference").generate_input
+        """Generate each shape's inputs.
+
+        Call it before the entry is loaded, so that a failure here is not blamed on the entry.
+        """
+        generator, device = importlib.import_module("reference").generate_input, self._device.torch_device
         for shape in shapes:
-            self._inputs[shape_label(shape)] = generate(
-                generator, shape, seed=0, device=self._device.torch_device
-            )
+            self._inputs[shape_label(shape)] = generate(generator, shape, seed=0, device=device)
 
     def call(self, kernel: Callable[[Any], Any], shape: Shape, marked: bool) -> None:
-        """Nsight Compute looks only at a call that is `marked`."""
+        """Call the entry once. Nsight Compute looks only at a call that is `marked`."""
         data = self._data(shape)
         self._device.synchronize()
         with torch.cuda.profiler.profile() if marked else nullcontext():
             kernel(data)
             self._device.synchronize()
 
-    def trace(self, kernel: Callable[[Any], Any], shapes: Sequence[Shape], file: str) -> None:
-        """Calls as the judge times them: queued ahead, and from a cold cache."""
+    def trace(
+        self, kernel: Callable[[Any], Any], shapes: Sequence[Shape], file: str, mark: str, calls: int
+    ) -> None:
+        """Write a Chrome trace of calls made as the judge times them: queued ahead, and from a cold cache."""
         stopwatch = self._device.start()
-        activities = [ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * (self._device.kind == "cuda")]
+        activities = [ProfilerActivity.CPU]
+        if self._device.kind == "cuda":
+            activities.append(ProfilerActivity.CUDA)
 
         def one_call(shape: Shape) -> None:
             data = self._data(shape)
 
             def call() -> None:
-                with record_function(f"{CALL_MARK} {shape_label(shape)}"):
+                with record_function(f"{mark} {shape_label(shape)}"):
                     kernel(data)
 
             stopwatch.time(call, lambda _: None, _DELAY_US)
 
         with profile(activities=activities, acc_events=True) as profiler:
             for shape in shapes:
-                for _ in range(CALLS):
+                for _ in range(calls):
                     one_call(shape)
         profiler.export_chrome_trace(file)
 

@@ -14,6 +14,8 @@ from harness.transport.tree import Skeleton, dtype_named, flatten, plain, unflat
 
 
 class Slot:
+    """One call's input and output tensors in shared memory."""
+
     def __init__(self, blocks: Blocks, index: int) -> None:
         self._layout = blocks.layout
         self.inputs = [
@@ -21,22 +23,23 @@ class Slot:
             for place in blocks.layout.inputs
         ]
         self._outputs = blocks.outputs(index)
-        # One with gaps or repeats in it is filled as bytes.
+        # An output whose strides leave gaps or overlap is copied as raw bytes.
         self._as_bytes = [
             self._layout.keeps_strides and out.nbytes != span_bytes(out) for out in self._outputs
         ]
         self._targets = [
             raw_bytes(out) if raw else out for out, raw in zip(self._outputs, self._as_bytes, strict=True)
         ]
-        self.values: list[Any] = []  # the plain ones in its last result
+        self.values: list[Any] = []  # the plain (non-tensor) values in its last result
         self.arrange(blocks.layout.data)
 
     def arrange(self, skeleton: Skeleton) -> None:
+        """Nest the input tensors as `skeleton` says, to make the entry's argument."""
         self.skeleton = skeleton
         self.data = unflatten(skeleton, self.inputs)
 
     def is_intact(self) -> bool:
-        """False once the entry has reordered a list or reshaped a tensor in place."""
+        """Whether the inputs are as built: the entry may reorder a list or reshape a tensor in place."""
         try:
             skeleton, tensors = flatten(self.data)
         except TypeError:
@@ -47,6 +50,7 @@ class Slot:
         )
 
     def copy_out(self, result: Any) -> None:
+        """Check the structure of the entry's result, and copy its tensors to the slot's outputs."""
         returned: list[Tensor] = []
         self.values = []
         self._collect(result, self._layout.result, "the result", returned)
@@ -77,7 +81,7 @@ class Slot:
             for key, item in content:
                 self._collect(got[key], item, f"{path}[{key!r}]", returned)
         else:
-            # Named tuples, such as torch.sort gives, are read as they lie, past any methods of their own.
+            # Named tuples, such as torch.sort gives, are read directly, bypassing any overridden methods.
             got = tuple(tuple.__iter__(got)) if isinstance(got, tuple) else got
             kind, content = ("tuple", [item for _, item in content]) if kind == "named" else (kind, content)
             _require_type(got, (list, tuple), path, f"a {kind} of {len(content)}")
@@ -91,28 +95,31 @@ class Slots:
 
     def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
-        self._made: dict[int, Slot] = {}
+        self._slots: dict[int, Slot] = {}
         self.next_skeletons: dict[int, Skeleton] = {}  # for calls whose plain values are not the layout's
 
     def __getitem__(self, index: int) -> Slot:
-        return self._made[index]
+        return self._slots[index]
 
     def refreshed(self, index: int) -> Slot:
-        """A slot that the judge has just written to, which by itself leaves `_version` as it was."""
-        if index not in self._made or not self._made[index].is_intact():
+        """Prepare a slot that the judge has just written to for a call.
+
+        It bumps the inputs' `_version`, which a write from another process leaves as it was.
+        """
+        if index not in self._slots or not self._slots[index].is_intact():
             with torch.inference_mode(False):
-                self._made[index] = Slot(self._blocks, index)
+                self._slots[index] = Slot(self._blocks, index)
         skeleton = self.next_skeletons.pop(index, self._blocks.layout.data)
-        if skeleton != self._made[index].skeleton:
-            self._made[index].arrange(skeleton)
-        for tensor in self._made[index].inputs:
+        if skeleton != self._slots[index].skeleton:
+            self._slots[index].arrange(skeleton)
+        for tensor in self._slots[index].inputs:
             if tensor.requires_grad:
                 tensor.grad = None
-        torch.autograd.graph.increment_version(self._made[index].inputs)
-        return self._made[index]
+        torch.autograd.graph.increment_version(self._slots[index].inputs)
+        return self._slots[index]
 
     def stand_in(self) -> Callable[[Any], Any]:
-        """An entry that does no work, and returns tensors of the right form."""
+        """Make a dummy entry that does no work, and returns tensors of the right form."""
         result = unflatten(self._blocks.layout.result, [*map(copy_of, self._blocks.outputs(0))])
         return lambda data: result
 
@@ -133,12 +140,8 @@ def _require_type(got: Any, types: tuple[type, ...], path: str, wanted: str) -> 
 
 
 def _require_form(got: Tensor, output: Tensor, path: str) -> None:
-    if (got.layout, got.device, got.dtype, got.shape) == (
-        output.layout,
-        output.device,
-        output.dtype,
-        output.shape,
-    ):
+    expected = output.layout, output.device, output.dtype, output.shape
+    if (got.layout, got.device, got.dtype, got.shape) == expected:
         return
     _require(got.layout == torch.strided, f"{path} has layout {got.layout}; expected a dense tensor")
     _require(got.device == output.device, f"{path} is on device {got.device}; expected {output.device}")

@@ -1,7 +1,7 @@
-"""A worker's parent. It keeps the worker's log and limits, and sees that nothing outlives the run.
+"""A worker's parent. It collects the worker's log, enforces its limits, and lets nothing outlive the run.
 
-The judge holds the other end of the keeper's control_socket. Whether the judge asks, is interrupted or is
-killed outright, the control_socket tells the keeper, and the keeper ends everything below it.
+The judge holds the other end of the supervisor's control socket. Whether the judge asks it to stop, is
+interrupted or is killed outright, the supervisor learns of it there and ends all its descendants.
 """
 
 import os
@@ -31,8 +31,9 @@ _POLL_S = 0.02
 _COUNT_EVERY_S = 0.2
 
 
-def keep(request: Message, control_descriptor: int, channel_descriptor: int, log_descriptor: int) -> None:
-    control_socket = Channel(control_descriptor)
+def supervise(request: Message, control_fd: int, channel_fd: int, log_fd: int) -> None:
+    """Fork a worker and watch it until it ends. Then write its log, and tell the judge how it ended."""
+    control_socket = Channel(control_fd)
     # Orphans become our children instead of init's, so a daemon cannot slip away.
     prctl(PR_SET_CHILD_SUBREAPER, 1)
     isolated = NAMESPACES in request["layers"]
@@ -42,10 +43,10 @@ def keep(request: Message, control_descriptor: int, channel_descriptor: int, log
     child = os.fork()
     if child == 0:
         control_socket.close()
-        os.close(log_descriptor)
+        os.close(log_fd)
         os.close(output)
-        _become_worker(request, channel_descriptor, worker_output)
-    os.close(channel_descriptor)
+        _become_worker(request, channel_fd, worker_output)
+    os.close(channel_fd)
 
     log = Log(output)
     try:
@@ -54,12 +55,12 @@ def keep(request: Message, control_descriptor: int, channel_descriptor: int, log
         _end_descendants()
     while log.read():
         pass
-    os.write(log_descriptor, log.content())
+    os.write(log_fd, log.content())
     with suppress(OSError):
         control_socket.send(ending)
 
 
-def _become_worker(request: Message, channel_descriptor: int, output: int) -> None:
+def _become_worker(request: Message, channel_fd: int, output: int) -> None:
     try:
         os.setsid()
         with suppress(OSError):  # if memory runs out, the kernel should pick the entry and not the judge
@@ -77,8 +78,8 @@ def _become_worker(request: Message, channel_descriptor: int, output: int) -> No
         unconfined = request["tool"] and NAMESPACES not in request["layers"]
         sandbox = confine(policy, [] if unconfined else request["layers"])
         if request["tool"]:
-            become_tool(request, channel_descriptor, sandbox)
-        serve(request, Channel(channel_descriptor), sandbox)
+            become_tool(request, channel_fd, sandbox)
+        serve(request, Channel(channel_fd), sandbox)
     except BaseException:
         traceback.print_exc()
     finally:

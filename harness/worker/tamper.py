@@ -1,7 +1,7 @@
-"""Noticing an entry that replaces the timers or the harness.
+"""Detects an entry that replaces the timers or the harness.
 
-This is a courtesy that names the rule. It runs in the entry's own process, so it can be evaded; what
-cannot be is the judge's own clock.
+This check only serves to name the rule that was broken. It runs in the entry's own process, so it can be
+evaded; the judge's own clock cannot.
 """
 
 import sys
@@ -16,12 +16,15 @@ from harness.model.verdict import HANDS_OFF, Failure, Verdict
 
 
 class TamperCheck:
+    """A snapshot of the timers and the harness's functions, taken before an entry is loaded."""
+
     def __init__(self) -> None:
         self._originals = [(owner, name, getattr(owner, name, None)) for owner, name in _watched()]
         self._code = [(f, f.__code__) for _, _, f in self._originals if isinstance(f, FunctionType)]
 
     def verify(self) -> None:
-        # A method of a class is a new object at each look, but an equal one.
+        """Raise a Failure if anything in the snapshot has been replaced."""
+        # A method of a class is a new object at each access, but an equal one.
         changed = [
             f"{o.__name__}.{name}" for o, name, was in self._originals if getattr(o, name, None) != was
         ]

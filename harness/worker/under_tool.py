@@ -1,4 +1,4 @@
-"""A worker as a new program, since a sanitizer or a profiler has to start what it watches.
+"""Starts a worker as a new program, since a sanitizer or a profiler has to launch what it watches.
 
 It is run by its path: the folder around the package may hold the competition, which the sandbox hides.
 """
@@ -13,7 +13,8 @@ from typing import Any, NoReturn
 
 
 def become_tool(request: Mapping[str, Any], channel_descriptor: int, sandbox: list[str]) -> NoReturn:
-    os.dup2(channel_descriptor, 0)  # which every tool passes on
+    """Replace this process with the requested tool, which runs this file as its target."""
+    os.dup2(channel_descriptor, 0)  # every tool passes stdin on to its target
     os.chdir(request["folder"])
     command = [*request["tool"], sys.executable, __file__, json.dumps([request, sandbox])]
     os.execve(command[0], command, os.environ | request["environment"])

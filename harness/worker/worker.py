@@ -2,7 +2,6 @@
 
 import dataclasses
 import faulthandler
-import importlib
 import os
 import signal
 import sys
@@ -37,6 +36,7 @@ from harness.transport.layout import Layout, forms_of
 from harness.transport.tree import Skeleton
 from harness.worker.compile_only import CompileOnly
 from harness.worker.faults import explain
+from harness.worker.loaders import LOADERS, EntryLoader
 from harness.worker.profiling import ProfiledCalls
 from harness.worker.slots import Slots
 from harness.worker.tamper import TamperCheck
@@ -46,6 +46,7 @@ _REASON_LIMIT = 6000
 
 
 def serve(request: Message, channel: Channel, sandbox: list[str]) -> None:
+    """Set up the entry's environment, and answer the judge until it hangs up."""
     os.environ.update(request["environment"])
     os.chdir(request["folder"])
     tempfile.tempdir = None  # forget the server's
@@ -54,13 +55,14 @@ def serve(request: Message, channel: Channel, sandbox: list[str]) -> None:
     stacks = os.dup(2)
     faulthandler.enable(stacks, all_threads=False)
     faulthandler.register(signal.SIGUSR1, stacks, all_threads=False)
-    Worker(channel, sandbox, Path(request["artefacts"])).run()
+    Worker(channel, sandbox, Path(request["artefacts"]), LOADERS[request["loader"]]).run()
 
 
 class Worker:
-    """Each public method but `run` is a step that the judge can ask for."""
+    """Loads and calls one entry. Each public method but `run` is a step that the judge can ask for."""
 
-    def __init__(self, channel: Channel, sandbox: list[str], artefacts: Path) -> None:
+    def __init__(self, channel: Channel, sandbox: list[str], artefacts: Path, loader: EntryLoader) -> None:
+        self._load_entry = loader
         self._channel = channel
         self._sandbox = sandbox
         self._artefacts = artefacts
@@ -91,13 +93,14 @@ class Worker:
             self._send(reply | {"number": request["number"]})
 
     def start(self, kind: str, gpu: str, emulate: bool) -> Message:
+        """The first step of a run: take the device, and map the gate."""
         self._device = select_device(kind)
         self._stopwatch = self._device.start()
         self._gate = self._device.gate(self._descriptors[0])
         return self._adapt(gpu, emulate, self._device.torch_device, link=True)
 
     def compile_only(self, gpu: str, emulate: bool, properties: dict[str, Any], link: bool) -> Message:
-        """In place of `start`."""
+        """The first step of a build with no GPU."""
         torch.set_num_threads(1)
         self._compile_only = CompileOnly(self._descriptors[0])
         reply = self._adapt(gpu, emulate, torch.device("cpu"), link, self._compile_only.built)
@@ -110,7 +113,7 @@ class Worker:
         self._compile_only.call(self._kernel, shape)
 
     def profile(self, kind: str, gpu: str, emulate: bool) -> Message:
-        """In place of `start`."""
+        """The first step under a profiler or a sanitizer."""
         device = select_device(kind)
         self._profiled = ProfiledCalls(device)
         return self._adapt(gpu, emulate, device.torch_device, link=True)
@@ -122,25 +125,19 @@ class Worker:
         assert self._kernel is not None
         self._profiled.call(self._kernel, shape, marked)
 
-    def profile_trace(self, shapes: list[Shape], file: str) -> None:
+    def profile_trace(self, shapes: list[Shape], file: str, mark: str, calls: int) -> None:
         assert self._kernel is not None
-        self._profiled.trace(self._kernel, shapes, file)
+        self._profiled.trace(self._kernel, shapes, file, mark, calls)
 
     def load(self) -> None:
         if self._gpu:
             watch_dsls(Path("submission.py").read_text(encoding="utf-8"), self._gpu, self._notes)
         self._tamper_check = TamperCheck()
-        kernel = getattr(importlib.import_module("submission"), "custom_kernel", None)
+        self._kernel = self._load_entry()
         self._tamper_check.verify()
-        if kernel is None:
-            raise Failure(Verdict.BUILD_ERROR, "the file does not define `custom_kernel(data)`")
-        if not callable(kernel):
-            raise Failure(
-                Verdict.BUILD_ERROR, f"`custom_kernel` is a {type(kernel).__name__}, not a function"
-            )
-        self._kernel = kernel
 
     def bind(self, layout: dict[str, Any], block_bytes: dict[str, int]) -> None:
+        """Map the shared memory for one shape's tensors."""
         blocks = {}
         with torch.inference_mode(False):  # an inference tensor has no version to bump
             for (kind, nbytes), descriptor in zip(block_bytes.items(), self._descriptors, strict=True):
@@ -151,11 +148,13 @@ class Worker:
         self._callee = self._kernel or slots.stand_in()
 
     def call(self, slot: int, delay_us: float) -> Message:
+        """Time one call on a slot's inputs, and copy its result to that slot."""
         callee, tensors = self._callee, self._slots[-1].refreshed(slot)
         data = tensors.data
         return dataclasses.asdict(self._stopwatch.time(lambda: callee(data), tensors.copy_out, delay_us))
 
     def probe_outputs(self) -> Message:
+        """Call the entry once, and describe what it returns."""
         result = self._callee(self._slots[-1].refreshed(0).data)
         self._device.synchronize()
         try:
@@ -174,10 +173,11 @@ class Worker:
         return dataclasses.asdict(self._stopwatch.time(lambda: None, lambda _: None, delay_us))
 
     def arm(self, count: int) -> None:
+        """Get the first `count` slots ready for a round."""
         self._armed = [self._slots[-1].refreshed(slot) for slot in range(count)]
 
     def round(self, pace: str) -> None:
-        """One call on each armed slot, between the judge's flag and ours."""
+        """Make one call on each armed slot, between the judge's flag and ours."""
         if pace == Pace.QUEUED:
             self._gate.hold_stream()
         else:

@@ -1,21 +1,16 @@
 """An organiser's day: a task of one's own, a deadline, a stopped batch, and results from elsewhere."""
 
-import dataclasses
 import json
 import re
 import subprocess
 
 import pytest
 
-from harness import clock
 from harness.errors import UsageError
-from harness.formats.competition import Competition, copy_bundled
+from harness.formats.competition import copy_bundled, read_competition
 from harness.model.run import Attachments
-from harness.model.submission import Submission
-from harness.model.terms import Terms
-from harness.ranking.deadline import backdated
-from harness.store.index import Index
 from harness.store.store import Store
+from harness.store.withdrawal import in_force
 from tests.support import RIGHT, ROOT, in_folder, installed, json_lines, record
 
 
@@ -63,7 +58,7 @@ def test_a_mistake_names_the_file_the_key_and_the_fix(contest, old, new, message
     file = contest[0] / "tasks" / "rms_norm.yml"
     file.write_text(file.read_text().replace(old, new))
     with pytest.raises(UsageError, match=f"tasks/rms_norm.yml.*{message}"):
-        Competition.read(contest[0])
+        read_competition(contest[0])
 
 
 def test_a_batch_that_is_killed_goes_on_where_it_stopped(tmp_path):
@@ -77,7 +72,7 @@ def test_a_batch_that_is_killed_goes_on_where_it_stopped(tmp_path):
     done = in_folder(tmp_path, *flags)
     runs = json_lines(done)
     assert "Going on" in done.stderr and runs[0]["id"] == first["id"]
-    assert [run.submission for run in Store(tmp_path).read().index.runs()] == ["a", "b", "c"]
+    assert [run.submission for run in Store(tmp_path).index.runs()] == ["a", "b", "c"]
     assert all(run["submitted_at"] < first["ran_at"] for run in runs)
     assert not any((tmp_path / "results" / "batches").glob("*.json"))
 
@@ -95,8 +90,7 @@ def test_merging_adds_each_run_once_and_copies_no_secret(tmp_path):
     said = json_lines(in_folder(ours.folder, "merge", "../theirs", "--json"))
     said += json_lines(in_folder(ours.folder, "merge", "../theirs/results", "--json"))
     assert [(line["added"], line["duplicates"]) for line in said] == [(2, 2), (0, 4)]
-    records = ours.read()
-    assert (list(records.index.runs()), records.withdrawn) == ([both, new, linked], {new.version})
+    assert (ours.index.runs(), in_force(ours.withdrawals())) == ([both, new, linked], {new.version})
     assert [ours.attachments(run).log for run in (new, linked)] == [new.id, ""]
 
     with theirs.runs_file.open("w") as file:
@@ -104,7 +98,7 @@ def test_merging_adds_each_run_once_and_copies_no_secret(tmp_path):
             print(json.dumps(both.to_json() | change), file=file)
     done = in_folder(ours.folder, "merge", "../theirs")
     assert done.returncode == 1 and f"left out {both.id}" in done.stderr and "line 2" in done.stderr
-    assert len(ours.read().index) == 4 and "new_key" in ours.runs_file.read_text()
+    assert len(ours.index.runs()) == 4 and "new_key" in ours.runs_file.read_text()
 
 
 def test_a_reference_that_writes_to_its_input_gives_nothing_away(contest):
@@ -117,11 +111,3 @@ def test_a_reference_that_writes_to_its_input_gives_nothing_away(contest):
     (home / "lazy.py").write_text("custom_kernel = lambda data: data[0]")
     done = in_folder(home, "run", "honest.py", "lazy.py", "--task=rms_norm", "--mode=test", "--json")
     assert [run["verdict"] for run in json_lines(done)] == ["passed", "wrong"]
-
-
-def test_only_the_version_that_stood_at_the_deadline_keeps_its_time(competition):
-    old, standing, new = (Submission.of_text(text, competition, None, "mine", "") for text in "abc")
-    runs = [record("mine", version=s.sha256, task=s.task.name) for s in (old, standing)]
-    terms, index = Terms({}, clock.read("2026-02-01T00:00:00+00:00")), Index.of(runs)
-    after = [dataclasses.replace(s, submitted_at="2026-03-01T00:00:00+00:00") for s in (old, standing, new)]
-    assert [terms.is_late(backdated(s, terms, index).submitted_at) for s in after] == [True, False, True]

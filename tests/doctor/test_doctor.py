@@ -6,7 +6,7 @@ import pytest
 
 from harness.device.select import select_device
 from harness.doctor.tasks import check_values
-from harness.formats.competition import Competition, copy_bundled
+from harness.formats.competition import copy_bundled, read_competition
 from tests.support import ROOT, TASKS, json_lines, kernelrank
 
 
@@ -63,7 +63,7 @@ def broken(folder, file, old, new):
 )
 def test_a_faulty_task_fails_validation_and_says_why(tmp_path, file, old, new, name, phrase):
     broken(tmp_path, file, old, new)
-    checks = list(check_values(Competition.read(tmp_path).task("nvfp4_gemm"), select_device("cpu")))
+    checks = list(check_values(read_competition(tmp_path).task("nvfp4_gemm"), select_device("cpu")))
     assert any((check.name, check.status) == (name, "fail") and phrase in check.detail for check in checks), (
         checks
     )

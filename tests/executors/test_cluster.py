@@ -41,6 +41,7 @@ def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("verb", [["run", "baseline"], ["rerank"], ["watch"]])
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
@@ -49,6 +50,6 @@ def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path):
         (["--model=x"], "--ray"),
     ],
 )
-def test_a_wrong_call_starts_nothing(tmp_path, flags, cause):
-    done = in_folder(tmp_path, "run", "baseline", *flags)
+def test_a_wrong_call_starts_nothing(tmp_path, verb, flags, cause):
+    done = in_folder(tmp_path, *verb, *flags)
     assert done.returncode == 2 and cause in done.stderr

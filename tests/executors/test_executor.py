@@ -1,80 +1,109 @@
+import os
+import signal
 import threading
 from contextlib import closing
 
 import pytest
 
 from harness.errors import MachineError, UsageError
-from harness.executors.cluster import seats_on
-from harness.executors.executor import Pool, Work
+from harness.executors.cluster import places_on
+from harness.executors.executor import Executor
+from harness.executors.process import JudgeLost
+from harness.model.job import Job, Options
+from harness.submission.read import submission_from_text
 from tests.support import RIGHT, in_folder, json_lines
 
 
-class Seat:
+class FakeJudge:
     kind = "cuda"
 
     def __init__(self, model, work):
-        self.model, self.call = model, lambda method, item: work(item)
+        self.model, self._work, self._alive = model, work, True
 
-    def answers(self):
-        return True
+    def call(self, method, arguments, patience_s, progress):
+        try:
+            return self._work(int(arguments[0].name))
+        except JudgeLost:
+            self.close()
+            raise
+
+    def is_alive(self):
+        return self._alive
 
     def close(self):
-        pass
+        self._alive = False
 
 
-def results(places, items, wanted=None):
-    with closing(Pool(places, wanted, lambda note: None)) as pool:
-        pool.gather()
-        pool.submit([Work(str(item), "judge", [item]) for item in items])
-        return sorted(result for _ in items if (result := pool.next_result()) is not None), pool
+@pytest.fixture
+def results(competition):
+    def run(places, count, model=None):
+        submissions = [submission_from_text("x", competition, None, str(at), "") for at in range(count)]
+        jobs = [Job.of(submission, Options()) for submission in submissions]
+        with closing(Executor(places, model, lambda event: None)) as executor:
+            yield from executor.run(jobs, lambda job: job.submission(competition.default_task, "x"), 1)
+
+    return run
 
 
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    monkeypatch.setattr("harness.executors.executor._POLL_S", 0.01)
-
-
-def test_every_seat_works_at_once_and_on_one_thing():
+def test_every_judge_works_at_once_and_on_one_thing(results):
     meeting = threading.Barrier(3, timeout=60)
-    places = {name: lambda: Seat("card", lambda item: (meeting.wait(), item)[1]) for name in "abc"}
-    assert results(lambda: places, range(9))[0] == [*range(9)]
+    places = {name: lambda: FakeJudge("card", lambda item: (meeting.wait(), item)[1]) for name in "abc"}
+    assert sorted(results(places.copy, 9)) == [*range(9)]
 
 
-def test_work_that_ends_every_seat_is_given_up_and_the_rest_is_done_once():
+def test_a_job_that_ends_every_judge_is_given_up_and_the_rest_are_done_once(results):
     def work(item):
         if item == 2:
-            raise MachineError("lost")
+            raise JudgeLost("lost")
         return item
 
-    done, pool = results(lambda: {"a": lambda: Seat("card", work)}, range(5))
-    assert (done, pool.given_up) == ([0, 1, 3, 4], ["2"])
+    done = []
+    with pytest.raises(MachineError, match=r"gave up \[3/5\] 2, after losing 3"):
+        done.extend(results({"a": lambda: FakeJudge("card", work)}.copy, 5))
+    assert sorted(done) == [0, 1, 3, 4]
 
 
-def test_it_ends_when_no_place_is_left():
+def test_it_ends_when_no_place_is_left(results):
     def work(item):
         places.clear()
-        raise MachineError("its node died")
+        raise JudgeLost("its node died")
 
-    places = {"a": lambda: Seat("card", work)}
+    places = {"a": lambda: FakeJudge("card", work)}
     with pytest.raises(MachineError, match="no device is left"):
-        results(lambda: dict(places), [1])
+        [*results(places.copy, 1)]
 
 
-def test_a_batch_is_for_one_model():
-    places = {model: lambda m=model: Seat(m, lambda item: m) for model in ("NVIDIA H100", "NVIDIA A100")}
-    assert results(lambda: places, range(4), "h100")[0] == ["NVIDIA H100"] * 4
+def test_a_batch_is_for_one_model(results):
+    places = {model: lambda m=model: FakeJudge(m, lambda item: m) for model in ("NVIDIA H100", "NVIDIA A100")}
+    assert [*results(places.copy, 4, "h100")] == ["NVIDIA H100"] * 4
     for wanted in (None, "B200"):
         with pytest.raises(UsageError, match="NVIDIA A100, NVIDIA H100; choose with --model"):
-            results(lambda: places, [], wanted)
+            [*results(places.copy, 0, wanted)]
 
 
-def test_a_cluster_has_a_seat_for_each_gpu_or_each_node():
+@pytest.mark.parametrize(("how", "cause"), [(signal.SIGKILL, "ended"), (signal.SIGSTOP, "no progress")])
+def test_a_real_judge_that_dies_or_hangs_is_replaced(service, monkeypatch, how, cause):
+    [judge] = service.executor._judges.values()
+    call = judge.call
+
+    def interrupted(method, arguments, patience_s, progress):
+        os.kill(judge._process.pid, how)
+        return call(method, arguments, 1, progress)
+
+    monkeypatch.setattr(judge, "call", interrupted)
+    submission = submission_from_text(RIGHT, service.competition, None, None, "")
+    [recorded] = service.judge([submission], Options("test"))
+    assert recorded.run.verdict == "passed" and cause in service.notes[0]
+    assert len(service.store.index.runs()) == 1
+
+
+def test_a_cluster_has_a_place_for_each_gpu_or_each_node():
     resources = {"head": {}, "two": {"GPU": 2.0, "CPU": 64.0}, "dead": {"GPU": 8.0, "CPU": 8.0}}
     nodes = [
         {"NodeID": name, "NodeManagerHostname": "host", "Alive": name != "dead", "Resources": own}
         for name, own in resources.items()
     ]
-    assert [[*seats_on(nodes, kind).values()] for kind in ("cuda", "cpu")] == [["two", "two"], ["two"]]
+    assert [[*places_on(nodes, kind).values()] for kind in ("cuda", "cpu")] == [["two", "two"], ["two"]]
 
 
 @pytest.mark.gpu
@@ -85,3 +114,11 @@ def test_all_local_gpus(tmp_path):
     assert sorted((run["submission"], run["verdict"], run["device_kind"]) for run in runs) == [
         (name, "passed", "cuda") for name in "abc"
     ]
+
+
+@pytest.mark.gpu
+def test_rerank_on_all_local_gpus(tmp_path):
+    (tmp_path / "mine.py").write_text(RIGHT)
+    [first] = json_lines(in_folder(tmp_path, "run", "mine.py", "--device=cuda", "--json"))
+    [again] = json_lines(in_folder(tmp_path, "rerank", "--device=cuda:all", "--rounds=1", "--json"))
+    assert (again["sha256"], again["rank"]) == (first["sha256"], 1)

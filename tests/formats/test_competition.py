@@ -1,7 +1,7 @@
 import pytest
 
 from harness.errors import UsageError
-from harness.formats.competition import Competition, copy_bundled
+from harness.formats.competition import copy_bundled, read_competition
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def edit(tmp_path):
         text = (tmp_path / file).read_text()
         assert old in text
         (tmp_path / file).write_text(text.replace(old, new, 1))
-        return Competition.read(tmp_path)
+        return read_competition(tmp_path)
 
     return edit
 

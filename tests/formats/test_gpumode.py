@@ -6,7 +6,7 @@ import yaml
 
 from harness.errors import UsageError
 from harness.formats.competition import choose
-from harness.model.submission import Submission
+from harness.submission.read import submission_from_text
 from tests.problems import QR, QR_ENTRY, write_problem
 from tests.support import RIGHT, ROOT, Bench, assert_verdict, in_folder, json_lines
 
@@ -28,7 +28,9 @@ def problem(bench, server, tmp_path):
             ROOT, str(write_problem(tmp_path / "p", source_device + reference, **keys)), None
         )
         judge.bench = Bench(competition, bench.kind, server)
-        return judge.bench.run_submission(Submission.of_text(source, competition, name, None, ""), mode=mode)
+        return judge.bench.run_submission(
+            submission_from_text(source, competition, name, None, ""), mode=mode
+        )
 
     return judge
 

@@ -9,11 +9,12 @@ from harness.formats.starters import starter
 from harness.model.job import Options
 from harness.profiling.profile import nsight, read_counters, trace
 from harness.profiling.sanitize import read_findings, sanitize
-from harness.profiling.session import Subject, Tool, study
+from harness.profiling.session import Subject, Tool, run_under_tool
 from harness.profiling.trace import read_trace
 from tests.support import RIGHT, entry, json_lines, kernelrank
 
 SHAPE = {"m": 128, "k": 256, "l": 1}
+ONE_SHAPE = Options(shape="m=128,k=256,l=1")
 REPORT = """\
 ========= COMPUTE-SANITIZER
 ========= Invalid __global__ write of size 4 bytes
@@ -26,7 +27,7 @@ REPORT = """\
 
 
 def subject(bench, source, name=None):
-    return Subject(bench.launcher, bench.judge.device, bench.submission(source, name=name), Options(), print)
+    return Subject(bench.launcher, bench.judge.device, bench.submission(source, name=name), ONE_SHAPE, print)
 
 
 def line_with(source, text):
@@ -94,10 +95,12 @@ def test_under_a_tool_the_entry_is_confined_and_cannot_pass_off_a_secret(cpu, tm
     secret.write_text("secret")
     source = entry("print(open(SECRET).read())", f"SECRET = {str(secret)!r}; os.symlink(SECRET, 'link')")
     tool = Tool([shutil.which("sh"), "-c", '"$@"; echo $? > report', "tool"])
-    with study(subject(cpu, source), tool, [SHAPE], lambda calls: calls.call(SHAPE, first=True)) as ending:
-        assert (ending.read("report"), ending.read("link")) == (b"0\n", b"")
-    if "landlock" in ending.sandbox:
-        assert ending.failure.verdict == "crashed" and str(secret) in ending.failure.reason
+    with run_under_tool(
+        subject(cpu, source), tool, [SHAPE], lambda calls: calls.call(SHAPE, first=True)
+    ) as outcome:
+        assert (outcome.read("report"), outcome.read("link")) == (b"0\n", b"")
+    if "landlock" in outcome.sandbox:
+        assert outcome.failure.verdict == "crashed" and str(secret) in outcome.failure.reason
 
 
 @pytest.mark.gpu
@@ -108,9 +111,9 @@ def test_under_a_tool_the_entry_is_confined_and_cannot_pass_off_a_secret(cpu, tm
 )
 def test_the_sanitizer_finds_the_line_of_a_stray_write(gpu, language, right, wrong):
     source, program = starter(gpu.competition.default_task, language), shutil.which("compute-sanitizer")
-    clean = sanitize(subject(gpu, source), program, "memcheck", [SHAPE])
-    assert (clean.count, clean.failure) == (0, None), clean.log + clean.ending.log
-    found = sanitize(subject(gpu, source.replace(right, wrong)), program, "memcheck", [SHAPE])
+    clean = sanitize(subject(gpu, source), program, "memcheck")
+    assert (clean.count, clean.failure) == (0, None), clean.log + clean.outcome.log
+    found = sanitize(subject(gpu, source.replace(right, wrong)), program, "memcheck")
     assert [finding.line for finding in found.findings] == [line_with(source, right)], found.log
     assert "Invalid __global__ write" in found.findings[0].what
 
@@ -122,7 +125,7 @@ def test_racecheck_finds_a_missing_barrier(gpu):
     source = starter(gpu.competition.default_task, "cuda").replace(
         "    if (threadIdx.x == 0)", f"{race}\nif (1)"
     )
-    found = sanitize(subject(gpu, source), shutil.which("compute-sanitizer"), "racecheck", [SHAPE])
+    found = sanitize(subject(gpu, source), shutil.which("compute-sanitizer"), "racecheck")
     assert found.count and {finding.line for finding in found.findings} == {line_with(source, race)}, (
         found.log
     )

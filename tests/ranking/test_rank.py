@@ -1,8 +1,7 @@
 import pytest
 
 from harness.model.verdict import Verdict
-from harness.ranking.rank import rank
-from tests.support import TERMS, record
+from tests.support import TERMS, placing, rank, record
 
 
 def standings(*runs):
@@ -77,16 +76,17 @@ def test_scatter_cannot_buy_a_tie_with_a_much_faster_entry():
 
 
 def test_a_disturbed_run_is_set_aside_with_its_reason():
-    (board,) = rank([record(score_us=10), bad := record(score_us=30, disturbed="shared")], TERMS)
-    assert ([row.score_us for row in board.rows], board.disturbed) == ([10], {bad.id: ""})
-    assert board.why_not(bad) == "the run was disturbed: shared"
+    (board,) = rank([good := record(score_us=10), bad := record(score_us=30, disturbed="shared")], TERMS)
+    assert ([row.score_us for row in board.rows], board.disturbed_runs) == ([10], 1)
+    assert placing(bad, good).why_not == "the run was disturbed: shared"
 
 
 def test_a_runner_that_is_slower_than_the_others_is_marked_even_if_it_came_first():
     slow = [record("a", 22, control_us=(94.0, 94.0)) for _ in range(2)]
-    (board,) = rank([*slow, record("b", 14), record("c", 15, control_us=(61.5, 61.5))], TERMS)
+    runs = [*slow, record("b", 14), record("c", 15, control_us=(61.5, 61.5))]
+    (board,) = rank(runs, TERMS)
     assert [row.latest.submission for row in board.rows] == ["b", "c"]
-    assert "took 94.0 µs, and 61.5 is usual" in board.disturbed[slow[0].id]
+    assert "took 94.0 µs, and 61.5 is usual" in placing(*runs).disturbed
 
 
 def test_one_run_on_a_faster_machine_neither_wins_nor_empties_the_board():

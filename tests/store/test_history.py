@@ -2,12 +2,11 @@ import pytest
 
 from harness.errors import UsageError
 from harness.model.verdict import Verdict
-from harness.ranking.rank import rank
+from harness.ranking.boards import Boards
 from harness.ranking.standing import standings
 from harness.store.history import find
-from harness.store.index import Index
 from harness.store.withdrawal import Withdrawal, in_force
-from tests.support import TERMS, record
+from tests.support import TERMS, record, store_of
 
 RUNS = [
     record("mine", 12.0, "v1", id="20260101T000000-0123abcd"),
@@ -38,7 +37,7 @@ RUNS = [
     ],
 )
 def test_a_run_is_found_by_what_people_call_it(reference, index):
-    assert find(Index.of(RUNS), reference, None, None).run == RUNS[index]
+    assert find(store_of(RUNS).index, reference, None, None).run == RUNS[index]
 
 
 @pytest.mark.parametrize(
@@ -54,18 +53,18 @@ def test_a_run_is_found_by_what_people_call_it(reference, index):
 )
 def test_a_reference_that_fits_none_or_several_says_so(reference, cause):
     with pytest.raises(UsageError, match=cause):
-        find(Index.of(RUNS), reference, None, None)
+        find(store_of(RUNS).index, reference, None, None)
 
 
 def test_withdrawing_a_version_brings_back_the_one_before():
     off, on = (Withdrawal(*RUNS[1].version, state, at) for state, at in ((True, "1"), (False, "2")))
-    assert not in_force([on, off])
-    versions = find(Index.of(RUNS), "mine", None, None).versions
+    assert not in_force([off, on])
+    versions = find(store_of(RUNS).index, "mine", None, None).versions
     for withdrawn, shown in ((in_force([]), 2), (in_force([off]), 1)):
-        boards = rank(RUNS[:2] + RUNS[3:5], TERMS, withdrawn)
-        history = standings(versions, boards, withdrawn, TERMS)
+        boards = Boards(store_of(RUNS[:2] + RUNS[3:5], withdrawn), TERMS)
+        history = [*standings(versions, boards)]
         assert [standing.version for standing in history if standing.rank] == [shown]
-        assert [milestone.score_us for milestone in boards[0].milestones] == [12.0, 10.0][:shown]
+        assert [milestone.score_us for milestone in boards.all()[0].milestones] == [12.0, 10.0][:shown]
     assert [(s.verdict, s.score_us, s.withdrawn) for s in history] == [
         ("passed", 13.0, False),
         ("passed", 10.0, True),

@@ -1,14 +1,13 @@
 """The board that is committed with the project."""
 
-from harness.ranking.rank import rank
+from harness.ranking.boards import Boards
 from harness.store.store import Store
 from tests.support import ROOT, TASKS
 
 
 def test_it_is_whole_and_current_and_has_a_gpu_board_for_every_task(competition):
     store = Store(ROOT)
-    records = store.read()
-    assert not records.problems
-    boards = [board for board in rank(records.index, competition.terms) if board.device_kind == "cuda"]
+    assert not store.problems()
+    boards = [board for board in Boards(store, competition.terms).all() if board.device_kind == "cuda"]
     assert {board.task for board in boards if board.rows} == set(TASKS)
-    assert all(store.source(row.latest) for board in boards for row in board.rows)
+    assert all(store.source(row.sha256) for board in boards for row in board.rows)

@@ -5,10 +5,9 @@ import sys
 import pytest
 
 from harness.model.run import Attachments
-from harness.ranking.rank import rank
 from harness.store.store import Store
 from harness.views.export import boards_csv
-from tests.support import ROOT, TERMS, record, wait_for
+from tests.support import ROOT, TERMS, rank, record, wait_for
 
 ATTACHMENTS = Attachments("source", "log", [{"time_us": [1.0]}])
 
@@ -22,14 +21,13 @@ def store(tmp_path):
 
 def publish(store):
     with store.lock:
-        runs = list(store.read().index.runs())
-        return store.write_csv(boards_csv(rank(runs, TERMS)), {run.id for run in runs})
+        return store.write_csv(boards_csv(rank(store.index.runs(), TERMS)))
 
 
 def test_a_run_comes_back_whole_with_its_attachments(store):
     run = record("名前", reason="two\nlines\u2028", emulated=("retarget",))
     store.add(run, ATTACHMENTS)
-    assert list(store.read().index.runs()) == [run]
+    assert store.index.runs() == [run]
     kept = {path.read_text() for path in store.results.glob("*/*")}
     assert kept == {"source", "log", '[{"time_us": [1.0]}]'}
 
@@ -37,7 +35,7 @@ def test_a_run_comes_back_whole_with_its_attachments(store):
 @pytest.mark.parametrize(
     ("line", "problem"),
     [
-        (json.dumps(record().to_json())[:90], "torn"),
+        (json.dumps(record().to_json())[:90], "cut short"),
         ("[]", "not an object"),
         (json.dumps(record().to_json() | {"format": 99}), "a later kernelrank"),
         (json.dumps(record().to_json() | {"score_us": "fast"}), "`score_us` cannot be 'fast'"),
@@ -49,9 +47,8 @@ def test_a_run_comes_back_whole_with_its_attachments(store):
 def test_a_bad_line_is_reported_and_takes_no_other_with_it(store, line, problem):
     (store.results / "runs.jsonl").write_text(line)
     store.add(run := record(), ATTACHMENTS)
-    records = store.read()
-    assert list(records.index.runs()) == [run]
-    assert "line 1" in records.problems[0] and problem in records.problems[0]
+    [said] = store.problems()
+    assert store.index.runs() == [run] and "line 1" in said and problem in said
 
 
 def test_our_own_csv_is_rewritten_without_a_backup(store):
@@ -78,15 +75,17 @@ def test_a_csv_that_holds_more_than_the_records_is_kept(store, what):
 WRITER = """
 import itertools, json, sys, time
 from pathlib import Path
-from harness.model.run import Attachments, Run
+from harness.model.run import Attachments
+from harness.store.records import parse_run
 from harness.store.store import Store
 store = Store(Path(sys.argv[1]))
 for number in itertools.count():
     name = f"{sys.argv[2]}-{number}"
-    store.add(Run.from_json(json.loads(sys.argv[3]) | {"id": name}), Attachments("source", name, []))
+    line = json.dumps(json.loads(sys.argv[3]) | {"id": name})
+    store.add(parse_run(line.encode()), Attachments("source", name, []))
     with store.lock:
-        ids = [run.id for run in list(store.read().index.runs())]
-        assert store.write_csv("\\n".join(["run_id", *ids, ""]).encode(), ids) is None
+        ids = [run.id for run in store.index.runs()]
+        assert store.write_csv("\\n".join(["run_id", *ids, ""]).encode()) is None
     print(name, flush=True)
     time.sleep(0.02)
 """
@@ -101,14 +100,12 @@ def test_concurrent_writers_that_are_killed_lose_nothing_they_had_recorded(store
         for name in "abc"
     ]
     try:
-        wait_for(
-            lambda: {f"{name}-5" for name in "abc"} <= {run.id for run in list(store.read().index.runs())}
-        )
+        wait_for(lambda: {f"{name}-5" for name in "abc"} <= {run.id for run in store.index.runs()})
     finally:
         for writer in writers:
             writer.kill()
     confirmed = {name for writer in writers for name in writer.communicate()[0].decode().split()}
-    runs = list(store.read().index.runs())
+    runs = store.index.runs()
     assert confirmed <= set(store.csv.read_text().split()) and confirmed <= {run.id for run in runs}
     assert len({run.id for run in runs}) == len(runs)
     assert all(store.log_path(run).read_text() == run.id for run in runs)

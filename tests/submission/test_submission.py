@@ -4,8 +4,8 @@ import os
 import pytest
 
 from harness.errors import UsageError
-from harness.model.submission import Submission
 from harness.submission.find import find_entries
+from harness.submission.read import read_submission
 
 
 def write(path, text="x = 1\n"):
@@ -29,13 +29,13 @@ def write(path, text="x = 1\n"):
 )
 def test_task_and_author(tmp_path, competition, path, named, flag, task, task_from, author):
     file = write(tmp_path / path, f"#!POPCORN leaderboard {named}\n" if named else "x = 1\n")
-    submission = Submission.read(file, dataclasses.replace(competition, root=tmp_path), flag)
+    submission = read_submission(file, dataclasses.replace(competition, root=tmp_path), flag)
     assert (submission.task.name, submission.author, submission.path) == (task, author, path)
     assert task_from in submission.task_from
 
 
 def test_a_name_is_made_printable_and_an_outside_path_is_not_recorded(tmp_path, competition):
-    submission = Submission.read(write(tmp_path / os.fsdecode(b"a\x1b[2J\xff.txt")), competition)
+    submission = read_submission(write(tmp_path / os.fsdecode(b"a\x1b[2J\xff.txt")), competition)
     assert (submission.name, submission.path) == (r"a\x1b[2J\udcff", r"a\x1b[2J\udcff.txt")
 
 

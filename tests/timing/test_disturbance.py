@@ -9,9 +9,8 @@ import pytest
 from harness.device.cpu import CpuDevice, HostStopwatch
 from harness.locks import device_lock
 from harness.model.verdict import Failure, Verdict
-from harness.ranking.rank import rank
 from harness.timing.control import Control, blame_machine, disturbance, take_control
-from tests.support import RIGHT, assert_verdict, entry
+from tests.support import RIGHT, assert_verdict, entry, rank
 
 QUIET = Control(60, 61, {})
 SHARED = Control(60, 130, {"other_processes": 1})
@@ -27,7 +26,7 @@ def test_a_card_that_throttles_during_a_run_marks_it_and_keeps_it_off_the_board(
     assert_verdict(run, "passed")
     assert "throttled by power cap" in run.disturbed
     (board,) = rank([run], cpu.competition.terms)
-    assert (board.rows, list(board.disturbed)) == ((), [run.id])
+    assert (board.rows, board.disturbed_runs) == ((), 1)
 
 
 @pytest.mark.parametrize(("first", "expected"), [(Control(74, 75, {}), QUIET), (SHARED, SHARED)])
@@ -39,6 +38,9 @@ def test_a_slow_moment_is_waited_out_but_a_shared_device_is_not(monkeypatch, fir
 
 def test_sharing_shows_without_any_history_and_an_idle_context_does_not():
     assert "2.17 times" in disturbance([SHARED, SHARED], "cuda")
+    assert disturbance([SHARED], "cuda").startswith("before the run, another process was using the GPU (")
+    busy = Control(60, 600, {})
+    assert disturbance([QUIET, busy], "cpu").startswith("after the run, another process was using the CPU")
     assert "1 other context" in disturbance([QUIET, SHARED], "cuda")
     assert not disturbance([Control(60, 61, {"other_processes": 3})] * 2, "cuda")
 

@@ -14,14 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import UsageError
-from harness.ranking.rank import rank
 from harness.views.page.axis import LogAxis
 from harness.views.page.destination import write_page
 from harness.views.page.history import history_of
 from harness.views.page.render import render_page
 from harness.views.page.roofline import LEADERS, Roofs, roofline_of
 from harness.views.page.standings import standings_of
-from tests.support import ROOT, TERMS, json_lines, kernelrank, record
+from tests.support import ROOT, TERMS, json_lines, kernelrank, rank, record
 
 HOSTILE = [
     "<script>window.ran = 1</script>",

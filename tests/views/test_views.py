@@ -11,13 +11,12 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
-from harness.model.run import Run
 from harness.model.verdict import Verdict
-from harness.ranking.rank import rank
+from harness.store.records import parse_run
 from harness.views.export import boards_csv
 from harness.views.result import show_run
 from harness.views.table import render_boards, rows_of
-from tests.support import ROOT, TERMS, record
+from tests.support import ROOT, TERMS, placing, rank, record
 
 
 def show_board(console, board):
@@ -53,7 +52,7 @@ def test_the_widest_board_fits_80_columns_with_every_figure_whole():
 def test_rates_and_the_speed_of_light_are_shown_at_any_width(width):
     run = record(score_us=8)
     (board,) = rank([run], TERMS)
-    for text in (shown(show_board, board, width=width), shown(show_run, run, board, width=width)):
+    for text in (shown(show_board, board, width=width), shown(show_run, run, placing(run), width=width)):
         assert "2.50 0.500 62% memory" in " ".join(text.split())
     assert csv_rows(run)[0].items() >= {"gb_s": "2.5", "light_share": "0.625", "limit": "memory"}.items()
 
@@ -63,7 +62,7 @@ def test_a_record_from_before_there_were_floors_still_ranks():
     for key in ("operations", "read_bytes", "floor_us", "limit"):
         del stored["benchmarks"][0][key]
     del stored["rewrites"], stored["emulation_allowed"]
-    run = Run.from_json(stored)
+    run = parse_run(json.dumps(stored).encode())
     assert "SoL" not in shown(show_board, *rank([run], TERMS))
     assert (csv_rows(run)[0]["rank"], csv_rows(run)[0]["light_share"]) == ("1", "")
 
@@ -72,7 +71,7 @@ def test_markup_and_escape_codes_stay_text():
     (board,) = rank([record("[red]x:smile:")], TERMS)
     assert "[red]x:smile:" in shown(show_board, board)
     run = record("[/x]", verdict=Verdict.CRASHED, reason="\x1b]0;title\x07\x9b2J [bold]")
-    text = shown(show_run, run, board)
+    text = shown(show_run, run, placing(run))
     assert r"\x1b]0;title\x07\x9b2J [bold]" in text and "[/x]" in text
 
 
@@ -89,9 +88,7 @@ def test_any_name_makes_one_csv_row(name):
 
 
 def test_showing_the_boards_never_imports_torch():
-    code = (
-        "import sys, harness.cli.leaderboard, harness.ranking.rank, harness.views.result; print(*sys.modules)"
-    )
+    code = "import sys, harness.cli.leaderboard, harness.cli.run, harness.api; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert "harness.store.store" in modules and "torch" not in modules
 

@@ -1,23 +1,27 @@
-"""Places on a plot. They are percentages, so that a plot fits any width while its text keeps one size."""
+"""Positions on a plot, as percentages, so that a plot fits any width while its text keeps one size."""
 
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
 # As many labels as fit across a phone.
-_MOST_TICKS = 6
-# In decades: the least room around the data, which is all that a lone value has.
-_LEAST_MARGIN = 0.02
+_MAX_TICKS = 6
+# The least margin around the data, in decades. It gives the axis of a single value some length.
+_MIN_MARGIN = 0.02
 
 
 @dataclass(frozen=True)
 class Tick:
+    """A labelled position on an axis."""
+
     at: float
     label: str
 
 
 @dataclass(frozen=True)
 class Point:
+    """A position on a plot, with an optional label."""
+
     x: float
     y: float
     label: str = ""
@@ -25,18 +29,21 @@ class Point:
 
 @dataclass(frozen=True)
 class LogAxis:
+    """A logarithmic axis from `low` to `high`. An `upward` one is vertical, with `high` at the top."""
+
     low: float
     high: float
     upward: bool = False
 
     @classmethod
     def around(cls, values: Collection[float], margin: float = 0.0, upward: bool = False) -> "LogAxis":
-        """`margin` is in decades."""
+        """Make an axis that spans `values`, with at least `margin` decades to spare at each end."""
         low, high = min(values), max(values)
-        room = 10 ** max(margin, _LEAST_MARGIN, (math.log10(high) - math.log10(low)) / 10)
+        room = 10 ** max(margin, _MIN_MARGIN, (math.log10(high) - math.log10(low)) / 10)
         return cls(low / room, high * room, upward)
 
     def place(self, value: float) -> float:
+        """The position of `value`, in percent from the left or the top."""
         share = math.log(value / self.low) / math.log(self.high / self.low)
         return round(100 * (1 - share if self.upward else share), 2)
 
@@ -46,7 +53,7 @@ class LogAxis:
 
     def _round_values(self) -> list[float]:
         if self.high < 10 * self.low:
-            least = (self.high - self.low) / _MOST_TICKS
+            least = (self.high - self.low) / _MAX_TICKS
             unit = 10.0 ** math.floor(math.log10(least))
             step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
             return [step * n for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
@@ -54,6 +61,6 @@ class LogAxis:
         for factors in (1, 2, 5), (1, 3), (1,):
             values = [factor * 10.0**power for power in powers for factor in factors]
             values = [value for value in values if self.low <= value <= self.high]
-            if len(values) <= _MOST_TICKS:
+            if len(values) <= _MAX_TICKS:
                 break
-        return values[:: math.ceil(len(values) / _MOST_TICKS)]
+        return values[:: math.ceil(len(values) / _MAX_TICKS)]

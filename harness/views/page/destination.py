@@ -1,4 +1,4 @@
-"""Putting the page in its file, and in no file that holds something else."""
+"""Writes the page to its file, refusing to overwrite a file that holds something else."""
 
 import codecs
 import os
@@ -13,13 +13,13 @@ from harness.errors import UsageError
 def write_page(path: Path, page: str) -> None:
     try:
         if problem := _problem(path):
-            raise _refusal(path, problem)
+            raise _cannot_write(path, problem)
         _replace(Path(os.path.realpath(path)), page.encode())
     except OSError as error:
-        raise _refusal(path, error.strerror or str(error)) from None
+        raise _cannot_write(path, error.strerror or str(error)) from None
 
 
-def _refusal(path: Path, problem: str) -> UsageError:
+def _cannot_write(path: Path, problem: str) -> UsageError:
     return UsageError(f"cannot write the page to {path}: {problem}; name another file, such as report.html")
 
 
@@ -43,7 +43,10 @@ def _holds_a_page(path: Path) -> bool:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """The store's lock does not reach here, so each writer has a temporary file of its own."""
+    """Replace a file atomically.
+
+    The store's lock does not cover this file, so each writer has a temporary file of its own.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

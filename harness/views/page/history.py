@@ -16,6 +16,8 @@ _FIRST, _LAST = 4, 84
 
 @dataclass(frozen=True)
 class Step:
+    """One improvement of the best score."""
+
     when: str
     name: str
     score_us: float
@@ -24,6 +26,8 @@ class Step:
 
 @dataclass(frozen=True)
 class History:
+    """The plot of the best score over time."""
+
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     steps: list[Step]
@@ -32,7 +36,7 @@ class History:
 
 
 def history_of(board: Board) -> History | None:
-    milestones = list(board.milestones)
+    milestones = board.milestones
     if not milestones:
         return None
     shares = _shares_of_span(milestones)
@@ -49,8 +53,7 @@ def history_of(board: Board) -> History | None:
         y_ticks=y.ticks,
         steps=steps,
         to_scale=bool(shares),
-        # pandas and Python may round one score to neighbouring nanoseconds.
-        superseded=all(row.score_us - steps[-1].score_us > 0.0015 for row in board.rows),
+        superseded=all(row.score_us > steps[-1].score_us for row in board.rows),
     )
 
 

@@ -1,4 +1,4 @@
-"""From boards to the page's text."""
+"""Renders boards as one HTML page."""
 
 import base64
 import functools
@@ -18,8 +18,8 @@ from harness.views.page.standings import standings_of
 from harness.views.table import remarks, score_rule
 from harness.views.terminal import figure
 
-# Room for any name in earnest, and for a shape of many groups, while no one's text can take over the page.
-_LONGEST_TEXT = 200
+# Room for any real name, and for a shape of many groups, while no one's text can take over the page.
+_MAX_TEXT_LENGTH = 200
 
 
 def render_page(boards: Sequence[Board], title: str) -> str:
@@ -40,7 +40,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
-        finalize=_inert,
+        finalize=_sanitised,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -51,12 +51,15 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
-def _inert(value: object) -> object:
-    """Every value passes through here on its way to being escaped, so no template can forget to."""
+def _sanitised(value: object) -> object:
+    """Make a string printable and limit its length.
+
+    Every value passes through here on its way to being escaped, so no template can forget to.
+    """
     if not isinstance(value, str) or hasattr(value, "__html__"):
         return value
-    text, half = printable(value), _LONGEST_TEXT // 2
-    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}…{text[-half:]}"
+    text, half = printable(value), _MAX_TEXT_LENGTH // 2
+    return text if len(text) <= _MAX_TEXT_LENGTH else f"{text[:half]}…{text[-half:]}"
 
 
 def _asset(name: str) -> str:

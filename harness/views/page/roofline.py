@@ -1,4 +1,4 @@
-"""The leaders' rates against the shapes' arithmetic intensity, under the roofs that the floors imply."""
+"""The roofline plot: the leaders' rates against arithmetic intensity, under the device's peaks."""
 
 import statistics
 from collections.abc import Sequence
@@ -17,7 +17,10 @@ _LABEL_ROOM = 14
 
 @dataclass(frozen=True)
 class Roofs:
-    """A floor shows a ceiling only if that ceiling sets it, so a roof that sets none is unknown."""
+    """The device's peak bandwidth and compute rate, inferred from the shapes' least possible times.
+
+    A shape reveals only the peak that limits it, so a peak that limits no shape is unknown.
+    """
 
     gb_s: float | None
     tflop_s: float | None
@@ -32,10 +35,11 @@ class Roofs:
 
     @property
     def ridge(self) -> float | None:
+        """The arithmetic intensity at which the two roofs meet, if both are known."""
         return 1e3 * self.tflop_s / self.gb_s if self.gb_s and self.tflop_s else None
 
     def corners(self, x: LogAxis) -> list[tuple[float, float]]:
-        """Intensities and rates, from one side of the plot to the other."""
+        """The roof line's (intensity, rate) points, from one side of the plot to the other."""
         if not (self.gb_s or self.tflop_s):
             return []
         return [
@@ -46,12 +50,16 @@ class Roofs:
 
 @dataclass(frozen=True)
 class Series:
+    """One entry's points on the plot, one for each shape."""
+
     name: str
     points: list[Point]
 
 
 @dataclass(frozen=True)
 class Roofline:
+    """Everything that the page's template needs to draw a roofline plot."""
+
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     roofs: Roofs
@@ -62,7 +70,10 @@ class Roofline:
 
 
 def roofline_of(board: Board, boards: Sequence[Board]) -> Roofline | None:
-    """The roofs belong to the device, so the floors of its other boards count too."""
+    """Lay out a board's roofline plot, or return None if it has no leaders to plot.
+
+    The roofs belong to the device, so the floors on its other `boards` count too.
+    """
     leaders = _leaders(board)
     if not leaders:
         return None

@@ -6,12 +6,14 @@ from functools import partial
 
 from harness.model.task import shape_label
 from harness.ranking.board import Board, Row
-from harness.views.table import LEGEND, marks_of
+from harness.views.table import LEGEND, marks_of, rank_label
 from harness.views.terminal import entry_name, figure, speed_cells
 
 
 @dataclass(frozen=True)
 class Column:
+    """A column's heading, and how it sorts."""
+
     label: str
     meaning: str
     kind: str = "number"  # or "text", or "name"
@@ -20,6 +22,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Cell:
+    """What one cell shows, and what it sorts by."""
+
     text: str
     key: float | None = None  # what a number sorts by
     interval: str = ""
@@ -28,6 +32,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Standings:
+    """A board's table, ready for the template."""
+
     columns: list[Column]
     rows: list[tuple[Cell, ...]]
     legend: dict[str, str]
@@ -43,9 +49,9 @@ _SPEED_COLUMNS = (
 
 
 def standings_of(board: Board) -> Standings:
-    """A column in which no row has anything is left out."""
+    """Lay a board out. A column in which no row has anything is left out."""
     filled = [(column, cells) for column, cells in _columns(board) if any(cell.text for cell in cells)]
-    used = {mark for row in board.rows for mark in marks_of(row) + "=" * row.tied}
+    used = {mark for row in board.rows for mark in marks_of(row) + rank_label(row)}
     return Standings(
         columns=[column for column, _ in filled],
         rows=list(zip(*(cells for _, cells in filled), strict=True)),
@@ -57,7 +63,7 @@ def _columns(board: Board) -> Iterator[tuple[Column, list[Cell]]]:
     def each(cell: Callable[[Row], Cell]) -> list[Cell]:
         return [cell(row) for row in board.rows]
 
-    yield Column("#", "Rank"), each(lambda row: Cell(f"{row.rank}{'=' * row.tied}", row.rank))
+    yield Column("#", "Rank"), each(lambda row: Cell(rank_label(row), row.rank))
     yield Column("Entry", "Author and entry", "name"), each(lambda row: Cell(entry_name(row)))
     yield (
         Column("Score", "In µs, from the shapes' times"),
@@ -72,7 +78,7 @@ def _columns(board: Board) -> Iterator[tuple[Column, list[Cell]]]:
     yield from zip(_SPEED_COLUMNS, map(list, zip(*map(_speeds, board.rows), strict=True)), strict=True)
     yield (
         Column("Runs", "How many runs are pooled", best_first="descending"),
-        each(lambda row: Cell(str(len(row.runs)), len(row.runs))),
+        each(lambda row: Cell(str(row.runs), row.runs)),
     )
     yield (
         Column("Full", "Whether it passed the full-range check", "text", "descending"),

@@ -25,12 +25,11 @@ _SETTINGS: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
 
 
 def swap_settings(wanted: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns what they were."""
+    """Apply these settings, and return the ones that were in force."""
     before = {}
     for name, (read, write) in _SETTINGS.items():
-        with suppress(
-            RuntimeError
-        ):  # torch will not tell the precision once its two ways to set it are mixed
+        # torch will not tell the precision once its two ways to set it are mixed.
+        with suppress(RuntimeError):
             before[name] = read()
             if wanted.get(name, before[name]) != before[name]:
                 write(wanted[name])

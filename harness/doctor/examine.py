@@ -1,0 +1,43 @@
+"""All of the doctor's checks, in order."""
+
+from collections.abc import Iterator, Sequence
+
+from harness import clock
+from harness.doctor.check import Check
+from harness.doctor.machine import check_machine, check_sandbox
+from harness.doctor.tasks import check_values
+from harness.doctor.timer import check_ceilings, check_timer
+from harness.judge.judge import Judge
+from harness.locks import Progress, device_lock
+from harness.model.job import Options
+from harness.model.submission import Submission
+from harness.model.task import Task
+from harness.model.verdict import Verdict
+
+_ENTRY = "from reference import ref_kernel as custom_kernel\n"
+
+
+def examine(judge: Judge, tasks: Sequence[Task], progress: Progress) -> Iterator[Check]:
+    """Check the machine, the timer and each task. The runs of the references are not recorded."""
+    device, runs = judge.device, []
+    yield from check_machine(device)
+    for task in tasks:
+        progress(f"judging the reference of {task.name}")
+        entry = Submission("reference", "doctor", "reference.py", task, "doctor", _ENTRY, "", clock.now())
+        runs.append(judge.judge(entry, Options(mode="test"))[0])
+    if in_force := [run.sandbox for run in runs if run.sandbox is not None]:
+        yield from check_sandbox(in_force[0])
+
+    with device_lock(device.unit, progress):
+        progress("measuring the timer")
+        ceilings = judge.ceilings(device.start())  # first: launches stay slower once CUPTI has attached
+        yield from check_timer(device)
+        yield from check_ceilings(ceilings)
+        for task, run in zip(tasks, runs, strict=True):
+            progress(f"validating {task.name}")
+            if run.verdict is Verdict.PASSED and run.full_range is not False:
+                yield Check(task.name, "reference", "ok", "passes as an entry")
+            elif not (task.check and "cannot import name 'ref_kernel'" in run.reason):
+                reason = f"{run.verdict.value}: {run.reason or run.full_range_reason}"
+                yield Check(task.name, "reference", "fail", reason)
+            yield from check_values(task, device)

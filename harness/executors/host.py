@@ -1,0 +1,76 @@
+"""What runs inside a judge's process. It imports torch only once the fork server is doing the same."""
+
+import os
+import select
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness.errors import MachineError, UsageError
+from harness.launch.forkserver import ForkServer
+from harness.launch.launcher import Launcher
+from harness.locks import Progress
+from harness.model.competition import Competition
+from harness.model.verdict import Failure
+
+if TYPE_CHECKING:
+    from harness.judge.judge import Judge
+
+
+def serve(descriptor: int) -> None:
+    """Answer a `JudgeProcess`. A text is a report of progress, and a pair is the outcome of a request."""
+    caller, judge = Connection(descriptor), None
+    threading.Thread(target=_exit_with_caller, args=(descriptor,), daemon=True).start()
+    with suppress(EOFError, ConnectionError), ForkServer() as server:
+        while True:
+            method, arguments = caller.recv()
+            try:
+                if judge is None:
+                    judge = _start(server, *arguments)
+                    outcome: Any = judge.device.model, judge.device.kind
+                else:
+                    outcome = _perform(judge, method, arguments, caller.send)
+            except (UsageError, MachineError, OSError, Failure) as error:
+                outcome = error
+            # A task's check can fault on a wrong result, and a process cannot use its GPU again after that.
+            caller.send((outcome, judge is not None and judge.device.works()))
+
+
+def _start(server: ForkServer, competition: Competition, device: str, hidden: Sequence[Path]) -> "Judge":
+    try:
+        from harness.device.select import select_device
+        from harness.judge.judge import Judge
+    except ImportError as error:
+        raise UsageError(str(error)) from None
+    sys.path.append(str(competition.root))  # a task's code may import a module that lies beside it
+    return Judge(competition, select_device(device), Launcher(competition, server, hidden))
+
+
+def _perform(judge: "Judge", method: str, arguments: Sequence[Any], progress: Progress) -> Any:
+    from harness.checking.describe import describe_tensors
+    from harness.doctor.examine import examine
+    from harness.profiling.profile import profile
+    from harness.profiling.sanitize import sanitize
+    from harness.profiling.session import Subject
+
+    if method in ("profile", "sanitize"):
+        submission, options, *others = arguments
+        subject = Subject(judge.launcher, judge.device, submission, options, progress)
+        return profile(subject, *others) if method == "profile" else sanitize(subject, *others)
+    if method == "describe":
+        return [*describe_tensors(judge.device, *arguments, progress)]  # type: ignore[call-arg]
+    if method == "doctor":
+        return [*examine(judge, arguments, progress)]
+    return getattr(judge, method)(*arguments, progress)
+
+
+def _exit_with_caller(descriptor: int) -> None:
+    """End this process when the caller has gone: a run that no one waits for must not hold the device."""
+    watcher = select.poll()
+    watcher.register(descriptor, select.POLLRDHUP)
+    watcher.poll()
+    os._exit(0)

@@ -1,0 +1,67 @@
+"""From the runs of one entry that count to the figures of its row."""
+
+import array
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from harness import clock
+from harness.model.run import Run
+from harness.ranking.speed import speed_of
+from harness.store.summary import HOST_COUNTED, JUDGE_CLOCK, Summary
+
+# How far a score moves between runs when nothing has changed. One run's samples cannot show this.
+_DRIFT = {"cuda": 0.005, "cpu": 0.15}
+
+
+def pool(counted: Sequence[Summary], run_at: Callable[[int], Run]) -> dict[str, Any]:
+    """The fields of an entry's `Row` that need no other entry, given its runs in the order of submission."""
+    versions: dict[str, list[Summary]] = {}
+    for run in counted:
+        versions.setdefault(run.sha256, []).append(run)
+    bests: list[tuple[int, float]] = []
+    for own in versions.values():
+        score_us = round(statistics.median([run.score_us for run in own]), 3)
+        if not bests or score_us < bests[-1][1]:
+            bests.append((own[0].submitted_us, score_us))
+
+    runs = sorted(versions[counted[-1].sha256], key=lambda run: run.offset)
+    latest, scores_us = runs[-1], [run.score_us for run in runs]
+    score_us = statistics.median(scores_us)
+    spread = _spread(runs, scores_us, score_us)
+    by_shape = zip(*(array.array("d", run.times_us) for run in runs), strict=False)
+    times_us = [round(statistics.median(own_us), 3) for own_us in by_shape]
+    marks = {mark for run in runs for mark in run.marks.split()}
+    checked = [run.full_range for run in runs if run.full_range is not None]
+    return {
+        "offset": latest.offset,
+        "author": latest.author,
+        "submission": latest.submission,
+        "sha256": latest.sha256,
+        "submitted_at": clock.from_us(runs[0].submitted_us),
+        "run_id": latest.id,
+        "runs": len(runs),
+        "score_us": round(score_us, 3),
+        "low_us": round(score_us / (1 + spread), 3),
+        "high_us": round(score_us * (1 + spread), 3),
+        "times_us": times_us,
+        "speed": speed_of(run_at(latest.offset).benchmarks, times_us),
+        "full_range": all(checked) if checked else None,
+        "emulated": sorted(marks - {HOST_COUNTED, JUDGE_CLOCK}),
+        "host_counted": HOST_COUNTED in marks,
+        "judge_clock": JUDGE_CLOCK in marks,
+        "bests": bests,
+    }
+
+
+def _spread(runs: Sequence[Summary], scores_us: Sequence[float], median_us: float) -> float:
+    """Half a score's interval, as a share: the widest of drift, sampling noise and the runs' scatter."""
+    mean_us, sampling = (
+        statistics.fmean(scores_us),
+        statistics.median(run.sampling_error or 0 for run in runs),
+    )
+    deviation_us = math.hypot(*(score_us - mean_us for score_us in scores_us)) / math.sqrt(len(runs) - 1 or 1)
+    # 2.5 is 1.96 standard errors of a median, which is 1.25 times as noisy as a mean.
+    noise = max(sampling, 2.5 * deviation_us / median_us) / math.sqrt(len(runs))
+    return max(_DRIFT.get(runs[0].device_kind, 0.0), noise)

@@ -1,0 +1,58 @@
+"""Parsing and validating the lines of `runs.jsonl` and the other files of a store."""
+
+import functools
+import json
+import re
+from typing import Any, TypeVar, cast
+
+from harness import clock
+from harness.model.run import FORMAT, Run
+
+_Kind = TypeVar("_Kind")
+# Both name files, and a record may come from another machine.
+_ID, _HASH = re.compile("[0-9A-Za-z_-]{1,32}"), re.compile("[0-9A-Za-z_-]{1,64}")
+_FORMAT_FIRST = b'{"format": %d,' % FORMAT
+
+
+def parse_run(line: bytes) -> Run:
+    """Parse a record. Raises ValueError, naming what is wrong. Keys of a later release are passed over."""
+    if not line.startswith(_FORMAT_FIRST) and (stated := parse(dict, line).get("format")) != FORMAT:
+        raise ValueError(f"its format is {stated!r}; a later kernelrank may read it")
+    run = parse(Run, line)
+    # The index can hold only text that is valid Unicode.
+    "".join([*run.row, run.device, run.device_kind, run.fingerprint, run.mode, *run.emulated]).encode()
+    if not (_ID.fullmatch(run.id) and _HASH.fullmatch(run.sha256)):
+        raise ValueError("its `id` or its `sha256` is not valid")
+    if not 1970 <= clock.read(run.submitted_at).year < 9999:
+        raise ValueError("`submitted_at` is out of range")
+    times_us = [run.score_us, *(benchmark.time_us for benchmark in run.benchmarks)]
+    if run.score_us is not None and not (run.benchmarks and all(0.001 <= (t or 0) < 1e100 for t in times_us)):
+        raise ValueError("it has a score without times above zero")
+    return run
+
+
+def parse(kind: type[_Kind], text: bytes) -> _Kind:
+    """Parse JSON as a dataclass, or a container of them. Raises ValueError, naming the field at fault."""
+    parsed: _Kind
+    adapter = _adapter(cast(Any, kind))
+    try:
+        try:
+            parsed = adapter.validate_json(text)
+        except ValueError:  # also for a lone surrogate, which an entry can put in its error, and json takes
+            parsed = adapter.validate_python(json.loads(text))
+    except (json.JSONDecodeError, UnicodeError, RecursionError):
+        raise ValueError("it is cut short, or is not JSON") from None
+    except ValueError as invalid:
+        error = invalid.errors()[0]  # type: ignore[attr-defined]
+        problem = "is missing" if error["type"] == "missing" else f"cannot be {error['input']!r:.40}"
+        raise ValueError(
+            f"`{error['loc'][-1]}` {problem}" if error["loc"] else "it is not an object"
+        ) from None
+    return parsed
+
+
+@functools.cache
+def _adapter(kind: Any) -> Any:
+    import pydantic  # takes a tenth of a second, which a command that reads no record is spared
+
+    return pydantic.TypeAdapter(kind)
