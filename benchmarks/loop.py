@@ -8,16 +8,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 from benchmarks.common import ROOT, passed, run_parts
-from harness.cli.arguments import make_parser
-from harness.cli.compare import take_turns
-from harness.cli.judging import open_judge
-from harness.cli.workspace import Workspace
-from harness.model.job import Options
+from harness.model.job import Devices, Options
 from harness.model.submission import Submission
 from harness.ranking.comparison import CANNOT_TELL, SLOWER, Difference, differences
+from harness.service import rejudge
+from harness.service.service import Service
+from harness.submission.read import submission_from_text
 
 SOURCE = (ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py").read_text()
 SAVES = 6
@@ -66,19 +66,16 @@ def watch(folder: Path) -> bool:
 
 
 def compare(folder: Path) -> bool:
-    arguments = make_parser().parse_args(["compare", "a", "b", "--device=cuda", f"--out={folder}"])
-    arguments.root = ROOT
-    workspace = Workspace(arguments)
-    workspace.store.create()
+    service, _ = Service.open(ROOT, folder, None, None, Devices("cuda"), lambda event: None)
 
     def submission(source: str) -> Submission:
-        return Submission.of_text(source, workspace.competition, None, "entry", "")
+        return submission_from_text(source, service.competition, None, "entry", "")
 
-    with open_judge(workspace, "cuda") as judge:
+    with closing(service):
 
         def compared(a: Submission, b: Submission) -> list[Difference]:
             started = time.monotonic()
-            a_runs, b_runs = take_turns(workspace, judge, (a, b), arguments)
+            a_runs, b_runs = rejudge.compare(service, (a, b), Options("benchmark"), None)
             passed([run.to_json() for run in (*a_runs, *b_runs)])
             found = differences(a_runs, b_runs)
             answers = "; ".join(f"{d.ratio - 1:+.1%} ±{d.high / d.ratio - 1:.1%} {d.answer}" for d in found)
@@ -86,7 +83,7 @@ def compare(folder: Path) -> bool:
             return found
 
         plain, quick = submission(SOURCE), submission(SOURCE + SPINNING.format(cycles={}))
-        run = judge.judge(quick, Options())[0]
+        [run] = (recorded.run for recorded in service.judge([quick], Options()))
         passed([run.to_json()])
         cycles = {
             b.shape["k"]: round(SLOW_DOWN * b.time_us * run.conditions[1]["sm_mhz"]) for b in run.benchmarks

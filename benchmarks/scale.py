@@ -23,25 +23,26 @@ BATCH = 16
 ENTRY = ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"
 REPEATS = 5
 MOST_MB = 500
-# What `run` does with a finished run, in a process that has yet to read the store.
+# What `run` does between a verdict and showing its rank, on the large board, which it has yet to read.
 RECORDING = """
 import dataclasses, secrets, sys, time
 from pathlib import Path
-from harness.formats.competition import Competition
-from harness.publish import publish
+from harness import clock
+from harness.model.job import Devices
+from harness.service.service import Service
 from harness.store.store import Store
-source, competition = Store(Path()), Competition.read(Path())
-run = dataclasses.replace(source.read().index.runs()[0], id=secrets.token_hex(8))
-attachments, started = source.attachments(run), time.monotonic()
-(store := Store(Path(sys.argv[1]))).add(run, attachments)
-publish(store, competition, print)
+shipped, (service, _) = Store(Path()), Service.open(Path(), Path(sys.argv[1]), None, None, Devices(), print)
+run = shipped.index.runs("task = 'nvfp4_gemv'")[0]
+run = dataclasses.replace(run, id=secrets.token_hex(8), author="author7", submitted_at=clock.now())
+attachments, started = shipped.attachments(shipped.index.runs("task = 'nvfp4_gemv'")[0]), time.monotonic()
+assert service.record(run, attachments).row.run_id == run.id
 print(time.monotonic() - started)
 """
 
 
 def write_records(folder: Path, count: int, runs_a_version: int) -> None:
     """Copies of a shipped record, under many names on one board."""
-    shipped = (run for run in Store(ROOT).read().index.runs() if run.task == "nvfp4_gemv" and run.score_us)
+    shipped = (run for run in Store(ROOT).index.runs() if run.task == "nvfp4_gemv" and run.score_us)
     record, draw, start_us = next(shipped).to_json(), random.Random(0), clock.to_us(clock.read(clock.now()))
     (store := Store(folder)).create()
     with store.runs_file.open("w") as file:
@@ -89,7 +90,12 @@ def boards(scratch: Path) -> bool:
                 shows.append(measure(*make))
         board_s, recording_s = max(s for s, _, _ in shows), max(float(said) for _, _, said in recordings)
         board_mb, recording_mb = (max(mb for _, mb, _ in runs) for runs in (shows, recordings))
-        met &= board_s <= 2 and recording_s <= 1 and max(first_mb, board_mb, recording_mb) <= MOST_MB
+        met &= (
+            board_s <= 1
+            and recording_s <= 0.1
+            and first_s <= 10
+            and max(first_mb, board_mb, recording_mb) <= MOST_MB
+        )
         pairs = ((board_s, board_mb), (recording_s, recording_mb), (first_s, first_mb))
         rows.append([f"{count:,}", str(runs_a_version), *(f"{s:.2f} s, {mb:.0f} MB" for s, mb in pairs)])
     print_table(["Records", "Runs a version", "`make leaderboard`", "Recording a run", "With no index"], rows)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from harness.formats.competition import Competition
-from harness.publish import publish
+from harness.formats.competition import read_competition
+from harness.ranking.boards import Boards
 from harness.store.store import Store
 from harness.views.table import render_boards
 
@@ -16,8 +16,8 @@ COLUMNS = 110
 
 
 def picture(root: Path) -> str:
-    competition = Competition.read(ROOT)
-    boards = publish(Store(root), competition, print)
+    competition = read_competition(ROOT)
+    boards = Boards(Store(root), competition.terms).all()
     board = next(board for board in boards if board.task == competition.default_task.name)
     console = Console(record=True, file=io.StringIO(), width=100, force_terminal=True)
     console.print(render_boards([board], COLUMNS))
