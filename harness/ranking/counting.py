@@ -1,5 +1,6 @@
 """Which of an entry's runs count on a board, and in what order its versions stand."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,6 +39,8 @@ def by_submission(runs: Sequence[Summary]) -> list[Summary]:
     That order decides, since a clock can be set back. A run of a stored version has the time of its first
     submission, and so stays beside it. A record that `merge` has marked takes its place by its time.
     """
+    if all(run.submitted_us < later.submitted_us for run, later in itertools.pairwise(runs)):
+        return [*runs]
     places: dict[tuple[str, int], int] = {}
     latest = 0
     for run in runs:
@@ -60,9 +63,13 @@ class Rules:
     def deadline_us(self) -> float:
         return clock.to_us(self.terms.deadline) if self.terms.deadline else float("inf")
 
+    @cached_property
+    def _usual_range_us(self) -> tuple[float, float]:
+        return usual_range_us(self.usual_control_us, self.device_kind)
+
     def is_disturbed(self, run: Summary) -> bool:
         """Whether its device was shared, or its machine is slower or faster than the board's others."""
-        low_us, high_us = usual_range_us(self.usual_control_us, self.device_kind)
+        low_us, high_us = self._usual_range_us
         return bool(run.disturbed or (run.control_us and not low_us <= run.control_us <= high_us))
 
     def is_withdrawn(self, run: Summary) -> bool:
@@ -87,6 +94,6 @@ class Rules:
             return UNRANKED
         if run.submitted_us > self.deadline_us:
             return LATE
-        if self.is_withdrawn(run):
+        if self.withdrawn and self.is_withdrawn(run):
             return WITHDRAWN
         return BANNED if run.sha256 in banned else DISTURBED if self.is_disturbed(run) else ""

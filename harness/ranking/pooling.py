@@ -22,17 +22,20 @@ def pool(counted: Sequence[Summary], run_at: Callable[[int], Run]) -> dict[str, 
         versions.setdefault(run.sha256, []).append(run)
     bests: list[tuple[int, float]] = []
     for own in versions.values():
-        score_us = round(statistics.median([run.score_us for run in own]), 3)
+        score_us = statistics.median([run.score_us for run in own]) if len(own) > 1 else own[0].score_us
         if not bests or score_us < bests[-1][1]:
-            bests.append((own[0].submitted_us, score_us))
+            bests.append((own[0].submitted_us, round(score_us, 3)))
 
     runs = sorted(versions[counted[-1].sha256], key=lambda run: run.offset)
     latest, scores_us = runs[-1], [run.score_us for run in runs]
     score_us = statistics.median(scores_us)
     spread = _spread(runs, scores_us, score_us)
-    by_shape = zip(*(array.array("d", run.times_us) for run in runs), strict=False)
-    times_us = [round(statistics.median(own_us), 3) for own_us in by_shape]
-    marks = {mark for run in runs for mark in run.marks.split()}
+    all_us = array.array(
+        "d", b"".join([run.times_us for run in runs if len(run.times_us) == len(latest.times_us)])
+    )
+    shapes = len(latest.times_us) // all_us.itemsize
+    times_us = [round(statistics.median(all_us[shape::shapes]), 3) for shape in range(shapes)]
+    marks = set(" ".join({run.marks for run in runs}).split())
     checked = [run.full_range for run in runs if run.full_range is not None]
     return {
         "offset": latest.offset,
@@ -61,7 +64,7 @@ def _spread(runs: Sequence[Summary], scores_us: Sequence[float], median_us: floa
         statistics.fmean(scores_us),
         statistics.median(run.sampling_error or 0 for run in runs),
     )
-    deviation_us = math.hypot(*(score_us - mean_us for score_us in scores_us)) / math.sqrt(len(runs) - 1 or 1)
+    deviation_us = math.dist(scores_us, [mean_us] * len(runs)) / math.sqrt(len(runs) - 1 or 1)
     # 2.5 is 1.96 standard errors of a median, which is 1.25 times as noisy as a mean.
     noise = max(sampling, 2.5 * deviation_us / median_us) / math.sqrt(len(runs))
     return max(_DRIFT.get(runs[0].device_kind, 0.0), noise)

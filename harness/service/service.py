@@ -8,11 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness import clock
 from harness.errors import MachineError
-from harness.executors.devices import open_executor
-from harness.executors.executor import Executor
 from harness.formats.competition import choose, with_known
 from harness.model.competition import Competition
 from harness.model.events import Listener
@@ -28,6 +27,9 @@ from harness.store.store import Store
 from harness.store.withdrawal import in_force
 from harness.text import plural
 from harness.views.export import boards_csv
+
+if TYPE_CHECKING:
+    from harness.executors.executor import Executor
 
 # In a batch, leaderboard.csv is written this often. It is always written at the end.
 _PUBLISH_EVERY_S = 10
@@ -75,7 +77,9 @@ class Service:
         self._cleanup.close()
 
     @functools.cached_property
-    def executor(self) -> Executor:
+    def executor(self) -> "Executor":
+        from harness.executors.devices import open_executor  # slow to import, and a board needs none of it
+
         hidden = [path.absolute() for path in self.hidden]
         return self._cleanup.enter_context(
             open_executor(self.competition, self._devices, hidden, self.listener)

@@ -5,9 +5,10 @@ trusted while the records' size, inode and times are as it knew them; otherwise 
 file has merely grown.
 """
 
+import os
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -18,6 +19,7 @@ from harness.model.emulation import VERSIONS
 from harness.model.run import METHOD, Run
 from harness.model.submission import EntryKey
 from harness.store.records import parse_run
+from harness.store.scan import scan
 from harness.store.summary import Summary
 
 _Result = TypeVar("_Result")
@@ -98,7 +100,7 @@ class Index:
             path.unlink()
         database = sqlite3.connect(self._file)
         database.execute("PRAGMA synchronous = OFF")  # one that a power cut has damaged is made again
-        database.execute("PRAGMA cache_size = -64000")
+        database.execute("PRAGMA cache_size = -128000")
         return _with_tables(database) if afresh else database
 
     def _transact(
@@ -109,8 +111,7 @@ class Index:
         known, *extent = database.execute("SELECT * FROM extent").fetchone()
         with database:
             if known != (stamp := self._stamp()):
-                with self._runs_file.open("rb", 1 << 18) if stamp else open("/dev/null", "rb") as file:
-                    _read_on(database, file, appended, *extent)
+                _read_on(database, self._runs_file if stamp else Path(os.devnull), appended, *extent)
                 database.execute("UPDATE extent SET stamp = ?", [stamp])
             return work(database)
 
@@ -133,33 +134,34 @@ def _with_tables(database: sqlite3.Connection) -> sqlite3.Connection:
 
 
 def _read_on(
-    database: sqlite3.Connection, file: BinaryIO, appended: bool, size: int, count: int, crc: int, ended: bool
+    database: sqlite3.Connection, path: Path, appended: bool, size: int, count: int, crc: int, ended: bool
 ) -> None:
     """Index the lines after the first `size` bytes, which must be as they were."""
-    found = 0
-    for start in () if appended else range(0, size, _CHUNK_BYTES):
-        found = zlib.crc32(file.read(min(_CHUNK_BYTES, size - start)), found)
-    if not (ended and (appended or found == crc)):
-        raise sqlite3.DatabaseError("the records were edited")
-    file.seek(size)
-
-    def summaries() -> Iterator[Summary]:
-        nonlocal size, count, crc, ended
-        for line in file:
-            try:
-                if line.strip():
-                    yield Summary.of(parse_run(line), size)
-            except ValueError as error:
-                problem = f"skipped line {count + 1} of results/runs.jsonl: {error}"
+    with path.open("rb") as file:
+        if not (ended and (appended or _checksum(file, 0, size, 0) == crc)):
+            raise sqlite3.DatabaseError("the records were edited")
+        end = file.seek(0, os.SEEK_END)
+        crc = _checksum(file, size, end, crc)
+        ended = os.pread(file.fileno(), 1, max(0, end - 1)) in (b"", b"\n")
+    for lines in scan(path, size, end):
+        # Of lines with one id, the first stands.
+        sql = f"INSERT OR IGNORE INTO runs VALUES (?{', ?' * (len(Summary._fields) - 1)})"
+        database.executemany(sql, [line for line in lines if isinstance(line, tuple)])
+        for number, line in enumerate(lines, count + 1):
+            if isinstance(line, str):
+                problem = f"skipped line {number} of results/runs.jsonl: {line}"
                 database.execute("INSERT INTO problems VALUES (?)", [problem])
-            size, count, crc, ended = size + len(line), count + 1, zlib.crc32(line, crc), line[-1:] == b"\n"
-
-    # Of lines with one id, the first stands.
-    database.executemany(
-        f"INSERT OR IGNORE INTO runs VALUES (?{', ?' * (len(Summary._fields) - 1)})", summaries()
-    )
+        count += len(lines)
     for index in _INDEXES:
         database.execute(f"CREATE INDEX IF NOT EXISTS {index}")
     database.execute(
-        "UPDATE extent SET (bytes, lines, checksum, ends_a_line) = (?, ?, ?, ?)", [size, count, crc, ended]
+        "UPDATE extent SET (bytes, lines, checksum, ends_a_line) = (?, ?, ?, ?)", [end, count, crc, ended]
     )
+
+
+def _checksum(file: BinaryIO, start: int, end: int, crc: int) -> int:
+    """Carry a CRC on over part of a file."""
+    file.seek(start)
+    for offset in range(start, end, _CHUNK_BYTES):
+        crc = zlib.crc32(file.read(min(_CHUNK_BYTES, end - offset)), crc)
+    return crc

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -44,12 +44,17 @@ def boards_csv(boards: Sequence[Board]) -> bytes:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
     for row in (row_json(board, row).values() for board in boards for row in board.rows):
-        writer.writerow([_cell(value) if type(value) in (bool, str, list) else value for value in row])
+        writer.writerow([_CELLS[type(value)](value) if type(value) in _CELLS else value for value in row])
     return text.getvalue().encode()
 
 
-def _cell(value: bool | str | list[object]) -> str:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    text = printable(value if isinstance(value, str) else " ".join(map(str, value)))
+def _text_cell(value: str) -> str:
+    text = printable(value)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+_CELLS: dict[type, Callable[[Any], str]] = {
+    bool: {True: "true", False: "false"}.__getitem__,
+    str: _text_cell,
+    list: lambda items: _text_cell(" ".join(map(str, items))),
+}

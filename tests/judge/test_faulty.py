@@ -148,7 +148,7 @@ def test_a_hang_at_import_meets_the_build_limit(cpu):
 @pytest.mark.parametrize(
     ("body", "verdict", "phrase"),
     [
-        ("torch.cuda._sleep(1 << 60)", "timeout", "limit"),
+        ("torch.cuda._sleep(1 << 60)", "timeout", "took longer than 2 s"),
         ("store[(1,)](data[-1], 1 << 42)", "crashed", "illegal memory access"),
     ],
     ids=["endless kernel", "out of bounds"],

@@ -172,3 +172,14 @@ def test_a_full_disk_loses_nothing_and_the_board_can_still_be_shown(tmp_path):
     )
     assert "2/baseline" in done.stdout and "leaderboard.csv could not be written" in done.stderr
     assert done.stderr.count("No space left") == done.stderr.count(str(tmp_path))
+
+
+def test_a_file_read_in_parts_and_on_several_cores_gives_the_same_runs_and_line_numbers(monkeypatch):
+    runs = [record(f"entry{number}") for number in range(30)]
+    store = store_of(runs)
+    lines = store.runs_file.read_text().splitlines()
+    store.runs_file.write_text("\n".join([*lines[:20], "", "{cut", *lines[20:]]))
+    monkeypatch.setattr("harness.store.scan._PART_BYTES", len(lines[0]) + 1)
+    monkeypatch.setattr("threading.active_count", lambda: 1)
+    assert store.index.runs() == runs
+    assert store.problems() == ["skipped line 22 of results/runs.jsonl: it is cut short, or is not JSON"]
