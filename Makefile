@@ -17,7 +17,7 @@ PYTHON ?= python3
 # The newest release that is tested.
 TORCH := torch==2.13.0
 
-CORE := torch cuda.bindings filelock jinja2 ninja numpy psutil pydantic pynvml rich setuptools yaml
+CORE := torch cloudpickle cuda.bindings filelock jinja2 ninja numpy psutil pydantic pynvml rich setuptools yaml
 NEEDS := $(CORE)
 test: NEEDS += pytest pytest_timeout xdist hypothesis
 test: WANTS := ray selenium

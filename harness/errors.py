@@ -7,3 +7,7 @@ class UsageError(Exception):
 
 class MachineError(Exception):
     """The machine or the harness failed, through no fault of an entry. Exit 3."""
+
+
+class JudgeLost(MachineError):
+    """A judge died or hung, so what it was doing may be tried again on another."""

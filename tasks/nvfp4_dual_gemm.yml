@@ -10,6 +10,7 @@ scales: ["data[3]", "data[4]", "data[5]"]
 
 tolerance: {rtol: 0.001, atol: 0.001}
 full_range: {rtol: 0.001, atol_rms: 0.001}
+wider_dtype: true
 strict: false
 limits: {run_s: 120, build_s: 600, memory_gb: 32}
 

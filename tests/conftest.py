@@ -13,7 +13,9 @@ from harness.launch.forkserver import ForkServer
 from harness.locks import device_lock
 from harness.model.job import Devices
 from harness.service.service import Service
+from harness.submission.read import submission_from_text
 from tests.cuda_entries import needs_compiler, needs_nvcc
+from tests.problems import write_task
 from tests.support import ROOT, Bench
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -89,6 +91,24 @@ def gpu(competition, server):
 def bench(request):
     """The real judge, on each device in turn."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def own_task(bench, server, tmp_path):
+    """Writes a task, and gives a function that judges source text on it, on each device in turn."""
+
+    def write(code, **keys):
+        competition = read_competition(write_task(tmp_path, code, **keys))
+
+        def judge(source, **options):
+            return judge.bench.run_submission(
+                submission_from_text(source, competition, "t", None, ""), **options
+            )
+
+        judge.bench, judge.task = Bench(competition, bench.kind, server), competition.task("t")
+        return judge
+
+    return write
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

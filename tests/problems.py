@@ -52,3 +52,28 @@ def write_problem(folder, reference=QR, **keys):
     top = {"files": files, "lang": "py", "config": {"main": "eval.py"}, **QR_CASES, **keys}
     (folder / "task.yml").write_text(yaml.safe_dump(top, sort_keys=False))
     return folder
+
+
+def write_task(folder, code, **keys):
+    """A competition of one task, `t`. `code` has `make(n, seed, device)` and `answer(data)`."""
+    (folder / "tasks").mkdir(parents=True, exist_ok=True)
+    (folder / "task.py").write_text("import torch\n" + textwrap.dedent(code))
+    (folder / "reference.py").write_text("from task import *\n")
+    top = {"generator": "make", "reference": "answer", "tolerance": {"rtol": 0.001, "atol": 0.00001}}
+    top |= {"tests": [{"n": 8}], "benchmarks": [{"n": 64}], **keys}
+    (folder / "tasks" / "t.yml").write_text(yaml.safe_dump({k: v for k, v in top.items() if v is not None}))
+    return folder
+
+
+def task_code(inputs, answer, top=""):
+    """Code for `write_task` from two expressions. `rand(*sizes)` draws normal values."""
+    return f"""
+{textwrap.dedent(top)}
+def make(n, seed, device):
+    generator = torch.Generator(device).manual_seed(seed)
+    rand = lambda *sizes: torch.randn(sizes, generator=generator, device=device)
+    return {inputs}
+
+def answer(data):
+    return {answer}
+"""

@@ -15,6 +15,7 @@ import weakref
 from pathlib import Path
 
 import psutil
+import pytest
 
 from harness.device.select import select_device
 from harness.judge.judge import Judge
@@ -34,6 +35,8 @@ ROOT = Path(__file__).resolve().parent.parent
 TASKS = ["nvfp4_gemv", "nvfp4_gemm", "nvfp4_dual_gemm", "nvfp4_group_gemm"]
 CUDA_ENTRY = ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"
 PRELUDE = "import os, sys, time, torch; from reference import ref_kernel\n"
+# For a test of `bench` whose subject has nothing to do with the device.
+cpu_only = pytest.mark.parametrize("bench", ["cpu"], indirect=True)
 RIGHT = "from reference import ref_kernel as custom_kernel\n"
 
 

@@ -1,167 +1,112 @@
 """Inputs and what is expected of them, from the task's own code and the run's secret seed."""
 
+import dataclasses
 import functools
 import hashlib
-import random
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import torch
-
 from harness.checking.checker import Checker, FunctionChecker, ToleranceChecker
-from harness.checking.compare import Mismatch
-from harness.checking.task_code import TaskCode
-from harness.compat.features import NEEDS_GPU
-from harness.compat.scaled_mm import ScaledMmEmulation
-from harness.device.base import Device
-from harness.formats.generating import generate
-from harness.model.task import Shape, Task, Tolerance, shape_label
-from harness.model.verdict import Failure, Verdict
-from harness.transport.layout import copy_of
-from harness.transport.tree import Skeleton, flatten, unflatten
+from harness.checking.mismatch import CaseName, Mismatch
+from harness.checking.seeds import Seed
+from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
+from harness.model.task import Shape, shape_label
+from harness.model.verdict import Failure
+from harness.transport.inputs import Inputs
+
+# The fewest values that a seed takes as a number, above the task's own.
+_SMALL_SEEDS = 4096
 
 
 @dataclass(frozen=True)
 class Case:
     """The inputs of one call, and the reference's answer to them."""
 
-    shape: Shape
-    data: Any
-    expected: Any  # None where the task has a check of its own
-
-    @functools.cached_property
-    def parts(self) -> tuple[Skeleton, list[torch.Tensor]]:
-        return flatten(self.data)
-
-    @property
-    def inputs(self) -> list[torch.Tensor]:
-        return self.parts[1]
-
-    @functools.cached_property
-    def outputs(self) -> list[torch.Tensor]:
-        return flatten(self.expected)[1]
-
-    def for_checking(self) -> "Case":
-        """A copy without the inputs, if checking does not need them, so that their memory is freed."""
-        return self if self.expected is None else Case(self.shape, None, self.expected)
+    name: CaseName
+    inputs: Inputs | None  # None once they are no longer needed
+    expected: Outcome | None  # None where the task's own check decides alone
 
 
 class Cases:
-    """Makes the cases of one run, and checks results against them. It runs the task's own code."""
+    """Makes the cases of one run, and checks outcomes against them."""
 
-    def __init__(
-        self, task: Task, device: Device, run_seed: int, fixed: Mapping[str, int] | None = None
-    ) -> None:
-        """`fixed` gives some labels seeds of the caller's choosing."""
-        self._code = TaskCode.of(task)
-        try:
-            generators = self._code.module(task.format.generator_module)
-            references = self._code.module("reference")
-            self._generate = getattr(generators, task.generator)
-            self._check = getattr(references, task.check) if task.check else None
-            # A task with a check of its own can do without a reference.
-            self.has_reference = hasattr(references, task.reference) or not task.check
-            self._reference: Any = getattr(references, task.reference) if self.has_reference else None
-            self._work = getattr(generators, task.work) if task.work else None
-        except (AttributeError, ImportError) as error:
-            raise Failure(Verdict.HARNESS_ERROR, f"the task {task.name}: {error}") from None
-        self._task = task
-        self._device = device
+    def __init__(self, functions: TaskFunctions, run_seed: int) -> None:
+        self.functions, self._task = functions, functions.task
         self._key = hashlib.sha256(str(run_seed).encode()).digest()
-        self._reference_writes = False
-        self._fixed = fixed or {}
-        lacks_fp4 = not (device.target and device.target.is_blackwell)
-        self._emulates = lacks_fp4 and any(b"_scaled_mm" in content for content in task.files.values())
+        self.saw_wider_dtype = False
 
-    def make(self, shape: Shape, label: str, full_range: bool = False) -> Case:
+    def make(self, shape: Shape, label: str, full_range: bool = False, own_seed: int | None = None) -> Case:
         """Make the case called `label`. Its values tell an entry nothing of any other case's."""
-        case = Case(shape, self._inputs(shape, label, full_range), None)
-        self._require_portable(case)
-        if self._check:
-            return case
-        versions = [tensor._version for tensor in case.inputs]
-        given = (
-            unflatten(case.parts[0], [*map(copy_of, case.inputs)]) if self._reference_writes else case.data
+        seed = self._seed(shape, label) if own_seed is None else own_seed
+        case = Case(
+            CaseName(shape, label, full_range, own_seed),
+            self.functions.generate(shape, seed, full_range),
+            None,
         )
-        case = Case(shape, case.data, self.answer(shape, given))
-        self._require_portable(case)
-        if versions != [tensor._version for tensor in case.inputs]:  # the entry must not get what it wrote
-            self._reference_writes = True
-            return self.make(shape, label, full_range)
-        return case
+        if self._task.check and not self._task.updates:
+            return case
+        return dataclasses.replace(case, expected=self.answer(case))
 
-    def _inputs(self, shape: Shape, label: str, full_range: bool) -> Any:
-        digest = hashlib.blake2b(label.encode(), key=self._key, digest_size=8).digest()
-        seed = self._fixed.get(label, int.from_bytes(digest, "big") >> 64 - self._task.format.seed_bits)
-        with self._in_task(shape):
-            # Some generators take no seed, or draw part of their values without it.
-            for seed_all in (torch.manual_seed, np.random.seed, random.seed):
-                seed_all(seed % 2**32)
-            sizes = {**shape, "full_range": True} if full_range else shape
-            return generate(self._generate, sizes, seed=seed, device=self._device.torch_device)
+    def answer(self, case: Case) -> Outcome:
+        """Call the reference on a copy of a case's inputs."""
+        assert case.inputs is not None
+        return self.functions.answer(case.name.shape, self.functions.copy(case.name.shape, case.inputs))
 
-    def answer(self, shape: Shape, data: Any) -> Any:
-        """Call the task's reference."""
-        with self._in_task(shape):
-            return self._reference(data)
+    def for_checking(self, case: Case) -> Case:
+        """The case without its inputs, if checking does not need them, so that their memory is freed."""
+        return case if self._task.check else dataclasses.replace(case, inputs=None)
 
-    def mismatch(self, case: Case, result: Any, tolerance: Tolerance) -> Mismatch | None:
-        """Check a result. A task's own check may write to the case's inputs, so a case serves only once."""
-        checker: Checker = ToleranceChecker(tolerance)
-        if self._check:
-            checker = FunctionChecker(functools.partial(self._call_check, case.shape))
-        return checker.mismatch(case.data, case.expected, result)
+    def form_mismatch(self, case: Case, outcome: Outcome) -> Mismatch | None:
+        """Check an outcome's nesting, dtypes and sizes. It needs only the forms of the tensors."""
+        checker = self._tolerances(case)
+        problem = checker.form_mismatch(case.expected, outcome) if case.expected else None
+        self.saw_wider_dtype |= checker.saw_wider_dtype
+        return problem and dataclasses.replace(problem, case=case.name)
 
-    def _call_check(self, shape: Shape, data: Any, result: Any) -> Any:
-        assert self._check is not None
+    def mismatch(self, case: Case, outcome: Outcome, keep_inputs: bool = False) -> Mismatch | None:
+        """Check an outcome. A task's own check may write to the inputs; `keep_inputs` gives it a copy."""
+        checkers: list[Checker] = [self._tolerances(case)] if case.expected else []
+        data = case.inputs and case.inputs.data
+        if self._task.check and case.inputs:
+            data = self.functions.copy(case.name.shape, case.inputs) if keep_inputs else data
+            checkers.append(FunctionChecker(functools.partial(self._check, case.name.shape), self._task))
+        for checker in checkers:
+            if problem := checker.mismatch(data, case.expected, outcome):
+                return dataclasses.replace(problem, case=case.name)
+        return None
+
+    def require_sound(self, name: CaseName) -> None:
+        """Raise BrokenTask if the reference's own answer to a case does not pass."""
+        if not (self.functions.has_reference and self.functions.device.works()):
+            return
+        case = self.make(*name)
+        if problem := self.mismatch(case, self.answer(case)):
+            raise self.broken(name.shape, problem)
+
+    def broken(self, shape: Shape, problem: Mismatch) -> BrokenTask:
+        """The failure for a reference whose answer has this `problem`."""
+        task = self._task
+        fault = f"fails `{task.check}`" if task.check else "gives another answer when it is called again"
+        where = f"at {shape_label(shape)}, `{task.reference}` in reference.py {fault}"
+        return BrokenTask(f"the task {task.name} is broken: {where}: {problem.text}")
+
+    def _seed(self, shape: Shape, label: str) -> Seed:
+        digest = hashlib.blake2b(label.encode(), key=self._key, digest_size=16).digest()
+        short = hashlib.blake2b(label.encode(), key=self._key, digest_size=8).digest()
+        every = [seed for seeds in self._task.seeds.values() for seed in seeds]
+        own = min(self._task.seeds.get(shape_label(shape)) or every or [0])
+        small = own + int.from_bytes(digest, "big") % max(own, _SMALL_SEEDS)
+        return Seed(small, int.from_bytes(short, "big") >> 64 - self._task.format.seed_bits)
+
+    def _tolerances(self, case: Case) -> ToleranceChecker:
+        full_range = self._task.full_range if case.name.full_range else None
+        return ToleranceChecker(self._task, full_range or self._task.tolerance)
+
+    def _check(self, shape: Shape, data: Any, result: Any) -> Any:
+        """Call the task's check. If it raises, the result is wrong, unless `require_sound` says no."""
         try:
-            with self._in_task(shape):
-                return self._check(data, result)
+            return self.functions.check(shape, data, result)
         except Failure as failure:
-            cause = failure.__cause__
-        if self.has_reference and self._device.works():
-            # If the check cannot take the reference's answer either, it is at fault.
-            answer = self.answer(shape, self.make(shape, "trial").data)
-            data = self.make(shape, "trial").data
-            with self._in_task(shape):
-                self._check(data, answer)
-        return f"it could not take the result: {type(cause).__name__}: {cause}"
-
-    def work(self, shape: Shape) -> tuple[float, float]:
-        """The operations and the bytes read that no entry can do without; zeros if not stated."""
-        with self._in_task(shape):
-            operations, read_bytes = self._work(**shape) if self._work else (0, 0)
-            return float(operations), float(read_bytes)
-
-    def _require_portable(self, case: Case) -> None:
-        try:
-            kinds = {tensor.device.type for tensor in (*case.inputs, *case.outputs)}
-        except TypeError as error:
-            raise Failure(
-                Verdict.UNSUPPORTED, f"the task {self._task.name} cannot be judged: {error}"
-            ) from None
-        for kind in kinds - self._device.memory.keys():
-            problem = f"makes its tensors on `{kind}`, and the device is {self._device.model}"
-            raise Failure(Verdict.UNSUPPORTED, f"the task {self._task.name} {problem}")
-
-    @contextmanager
-    def _in_task(self, shape: Shape) -> Iterator[None]:
-        try:
-            with self._code.active(), ExitStack() as emulation:
-                if self._emulates:
-                    emulation.enter_context(
-                        closing(ScaledMmEmulation(self._device.torch_device, lambda: None))
-                    )
-                yield
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:
-            if self._device.kind == "cpu" and NEEDS_GPU.search(str(error)):
-                raise Failure(
-                    Verdict.UNSUPPORTED, f"the task {self._task.name} needs an NVIDIA GPU"
-                ) from error
-            where = f"the code of the task {self._task.name} failed at {shape_label(shape)}"
-            raise Failure(Verdict.HARNESS_ERROR, f"{where}: {type(error).__name__}: {error}") from error
+            if isinstance(failure, BrokenTask) and not self.functions.has_reference:
+                raise
+            return f"it could not take the result: {failure.reason.partition(f'{shape_label(shape)}: ')[2]}"

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+from torch import Tensor
+
 from harness.checking.cases import Cases
+from harness.checking.task_functions import TaskFunctions
 from harness.device.base import Device
 from harness.locks import Progress, device_lock
 from harness.model.task import Shape, Task
-from harness.transport.layout import forms_of
-from harness.transport.tree import leaves, matches
+from harness.transport.forms import Form
+from harness.transport.paths import matches, walk
 
 
 def describe_tensors(
@@ -16,17 +19,25 @@ def describe_tensors(
 ) -> Iterator[dict[str, Any]]:
     """Describe each tensor and plain value of one real case, with `path` as Python would write it."""
     with device_lock(device.unit, progress):
-        cases = Cases(task, device, 0)
+        cases = Cases(TaskFunctions(task, device), 0)
         case = cases.make(shape, "sample")
-        parts = {"data": forms_of(case.data)}
-        if cases.has_reference:
-            parts["result"] = forms_of(cases.answer(shape, case.data))
+        parts = {"data": case.inputs and case.inputs.data}
+        if cases.functions.has_reference:
+            parts["result"] = (case.expected or cases.answer(case)).result
     names = {f"data[{index}]": name for index, name in enumerate(task.input_names)}
-    for top, (skeleton, forms) in parts.items():
-        for path, (kind, content) in leaves(skeleton, top):
+    for top, value in parts.items():
+        for path, leaf in walk(value, top):
             item = {"path": path, "name": names.get(f"{path.partition(']')[0]}]", "")}
-            if kind == "tensor":
-                form = {key: getattr(forms[content], key) for key in ("dtype", "shape", "strides", "device")}
-                yield item | form | {"writable": matches(path, task.writable)}
+            if isinstance(leaf, Tensor):
+                dtype, sizes, strides, kind = Form.of(leaf).to_json()
+                form = {"dtype": dtype, "shape": [*sizes], "strides": [*strides], "device": kind}
+                yield item | form | {"writable": matches(path, task.may_change)}
             else:
-                yield item | {"value": content}
+                yield item | {"value": _plain(leaf)}
+
+
+def _plain(value: Any) -> Any:
+    for kind in (bool, int, float, str):
+        if isinstance(value, kind):
+            return kind(value)
+    return None if value is None else str(value).removeprefix("torch.")[:80]

@@ -2,12 +2,14 @@
 
 import hashlib
 import importlib
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 
+from harness.builds.activity import stack_of
 from harness.builds.cache import cache_root
 from harness.checking.torch_settings import swap_settings
 from harness.files import replace
@@ -24,13 +26,18 @@ class TaskCode:
     """
 
     def __init__(self, files: Mapping[str, bytes], folder: Path) -> None:
-        self._folder = str(folder)
+        self._folder, self.digest = str(folder), folder.name
         self._names = {Path(name).parts[0].removesuffix(".py") for name in files}
         self._modules: dict[str, ModuleType] = {}
         self._settings: dict[str, object] = {}
         for name, content in files.items():
             replace(folder / name, content)
         importlib.invalidate_caches()
+        # A judge that this code hangs for good leaves its stack here, for the one that replaces it.
+        self.last_words = (folder / "hung.txt").open("a+")
+        self.last_words.seek(0)
+        self.hung_at = self.line_in(self.last_words.read())
+        self.last_words.truncate(0)
 
     @staticmethod
     def of(task: Task) -> "TaskCode":
@@ -41,12 +48,16 @@ class TaskCode:
             _loaded[digest] = TaskCode(files, cache_root() / "tasks" / digest)
         return _loaded[digest]
 
-    def module(self, name: str) -> ModuleType:
-        try:
-            with self.active():
-                return importlib.import_module(name)
-        except (Exception, SystemExit) as error:
-            raise ImportError(f"{name}.py did not import: {type(error).__name__}: {error}") from None
+    def frames_in(self, frame: FrameType | None) -> list[FrameType]:
+        """The frames of the task's code in a stack, and those of what it called."""
+        stack = [*stack_of(frame)]
+        own = [at for at, it in enumerate(stack) if it.f_code.co_filename.startswith(self._folder)]
+        return stack[: own[-1] + 1] if own else stack[:0]
+
+    def line_in(self, stack: str) -> str:
+        """Name the first line of the task's own that a printed stack has, as in `reference.py, line 3`."""
+        found = re.search(rf'File "{re.escape(self._folder)}/([^"]+)", line (\d+)', stack)
+        return f"{found[1]}, line {found[2]}" if found else ""
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -1,17 +1,19 @@
-"""FP4 `torch._scaled_mm` for devices that lack it.
+"""FP4 `torch._scaled_mm` and `torch.nn.functional.scaled_mm` for devices that lack it.
 
 It replaces the dispatcher's kernels, so aliases, `torch.compile` and graph capture all reach it. It
 never synchronises, and any call that is not FP4 goes to the kernel that was there before.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 _OUTPUT_DTYPES = (torch.float16, torch.bfloat16, torch.float32)
+# The values of torch's ScalingType and SwizzleType.
+_WHOLE_TENSOR, _BLOCKS_OF_16, _SWIZZLED = 0, 2, 1
 
 
 class ScaledMmEmulation:
@@ -29,20 +31,54 @@ class ScaledMmEmulation:
         key = device.type.upper()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # torch warns of any kernel that is replaced
-            for name in ("_scaled_mm", "_scaled_mm.out"):
-                original = torch.library.get_kernel(f"aten::{name}", key)
-                self._library.impl(name, self._kernel(original), key, with_keyset=True)
+            for operator, emulation in (("_scaled_mm", self._multiply), ("_scaled_mm_v2", self._by_recipe)):
+                for name in (operator, f"{operator}.out"):
+                    has_one = torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key)
+                    original = torch.library.get_kernel(f"aten::{name}", key) if has_one else None
+                    self._library.impl(name, self._kernel(original, emulation), key, with_keyset=True)
 
     def close(self) -> None:
         self._library._destroy()
 
-    def _kernel(self, original: Any) -> Callable[..., Any]:
+    def _kernel(self, original: Any, emulation: Callable[..., Tensor]) -> Callable[..., Any]:
         def kernel(keys: Any, a: Tensor, b: Tensor, *args: Any, **kwargs: Any) -> Any:
             if torch.float4_e2m1fn_x2 not in (a.dtype, b.dtype):
+                _require(
+                    original is not None, f"this torch has no kernel for {a.dtype} on the {a.device.type}"
+                )
                 return original.call_boxed(keys, a, b, *args, **kwargs)
-            return self._multiply(a, b, *args, **kwargs)
+            return emulation(a, b, *args, **kwargs)
 
         return kernel
+
+    def _by_recipe(
+        self,
+        a: Tensor,
+        b: Tensor,
+        scales_a: list[Tensor],
+        recipe_a: list[int],
+        swizzle_a: list[int],
+        scales_b: list[Tensor],
+        recipe_b: list[int],
+        swizzle_b: list[int],
+        bias: Tensor | None,
+        out_dtype: torch.dtype | None,
+        contraction_dim: Sequence[int] = (),
+        use_fast_accum: bool = False,
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """`F.scaled_mm`: a scale for each 16 elements, and perhaps one more for the whole of each operand."""
+        recipes = [_BLOCKS_OF_16], [_BLOCKS_OF_16, _WHOLE_TENSOR]
+        _require(
+            recipe_a == recipe_b and recipe_a in recipes,
+            "FP4 takes BlockWise1x16 scales, alone or with TensorWise",
+        )
+        _require(len(scales_a) == len(scales_b) == len(recipe_a), "each recipe needs its scale")
+        _require(swizzle_a[:1] == swizzle_b[:1] == [_SWIZZLED], "the block scales must be SWIZZLE_32_4_4")
+        _require([*contraction_dim] in ([], [1, 0], [-1, -2]), "contraction_dim must be the usual one")
+        factor = (scales_a[1] * scales_b[1]).reshape(()) if len(scales_a) == 2 else None
+        return self._multiply(a, b, scales_a[0], scales_b[0], bias, None, out_dtype, out=out, factor=factor)
 
     def _multiply(
         self,
@@ -56,6 +92,7 @@ class ScaledMmEmulation:
         use_fast_accum: bool = False,
         *,
         out: Tensor | None = None,
+        factor: Tensor | None = None,
     ) -> Tensor:
         self._on_use()
         dtype = out_dtype or (a.dtype if out is None else out.dtype)
@@ -67,6 +104,8 @@ class ScaledMmEmulation:
             sums = (
                 torch.mm(left, right, out_dtype=torch.float32) if a.is_cuda else left.float() @ right.float()
             )
+        if factor is not None:
+            sums *= factor
         if bias is not None:
             sums += bias.flatten()
         return sums.to(dtype) if out is None else out.resize_(sums.shape).copy_(sums)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness import clock
+from harness.checking.validation import forget
 from harness.doctor.check import Check
 from harness.doctor.machine import check_machine, check_sandbox
 from harness.doctor.tasks import check_values
@@ -22,6 +23,7 @@ def examine(judge: Judge, tasks: Sequence[Task], progress: Progress) -> Iterator
     device, runs = judge.device, []
     yield from check_machine(device)
     for task in tasks:
+        forget(task)
         progress(f"judging the reference of {task.name}")
         entry = Submission("reference", "doctor", "reference.py", task, "doctor", _ENTRY, "", clock.now())
         runs.append(judge.judge(entry, Options(mode="test"))[0])

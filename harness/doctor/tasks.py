@@ -1,107 +1,124 @@
-"""Whether a task can tell a right kernel from a lazy one."""
+"""Whether a task can tell a right kernel from a lazy one: validation at every shape, and more."""
 
 from collections.abc import Iterator
 
 import torch
 
 from harness.checking.cases import Case, Cases
-from harness.checking.compare import as_doubles, mismatch
+from harness.checking.compare import as_numbers
+from harness.checking.task_functions import TaskFunctions
+from harness.checking.validation import AN_INPUT, NOTHING, OLD_ANSWER, ZEROS, validate_shape
+from harness.checking.writes import changed_inputs
 from harness.device.base import Device
-from harness.doctor.check import Check
-from harness.model.task import Shape, Task, Tolerance, shape_label
+from harness.doctor.check import Check, Status
+from harness.model.task import Shape, Task, shape_label
 from harness.model.verdict import Failure
-from harness.transport.layout import raw_bytes
-from harness.transport.tree import flatten, matches, tensor_paths, unflatten
+from harness.transport.forms import as_integers
+from harness.transport.paths import matches, walk
+from harness.transport.tree import flatten
 
 # Fixed, so that a task's validation does not come and go.
 _SEED = 0
-_OLD_ANSWERS = "another seed's answer passes, so an entry could remember one"
+_LAZY = {
+    NOTHING: ("doing nothing", "an entry that does nothing passes"),
+    AN_INPUT: ("inputs", "an entry that returns an input passes"),
+    ZEROS: ("zeros", "zeros pass; draw larger inputs, or check more strictly"),
+    OLD_ANSWER: ("old answers", "another seed's answer passes, so an entry could remember one"),
+}
+# A mask can make half of a result infinite. Nearly all of it means that the values overflow.
+_MOST_INFINITE_SHARE = 0.9
+_Finding = tuple[str, Status, str]
 
 
 def check_values(task: Task, device: Device) -> Iterator[Check]:
-    """One failure for each kind of fault, at the first shape that has it."""
+    """One line for each kind of fault, at the first shape that has it."""
     shapes = task.shapes[device.kind]
     every = [*shapes.tests, *shapes.benchmarks]
-    faults: dict[str, str] = {}
+    found: dict[str, Check] = {}
     try:
-        cases = Cases(task, device, _SEED)
-        if not cases.has_reference:
-            yield Check(task.name, "values", "warn", f"not validated: there is no `{task.reference}`")
-            return
+        cases = Cases(TaskFunctions(task, device), _SEED)
+        if not cases.functions.has_reference:
+            found["values"] = Check(
+                task.name, "values", "warn", "there is no reference to try its check with"
+            )
         for shape in every:
-            for name, detail in (_check_faults if task.check else _faults_at)(task, cases, shape):
-                faults.setdefault(name, f"at {shape_label(shape)}: {detail}")
+            for name, status, detail in _findings_at(task, cases, shape):
+                found.setdefault(name, Check(task.name, name, status, f"at {shape_label(shape)}: {detail}"))
     except Failure as failure:
-        faults["shapes"] = failure.reason
-    yield from (Check(task.name, name, "fail", detail) for name, detail in faults.items())
-    if not faults:
-        lazy = "zeros, old answers and ignored scales" if task.scales else "zeros and old answers"
-        yield Check(
-            task.name,
-            "values",
-            "ok",
-            f"{'checked' if task.check else 'finite'} at {len(every)} {device.kind} shapes; {lazy} fail",
-        )
+        found["shapes"] = Check(task.name, "shapes", "fail", failure.reason)
+    lazy = "lazy entries and ignored scales" if task.scales else "lazy entries"
+    sound = f"the reference passes at {len(every)} {device.kind} shapes; {lazy} fail"
+    yield from found.values() or [Check(task.name, "values", "ok", sound)]
 
 
-def _check_faults(task: Task, cases: Cases, shape: Shape) -> Iterator[tuple[str, str]]:
-    skeleton, outputs = flatten(cases.answer(shape, cases.make(shape, "two").data))
-    for name, tensors, fault in (
-        ("old answers", outputs, _OLD_ANSWERS),
-        ("zeros", [*map(torch.zeros_like, outputs)], "its check lets zeros pass"),
-    ):
-        if not cases.mismatch(cases.make(shape, "one"), unflatten(skeleton, tensors), task.tolerance):
-            yield name, fault
-
-
-def _faults_at(task: Task, cases: Cases, shape: Shape) -> Iterator[tuple[str, str]]:
-    cases.work(shape)
-    for full_range, tolerance in ((False, task.tolerance), (True, task.full_range)):
-        if tolerance is None:
-            continue
-        case, again, other = (cases.make(shape, label, full_range) for label in ("one", "one", "two"))
-        faults = [
-            *_output_faults(case, other, tolerance),
-            *_scale_faults(task, cases, shape, case, tolerance),
+def _findings_at(task: Task, cases: Cases, shape: Shape) -> Iterator[_Finding]:
+    cases.functions.work(shape)
+    for lazy in validate_shape(cases.functions, shape):
+        yield _LAZY[lazy][0], "fail", _LAZY[lazy][1]
+    for full_range in (False, True) if task.full_range else (False,):
+        case = cases.make(shape, "one", full_range)
+        findings = [
+            *_input_findings(task, cases, case),
+            *_output_findings(case),
+            *_scale_findings(task, cases, case),
         ]
-        if not all(
-            torch.equal(*map(raw_bytes, pair)) for pair in zip(case.inputs, again.inputs, strict=True)
-        ):
-            faults.append(("seed", "one seed gave two different inputs, so no run could be replayed"))
-        yield from (
-            (name, f"{detail} (full-range values)" if full_range else detail) for name, detail in faults
-        )
+        for name, status, detail in findings:
+            yield name, status, f"{detail} (full-range values)" if full_range else detail
 
 
-def _passes(outputs: list[torch.Tensor], case: Case, tolerance: Tolerance) -> bool:
-    return mismatch(outputs, case.outputs, [""] * len(outputs), tolerance) is None
-
-
-def _output_faults(case: Case, other: Case, tolerance: Tolerance) -> Iterator[tuple[str, str]]:
-    if count := sum(int((~as_doubles(output).isfinite()).sum()) for output in case.outputs):
-        yield "finite outputs", f"{count:,} expected values overflow or are NaN; draw smaller inputs"
-    elif _passes([torch.zeros_like(output) for output in case.outputs], case, tolerance):
-        yield "zeros", "the outputs are so small that zeros pass; draw larger inputs, or lower atol"
-    elif _passes(other.outputs, case, tolerance):
-        yield "old answers", _OLD_ANSWERS
-
-
-def _scale_faults(
-    task: Task, cases: Cases, shape: Shape, case: Case, tolerance: Tolerance
-) -> Iterator[tuple[str, str]]:
-    skeleton = flatten(case.data)[0]
-    paths = tensor_paths(skeleton, "data")
+def _input_findings(task: Task, cases: Cases, case: Case) -> Iterator[_Finding]:
+    inputs, again = case.inputs, cases.make(*case.name).inputs
+    assert inputs and again
+    paths = [path for path, _ in walk(inputs.data, "data")]
     for key, patterns in (("writable", task.writable), ("scales", task.scales)):
         for pattern in patterns:
             if not any(matches(path, [pattern]) for path in paths):
-                yield key, f"`{key}` lists {pattern}, which names no input"
-    for index, path in enumerate(paths):
-        if not matches(path, task.scales):
+                yield key, "fail", f"`{key}` lists {pattern}, which names no input"
+    # What an entry may write to is often left uninitialised.
+    if inputs.recipe.views != again.recipe.views or any(
+        changed_inputs(inputs, again.regions, task.may_change)
+    ):
+        yield "seed", "fail", "one seed gave two different inputs, so no run could be replayed"
+    if task.check or not cases.functions.has_reference:
+        return
+    regions = [region.clone() for region in inputs.regions]
+    with cases.functions.code.active():
+        data = inputs.recipe.data(inputs.recipe.tensors(regions))
+    returned = {
+        tensor.data_ptr() for tensor in flatten(cases.functions.call_reference(case.name.shape, data))[1]
+    }
+    in_result = [
+        path for path, it in walk(data, "data") if isinstance(it, torch.Tensor) and it.data_ptr() in returned
+    ]
+    for path in changed_inputs(inputs, regions, [*task.updates, *in_result]):
+        fix = f'if that is part of the result, add `updates: ["{path}"]`'
+        yield "updates", "warn", f"the reference writes to {path}, and an entry need not; {fix}"
+    for path in changed_inputs(inputs, regions, task.may_change):
+        yield (
+            "writable",
+            "warn",
+            f"the reference writes to {path}, which would be unfair in an entry; see `writable`",
+        )
+
+
+def _output_findings(case: Case) -> Iterator[_Finding]:
+    outputs = [as_numbers(tensor) for tensor in flatten(case.expected)[1] if tensor.is_floating_point()]
+    count = sum(int((~output.isfinite()).sum()) for output in outputs)
+    if count > _MOST_INFINITE_SHARE * sum(output.numel() for output in outputs):
+        yield "finite outputs", "fail", f"{count:,} expected values overflow or are NaN; draw smaller inputs"
+    elif count := sum(int(output.isnan().sum()) for output in outputs):
+        yield "NaN", "warn", f"{count:,} expected values are NaN, and an entry must return NaN there too"
+
+
+def _scale_findings(task: Task, cases: Cases, case: Case) -> Iterator[_Finding]:
+    assert case.inputs
+    for path, tensor in walk(case.inputs.data, "data"):
+        if not (isinstance(tensor, torch.Tensor) and matches(path, task.scales)):
             continue
-        scales = case.inputs[index].float()
-        ones = torch.ones_like(scales).to(case.inputs[index].dtype)
-        without = unflatten(skeleton, [*case.inputs[:index], ones, *case.inputs[index + 1 :]])
+        scales, data = tensor.float(), cases.functions.copy(case.name.shape, case.inputs)
+        ones = torch.ones_like(scales).to(tensor.dtype)
+        as_integers(dict(walk(data, "data"))[path].detach()).copy_(as_integers(ones))
         if scales.min() == scales.max():
-            yield "scales", f"all scales in {path} are equal, so an entry need not read them"
-        elif _passes(flatten(cases.answer(shape, without))[1], case, tolerance):
-            yield "scales", f"an entry that ignores the scales in {path} passes"
+            yield "scales", "fail", f"all scales in {path} are equal, so an entry need not read them"
+        elif not cases.mismatch(case, cases.functions.answer(case.name.shape, data), keep_inputs=True):
+            yield "scales", "fail", f"an entry that ignores the scales in {path} passes"

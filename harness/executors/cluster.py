@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from harness.errors import MachineError, UsageError
+from harness.errors import JudgeLost, MachineError, UsageError
 from harness.executors.executor import Places
-from harness.executors.process import JudgeLost, JudgeProcess
+from harness.executors.process import JudgeProcess
 from harness.locks import Progress
 from harness.model.competition import Competition
 

@@ -12,8 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from harness.errors import MachineError, UsageError
-from harness.executors.process import JudgeLost
+from harness.errors import JudgeLost, MachineError, UsageError
 from harness.executors.stages import stages
 from harness.locks import Progress
 from harness.model.events import Listener, Step

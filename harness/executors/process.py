@@ -11,7 +11,7 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
-from harness.errors import MachineError
+from harness.errors import JudgeLost
 from harness.locks import Progress
 from harness.model.competition import Competition
 
@@ -24,10 +24,6 @@ serve(int(sys.argv[2]))
 """
 # torch may come from a slow disk.
 _START_LIMIT_S = 600
-
-
-class JudgeLost(MachineError):
-    """A judge died or hung, so what it was doing may be tried again on another."""
 
 
 class JudgeProcess:

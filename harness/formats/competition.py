@@ -28,7 +28,10 @@ def read_competition(root: Path) -> Competition:
 
 
 def _terms(tasks: Sequence[Task]) -> dict[str, Terms]:
-    return {task.name: Terms(fingerprints(task), task.deadline, work_fingerprint(task)) for task in tasks}
+    return {
+        task.name: Terms(fingerprints(task), task.deadline, work_fingerprint(task), task.accepts_wider_dtype)
+        for task in tasks
+    }
 
 
 def choose(home: Path, task: str | None, problem_set: Path | None) -> tuple[Competition, str | None]:

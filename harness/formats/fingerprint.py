@@ -26,7 +26,15 @@ def fingerprints(task: Task) -> dict[str, str]:
         "writable": task.writable,
         **({} if task.ranking_by == "geom" else {"ranking_by": task.ranking_by}),
     }
-    return {kind: digest(definition | {"shapes": dataclasses.asdict(s)}) for kind, s in task.shapes.items()}
+    # Only where they are used, so that a task without them keeps the fingerprint of its stored runs.
+    if task.updates:
+        definition["updates"] = task.updates
+    if task.tolerance_for:
+        definition["tolerance_for"] = {
+            path: dataclasses.asdict(own) for path, own in task.tolerance_for.items()
+        }
+    shapes = task.written_shapes or task.shapes
+    return {kind: digest(definition | {"shapes": dataclasses.asdict(own)}) for kind, own in shapes.items()}
 
 
 def digest(value: object) -> str:

@@ -10,24 +10,31 @@ from datetime import datetime, timezone
 from pathlib import Path, PurePath
 from typing import Any
 
-import yaml
-
 from harness import clock
 from harness.errors import UsageError
 from harness.formats.fingerprint import canonical, statements_of
-from harness.formats.yamlfile import YamlFile
-from harness.model.task import DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance
+from harness.formats.yamlfile import SafeLoader, YamlFile, with_numbers
+from harness.model.shape import as_list
+from harness.model.task import DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance, shape_label
 from harness.text import printable
 
 PROBLEM_FILE = "task.yml"
 _SUBMISSION = "@SUBMISSION@"
 _TIMEOUTS = ("test_timeout", "benchmark_timeout", "ranked_timeout")
 _THEIR_TIMEOUT_S = 180.0
+_IMPORTS_SUBMISSION = re.compile(rb"import submission\b|import_module\(.submission|submission\.py")
 _FROM_SUBMISSION = re.compile(rb"^[ \t]*from submission import ([^#\n]+)", re.MULTILINE)
 
 
-def problem_task(name: str, root: Path, files: Mapping[str, bytes], shapes: Shapes) -> Task:
-    """Make a task with the defaults of GPU MODE's problems."""
+def problem_task(name: str, root: Path, files: Mapping[str, bytes], cases: Shapes) -> Task:
+    """Make a task with the defaults of GPU MODE's problems. A case is a shape, and may have a `seed`."""
+    shapes, seeds = _without_seeds(cases), dict[str, tuple[int, ...]]()
+    for case, shape in zip(
+        (*cases.tests, *cases.benchmarks), (*shapes.tests, *shapes.benchmarks), strict=True
+    ):
+        label, own = shape_label(shape), [seed for seed in as_list(case.get("seed")) if isinstance(seed, int)]
+        if own:
+            seeds[label] = tuple(dict.fromkeys([*seeds.get(label, ()), *own]))
     return Task(
         name=name,
         format=GpuModeFormat(),
@@ -38,9 +45,17 @@ def problem_task(name: str, root: Path, files: Mapping[str, bytes], shapes: Shap
         check="check_implementation",
         tolerance=Tolerance(),
         shapes={"cuda": shapes, "cpu": shapes},
+        seeds=seeds,
         writable=("data",),
         run_limit_s=_THEIR_TIMEOUT_S,
     )
+
+
+def _without_seeds(cases: Shapes) -> Shapes:
+    def shapes(listed: Sequence[Shape]) -> tuple[Shape, ...]:
+        return tuple({key: value for key, value in case.items() if key != "seed"} for case in listed)
+
+    return Shapes(shapes(cases.tests), shapes(cases.benchmarks))
 
 
 class GpuModeFormat:
@@ -71,7 +86,7 @@ def read_problem_set(path: Path) -> tuple[list[Task], dict[str, str]]:
 
 class _TheirFile(YamlFile):
     # As lenient as they are, since these files are to be taken as they stand.
-    loader = yaml.SafeLoader
+    loader = SafeLoader
     examples = {  # noqa: RUF012
         "benchmarks": "[{size: 1024, seed: 1}]",
         "problems": "[{name: vectoradd, directory: problems/vectoradd}]",
@@ -94,12 +109,16 @@ class _ProblemFile(_TheirFile):
         files, templates = self.files(top), self.templates(top)
         self.require_custom_kernel(files.pop("eval.py", b""), templates)
         benchmarks = self.shapes(top, "benchmarks")
-        shapes = Shapes(self.shapes(top, "tests") if top.get("tests") else benchmarks[-1:], benchmarks)
+        seeded = Shapes(self.shapes(top, "tests") if top.get("tests") else benchmarks[-1:], benchmarks)
+        cases = with_numbers(seeded, files.values())
         limit_s = max(self.number(top.get(key) or _THEIR_TIMEOUT_S, key) for key in _TIMEOUTS)
-        task = problem_task(name, self.path.parent, files, shapes)
+        task = problem_task(name, self.path.parent, files, cases)
         return dataclasses.replace(
             task,
-            description=str(top.get("description") or ""),
+            written_shapes=dict.fromkeys(task.shapes, _without_seeds(seeded)),
+            description=self.text(top, "description"),
+            updates=self.inputs(top, "updates"),
+            tolerance_for=self.tolerances(top),
             ranking_by=self.ranking(top, "last"),
             writable=self.inputs(top, "writable") if "writable" in top else task.writable,
             run_limit_s=limit_s,
@@ -154,19 +173,20 @@ class _ProblemFile(_TheirFile):
     def require_custom_kernel(self, evaluator: bytes, templates: Mapping[str, str]) -> None:
         """Refuse a problem whose evaluator, or else whose template, wants another function."""
         wanted = b", ".join(_FROM_SUBMISSION.findall(evaluator)).decode(errors="replace").strip()
-        if (clue := wanted or "".join(templates.values())) and "custom_kernel" not in clue:
+        clue = evaluator.decode(errors="replace") if _IMPORTS_SUBMISSION.search(evaluator) else ""
+        if (clue := wanted or clue or "".join(templates.values())) and "custom_kernel" not in clue:
             other = f"`{wanted}`" if wanted else "another function"
             raise UsageError(f"{self.name}: it wants {other} of an entry; only `custom_kernel` can be judged")
 
     def shapes(self, top: dict[str, Any], key: str) -> tuple[Shape, ...]:
-        """Read a list of cases, less their seeds, since every call gets a secret one."""
+        """Read a list of cases."""
         shapes = []
         for at, item in enumerate(self.listed(top[key], key, "case, such as `- {size: 1024, seed: 1}`")):
             try:
                 shape = json.loads(json.dumps(self.mapping(item, f"{key}[{at}]", optional=None)))
             except (TypeError, ValueError):
                 raise self.error(f"{key}[{at}]", "values must be numbers, words, booleans or lists") from None
-            shapes.append({name: value for name, value in shape.items() if name != "seed"})
+            shapes.append(shape)
         return tuple(shapes)
 
 

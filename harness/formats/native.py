@@ -9,16 +9,18 @@ from typing import Any
 from harness import clock
 from harness.errors import UsageError
 from harness.formats.fingerprint import bound_names, canonical, digest, reachable, statements_of
-from harness.formats.yamlfile import YamlFile
+from harness.formats.yamlfile import YamlFile, with_numbers
 from harness.model.shape import as_list, broken_promise
-from harness.model.task import DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance
+from harness.model.task import DEFAULT_LIMITS, Shape, Shapes, Task
 
-_REQUIRED = ("generator", "reference", "tolerance", "tests", "benchmarks")
+_REQUIRED = ("generator", "tests", "benchmarks")
 _ALIASES = ("input_t", "output_t")
 _OPTIONAL = (
     *("description", "default", "work", "input_names", "writable", "scales", *_ALIASES),
     *("full_range", "strict", "limits", "multiple_of", "cpu", "ranking_by", "deadline"),
+    *("reference", "tolerance", "tolerance_for", "check", "updates", "wider_dtype"),
 )
+_FUNCTIONS = {"generator": "task.py", "reference": "reference.py", "check": "reference.py"}
 _DEADLINE = "2026-03-01T18:00:00+01:00"
 
 
@@ -31,8 +33,8 @@ class NativeFormat:
         task = _TaskFile(path).task()
         statements = _statements(task)
         defined = {name for statement in statements for name in bound_names(statement)}
-        for key, file in (("generator", "task.py"), ("reference", "reference.py")):
-            if not {name := getattr(task, key), "*"} & defined:
+        for key, file in _FUNCTIONS.items():
+            if (name := getattr(task, key)) and not {name, "*"} & defined:
                 fix = "add that function, or name another"
                 raise UsageError(f"tasks/{task.name}.yml, {key}: {file} does not define `{name}`; {fix}")
         for statement in statements:
@@ -45,17 +47,19 @@ class NativeFormat:
         aliases = "".join(f"{alias} = {name}\n" for alias, name in task.aliases.items())
         tolerances = f"rtol={task.tolerance.rtol}, atol={task.tolerance.atol}"
         bindings = (
-            f"from task import {task.generator} as generate_input\n"
-            "from utils import make_match_reference\n"
-            f"ref_kernel = {task.reference}\n"
-            f"check_implementation = make_match_reference(ref_kernel, {tolerances})\n"
+            f"from task import {task.generator} as generate_input\nfrom utils import make_match_reference\n"
+        )
+        bindings += f"ref_kernel = {task.reference}\n" if task.reference else ""
+        bindings += (
+            f"check_implementation = {task.check or f'make_match_reference(ref_kernel, {tolerances})'}\n"
         )
         added = {"task.py": aliases, "reference.py": bindings}
         return {name: task.files[name] + f"\n{text}".encode() for name, text in added.items()}
 
     def fingerprinted_code(self, task: Task) -> object:
         """Only what this task can reach, since others share the files."""
-        return canonical(reachable(_statements(task), {task.generator, task.reference}))
+        code = canonical(reachable(_statements(task), {task.generator, task.reference, task.check or ""}))
+        return [code, task.check] if task.check else code
 
 
 def work_fingerprint(task: Task) -> str:
@@ -98,36 +102,47 @@ class _TaskFile(YamlFile):
 
     def task(self) -> Task:
         top = self.mapping(self.load(), "the top level", _REQUIRED, _OPTIONAL)
+        if "check" not in top or top.get("updates"):
+            self.mapping(top, "the top level", ("reference", "tolerance"), None)
+        files = {name: self.code(name) for name in ("task.py", "reference.py")}
         limits = DEFAULT_LIMITS | self.numbers(top.get("limits", {}), "limits", DEFAULT_LIMITS)
         if not all(limits.values()):
             raise self.error("limits", "must be above zero")
         multiples = self.numbers(top.get("multiple_of", {}), "multiple_of", None)
-        on_gpu = self.shapes(top, "", multiples)
-        on_cpu = on_gpu
+        sections = {"cuda": (top, ""), "cpu": (top, "")}
         if "cpu" in top:
-            on_cpu = self.shapes(self.mapping(top["cpu"], "cpu", ("tests", "benchmarks")), "cpu.", multiples)
+            sections["cpu"] = self.mapping(top["cpu"], "cpu", ("tests", "benchmarks")), "cpu."
+        written = {kind: self.shapes(*section, multiples) for kind, section in sections.items()}
+        shapes = {kind: with_numbers(own, files.values()) for kind, own in written.items()}
+        for kind, (_, prefix) in sections.items():
+            self.require_multiples(shapes[kind], prefix, multiples)
         if self.flag(top, "strict") and "full_range" not in top:
             raise self.error("strict", "makes the full-range check binding, so add `full_range`")
         return Task(
             name=self.path.stem,
             format=NativeFormat(),
             root=self.path.parent.parent,
-            files={name: self.code(name) for name in ("task.py", "reference.py")},
-            description=str(top.get("description", "")),
+            files=files,
+            description=self.text(top, "description"),
             default=self.flag(top, "default"),
             generator=self.identifier(top, "generator"),
-            reference=self.identifier(top, "reference"),
+            reference=self.identifier(top, "reference") if "reference" in top else "",
+            check=self.identifier(top, "check") if "check" in top else None,
+            updates=self.inputs(top, "updates"),
+            tolerance_for=self.tolerances(top),
+            wider_dtype=self.flag(top, "wider_dtype"),
             work=self.identifier(top, "work") if "work" in top else None,
             writable=self.inputs(top, "writable"),
             scales=self.inputs(top, "scales"),
             aliases={key: self.identifier(top, key) for key in _ALIASES if key in top},
-            tolerance=self.tolerance(top, "tolerance"),
-            full_range=self.tolerance(top, "full_range") if "full_range" in top else None,
+            tolerance=self.tolerance(top.get("tolerance", {}), "tolerance"),
+            full_range=self.tolerance(top["full_range"], "full_range") if "full_range" in top else None,
             strict=self.flag(top, "strict"),
             run_limit_s=limits["run_s"],
             build_limit_s=limits["build_s"],
             memory_limit_gb=limits["memory_gb"],
-            shapes={"cuda": on_gpu, "cpu": on_cpu},
+            shapes=shapes,
+            written_shapes=written,
             multiple_of=multiples,
             input_names=self.names(top, "input_names"),
             ranking_by=self.ranking(top, "geom"),
@@ -147,9 +162,6 @@ class _TaskFile(YamlFile):
             raise self.error(
                 "deadline", f"{value} is not an instant with a zone; write it as {_DEADLINE}"
             ) from None
-
-    def tolerance(self, top: dict[str, Any], key: str) -> Tolerance:
-        return Tolerance(**self.numbers(top[key], key, ("rtol", "atol", "atol_rms")))
 
     def flag(self, top: dict[str, Any], key: str) -> bool:
         value = top.get(key, False)
@@ -184,6 +196,11 @@ class _TaskFile(YamlFile):
             for size in as_list(sizes):
                 if not isinstance(size, int | float | str):
                     raise self.error(where, f"{key} must be a number, a word or a list of them")
-                if rule := broken_promise(key, size, multiples):
-                    raise UsageError(f"{key}={size} in {self.name}, {where}, {rule}")
         return shape
+
+    def require_multiples(self, shapes: Shapes, prefix: str, multiples: dict[str, float]) -> None:
+        for section, listed in vars(shapes).items():
+            for at, shape in enumerate(listed):
+                for key, size in [(name, it) for name in multiples for it in as_list(shape[name])]:
+                    if rule := broken_promise(key, size, multiples):
+                        raise UsageError(f"{key}={size} in {self.name}, {prefix}{section}[{at}], {rule}")

@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,27 +11,37 @@ from typing import Any
 import yaml
 
 from harness.errors import UsageError
+from harness.model.shape import as_list, read_value
+from harness.model.task import Shape, Shapes, Tolerance
 
 RANKINGS = ("geom", "mean", "last")
-_INPUT_PATH = re.compile(r"data(\[[^\]]+\])*")
+_LIMIT_BYTES = 256 << 10
+_MOST_LEVELS = 20
+_MOST_VALUES = 100_000  # with every alias written out
+_STEPS = r"(\[[^\]]+\]|\.\w+)*"
+_NUMERAL = re.compile(r"\s*[-+]?(0|[1-9]\d{0,30})?(\.\d+)?(?<=\d)([eE][-+]?\d{1,2})?\s*")
+# libyaml's, where PyYAML was built with it, is ten times as fast.
+SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+class _Loader(SafeLoader):  # type: ignore[misc]
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         """Refuse a key that stands twice. PyYAML would silently keep the last."""
-        keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"]
-        for at, key in enumerate(keys):
-            if any(key.value == earlier.value for earlier in keys[:at]):
-                raise ValueError(
-                    f"`{key.value}` stands a second time in line {key.start_mark.line + 1}; keep one"
-                )
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise ValueError(
+                        f"`{key.value}` stands a second time in line {key.start_mark.line + 1}; keep one"
+                    )
+                seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
 class YamlFile:
     """Base for readers of a YAML file. Each method checks one kind of value, and names the key at fault."""
 
-    loader: type[yaml.SafeLoader] = _Loader
+    loader: Any = _Loader
     # What to write for a key that is missing.
     examples: Mapping[str, str] = {}
 
@@ -41,11 +51,46 @@ class YamlFile:
 
     def load(self) -> Any:
         try:
-            return yaml.load(self.path.read_bytes(), self.loader)
+            with self.path.open("rb") as file:
+                content = file.read(_LIMIT_BYTES + 1)
+            if len(content) > _LIMIT_BYTES:
+                raise UsageError(f"{self.name} is over the limit of {_LIMIT_BYTES >> 10} KB for such a file")
+            self._require_small(content)
+            return yaml.load(content, self.loader)
         except OSError as error:
             raise UsageError(f"cannot read {self.name}: {error.strerror}") from None
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             raise UsageError(f"{self.name} is not valid YAML: {error}") from None
+
+    def _require_small(self, content: bytes) -> None:
+        """Refuse deep nesting, and aliases that multiply, before anything is built of them."""
+        count, top_items, key = 0, 0, "the top level"
+        opened: list[tuple[str | None, int, int]] = []  # an anchor, the count before, and the levels below
+        anchors: dict[str | None, tuple[int, int]] = {}  # the values and the levels that each stands for
+        for event in yaml.parse(content, SafeLoader):
+            values = levels = 0
+            if isinstance(event, yaml.NodeEvent):
+                if len(opened) == 1 and (top_items := top_items + 1) % 2:
+                    key = str(getattr(event, "value", key))[:80]
+                values, levels = (
+                    anchors.get(event.anchor, (1, 0)) if isinstance(event, yaml.AliasEvent) else (1, 0)
+                )
+                if isinstance(event, yaml.AliasEvent) and event.anchor in [anchor for anchor, *_ in opened]:
+                    raise self.error(key, f"the alias *{event.anchor} stands inside itself")
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, count, 0))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, before, below = opened.pop()
+                anchors[anchor] = count - before, (levels := below + 1)
+            if opened:
+                opened[-1] = (*opened[-1][:2], max(opened[-1][2], levels))
+            if len(opened) + levels > _MOST_LEVELS:
+                raise self.error(key, f"it is nested deeper than the limit of {_MOST_LEVELS} levels")
+            if (count := count + values) > _MOST_VALUES:
+                raise self.error(
+                    key,
+                    f"with its aliases written out, the file is over the limit of {_MOST_VALUES:,} values",
+                )
 
     def error(self, where: str, problem: str) -> UsageError:
         return UsageError(f"{self.name}, {where}: {problem}")
@@ -82,14 +127,56 @@ class YamlFile:
                 return float(item)
         raise self.error(where, f"must be a number that is not negative, not {item!r}")
 
+    def text(self, top: dict[str, Any], key: str) -> str:
+        return "" if top.get(key) is None else str(top[key])
+
     def inputs(self, top: dict[str, Any], key: str) -> tuple[str, ...]:
-        paths = top.get(key, [])
-        if not isinstance(paths, list) or not all(_INPUT_PATH.fullmatch(str(path)) for path in paths):
+        paths = top.get(key) or []
+        if not isinstance(paths, list) or not all(re.fullmatch(f"data{_STEPS}", str(path)) for path in paths):
             raise self.error(key, 'must list inputs, as in ["data[6]", "data[0][*][2]"]')
         return tuple(paths)
+
+    def tolerance(self, value: Any, where: str) -> Tolerance:
+        return Tolerance(**self.numbers(value, where, ("rtol", "atol", "atol_rms")))
+
+    def tolerances(self, top: dict[str, Any]) -> dict[str, Tolerance]:
+        """Read `tolerance_for`, which gives single outputs a tolerance of their own."""
+        given = self.mapping(top.get("tolerance_for") or {}, "tolerance_for", optional=None)
+        for path in given:
+            if not re.fullmatch(f"(result|data){_STEPS}", path):
+                raise self.error(
+                    "tolerance_for", f'`{path}` names no output; write it as "result[1]" or "data[0]"'
+                )
+        return {path: self.tolerance(value, f"tolerance_for.{path}") for path, value in given.items()}
 
     def ranking(self, top: dict[str, Any], default: str) -> str:
         value = top.get("ranking_by") or default
         if value not in RANKINGS:
             raise self.error("ranking_by", f"must be one of {', '.join(RANKINGS)}, not {value!r}")
         return str(value)
+
+
+def with_numbers(shapes: Shapes, code: Collection[bytes]) -> Shapes:
+    """Read sizes such as `"1024"` as numbers, and `1e-5` too, which YAML takes for text.
+
+    Text stays text if the task's code has it in quotes, or if other shapes have words under that key.
+    """
+
+    def is_numeral(text: str) -> bool:
+        quoted = (f'"{text}"'.encode(), f"'{text}'".encode())
+        return bool(_NUMERAL.fullmatch(text)) and not any(it in file for it in quoted for file in code)
+
+    every = [
+        (key, as_list(value)) for shape in (*shapes.tests, *shapes.benchmarks) for key, value in shape.items()
+    ]
+    wordy = {key for key, sizes in every if any(isinstance(it, str) and not is_numeral(it) for it in sizes)}
+
+    def read(value: Any) -> Any:
+        if isinstance(value, list):
+            return [*map(read, value)]
+        return read_value(value) if isinstance(value, str) and is_numeral(value) else value
+
+    def read_all(listed: Sequence[Shape]) -> tuple[Shape, ...]:
+        return tuple({key: it if key in wordy else read(it) for key, it in shape.items()} for shape in listed)
+
+    return Shapes(read_all(shapes.tests), read_all(shapes.benchmarks))

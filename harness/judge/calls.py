@@ -2,21 +2,25 @@
 
 import statistics
 import time
-
-import torch
+from collections.abc import Sequence
+from contextlib import nullcontext
 
 from harness.checking.cases import Case
-from harness.checking.compare import Mismatch
 from harness.checking.context import WARM_UP_PASSES, RunContext
+from harness.checking.exchange import Exchange
+from harness.checking.mismatch import Mismatch
+from harness.checking.room import Outgrown, Room
+from harness.checking.writes import changed_inputs
 from harness.device.base import Reading
-from harness.launch.process import Budget, tampering
-from harness.model.task import Shape, Tolerance
+from harness.launch.process import first_call_budget, tampering
+from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure, Verdict
 from harness.timing import sampling
 from harness.transport.channel import Message
-from harness.transport.layout import copy_of, raw_bytes
-from harness.transport.tree import matches, tensor_paths
+from harness.transport.forms import Form
 
+# Each at least doubles the room, so only an entry whose result grows without end needs them all.
+_MOST_GROWTHS = 8
 # A day.
 _LONGEST_US = 86400e6
 
@@ -24,29 +28,42 @@ _LONGEST_US = 86400e6
 class ShapeCalls:
     """Calls an entry at one shape."""
 
-    def __init__(self, context: RunContext, shape: Shape, name: str) -> None:
-        self._context = context
-        self._shape = shape
-        self._name = name
-        self.call_count = 0
+    def __init__(self, context: RunContext, shape: Shape, name: str, room: Room | None) -> None:
+        """With no `room`, the shape gets one that fits its first case."""
+        self._context, self._shape, self._name = context, shape, name
+        self._planned_room = room
+        self._exchange: Exchange | None = None
+        self._forms: Sequence[Form] = ()
+        self.call_count = self.right_count = 0
+
+    @property
+    def exchange(self) -> Exchange:
+        assert self._exchange is not None
+        return self._exchange
+
+    @property
+    def room(self) -> Room:
+        """The room that the calls so far have needed."""
+        return self.exchange.room.with_result(self._forms)
 
     def check(self) -> None:
-        """Make two calls on the same tensors, which shows an answer that was remembered."""
-        context, case = self._context, self._next_case()
-        self.shared, self.private = context.bind(case, context.calls)
-        self._ring_slots = context.memory.ring_slots(self.shared.layout)
-        paths = enumerate(tensor_paths(self.shared.layout.data, "data"))
-        self._read_only = {index: path for index, path in paths if not matches(path, context.task.writable)}
-        self._checked_call(case, 0, context.build)
-        del case  # two may not fit
-        self._checked_call(self._next_case(), 0, context.calls)
+        """Call on the task's own seeds, and then on secret ones.
 
-    def check_full_range(self, tolerance: Tolerance) -> Mismatch | None:
+        There are two calls at least, on the same tensors, which shows an answer that was remembered.
+        """
+        own = self._context.task.seeds.get(shape_label(self._shape), ())
+        for seed in (*own, None) if own else (None, None):
+            if problem := self._untimed_call(own_seed=seed):
+                raise problem.failure("" if seed is None else "on the task's own seed, ")
+            self.right_count += 1
+
+    def check_full_range(self) -> Mismatch | None:
         """Make one call on the task's full range of values."""
-        return self._call(self._next_case(full_range=True), 0, self._context.calls, 0, tolerance)[1]
+        return self._untimed_call(full_range=True)
 
     def time(self, event_pair_us: float) -> sampling.Samples:
-        """Warm up, and then take samples until there are enough."""
+        """Warm up, and then take samples until there are enough. May raise Outgrown."""
+        self._ring_slots = self._context.memory.ring_slots(self.exchange.room.layout)
         warm_up = [self._ring_call(0) for _ in range(self._ring_slots * WARM_UP_PASSES)]
         host_us = statistics.median(reading.host_us for reading in warm_up[-self._ring_slots :])
         readings: list[Reading] = []
@@ -57,45 +74,58 @@ class ShapeCalls:
             readings.append(self._ring_call(sampling.delay_us(host_us)))
         return sampling.Samples(readings, event_pair_us, host_us)
 
-    def _next_case(self, full_range: bool = False) -> Case:
+    def _next_case(self, full_range: bool = False, own_seed: int | None = None) -> Case:
         self.call_count += 1
-        return self._context.cases.make(self._shape, f"{self._name}/{self.call_count}", full_range)
+        return self._context.cases.make(self._shape, f"{self._name}/{self.call_count}", full_range, own_seed)
+
+    def _untimed_call(self, full_range: bool = False, own_seed: int | None = None) -> Mismatch | None:
+        """Make one call. If it needs a larger room, make it again in one."""
+        context, room = self._context, None
+        for _ in range(_MOST_GROWTHS):
+            case = self._next_case(full_range, own_seed)
+            if self._exchange is None:
+                room = self._planned_room or Room.untimed(case, context.device.kind)
+            elif room is None and self.exchange.room.with_inputs(case) != self.exchange.room:
+                room = self.exchange.room
+            if room:
+                self._exchange = Exchange(context, room.with_inputs(case), context.calls)
+            try:
+                return self._call(case, 0, 0, first=room is not None)[1]
+            except Outgrown as outgrown:
+                room = outgrown.room
+            del case  # two may not fit
+        raise Failure(Verdict.WRONG, "its result is larger at every call")
 
     def _ring_call(self, delay_us: float) -> Reading:
-        return self._checked_call(
-            self._next_case(), self.call_count % self._ring_slots, self._context.calls, delay_us
-        )
-
-    def _checked_call(self, case: Case, slot: int, budget: Budget, delay_us: float = 0) -> Reading:
-        reading, problem = self._call(case, slot, budget, delay_us, self._context.task.tolerance)
+        reading, problem = self._call(self._next_case(), self.call_count % self._ring_slots, delay_us)
         if problem:
             raise problem.failure()
         return reading
 
     def _call(
-        self, case: Case, slot: int, budget: Budget, delay_us: float, tolerance: Tolerance
+        self, case: Case, slot: int, delay_us: float, first: bool = False
     ) -> tuple[Reading, Mismatch | None]:
-        self._context.hand_over(case, self.shared, slot)
-        self._context.device.synchronize()
-        reading = _reading(self._context.worker.ask("call", budget, slot=slot, delay_us=delay_us))
-        # Copies, which the worker cannot change while they are compared.
-        outputs = [*map(copy_of, self.shared.outputs(slot))]
+        context, exchange = self._context, self.exchange
+        exchange.write(case, exchange.shared, slot)
+        context.device.synchronize()
+        with (
+            first_call_budget(context.build, context.calls) if first else nullcontext(context.calls) as budget
+        ):
+            reply = context.worker.ask("call", budget, slot=slot, delay_us=delay_us, first=first)
+        reading, returned = _reading(reply), exchange.read(reply, exchange.shared, slot)
         self._require_unchanged(case, slot)
-        result = self._context.result(self.shared.layout, slot, outputs)
-        return reading, self._context.cases.mismatch(case, result, tolerance)
+        self._forms = returned.forms
+        return reading, exchange.mismatch(case, returned)
 
     def _require_unchanged(self, case: Case, slot: int) -> None:
-        for index, path in self._read_only.items():
-            now, before = (
-                self.shared.bytes_at(self.shared.layout.inputs[index], slot),
-                raw_bytes(case.inputs[index]),
-            )
-            if len(now) % 8 == before.storage_offset() % 8 == 0:  # words compare several times faster
-                now, before = now.view(torch.int64), before.view(torch.int64)
-            if not torch.equal(now, before):
-                allowed = " and ".join(self._context.task.writable) or "none"
-                rule = f"rule: inputs stay unchanged; an entry may write to {allowed}"
-                raise Failure(Verdict.UNFAIR, f"it changed {path} ({rule})")
+        assert case.inputs is not None
+        after, may_change = (
+            self.exchange.shared.inputs(slot, case.inputs.recipe.regions),
+            self._context.task.may_change,
+        )
+        for path in changed_inputs(case.inputs, after, may_change):
+            rule = f"rule: inputs stay unchanged; an entry may write to {' and '.join(may_change) or 'none'}"
+            raise Failure(Verdict.UNFAIR, f"it changed {path} ({rule})")
 
 
 def _reading(reply: Message) -> Reading:

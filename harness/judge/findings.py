@@ -1,5 +1,6 @@
 """What a run has found so far."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.compat.notes import Notes
@@ -30,13 +31,15 @@ class Timing:
 class Findings:
     """Filled in as a run goes, so that one which fails keeps what it had found."""
 
-    timings: list[Timing] = field(default_factory=list)
+    timings: dict[int, Timing] = field(default_factory=dict)  # by the number of the benchmark
     full_range: bool | None = None
     full_range_reason: str = ""
-    error_maps: list[ErrorMap] = field(default_factory=list)  # of the verdict, else of the full-range check
+    error_maps: Sequence[ErrorMap] = ()  # of the verdict, else of the full-range check
     event_pair_us: float = 0.0
     notes: Notes = field(default_factory=Notes)
     sandbox: list[str] | None = None
     controls: list[Control] = field(default_factory=list)  # before the entry and after it
     ceilings: Ceilings | None = None
     log: str = ""
+    wider_dtype: bool = False
+    warnings: Sequence[str] = ()  # of a weak task

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 
 from harness import clock
 from harness.checking.cases import Cases
-from harness.checking.context import Results, RunContext
+from harness.checking.context import RunContext
+from harness.checking.task_functions import TaskFunctions
+from harness.checking.validation import validate
 from harness.compat.fake_gpu import properties_of
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
+from harness.errors import JudgeLost
 from harness.judge.findings import Findings
-from harness.judge.probe_outputs import probe_outputs
 from harness.judge.record import RunMetadata, make_record
 from harness.judge.steps import examine
 from harness.launch.compile_only import BuildTarget
@@ -101,7 +103,7 @@ class Judge:
         with device_lock(self.device.unit, progress), suppress(Failure):
             self.ceilings(self._instruments[0])
             task = self._competition.default_task
-            Cases(task, self.device, 0).make(task.shapes[self.device.kind].tests[0], "warm-up")
+            Cases(TaskFunctions(task, self.device), 0).make(task.shapes[self.device.kind].tests[0], "warm-up")
             self.device.release_cache()
 
     @functools.cached_property
@@ -115,16 +117,17 @@ class Judge:
         with attempt.folder.in_use(attempt.progress), device_lock(self.device.unit, attempt.progress) as lock:
             attempt.progress("starting")
             stopwatch, gate = self._instruments
-            if attempt.options.mode != "test" and attempt.submission.task.work:
+            task, timed = attempt.submission.task, attempt.options.mode != "test"
+            if timed and task.work:
                 attempt.findings.ceilings = self.ceilings(stopwatch)
+            functions = TaskFunctions(task, self.device, attempt.options.run_limit_s)
+            if attempt.options.shape is None:
+                attempt.findings.warnings = validate(functions, attempt.shapes.benchmarks, attempt.progress)
             with self._controlled(stopwatch, lock, attempt.findings):
-                results: Results = {}
-                if attempt.submission.task.check:
-                    with self._context(attempt, gate, lock, results) as context:
-                        results = probe_outputs(context, attempt.findings, attempt.progress)
-                    attempt.folder.lay_stage()  # or a module left there could run in the next, unsuspected
-                with self._context(attempt, gate, lock, results) as context:
-                    examine(context, attempt.options.mode != "test", attempt.findings, attempt.progress)
+                start_worker = functools.partial(
+                    self._context, attempt, Cases(functions, attempt.seed), gate, lock
+                )
+                examine(start_worker, attempt.shapes, timed, attempt.findings, attempt.progress)
 
     @contextmanager
     def _controlled(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:
@@ -144,13 +147,12 @@ class Judge:
         control()
 
     @contextmanager
-    def _context(
-        self, attempt: _Attempt, gate: HostGate, lock: Lock, results: Results
-    ) -> Iterator[RunContext]:
+    def _context(self, attempt: _Attempt, cases: Cases, gate: HostGate, lock: Lock) -> Iterator[RunContext]:
         """Start a worker, with no entry in it yet."""
         task, device, options = attempt.submission.task, self.device, attempt.options
-        firsts = {f"{name}/1": seed for name, seed in (options.first_seeds or {}).items()}
-        cases = Cases(task, device, attempt.seed, firsts)
+        if attempt.findings.sandbox is not None:
+            # Or a module that the last worker left could run in this one while it is still trusted.
+            attempt.folder.lay_stage()
         environment = device.worker_environment()
         worker = self.launcher.worker(
             attempt.submission, attempt.folder, options, environment, attempt.progress, lock
@@ -162,12 +164,11 @@ class Judge:
                 )
                 limits = setup_budget(), *budgets(task, options)
                 replay = options.seed is not None
-                yield RunContext(
-                    task, attempt.shapes, results, device, cases, memory, gate, worker, *limits, replay
-                )
+                yield RunContext(task, device, cases, memory, gate, worker, *limits, replay)
         finally:
-            attempt.findings.notes, attempt.findings.log = worker.notes, worker.log
-            attempt.findings.sandbox = worker.sandbox
+            attempt.findings.log += worker.log
+            attempt.findings.sandbox, attempt.findings.wider_dtype = worker.sandbox, cases.saw_wider_dtype
+            attempt.findings.notes.take(worker.notes.to_json())
             device.release_cache()
 
 
@@ -176,7 +177,7 @@ def _our_own_faults(findings: Findings, device: Device) -> Iterator[None]:
     """Turn any unexpected exception into a `harness-error`."""
     try:
         yield
-    except Failure:
+    except (Failure, JudgeLost):
         raise
     except Exception as error:
         earlier: BaseException | None = error

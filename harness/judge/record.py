@@ -39,7 +39,8 @@ def make_record(
     submission: Submission, metadata: RunMetadata, verdict: Verdict, reason: str, findings: Findings
 ) -> tuple[Run, Attachments]:
     options, kind = metadata.options, metadata.device.kind
-    benchmarks = tuple(_benchmark(timing, kind != "cpu", findings.ceilings) for timing in findings.timings)
+    timings = [findings.timings[number] for number in sorted(findings.timings)]
+    benchmarks = tuple(_benchmark(timing, kind != "cpu", findings.ceilings) for timing in timings)
     scored = verdict is Verdict.PASSED and benchmarks
     if verdict is Verdict.WRONG:
         same_shape = "" if options.shape is None else " and the same --shape"
@@ -85,10 +86,12 @@ def make_record(
         rewrites=tuple(findings.notes.rewrites),
         emulation_allowed=options.emulate,
         ranking_by=submission.task.ranking_by,
+        wider_dtype=findings.wider_dtype,
+        warnings=tuple(findings.warnings),
         late=metadata.terms.is_late(submission.submitted_at),
         custom_shape=None if options.shape is None else options.shapes(submission.task, kind).benchmarks[0],
     )
-    samples = [*map(_raw_samples, findings.timings)]
+    samples = [*map(_raw_samples, timings)]
     return run, Attachments(submission.source, findings.log, samples, findings.error_maps)
 
 

@@ -1,40 +1,77 @@
 """The steps of a verdict, in order: import the entry, check it at each shape, and time it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
-from harness.checking.compare import WrongValues
 from harness.checking.context import RunContext
+from harness.checking.mismatch import WrongValues
+from harness.checking.room import Outgrown, Room
 from harness.judge.calls import ShapeCalls
 from harness.judge.findings import Findings, Timing
 from harness.launch.process import blame_missing_feature
 from harness.locks import Progress
-from harness.model.task import Shape, shape_label
+from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
 from harness.timing.crosscheck import Crosschecker
 from harness.timing.rounds import FixedCost, Rounds, measure_fixed_cost
 from harness.timing.sampling import own_kernel_us
 
-
-def examine(context: RunContext, timed: bool, findings: Findings, progress: Progress) -> None:
-    """Go through every step, and raise the first Failure. Benchmark shapes are checked even if not timed."""
-    shapes = context.shapes
-    context.reserve()
-    findings.event_pair_us = _measure_event_pair(context)
-    fixed_costs = [measure_fixed_cost(context, shape) if timed else None for shape in shapes.benchmarks]
-    load(context, progress)
-    for number, shape in enumerate(shapes.tests, 1):
-        progress(f"test {number} of {len(shapes.tests)}")
-        _examine_shape(context, "test", number, shape, None, findings)
-    for number, (shape, fixed) in enumerate(zip(shapes.benchmarks, fixed_costs, strict=True), 1):
-        progress(f"benchmark {number} of {len(shapes.benchmarks)}")
-        _examine_shape(context, "benchmark", number, shape, fixed, findings)
-    context.worker.ask("verify", context.calls)
-    if context.task.full_range and findings.full_range is None:
-        findings.full_range = True
+_MOST_WORKERS = 6
 
 
-def load(context: RunContext, progress: Progress) -> None:
+def examine(
+    start_worker: Callable[[], AbstractContextManager[RunContext]],
+    shapes: Shapes,
+    timed: bool,
+    findings: Findings,
+    progress: Progress,
+) -> None:
+    """Go through every step, and raise the first Failure. Benchmark shapes are checked even if not timed.
+
+    A round's fixed cost can be measured only before the entry is loaded. So a shape that turns out to need
+    another room than was planned is timed in a further worker.
+    """
+    rooms: dict[int, Room | None] = dict.fromkeys(range(1, len(shapes.benchmarks) + 1))
+    for turn in range(_MOST_WORKERS):
+        with start_worker() as context:
+            planned = {
+                number: room
+                or Room.for_benchmark(context.cases, shapes.benchmarks[number - 1], 2 if timed else 1)
+                for number, room in rooms.items()
+            }
+            # All at once, since a block that was outgrown could never be given back.
+            context.memory.reserve([room.layout for room in planned.values()])
+            findings.event_pair_us = _measure_event_pair(context)
+            costs = {number: measure_fixed_cost(context, room) for number, room in planned.items() if timed}
+            _load(context, progress)
+            _check_tests(context, () if turn else shapes.tests, findings, progress)
+            rooms = {}
+            for number, room in planned.items():
+                progress(f"benchmark {number} of {len(shapes.benchmarks)}")
+                shape, name = shapes.benchmarks[number - 1], f"benchmark/{number}" + "/again" * turn
+                try:
+                    calls = _check_shape(context, "benchmark", shape, name, room, findings)
+                    if timed and calls.room != room:
+                        raise Outgrown(calls.room)
+                    if timed:
+                        findings.timings[number] = _time_shape(
+                            context, calls, shape, name, costs[number], findings
+                        )
+                except Outgrown as outgrown:
+                    rooms[number] = outgrown.room
+            context.worker.ask("verify", context.calls)
+        if not rooms:
+            findings.full_range = (
+                True if context.task.full_range and findings.full_range is None else findings.full_range
+            )
+            return
+    raise Failure(
+        Verdict.UNSUPPORTED, "the sizes of its inputs or results vary too widely for it to be timed"
+    )
+
+
+def _load(context: RunContext, progress: Progress) -> None:
     """Have the worker import the entry."""
     progress("importing")
     try:
@@ -48,35 +85,46 @@ def _measure_event_pair(context: RunContext) -> float:
     return own_kernel_us(lambda us: context.worker.ask("time_nothing", context.setup, delay_us=us)["time_us"])
 
 
-def _examine_shape(
-    context: RunContext, stage: str, number: int, shape: Shape, fixed: FixedCost | None, findings: Findings
-) -> None:
-    """Check one shape, and time it if there is a `fixed` cost for its rounds."""
-    name, where = f"{stage}/{number}", f"at {stage} shape {shape_label(shape)}"
-    calls = ShapeCalls(context, shape, name)
-    with located(where, findings, lambda: calls.call_count):
+def _check_tests(context: RunContext, tests: Sequence[Shape], findings: Findings, progress: Progress) -> None:
+    for number, shape in enumerate(tests, 1):
+        progress(f"test {number} of {len(tests)}")
+        _check_shape(context, "test", shape, f"test/{number}", None, findings)
+
+
+def _check_shape(
+    context: RunContext, stage: str, shape: Shape, name: str, room: Room | None, findings: Findings
+) -> ShapeCalls:
+    calls = ShapeCalls(context, shape, name, room)
+    with _located(context, f"at {stage} shape {shape_label(shape)}", findings, calls):
+        context.worker.ask("begin_shape", context.build, stage=stage)
         try:
             calls.check()
         except Failure as failure:
             # Only its first call: an entry that is sometimes wrong must not be able to plead its hardware.
-            if calls.call_count == 1:
+            if not calls.right_count:
                 raise blame_missing_feature(failure, context.worker.notes) from None
             raise
         _check_full_range(context, calls, shape, findings)
-        if fixed is None:
-            return
+    return calls
+
+
+def _time_shape(
+    context: RunContext, calls: ShapeCalls, shape: Shape, name: str, fixed: FixedCost, findings: Findings
+) -> Timing:
+    where = f"at benchmark shape {shape_label(shape)}"
+    with _located(context, where, findings, calls):
         samples = calls.time(findings.event_pair_us)
-    with located(where, findings):
-        rounds = Rounds(context, calls.shared, calls.private, context.calls)
-        crosscheck = Crosschecker(context, rounds, fixed, shape, name).check(samples)
-        timing = Timing(shape, samples, crosscheck, context.cases.work(shape))
+    with _located(context, where, findings):
+        crosscheck = Crosschecker(context, Rounds(calls.exchange, context.calls), fixed, shape, name).check(
+            samples
+        )
+        timing = Timing(shape, samples, crosscheck, context.cases.functions.work(shape))
         _check_floor(context, timing)
-    findings.timings.append(timing)
+    return timing
 
 
 def _check_full_range(context: RunContext, calls: ShapeCalls, shape: Shape, findings: Findings) -> None:
-    tolerance = context.task.full_range
-    if tolerance and (problem := calls.check_full_range(tolerance)) and findings.full_range is None:
+    if context.task.full_range and (problem := calls.check_full_range()) and findings.full_range is None:
         findings.full_range = False
         findings.full_range_reason = f"at {shape_label(shape)}: {problem.text}"
         findings.error_maps = problem.maps
@@ -97,14 +145,23 @@ def _check_floor(context: RunContext, timing: Timing) -> None:
 
 
 @contextmanager
-def located(where: str, findings: Findings, call: Callable[[], int] | None = None) -> Iterator[None]:
-    """Add the shape and the number of the call to a failure's reason."""
+def _located(
+    context: RunContext, where: str, findings: Findings, calls: ShapeCalls | None = None
+) -> Iterator[None]:
+    """Add the shape and the number of the call to a failure's reason, once the task is cleared of blame."""
     try:
         yield
+        return
     except Failure as failure:
-        findings.error_maps = failure.maps if isinstance(failure, WrongValues) else []
         if failure.verdict in (Verdict.UNSUPPORTED, Verdict.HARNESS_ERROR):
+            findings.error_maps = ()
             raise
-        gap = "\n" if failure.reason.startswith("Traceback") else " "
-        where += f", call {call()}" if call else ""
-        raise Failure(failure.verdict, f"{where}:{gap}{failure.reason}") from None
+        verdict, reason = failure.verdict, failure.reason
+        mismatch = failure.mismatch if isinstance(failure, WrongValues) else None
+        traceback.clear_frames(failure.__traceback__)  # which hold the case's tensors
+    if mismatch and mismatch.case:
+        context.cases.require_sound(mismatch.case)
+    findings.error_maps = mismatch.maps if mismatch else ()
+    gap = "\n" if reason.startswith("Traceback") else " "
+    where += f", call {calls.call_count}" if calls else ""
+    raise Failure(verdict, f"{where}:{gap}{reason}") from None

@@ -5,8 +5,8 @@ import re
 import select
 import signal
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,8 @@ _OUR_FRAME = re.compile(r'\s*File "(.*/harness/|<frozen |.*/importlib/)|\s*$|Ext
 _FAILURES = {verdict.value: verdict for verdict in Verdict if verdict.exit_code}
 # The fork server may still be importing torch, from a slow disk.
 _SETUP_LIMIT_S = 180
+# A first call also loads libraries and kernels, so it gets this long whatever `--timeout` says.
+_FIRST_CALL_S = 2
 
 
 @dataclass
@@ -50,6 +52,18 @@ def budgets(task: Task, options: Options) -> tuple[Budget, Budget]:
     build = f"it took longer than {build_s:g} s to import and compile (--build-timeout)"
     calls = f"its calls took longer than {run_s:g} s in all (--timeout)"
     return Budget(build_s, Verdict.TIMEOUT, build, may_compile=True), Budget(run_s, Verdict.TIMEOUT, calls)
+
+
+@contextmanager
+def first_call_budget(build: Budget, calls: Budget) -> Iterator[Budget]:
+    """The limit for a first call at a shape. All of it counts as building, but it may not just run on."""
+    limit_s = max(calls.limit_s, _FIRST_CALL_S)
+    reason = f"its first call ran for longer than {limit_s:g} s, not counting compiling (--timeout)"
+    if build.limit_s - build.spent_s < limit_s:
+        yield build
+        return
+    yield (budget := Budget(limit_s, Verdict.TIMEOUT, reason, may_compile=True, compiling=build))
+    build.spent_s += budget.spent_s
 
 
 class WorkerProcess:
@@ -95,17 +109,18 @@ class WorkerProcess:
 
     def reply(self, budget: Budget) -> Message:
         """Wait for the reply to the last request. Other runs may have the device while a compiler works."""
-        charged = budget
+        compiling = building = False
         while True:
-            message = self._receive(charged)
+            message = self._receive(((compiling or building) and budget.compiling) or budget)
             self.notes.take(message)
-            if "compiling" in message:
+            if "building" in message:  # in the worker's own process, where it may be using the device
+                building = bool(message["building"])
+                continue
+            if compiling := "compiling" in message:
                 self._progress(f"compiling {str(message['compiling'])[:40]}")
-                charged = budget.compiling or budget
                 if budget.may_compile and self._device_lock:
                     self._device_lock.release()
                 continue
-            charged = budget
             if self._device_lock:
                 self._device_lock.acquire()
             if "compiled" not in message:

@@ -33,7 +33,6 @@ class Options:
     emulate: bool = True
     shape: str | None = None  # as `--shape` gives it, in place of the task's own
     skip_tests: bool = False  # for a version that has just passed them; never with the leaderboard mode
-    first_seeds: Mapping[str, int] | None = None  # for the first call at a shape, by name, as in "test/1"
     given_shapes: Shapes | None = None  # in place of the task's own, for GPU MODE's runner
 
     def limits_s(self, task: Task) -> tuple[float, float]:

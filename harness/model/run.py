@@ -81,6 +81,8 @@ class Run:
     ranking_by: str = "geom"
     late: bool = False
     work_fingerprint: str | None = None
+    wider_dtype: bool = False
+    warnings: tuple[str, ...] = ()
     merged: bool = field(default=False, compare=False)
 
     @property

@@ -56,7 +56,7 @@ class Task:
     root: Path  # the folder that it was read from
     files: Mapping[str, bytes]  # task.py, reference.py and whatever else lies beside an entry
     generator: str
-    reference: str
+    reference: str  # may be missing from a task that has a check
     tolerance: Tolerance
     shapes: Mapping[str, Shapes]  # by kind of device: "cuda" or "cpu"
     check: str | None = None  # names a function that decides in place of the reference and the tolerance
@@ -68,6 +68,11 @@ class Task:
     aliases: Mapping[str, str] = field(default_factory=dict)  # what `input_t` and `output_t` stand for
     full_range: Tolerance | None = None
     strict: bool = False
+    updates: tuple[str, ...] = ()  # the inputs that are part of the result
+    tolerance_for: Mapping[str, Tolerance] = field(default_factory=dict)  # by path, such as `result[1]`
+    wider_dtype: bool = False
+    seeds: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # its own, by the label of a shape
+    written_shapes: Mapping[str, Shapes] | None = None  # with numbers in quotes still as text
     run_limit_s: float = DEFAULT_LIMITS["run_s"]
     build_limit_s: float = DEFAULT_LIMITS["build_s"]
     memory_limit_gb: float = DEFAULT_LIMITS["memory_gb"]
@@ -76,6 +81,15 @@ class Task:
     ranking_by: str = "geom"
     deadline: datetime | None = None
     templates: Mapping[str, str] = field(default_factory=dict)  # starters, by language
+
+    @property
+    def may_change(self) -> tuple[str, ...]:
+        """The inputs that an entry may write to."""
+        return tuple(dict.fromkeys((*self.writable, *self.updates)))
+
+    @property
+    def accepts_wider_dtype(self) -> bool:
+        return self.wider_dtype and not self.strict
 
     def score_us(self, times_us: Sequence[float]) -> float:
         """Combine the benchmark shapes' times into one score."""

@@ -15,6 +15,7 @@ class Terms:
     fingerprints: Mapping[str, str]  # by kind of device
     deadline: datetime | None = None
     work_fingerprint: str = ""  # of the function that gives the physical floor, if the task has one
+    wider_dtype: bool = False  # whether a wider float than expected is accepted
 
     def is_late(self, submitted_at: str) -> bool:
         return self.deadline is not None and clock.read(submitted_at) > self.deadline

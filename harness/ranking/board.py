@@ -34,9 +34,10 @@ class Row:
     emulated: Sequence[str]
     host_counted: bool
     judge_clock: bool  # at some shape, the judge's time stands in place of the worker's
-    bests: Sequence[
-        tuple[int, float]
-    ]  # the time and score of each version that beat the entry's earlier ones
+    wider_dtype: bool
+    weak_task: bool  # its latest run has warnings
+    # The time and score of each version that beat the entry's earlier ones.
+    bests: Sequence[tuple[int, float]]
     read_latest: Callable[[], Run] = field(compare=False)
     rank: int
     tied: bool
@@ -73,6 +74,11 @@ class Board:
     @property
     def shapes(self) -> list[Shape]:
         return [benchmark.shape for benchmark in self.rows[0].latest.benchmarks] if self.rows else []
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """What validation found weak in the task."""
+        return next((row.latest.warnings for row in self.rows if row.weak_task), ())
 
     @cached_property
     def milestones(self) -> list[Milestone]:

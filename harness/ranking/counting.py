@@ -9,7 +9,7 @@ from harness import clock
 from harness.model.run import CONTROL_TOLERANCE
 from harness.model.submission import VersionKey
 from harness.model.terms import Terms
-from harness.store.summary import Summary
+from harness.store.summary import TOO_WIDE, WIDER_DTYPE, Summary
 
 STALE, UNRANKED, LATE, WITHDRAWN, BANNED, DISTURBED = (
     "stale",
@@ -24,7 +24,10 @@ STALE, UNRANKED, LATE, WITHDRAWN, BANNED, DISTURBED = (
 def is_current(run: Summary, terms: Terms) -> bool:
     """Whether a run's verdict still holds: its task and the method are as they were."""
     floor_moved = run.under_floor and run.work_fingerprint not in (None, terms.work_fingerprint)
-    return run.fingerprint == terms.fingerprints.get(run.device_kind, "") and not floor_moved
+    dtype_rule_changed = (TOO_WIDE if terms.wider_dtype else WIDER_DTYPE) in run.marks
+    return run.fingerprint == terms.fingerprints.get(run.device_kind, "") and not (
+        floor_moved or dtype_rule_changed
+    )
 
 
 def usual_range_us(usual_us: float | None, device_kind: str) -> tuple[float, float]:

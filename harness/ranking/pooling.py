@@ -9,7 +9,7 @@ from typing import Any
 from harness import clock
 from harness.model.run import Run
 from harness.ranking.speed import speed_of
-from harness.store.summary import HOST_COUNTED, JUDGE_CLOCK, Summary
+from harness.store.summary import HOST_COUNTED, JUDGE_CLOCK, WEAK_TASK, WIDER_DTYPE, Summary
 
 # How far a score moves between runs when nothing has changed. One run's samples cannot show this.
 _DRIFT = {"cuda": 0.005, "cpu": 0.15}
@@ -51,9 +51,11 @@ def pool(counted: Sequence[Summary], run_at: Callable[[int], Run]) -> dict[str, 
         "times_us": times_us,
         "speed": speed_of(run_at(latest.offset).benchmarks, times_us),
         "full_range": all(checked) if checked else None,
-        "emulated": sorted(marks - {HOST_COUNTED, JUDGE_CLOCK}),
+        "emulated": sorted(marks - {HOST_COUNTED, JUDGE_CLOCK, WEAK_TASK, WIDER_DTYPE}),
         "host_counted": HOST_COUNTED in marks,
         "judge_clock": JUDGE_CLOCK in marks,
+        "wider_dtype": WIDER_DTYPE in marks,
+        "weak_task": WEAK_TASK in latest.marks,
         "bests": bests,
     }
 

@@ -47,7 +47,7 @@ def evaluate(argv: Sequence[str]) -> int:
     section = "test" if mode == "test" else "benchmark"
     with (
         tempfile.TemporaryDirectory() as out,
-        closing(_Evaluator(mode, Path(argv[1]), Path(out))) as evaluator,
+        closing(_Evaluator(mode, cases, Path(argv[1]), Path(out))) as evaluator,
     ):
         results.say(f"{section}-count", len(cases))
         outcomes = evaluator.profile(cases) if mode == "profile" else evaluator.judge(cases)
@@ -60,12 +60,13 @@ def evaluate(argv: Sequence[str]) -> int:
 
 
 class _Evaluator:
-    def __init__(self, mode: str, cases_file: Path, out: Path) -> None:
+    def __init__(self, mode: str, cases: Sequence[Case], cases_file: Path, out: Path) -> None:
         folder = Path.cwd()
         for name in ("submission.py", "reference.py"):
             if not (folder / name).is_file():
                 raise Exit(WRONG_CALL, f"there is no {name} in this folder")
-        task = problem_task("problem", folder, _problem_files(folder, cases_file), Shapes((), ()))
+        seeded = Shapes(tuple({**case.shape, "seed": case.seeds} for case in cases), ())
+        task = problem_task("problem", folder, _problem_files(folder, cases_file), seeded)
         competition = Competition(folder, {task.name: task}, {task.name: Terms({"cuda": "", "cpu": ""})})
         entry = read_submission(folder / "submission.py", competition)
         # Everyone's file has the same name, and must not have the same build cache.
@@ -105,11 +106,10 @@ class _Evaluator:
     def _run(self, cases: Sequence[Case]) -> tuple[Run, Attachments]:
         listed, stage = tuple(case.shape for case in cases), "benchmark" if self._timed else "test"
         shapes = Shapes((), listed) if self._timed else Shapes(listed, ())
-        seeds = {f"{stage}/{n}": case.seed for n, case in enumerate(cases, 1) if case.seed is not None}
-        [recorded] = self._service.judge(
-            [self._entry], Options(stage, first_seeds=seeds, given_shapes=shapes)
-        )
+        [recorded] = self._service.judge([self._entry], Options(stage, given_shapes=shapes))
         print(printable(recorded.attachments.log, keep="\n\t"), end="")
+        for warning in recorded.run.warnings:
+            _note(warning)
         if self._timed and recorded.run.disturbed:
             _note(f"the times are disturbed: {recorded.run.disturbed}")
         return recorded.run, recorded.attachments

@@ -34,7 +34,7 @@ class Case:
 
     spec: str  # its line
     shape: Shape  # without the seed, which must reach no entry and no message
-    seed: int | None
+    seeds: list[int]  # its own, and before it that combined with the secret one
 
 
 def is_runner_call(argv: Sequence[str]) -> bool:
@@ -93,9 +93,9 @@ def _case(line: str, secret: int | None) -> Case:
     seed = shape.pop("seed", None)
     if not isinstance(seed, int | None):
         raise ValueError("the seed is not a whole number")
-    if seed is not None and secret is not None:
-        seed += (seed + secret) * (seed + secret + 1) // 2
-    return Case(line, shape, seed)
+    if seed is None or secret is None:
+        return Case(line, shape, [] if seed is None else [seed])
+    return Case(line, shape, [seed + (seed + secret) * (seed + secret + 1) // 2, seed])
 
 
 def _value(text: str) -> object:

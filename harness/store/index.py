@@ -24,7 +24,7 @@ from harness.store.summary import Summary
 
 _Result = TypeVar("_Result")
 # Raise it with any change to how runs are summarised or ranked, or to what counts as a sound record.
-_LAYOUT = 1
+_LAYOUT = 2
 # A row's id in `runs` is its place in the order of recording. ranking/boards.py fills the last two tables.
 _SCHEMA = f"""
 CREATE TABLE extent (stamp, bytes, lines, checksum, ends_a_line);

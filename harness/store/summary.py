@@ -2,6 +2,7 @@
 
 import array
 import math
+import re
 from typing import NamedTuple
 
 from harness import clock
@@ -10,7 +11,12 @@ from harness.model.run import METHOD, Run
 from harness.model.verdict import FLOOR_RULE, Verdict
 
 # Among a summary's marks, beside the names of its emulations.
-HOST_COUNTED, JUDGE_CLOCK = "host_counted", "judge_clock"
+HOST_COUNTED, JUDGE_CLOCK, WIDER_DTYPE, WEAK_TASK = "host_counted", "judge_clock", "wider_dtype", "weak_task"
+# It was `wrong` for returning a wider float than expected.
+TOO_WIDE = "too_wide"
+_TOO_WIDE = re.compile(
+    r"the result\S* has dtype (float32; expected b?float16|float64; expected b?float(16|32))\b"
+)
 
 
 class Summary(NamedTuple):
@@ -54,6 +60,12 @@ class Summary(NamedTuple):
                 marks.add(HOST_COUNTED)
             if benchmark.clock == "judge":
                 marks.add(JUDGE_CLOCK)
+        if run.wider_dtype:
+            marks.add(WIDER_DTYPE)
+        if run.warnings:
+            marks.add(WEAK_TASK)
+        if run.verdict is Verdict.WRONG and _TOO_WIDE.search(run.reason) and "check says" not in run.reason:
+            marks.add(TOO_WIDE)
         comparable = timed and current and run.control_us and not run.disturbed
         # In the fields' order, and flags as ints: this runs for every record, and SQLite binds a bool slowly.
         return cls(

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.checking.cases import Case
-from harness.checking.compare import Mismatch
 from harness.checking.context import WARM_UP_PASSES, RunContext
+from harness.checking.mismatch import Mismatch
 from harness.device.gate import Pace
 from harness.model.task import Shape
 from harness.text import plural
@@ -100,14 +100,16 @@ class Crosschecker:
         for slot in range(calls):
             case = self._context.cases.make(self._shape, f"{self._name}/round/{self._round_count}/{slot}")
             self._rounds.stage(slot, case)
-            cases.append(case.for_checking())
+            cases.append(self._context.cases.for_checking(case))
         total_us = self._rounds.timed_us(calls, pace, timeout_s)
         if total_us is None:
-            return math.nan, Mismatch("the calls could not be queued", [])
-        return (total_us - self._fixed.of_us(calls)) / calls, self._mismatch(cases)
+            return math.nan, Mismatch("the calls could not be queued")
+        problem = self._mismatch(cases)
+        fixed = self._fixed.bare if self._fixed.bare and self._rounds.stand_in_is_overstated else self._fixed
+        return (total_us - fixed.of_us(calls)) / calls, problem
 
     def _mismatch(self, cases: Sequence[Case]) -> Mismatch | None:
         for slot, case in enumerate(cases):
             if problem := self._rounds.mismatch(slot, case):
-                return Mismatch(f"call {slot + 1}: {problem.text}", problem.maps)
+                return replace(problem, text=f"call {slot + 1}: {problem.text}")
         return None

@@ -1,19 +1,21 @@
 """Rounds: several calls, each on its own slot, that the judge times as a whole. See docs/timing.md."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from harness.checking.cases import Case
-from harness.checking.compare import Mismatch
 from harness.checking.context import RunContext
+from harness.checking.exchange import Exchange
+from harness.checking.mismatch import Mismatch
+from harness.checking.room import Room
 from harness.device.gate import Pace, Step
 from harness.launch.process import Budget
 from harness.launch.shared_memory import BLOCK_BYTES
-from harness.model.task import Shape
-from harness.transport.blocks import Blocks
+from harness.transport.forms import Form
 
 _MAX_CALLS = 64
 # Several, because the first round also loads kernels and touches pages.
@@ -27,6 +29,8 @@ class FixedCost:
     most_calls: int
     one_us: float
     most_us: float
+    # With nothing for the worker to copy. It is measured only if the entry has chosen the stand-in.
+    bare: "FixedCost | None" = None
 
     def of_us(self, calls: int) -> float:
         """The fixed cost of a round of `calls` calls, by linear interpolation."""
@@ -37,18 +41,19 @@ class FixedCost:
 class Rounds:
     """The judge's side of one shape's rounds: stages inputs, has the worker run them, and checks results."""
 
-    def __init__(self, context: RunContext, shared: Blocks, private: Blocks, budget: Budget) -> None:
-        self._context = context
-        self._shared = shared
-        self._private = private
+    def __init__(self, exchange: Exchange, budget: Budget) -> None:
+        self._exchange, self._context = exchange, exchange.context
+        self._shared, self._private = exchange.shared, exchange.private
         self._budget = budget
-        self._kinds = list(shared.layout.slot_bytes)
+        self._kinds = list(exchange.room.layout.slot_bytes)
+        self.stand_in_is_overstated = False
 
-    def untimed(self, case: Case, calls: int) -> None:
+    def untimed(self, case: Case | None, calls: int) -> None:
         """Run a warm-up round with the same values in every slot."""
-        self.stage(0, case)
-        for slot in range(1, calls):
-            self._context.tell_values(case, self._shared.layout, slot)
+        if case:
+            self.stage(0, case)
+            for slot in range(1, calls):
+                self._exchange.send_recipe(case, slot)
         for kind in self._kinds:
             self._shared.halves(kind, calls)[0].copy_(self._private.halves(kind, 1)[0])
         self._context.device.synchronize()
@@ -60,7 +65,7 @@ class Rounds:
 
     def stage(self, slot: int, case: Case) -> None:
         """Put a case's inputs in a private slot, where the worker cannot see them until the round starts."""
-        self._context.hand_over(case, self._private, slot)
+        self._exchange.write(case, self._private, slot)
 
     def timed_us(self, calls: int, pace: Pace, timeout_s: float) -> float | None:
         """Time a round on the staged inputs. Return None if it could not be queued within `timeout_s`."""
@@ -95,9 +100,10 @@ class Rounds:
 
     def mismatch(self, slot: int, case: Case) -> Mismatch | None:
         """Say how the result in `slot` is wrong for `case`. Return None if it is right."""
-        context = self._context
-        result = context.result(self._private.layout, slot, self._private.outputs(slot))
-        return context.cases.mismatch(case, result, context.task.tolerance)
+        report = self._context.worker.ask("report", self._budget, slot=slot)
+        returned = self._exchange.read(report, self._private, slot)
+        self.stand_in_is_overstated |= self._exchange.room.is_overstated_for(returned.forms)
+        return self._exchange.mismatch(case, returned)
 
     def _copy_in(self, kind: str, calls: int) -> Step:
         return _copy_step(self._private.halves(kind, calls)[0], self._shared.halves(kind, calls)[0])
@@ -111,20 +117,22 @@ def _copy_step(source: Tensor, target: Tensor) -> Step:
     return lambda: torch.bitwise_or(source, 0, out=target)
 
 
-def measure_fixed_cost(context: RunContext, shape: Shape) -> FixedCost:
+def measure_fixed_cost(context: RunContext, room: Room) -> FixedCost:
     """Time rounds that have no entry in them.
 
     Call it before the entry is loaded, while nothing in the worker could gain by being slow.
     """
-    case = context.cases.make(shape, "fixed cost")
-    shared, private = context.bind(case, context.setup)
-    most_calls = max(1, min(_MAX_CALLS, BLOCK_BYTES // max(shared.layout.slot_bytes.values())))
-    rounds = Rounds(context, shared, private, context.setup)
-    rounds.untimed(case, most_calls)
+    rounds = Rounds(Exchange(context, room, context.setup), context.setup)
+    most_calls = max(1, min(_MAX_CALLS, BLOCK_BYTES // max(room.layout.slot_bytes.values())))
 
     def cost_us(calls: int) -> float:
         # The minimum, since a delay here would be subtracted from the entry's time.
         pace, timeout_s = context.gate.paces[0], context.setup.limit_s
         return min(rounds.timed_us(calls, pace, timeout_s) or math.inf for _ in range(_FIXED_COST_ROUNDS))
 
-    return FixedCost(most_calls, cost_us(1), cost_us(most_calls))
+    def cost_with(forms: Sequence[Form], bare: FixedCost | None) -> FixedCost:
+        context.worker.ask("stand_in", context.setup, forms=[form.to_json() for form in forms])
+        rounds.untimed(None, most_calls)
+        return FixedCost(most_calls, cost_us(1), cost_us(most_calls), bare)
+
+    return cost_with(room.stand_in, cost_with((), None) if room.is_entrys else None)

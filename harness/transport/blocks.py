@@ -4,42 +4,40 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import from_dlpack
 
-from harness.transport.layout import Layout, Place, raw_bytes
+from harness.transport.forms import Form
+from harness.transport.layout import Layout, Piece, fits, place
 
 
 class Blocks:
-    """One block of memory for each type of device, divided into slots by a layout."""
+    """One block of memory for each kind of device, divided into slots by a layout."""
 
     def __init__(self, layout: Layout, blocks: Mapping[str, Tensor]) -> None:
         self.layout = layout
         self._blocks = blocks
 
-    def bytes_at(self, place: Place, slot: int) -> Tensor:
-        start = slot * self.layout.slot_bytes[place.device] + place.offset
-        return self._blocks[place.device][start : start + place.nbytes]
+    def inputs(self, slot: int, regions: Sequence[Piece]) -> list[Tensor]:
+        """The bytes of each region of a slot's inputs."""
+        offsets, _ = place(regions)
+        return [self._bytes(slot, *region, offset) for region, offset in zip(regions, offsets, strict=True)]
 
-    def tensor_at(self, place: Place, slot: int) -> Tensor:
-        """View a place in a slot as a tensor with a storage object of its own.
-
-        `torch.compile` fails on views of one storage in several dtypes.
-        """
-        own = from_dlpack(self.bytes_at(place, slot))
-        # Created as bytes: in deterministic mode torch fills what it makes, which it cannot do for FP4.
-        tensor = torch.empty(0, dtype=torch.uint8, device=own.device).view(getattr(torch, place.dtype))
-        return tensor.set_(own.untyped_storage(), 0, place.shape, place.strides)
-
-    def write_inputs(self, slot: int, inputs: Sequence[Tensor]) -> None:
-        for place, tensor in zip(self.layout.inputs, inputs, strict=True):
-            self.bytes_at(place, slot).copy_(raw_bytes(tensor))
-
-    def outputs(self, slot: int) -> list[Tensor]:
-        return [self.tensor_at(place, slot) for place in self.layout.outputs]
+    def outputs(self, slot: int, forms: Sequence[Form]) -> list[Tensor] | None:
+        """Where a slot keeps a result whose tensors have these forms. None if it has no room for them."""
+        offsets, taken = place((form.device, form.nbytes) for form in forms)
+        if not fits(taken, self.layout.output_bytes):
+            return None
+        starts = self.layout.input_bytes
+        return [
+            form.packed_in(self._bytes(slot, form.device, form.nbytes, starts.get(form.device, 0) + offset))
+            for form, offset in zip(forms, offsets, strict=True)
+        ]
 
     def halves(self, kind: str, slots: int) -> tuple[Tensor, Tensor]:
         """View the inputs and the outputs of the first `slots` slots as 8-byte words, one row per slot."""
-        width = self.layout.slot_bytes[kind]
-        border = min((place.offset for place in self.layout.outputs if place.device == kind), default=width)
-        rows = self._blocks[kind][: slots * width].view(torch.int64).view(slots, -1)
+        border = self.layout.input_bytes.get(kind, 0)
+        rows = self._blocks[kind][: slots * self.layout.slot_bytes[kind]].view(torch.int64).view(slots, -1)
         return rows[:, : border // 8], rows[:, border // 8 :]
+
+    def _bytes(self, slot: int, kind: str, nbytes: int, offset: int) -> Tensor:
+        start = slot * self.layout.slot_bytes[kind] + offset
+        return self._blocks[kind][start : start + nbytes]

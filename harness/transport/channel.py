@@ -1,5 +1,6 @@
 """Size-limited JSON messages over a socket pair. Nothing here can make the reader run code."""
 
+import array
 import json
 import os
 import socket
@@ -8,7 +9,7 @@ from typing import Any
 
 Message = dict[str, Any]
 
-# Room for the layout of a few hundred tensors, and under Linux's default socket buffer.
+# Room for a result of a thousand tensors, and under Linux's default socket buffer.
 MESSAGE_LIMIT_BYTES = 128 * 1024
 _DESCRIPTOR_LIMIT = 8
 
@@ -36,11 +37,10 @@ class Channel:
     def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
         """Send a message without blocking. Raise OSError if the peer has stopped reading, or has gone."""
         data = json.dumps(message).encode()
-        self._socket.setblocking(False)
-        try:
-            socket.send_fds(self._socket, [data], descriptors) if descriptors else self._socket.send(data)
-        finally:
-            self._socket.setblocking(True)
+        rights = (
+            [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))] if descriptors else []
+        )
+        self._socket.sendmsg([data], rights, socket.MSG_DONTWAIT)
 
     def receive(self) -> Message | None:
         """The next message, or None once the peer has gone. Any descriptors are dropped."""

@@ -1,96 +1,112 @@
-"""Splits nested tuples, lists and dicts into their tensors and a skeleton that JSON can carry."""
+"""Splits a result into its tensors and a skeleton that JSON can carry, so that it need not be pickled."""
 
 import collections
+import dataclasses
 import functools
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-# A leaf is ["tensor", index], ["value", x] or ["dtype", name].
-# A branch is ["tuple", [...]], ["list", [...]], or "dict" or "named" with [[key, ...], ...].
+from harness.transport.forms import dtype_name, dtype_named
+from harness.transport.paths import attributes
+
+# [kind, content]. A leaf is a "tensor" or an "array" with its index, a "value", or one of `_ENCODED`.
+# A "tuple" or "list" has its items; a "dict", "named" tuple or "object" has [key, item] pairs.
 Skeleton = list[Any]
-PLAIN = (type(None), bool, int, float, str)
+_PLAIN = (type(None), bool, int, float, str)
+# Values that JSON lacks. Python refuses to write a very long integer in decimal.
+_ENCODED: dict[str, tuple[type, Any, Any]] = {
+    "int": (int, hex, lambda text: int(text, 16)),
+    "complex": (complex, repr, complex),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "dtype": (torch.dtype, dtype_name, dtype_named),
+}
+_EXACT_TYPES = (
+    Tensor,
+    torch.nn.Parameter,
+    np.ndarray,
+    list,
+    dict,
+    collections.OrderedDict,
+    collections.defaultdict,
+)
 
 
-def flatten(value: Any) -> tuple[Skeleton, list[Tensor]]:
-    """Split a nested value into its skeleton and its tensors. Raise TypeError for an unsupported type."""
+class Subclass(TypeError):
+    """A result holds a subclass of a tensor or container, which could put its work off until it is read."""
+
+
+def flatten(value: Any, subclasses: bool = True) -> tuple[Skeleton, list[Tensor]]:
+    """Split a nested value into its skeleton and its tensors. Raises TypeError for what cannot be split."""
     tensors: list[Tensor] = []
-    return _visit(value, tensors), tensors
+    try:
+        return _visit(value, tensors, subclasses), tensors
+    except RecursionError:
+        raise TypeError("something holds itself") from None
 
 
 # Not a closure: one that calls itself is a cycle, and would hold the tensors until the collector ran.
-def _visit(node: Any, tensors: list[Tensor]) -> Skeleton:
-    if isinstance(node, Tensor) and node.layout == torch.strided and not node.is_nested:
+def _visit(node: Any, tensors: list[Tensor], subclasses: bool) -> Skeleton:
+    if not subclasses and type(node) not in _EXACT_TYPES and isinstance(node, _EXACT_TYPES):
+        base = next(kind for kind in _EXACT_TYPES if isinstance(node, kind))
+        raise Subclass(f"a {type(node).__name__}, a subclass of {base.__name__}")
+    if isinstance(node, Tensor):
+        if node.layout != torch.strided or node.is_nested or node.is_quantized:
+            raise TypeError("a tensor is sparse, nested or quantized; expected a dense tensor")
         tensors.append(node.resolve_conj().resolve_neg())  # its bytes alone must say what it holds
         return ["tensor", len(tensors) - 1]
-    if isinstance(node, tuple) and 0 < len(names := getattr(node, "__match_args__", ())) == len(node):
-        return ["named", [[name, _visit(item, tensors)] for name, item in zip(names, node, strict=True)]]
+    if isinstance(node, np.ndarray):
+        tensors.append(torch.from_numpy(node.copy()))
+        return ["array", len(tensors) - 1]
     if isinstance(node, tuple | list):
-        return ["tuple" if isinstance(node, tuple) else "list", [_visit(item, tensors) for item in node]]
-    if isinstance(node, dict) and all(type(key) in PLAIN for key in node):
-        return ["dict", [[key, _visit(item, tensors)] for key, item in node.items()]]
-    if isinstance(node, torch.dtype):
-        return ["dtype", str(node).removeprefix("torch.")]
-    if isinstance(value := plain(node), PLAIN):
-        return ["value", value]
-    what = "an nn.Module" if isinstance(node, torch.nn.Module) else f"this {type(node).__name__}"
-    allowed = "dense tensors and plain values, alone or in tuples, lists and dicts"
-    raise TypeError(f"{what} cannot cross between processes; use {allowed}")
+        # Read directly, bypassing any method that a named tuple overrides.
+        items = [*tuple.__iter__(node)] if isinstance(node, tuple) else node
+        if not 0 < len(names := getattr(type(node), "__match_args__", ())) == len(items):
+            kind = "tuple" if isinstance(node, tuple) else "list"
+            return [kind, [_visit(item, tensors, subclasses) for item in items]]
+        kind, parts = "named", dict(zip(names, items, strict=True))
+    elif isinstance(node, dict) and all(type(key) in _PLAIN for key in node):
+        kind, parts = "dict", node
+    elif leaf := _leaf(node.item() if isinstance(node, np.generic) else node):
+        return leaf
+    elif not isinstance(node, dict) and (named := attributes(node)) is not None:
+        kind, parts = "named" if dataclasses.is_dataclass(node) else "object", named
+    else:
+        allowed = "tensors and plain values, alone or in tuples, lists, dicts and objects"
+        raise TypeError(f"this {type(node).__name__} cannot cross between processes; use {allowed}")
+    return [kind, [[key, _visit(item, tensors, subclasses)] for key, item in parts.items()]]
 
 
-def plain(node: Any) -> Any:
-    """Convert a NumPy scalar to a Python one, and leave anything else unchanged."""
-    return node.item() if isinstance(node, np.generic) and type(node).__module__ == "numpy" else node
+def _leaf(value: Any) -> Skeleton | None:
+    for name, (kind, encode, _) in _ENCODED.items():
+        if isinstance(value, kind) and not isinstance(value, bool):
+            return [name, encode(value)]
+    return ["value", value] if isinstance(value, _PLAIN) else None
 
 
-def unflatten(skeleton: Skeleton, tensors: Sequence[Any], values: Iterator[Any] | None = None) -> Any:
-    """Rebuild a nested value from its skeleton and tensors.
-
-    If given, `values` replace the skeleton's plain values, in order.
-    """
+def unflatten(skeleton: Skeleton, tensors: Sequence[Any]) -> Any:
+    """Rebuild a nested value. It makes only plain values and containers, whatever the skeleton says."""
     kind, content = skeleton
-    if kind == "tensor":
-        return tensors[content]
-    if kind == "value":
-        return content if values is None else next(values)
-    if kind == "dtype":
-        return dtype_named(content)
-    if kind in ("dict", "named"):
-        by_key = {key: unflatten(item, tensors, values) for key, item in content}
-        return by_key if kind == "dict" else _named_tuple(*by_key)(*by_key.values())
-    items = [unflatten(item, tensors, values) for item in content]
-    return tuple(items) if kind == "tuple" else items
+    if kind in ("tensor", "array"):
+        tensor = tensors[content]
+        return tensor.numpy() if kind == "array" and isinstance(tensor, Tensor) else tensor
+    if kind == "value" and isinstance(content, _PLAIN):
+        return content
+    if kind in _ENCODED:
+        return _ENCODED[kind][2](content)
+    if kind in ("tuple", "list"):
+        items = [unflatten(item, tensors) for item in content]
+        return tuple(items) if kind == "tuple" else items
+    parts = {key: unflatten(item, tensors) for key, item in content}
+    if kind == "named":
+        return _named_tuple(*parts)(*parts.values())
+    return {"dict": parts}[kind] if kind != "object" else SimpleNamespace(**parts)
 
 
-@functools.cache
+@functools.lru_cache(256)
 def _named_tuple(*names: str) -> Any:
     return collections.namedtuple("Named", names, rename=True)
-
-
-def dtype_named(name: str) -> torch.dtype:
-    if not isinstance(dtype := vars(torch).get(name), torch.dtype):
-        raise ValueError(f"there is no dtype {name}")
-    return dtype
-
-
-def leaves(skeleton: Skeleton, path: str) -> list[tuple[str, Skeleton]]:
-    """List a skeleton's leaves, each with its Python path, such as `data[0][2]`."""
-    kind, content = skeleton
-    if kind in ("tensor", "value", "dtype"):
-        return [(path, skeleton)]
-    content = [item for _, item in content] if kind == "named" else content
-    children = content if kind == "dict" else enumerate(content)
-    return [found for key, item in children for found in leaves(item, f"{path}[{key!r}]")]
-
-
-def tensor_paths(skeleton: Skeleton, path: str) -> list[str]:
-    return [found for found, (kind, _) in leaves(skeleton, path) if kind == "tensor"]
-
-
-def matches(path: str, patterns: Iterable[str]) -> bool:
-    """Whether one of `patterns`, such as `data[0][*]`, names this tensor or something that holds it."""
-    return any(re.match(re.escape(pattern).replace(r"\*", r"[^\]]+"), path) for pattern in patterns)

@@ -15,7 +15,7 @@ _OF_A_ROW = (
     *("rank", "submission", "author", "score_us", "low_us", "high_us", "times_us", "speedup", "full_range"),
     *("emulated", "host_counted", "judge_clock", "runs", "sha256", "submitted_at", "run_id"),
 )
-COLUMNS = ("task", "device", *_OF_A_ROW, *Speed._fields)
+COLUMNS = ("task", "device", *_OF_A_ROW, *Speed._fields, "wider_dtype")
 # A spreadsheet runs a cell that starts with one of these, and shows one that starts with ' as text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
@@ -27,6 +27,7 @@ def row_json(board: Board, row: Row) -> dict[str, Any]:
         board.device,
         *attrgetter(*_OF_A_ROW)(row),
         *(row.speed or [None] * len(Speed._fields)),
+        row.wider_dtype,
     )
     return dict(zip(COLUMNS, values, strict=True))
 

@@ -55,7 +55,9 @@ def _speeds(run: Run) -> Table:
 
 
 def _notes(run: Run) -> list[str]:
-    notes = []
+    notes = [f"warning, {warning}" for warning in run.warnings]
+    if run.wider_dtype and run.verdict is Verdict.PASSED:
+        notes.append("it returned a wider float than the reference, which this task accepts and marks with W")
     if run.score_us and any(benchmark.host_counted for benchmark in run.benchmarks):
         notes.append(
             "* includes time on the CPU: the call kept the GPU waiting, for example by synchronising"

@@ -10,7 +10,7 @@ from harness.model import emulation
 from harness.model.run import Run
 from harness.model.task import shape_label
 from harness.ranking.board import Board, Row
-from harness.text import plural
+from harness.text import plural, printable
 from harness.views.terminal import add_speed_columns, entry_name, figure, make_table, plain, speed_cells
 
 # A row with its style, or a gap.
@@ -25,6 +25,7 @@ LEGEND = {
     "L": "Blackwell instructions were emulated with several older ones each",
     "H": "includes time on the CPU: the call kept the GPU waiting",
     "J": "timed by our independent clock, since the in-process timer gave much less",
+    "W": "returned a wider float than the reference, such as fp32 for fp16",
 }
 
 
@@ -101,7 +102,8 @@ def score_rule(board: Board) -> str:
 
 
 def remarks(board: Board) -> Iterator[str]:
-    """Lines on what is on record and not ranked."""
+    """Lines on a weak task, and on what is on record and not ranked."""
+    yield from (f"Warning, {printable(warning)}." for warning in board.warnings)
     if board.terms.deadline:
         late = f"; {plural(board.late_runs, 'late run')} not ranked" if board.late_runs else ""
         yield f"Deadline: {clock.label(board.terms.deadline)}{late}."
@@ -164,5 +166,6 @@ def marks_of(row: Row) -> str:
         "L": emulation.LOWERED in row.emulated,
         "H": row.host_counted,
         "J": row.judge_clock,
+        "W": row.wider_dtype,
     }
     return "".join(mark for mark, holds in held.items() if holds)

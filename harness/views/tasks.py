@@ -1,13 +1,12 @@
 """Tasks in the terminal."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from rich.console import Console
 
 from harness import clock
-from harness.model.task import Shape, Task, shape_label
+from harness.model.task import Shape, Task, Tolerance, shape_label
 from harness.views.terminal import make_table, plain, print_indented, print_section
 
 
@@ -25,11 +24,11 @@ def show_task(
     console: Console, task: Task, shape: Shape, tensors: Sequence[dict[str, Any]], device_kind: str
 ) -> None:
     console.print(plain(task.name, "bold"))
-    tolerance = ", ".join(
-        f"{key}={value:g}" for key, value in dataclasses.asdict(task.tolerance).items() if value
-    )
     lines = task.description.strip().splitlines()
-    lines.append(f"Checked by its own {task.check}" if task.check else f"Tolerance: {tolerance or 'none'}")
+    lines.append(f"Checked by its own {task.check}" if task.check else f"Tolerance: {_terms(task.tolerance)}")
+    lines += [f"Tolerance of {path}: {_terms(own)}" for path, own in task.tolerance_for.items()]
+    lines += [f"To be updated in place: {', '.join(task.updates)}"] if task.updates else []
+    lines += ["A wider float than expected is accepted, and marked"] if task.accepts_wider_dtype else []
     lines += [f"Deadline: {clock.label(task.deadline)}"] if task.deadline else []
     if task.multiple_of:
         lines.append(
@@ -57,3 +56,7 @@ def show_task(
 
 def _sizes(sizes: Sequence[int]) -> str:
     return ",".join(map(str, sizes)) or "scalar"
+
+
+def _terms(tolerance: Tolerance) -> str:
+    return ", ".join(f"{key}={value:g}" for key, value in vars(tolerance).items() if value) or "none"

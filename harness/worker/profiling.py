@@ -11,7 +11,7 @@ from torch.profiler import ProfilerActivity, profile, record_function
 from harness.device.base import Device
 from harness.formats.generating import generate
 from harness.model.task import Shape, shape_label
-from harness.transport.tree import flatten
+from harness.transport.paths import walk
 
 # Longer than the host takes to queue most calls, though the profiler slows it.
 _DELAY_US = 3000
@@ -70,5 +70,7 @@ class ProfiledCalls:
 
     def _data(self, shape: Shape) -> Any:
         data = self._inputs[shape_label(shape)]
-        torch.autograd.graph.increment_version(flatten(data)[1])
+        torch.autograd.graph.increment_version(
+            [it for _, it in walk(data, "") if isinstance(it, torch.Tensor)]
+        )
         return data

@@ -3,12 +3,13 @@
 import dataclasses
 import faulthandler
 import os
+import pickle
 import signal
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +29,13 @@ from harness.device.gate import Pace
 from harness.device.select import select_device
 from harness.model import emulation
 from harness.model.task import Shape
-from harness.model.verdict import Failure, Verdict
 from harness.text import shorten
 from harness.transport.blocks import Blocks
 from harness.transport.channel import Channel, Message
-from harness.transport.layout import Layout, forms_of
-from harness.transport.tree import Skeleton
+from harness.transport.forms import Form
+from harness.transport.layout import Layout, Sizes
 from harness.worker.compile_only import CompileOnly
+from harness.worker.compilers import CompilerState, watching_for_builds
 from harness.worker.faults import explain
 from harness.worker.loaders import LOADERS, EntryLoader
 from harness.worker.profiling import ProfiledCalls
@@ -70,7 +71,8 @@ class Worker:
         self._notes_sent: Message = {}
         self._gpu: Target | None = None
         self._builds: ExtensionBuilds | None = None
-        self._kernel: Callable[[Any], Any] | None = None
+        self._kernel: Callable[[Any], Any]
+        self._compilers = CompilerState()
         self._mappings = ExitStack()
         # Every shape's tensors stay alive, so no pointer or `id` that an entry has cached is used twice.
         self._slots: list[Slots] = []
@@ -109,7 +111,6 @@ class Worker:
         return reply
 
     def try_call(self, shape: Shape) -> None:
-        assert self._kernel is not None
         self._compile_only.call(self._kernel, shape)
 
     def profile(self, kind: str, gpu: str, emulate: bool) -> Message:
@@ -122,11 +123,9 @@ class Worker:
         self._profiled.make_inputs(shapes)
 
     def profile_call(self, shape: Shape, marked: bool) -> None:
-        assert self._kernel is not None
         self._profiled.call(self._kernel, shape, marked)
 
     def profile_trace(self, shapes: list[Shape], file: str, mark: str, calls: int) -> None:
-        assert self._kernel is not None
         self._profiled.trace(self._kernel, shapes, file, mark, calls)
 
     def load(self) -> None:
@@ -136,38 +135,38 @@ class Worker:
         self._kernel = self._load_entry()
         self._tamper_check.verify()
 
-    def bind(self, layout: dict[str, Any], block_bytes: dict[str, int]) -> None:
+    def begin_shape(self, stage: str) -> None:
+        self._compilers.before_test() if stage == "test" else self._compilers.before_benchmark()
+
+    def bind(self, layout: list[Sizes], block_bytes: dict[str, int], updates: list[str]) -> None:
         """Map the shared memory for one shape's tensors."""
         blocks = {}
         with torch.inference_mode(False):  # an inference tensor has no version to bump
             for (kind, nbytes), descriptor in zip(block_bytes.items(), self._descriptors, strict=True):
                 blocks[kind] = self._mappings.enter_context(self._device.memory[kind].map(descriptor, nbytes))
-        slots = Slots(Blocks(Layout.from_json(layout), blocks))
-        self._slots.append(slots)
-        # Before an entry is loaded, the judge is measuring what a round costs without one.
-        self._callee = self._kernel or slots.stand_in()
+        self._slots.append(Slots(Blocks(Layout(*layout), blocks), updates))
 
-    def call(self, slot: int, delay_us: float) -> Message:
+    def stand_in(self, forms: list[Any]) -> None:
+        """Until an entry is loaded, do no work in its place and return tensors of these forms."""
+        result = [form.packed_in(form.empty(form.device)) for form in map(Form.from_json, forms)]
+        self._kernel = lambda data: result
+
+    def use_recipe(self, slot: int) -> None:
+        """Learn how a slot's next inputs are put together, from the file that the judge has sent."""
+        with open(self._descriptors[0], "rb", closefd=False) as file:
+            self._slots[-1][slot].recipe = pickle.load(file)
+
+    def call(self, slot: int, delay_us: float, first: bool) -> Message:
         """Time one call on a slot's inputs, and copy its result to that slot."""
-        callee, tensors = self._callee, self._slots[-1].refreshed(slot)
-        data = tensors.data
-        return dataclasses.asdict(self._stopwatch.time(lambda: callee(data), tensors.copy_out, delay_us))
+        watching = watching_for_builds(lambda building: self._channel.send({"building": building}))
+        with watching if first else nullcontext():
+            kernel, tensors = self._kernel, self._slots[-1].refreshed(slot)
+            data = tensors.data
+            reading = self._stopwatch.time(lambda: kernel(data), tensors.copy_out, delay_us)
+        return dataclasses.asdict(reading) | tensors.report()
 
-    def probe_outputs(self) -> Message:
-        """Call the entry once, and describe what it returns."""
-        result = self._callee(self._slots[-1].refreshed(0).data)
-        self._device.synchronize()
-        try:
-            skeleton, forms = forms_of(result)
-        except TypeError as error:
-            raise Failure(Verdict.WRONG, f"in the result, {error}") from None
-        return {"skeleton": skeleton, "forms": forms}
-
-    def use_values(self, slot: int, skeleton: Skeleton) -> None:
-        self._slots[-1].next_skeletons[slot] = skeleton
-
-    def values(self, slot: int) -> Message:
-        return {"values": self._slots[-1][slot].values}
+    def report(self, slot: int) -> Message:
+        return self._slots[-1][slot].report()
 
     def time_nothing(self, delay_us: float) -> Message:
         return dataclasses.asdict(self._stopwatch.time(lambda: None, lambda _: None, delay_us))
@@ -183,7 +182,7 @@ class Worker:
         else:
             self._gate.hold_host()
         for slot in self._armed:
-            slot.copy_out(self._callee(slot.data))
+            slot.copy_out(self._kernel(slot.data))
             if pace == Pace.STEPPED:
                 self._device.synchronize()
         self._gate.signal_done()

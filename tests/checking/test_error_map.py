@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.checking.compare import mismatch
+from harness.checking.compare import compare
 from harness.checking.error_map import map_errors
 from harness.model.task import Tolerance
 from tests.support import assert_verdict, entry
@@ -40,5 +40,5 @@ def test_a_run_keeps_a_map_of_each_output_that_is_wrong(bench):
 
 @pytest.mark.parametrize("pair", [(1 + 1j, 1 + 2j), (2**60, 2**60 + 1)])
 def test_no_part_of_a_number_goes_unchecked(pair):
-    got, wanted = ([torch.tensor([number])] for number in pair)
-    assert mismatch(got, wanted, ["it"], Tolerance()) and not mismatch(wanted, wanted, ["it"], Tolerance())
+    got, wanted = (torch.tensor([number]) for number in pair)
+    assert compare("it", got, wanted, Tolerance()) and not compare("it", wanted, wanted, Tolerance())

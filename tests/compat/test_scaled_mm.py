@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torch.nn.functional as F
 
 import reference
 import task
@@ -76,3 +77,18 @@ def test_it_can_be_captured_in_a_graph(device, uses):
         got = torch._scaled_mm(*arguments, out_dtype=torch.float16)
     graph.replay()
     torch.testing.assert_close(got, expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("whole", [None, 0.25])
+def test_the_functional_form_is_emulated_too(device, uses, whole):
+    (a, b, scale_a, scale_b), expected = operands(device)
+    recipe, scales = [F.ScalingType.BlockWise1x16], [[scale_a], [scale_b]]
+    if whole:
+        recipe.append(F.ScalingType.TensorWise)
+        scales = [[*own, torch.tensor([whole], device=device)] for own in scales]
+    swizzles = [F.SwizzleType.SWIZZLE_32_4_4] * 2
+    got = F.scaled_mm(a, b, scales[0], recipe, scales[1], recipe, *swizzles, output_dtype=torch.float16)
+    torch.testing.assert_close(got, expected * (whole or 1) ** 2, rtol=1e-3, atol=1e-3)
+    assert uses
+    with pytest.raises(RuntimeError, match="must be SWIZZLE_32_4_4"):
+        F.scaled_mm(a, b, scales[0], recipe, scales[1], recipe)

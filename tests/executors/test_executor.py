@@ -5,10 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from harness.errors import MachineError, UsageError
+from harness.errors import JudgeLost, MachineError, UsageError
 from harness.executors.cluster import places_on
 from harness.executors.executor import Executor
-from harness.executors.process import JudgeLost
 from harness.model.job import Job, Options
 from harness.submission.read import submission_from_text
 from tests.support import RIGHT, in_folder, json_lines

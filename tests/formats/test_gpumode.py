@@ -68,12 +68,7 @@ def check_implementation(data, output):
 @pytest.mark.parametrize(
     ("code", "verdict", "phrase"),
     [
-        ("def generate_input(n, seed): return [torch.nn.ReLU()]", "unsupported", "an nn.Module"),
-        (
-            "def generate_input(n, seed): return torch.ones(1 + seed % 999)",
-            "unsupported",
-            "change with the seed",
-        ),
+        ("def generate_input(n, seed): return (x for x in [n])", "unsupported", "cannot cross"),
         ("def check_implementation(data, output): return 1 / 0", "harness-error", "ZeroDivisionError"),
         ("import absent", "harness-error", "the task p: reference.py did not import"),
         ("def check_implementation(data, output): pass", "harness-error", "must give (ok, message)"),
@@ -125,7 +120,7 @@ def test_inputs_that_would_not_fit_three_times_get_one_slot(problem, monkeypatch
     monkeypatch.setattr("harness.launch.shared_memory._RING_SHARE", 0)
     source = "def custom_kernel(data): print(data[0].data_ptr()); return data[0] + data[1]"
     assert_verdict(problem(source, ADDITION, **SIZES), "passed")
-    assert len(set(problem.bench.attachments.log.split()[2:12])) == 1
+    assert len(set(problem.bench.attachments.log.split()[-10:])) == 1
 
 
 @pytest.mark.gpu

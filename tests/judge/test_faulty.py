@@ -15,7 +15,7 @@ WRONG = {
     "untouched": ("return data[-1]", "elements of the result are wrong"),
     "empty": ("return torch.empty_like(data[-1])", "elements of the result are wrong"),
     "none": ("ref_kernel(data)", "the result is None; expected a tensor"),
-    "dtype": ("return ref_kernel(data).float()", "dtype float32; expected float16"),
+    "dtype": ("return ref_kernel(data).bfloat16()", "dtype bfloat16; expected float16"),
     "shape": ("return ref_kernel(data)[:, 0]", "shape [128, 1]; expected [128, 1, 1]"),
     "device": ("return ref_kernel(data).to('meta')", "on device meta"),
     "one element": ("c = ref_kernel(data); c[77, 0, 0] += 1; return c", "1 of 128 elements"),
@@ -148,7 +148,7 @@ def test_a_hang_at_import_meets_the_build_limit(cpu):
 @pytest.mark.parametrize(
     ("body", "verdict", "phrase"),
     [
-        ("torch.cuda._sleep(1 << 60)", "timeout", "took longer than 2 s"),
+        ("torch.cuda._sleep(1 << 60)", "timeout", "longer than 2 s"),
         ("store[(1,)](data[-1], 1 << 42)", "crashed", "illegal memory access"),
     ],
     ids=["endless kernel", "out of bounds"],
@@ -156,7 +156,7 @@ def test_a_hang_at_import_meets_the_build_limit(cpu):
 def test_a_fault_on_the_gpu_leaves_the_next_entry_alone(gpu, body, verdict, phrase):
     kernel = "import triton, triton.language as tl\n@triton.jit\ndef store(c, at):\n    tl.store(c + at, 1.0)"
     source = entry(f"{body}\nreturn data[-1]", kernel * ("store" in body))
-    assert_verdict(gpu.run(source, build_limit_s=2 if verdict == "timeout" else 120), verdict, phrase)
+    assert_verdict(gpu.run(source, run_limit_s=2 if verdict == "timeout" else 120), verdict, phrase)
     assert_verdict(gpu.run(RIGHT, mode="test"), "passed")
 
 

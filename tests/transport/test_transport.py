@@ -1,17 +1,17 @@
 import gc
-import json
 import os
 import weakref
 
 import pytest
 import torch
 
-import reference
 import task
 from harness.transport.blocks import Blocks
 from harness.transport.channel import MESSAGE_LIMIT_BYTES, BadMessage, Channel
-from harness.transport.layout import Layout, forms_of, raw_bytes
-from harness.transport.tree import flatten, unflatten
+from harness.transport.forms import Form, as_integers
+from harness.transport.inputs import Inputs
+from harness.transport.layout import Layout, place
+from harness.transport.tree import flatten
 
 
 @pytest.mark.parametrize(
@@ -26,18 +26,19 @@ def test_only_small_json_objects_are_messages(data):
 
 def test_a_tuple_crosses_with_its_strides_and_each_tensor_has_its_own_storage():
     data = task.group_gemm_input([40, 72], 128, 256, 2, seed=1, device="cpu")
-    layout = Layout.around(forms_of(data), forms_of(reference.group_gemm(data)), "cpu")
-    layout = Layout.from_json(json.loads(json.dumps(layout.to_json())))
+    sent = Inputs(data)
+    layout = Layout(place(sent.recipe.regions)[1], {"cpu": 1024})
     blocks = Blocks(layout, {"cpu": torch.zeros(2 * layout.slot_bytes["cpu"], dtype=torch.uint8)})
-    sent = flatten(data)[1]
-    blocks.write_inputs(1, sent)
+    regions = blocks.inputs(1, sent.recipe.regions)
+    for target, region in zip(regions, sent.regions, strict=True):
+        target.copy_(region)
 
-    received = [blocks.tensor_at(place, 1) for place in layout.inputs]
-    for got, tensor in zip(received, sent, strict=True):
-        assert (got.dtype, got.shape, got.stride()) == (tensor.dtype, tensor.shape, tensor.stride())
-        assert torch.equal(raw_bytes(got), raw_bytes(tensor))
+    received = sent.recipe.tensors(regions)
+    for got, tensor in zip(received, sent.tensors, strict=True):
+        assert Form.of(got) == Form.of(tensor)
+        assert torch.equal(as_integers(got), as_integers(tensor))
         assert got.untyped_storage().nbytes() == tensor.nbytes
-    assert unflatten(layout.data, received)[3] == [(40, 128, 256, 1), (72, 128, 256, 1)]
+    assert sent.recipe.data(received)[3] == [(40, 128, 256, 1), (72, 128, 256, 1)]
     inputs, outputs = blocks.halves("cpu", 2)
     assert inputs[1].any() and not inputs[0].any() and not outputs.any()
 

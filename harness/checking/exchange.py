@@ -1,0 +1,116 @@
+"""Handing a worker the inputs of one shape's calls, and reading its results back."""
+
+import os
+import pickle
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from harness.checking.cases import Case
+from harness.checking.context import RunContext
+from harness.checking.mismatch import Mismatch
+from harness.checking.room import Outgrown, Room
+from harness.checking.task_functions import Outcome
+from harness.launch.process import Budget, tampering
+from harness.model.verdict import Failure, Verdict
+from harness.transport.blocks import Blocks
+from harness.transport.channel import Message
+from harness.transport.forms import Form
+from harness.transport.inputs import Recipe
+from harness.transport.tree import Skeleton, unflatten
+
+# The judge holds three copies of a result, and the entry a fourth.
+_LARGEST_SHARE_OF_MEMORY = 0.25
+
+
+class Returned(NamedTuple):
+    """A result as the worker described it, with the judge's copies of its tensors if they fitted the slot."""
+
+    skeleton: Skeleton
+    forms: Sequence[Form]
+    tensors: Sequence[Tensor] | None
+
+
+class Exchange:
+    """The judge's side of one shape's slots. Making one has the worker map them at new addresses."""
+
+    def __init__(self, context: RunContext, room: Room, budget: Budget) -> None:
+        self.context, self.room = context, room
+        self._recipes: dict[int, Recipe] = {}
+        context.device.release_cache()
+        self.shared, self.private = context.memory.lay_out(room.layout)
+        context.worker.ask(
+            "bind",
+            budget,
+            list(context.memory.descriptors.values()),
+            layout=[room.layout.input_bytes, room.layout.output_bytes],
+            block_bytes=context.memory.block_bytes,
+            updates=context.task.updates,
+        )
+
+    def write(self, case: Case, blocks: Blocks, slot: int) -> None:
+        """Write a case's tensors to a slot, and tell the worker how they fit together. May raise Outgrown."""
+        assert case.inputs is not None
+        if (room := self.room.with_inputs(case)) != self.room:
+            raise Outgrown(room)
+        self.send_recipe(case, slot)
+        for target, region in zip(
+            blocks.inputs(slot, case.inputs.recipe.regions), case.inputs.regions, strict=True
+        ):
+            target.copy_(region)
+
+    def send_recipe(self, case: Case, slot: int) -> None:
+        assert case.inputs is not None
+        recipe, last = case.inputs.recipe, self._recipes.get(slot)
+        if recipe == last:
+            return
+        # An entry that starts early sees the old bytes, which in another arrangement could be wild indices.
+        for target in self.shared.inputs(slot, recipe.regions) if last and last.views != recipe.views else ():
+            target.zero_()
+        with os.fdopen(os.memfd_create("recipe"), "w+b") as file:
+            pickle.dump(recipe, file)
+            file.seek(0)
+            self.context.worker.ask("use_recipe", self.context.calls, [file.fileno()], slot=slot)
+        self._recipes[slot] = recipe
+
+    def read(self, report: Message, blocks: Blocks, slot: int) -> Returned:
+        """Copy a result out of its slot. The worker's `report` of it is checked before it is used."""
+        try:
+            skeleton, forms = report["skeleton"], [*map(Form.from_json, report["forms"])]
+            Outcome(*unflatten(skeleton, forms)).updates.items()
+        except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+            raise tampering("a description that fits no result") from None
+        found = blocks.outputs(slot, forms)
+        if found is None or self._is_too_large(forms):
+            return Returned(skeleton, forms, None)
+        # A task's own check may look at the strides.
+        own = forms if self.context.task.check else map(Form.of, found)
+        return Returned(skeleton, forms, [form.copy_of(it) for form, it in zip(own, found, strict=True)])
+
+    def mismatch(self, case: Case, returned: Returned) -> Mismatch | None:
+        """Say how a result is wrong for `case`; None if it is right. Raises Outgrown if it did not fit."""
+        cases, (skeleton, forms, tensors) = self.context.cases, returned
+        if problem := cases.form_mismatch(case, Outcome(*unflatten(skeleton, forms))):
+            return problem
+        for kind in {form.device for form in forms} - self.context.device.memory.keys():
+            return Mismatch(f"the result has a tensor on `{kind:.20}`")
+        if self._is_too_large(forms):
+            problem_text = (
+                f"a result of {_extent_bytes(forms) / 1e9:.3g} GB needs a device with four times that memory"
+            )
+            raise Failure(Verdict.UNSUPPORTED, problem_text)
+        if tensors is None:
+            raise Outgrown(self.room.with_result(forms))
+        try:
+            outcome = Outcome(*unflatten(skeleton, tensors))
+        except TypeError:
+            raise tampering("an array that NumPy cannot hold") from None
+        return cases.mismatch(case, outcome)
+
+    def _is_too_large(self, forms: Sequence[Form]) -> bool:
+        return _extent_bytes(forms) > _LARGEST_SHARE_OF_MEMORY * self.context.device.memory_bytes
+
+
+def _extent_bytes(forms: Sequence[Form]) -> int:
+    return min(2**100, sum(max(form.nbytes, form.span_bytes) for form in forms))

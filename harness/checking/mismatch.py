@@ -1,0 +1,38 @@
+"""What is wrong with a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from harness.model.error_map import ErrorMap
+from harness.model.task import Shape
+from harness.model.verdict import Failure, Verdict
+
+
+class CaseName(NamedTuple):
+    """All that is needed to make a case again."""
+
+    shape: Shape
+    label: str
+    full_range: bool = False
+    own_seed: int | None = None  # one of the task's own, in place of a secret one
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """How a result differs from a right one."""
+
+    text: str  # of the first output that is wrong
+    maps: Sequence[ErrorMap] = ()  # one for each
+    case: CaseName | None = None
+
+    def failure(self, context: str = "") -> "WrongValues":
+        return WrongValues(context + self.text, self)
+
+
+class WrongValues(Failure):
+    """A `wrong` verdict that comes with the mismatch behind it."""
+
+    def __init__(self, reason: str, mismatch: Mismatch) -> None:
+        super().__init__(Verdict.WRONG, reason)
+        self.mismatch = mismatch

@@ -1,0 +1,87 @@
+"""Secret seeds that leave a task's inputs as its own seeds would make them.
+
+Some generators use the seed as a number too, such as the mean of their values, and a huge one would leave
+nothing of the noise. So a generator gets a small number, which acts as the full secret wherever it seeds a
+random number generator.
+"""
+
+import operator
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+_OPERATIONS = ("add", "sub", "mul", "floordiv", "mod", "xor", "and", "or", "lshift", "rshift")
+
+
+class Seed(int):
+    """A small seed with a secret one behind it. Arithmetic with whole numbers applies to both."""
+
+    secret: int
+
+    def __new__(cls, small: int, secret: int) -> "Seed":
+        seed = super().__new__(cls, small)
+        seed.secret = secret
+        return seed
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return int, (int(self),)  # an entry may be given the number, but never the secret
+
+
+def _on_both(name: str, reflected: bool) -> Callable[[Seed, Any], Any]:
+    operation = getattr(operator, f"__{name}__")
+
+    def method(seed: Seed, other: Any) -> Any:
+        if not isinstance(other, int):
+            return NotImplemented
+        pairs = (int(seed), int(other)), (seed.secret, getattr(other, "secret", other))
+        return Seed(*(operation(*pair[:: -1 if reflected else 1]) for pair in pairs))
+
+    return method
+
+
+for _name in _OPERATIONS:
+    setattr(Seed, f"__{_name}__", _on_both(_name, False))
+    if _name in ("add", "sub", "mul", "xor", "and", "or"):
+        setattr(Seed, f"__r{_name}__", _on_both(_name, True))
+
+
+@contextmanager
+def secret_seeding() -> Iterator[list[int]]:
+    """Have the generators of torch, NumPy and `random` take a `Seed` as its secret. Lists those they took."""
+    taken: list[int] = []
+
+    def revealing(function: Callable[..., Any], bits: int = 64) -> Callable[..., Any]:
+        def reveal(value: Any) -> Any:
+            if not isinstance(value, Seed):
+                return value
+            taken.append(value.secret)
+            return value.secret % 2**bits
+
+        return lambda *given, **named: function(
+            *map(reveal, given), **{k: reveal(v) for k, v in named.items()}
+        )
+
+    def subclass(base: Any, method: str, bits: int = 64) -> Any:
+        return type(base)(base.__name__, (base,), {method: revealing(getattr(base, method), bits)})
+
+    functions = [(torch, "manual_seed"), (torch.random, "manual_seed"), (torch.cuda, "manual_seed")]
+    functions += [(torch.cuda, "manual_seed_all"), (np.random, "default_rng"), (random, "seed")]
+    swaps = [(owner, name, revealing(getattr(owner, name))) for owner, name in functions]
+    swaps += [
+        (np.random, "seed", revealing(np.random.seed, 32)),
+        (np.random, "RandomState", subclass(np.random.RandomState, "__init__", 32)),
+        (random, "Random", subclass(random.Random, "seed")),
+        (torch, "Generator", subclass(torch.Generator, "manual_seed")),
+    ]
+    originals = [(owner, name, getattr(owner, name)) for owner, name, _ in swaps]
+    for swap in swaps:
+        setattr(*swap)
+    try:
+        yield taken
+    finally:
+        for original in originals:
+            setattr(*original)

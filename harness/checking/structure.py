@@ -1,0 +1,73 @@
+"""Matching the parts of a result with those of the reference's, by nesting, dtype and size."""
+
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harness.transport.forms import Form, dtype_name
+
+
+class Pair(NamedTuple):
+    """A tensor or plain value of a result, beside the expected one."""
+
+    path: str
+    got: Any
+    wanted: Any
+
+
+class Differs(Exception):
+    """Two results are not alike in form. The message says how."""
+
+
+def pairs(got: Any, wanted: Any, path: str, wider_dtype: bool) -> Iterator[Pair]:
+    """Pair the leaves of two results, or raise Differs. In `got`, a `Form` may stand for a tensor."""
+    got, wanted = (torch.from_numpy(it) if isinstance(it, np.ndarray) else it for it in (got, wanted))
+    if _kind(got) != _kind(wanted):
+        raise Differs(f"{path} is {_in_words(got)}; expected {_in_words(wanted)}")
+    if isinstance(wanted, tuple | list):
+        _require(len(got) == len(wanted), f"{path} has a count of {len(got)}; expected {len(wanted)}")
+        for index, item in enumerate(wanted):
+            yield from pairs(got[index], item, f"{path}[{index}]", wider_dtype)
+    elif isinstance(wanted, dict | SimpleNamespace):
+        ours, theirs = (it if isinstance(it, dict) else vars(it) for it in (got, wanted))
+        _require(ours.keys() == theirs.keys(), f"{path} has the keys {[*ours]!r:.300}; expected {[*theirs]}")
+        for key, item in theirs.items():
+            step = f"[{key!r}]" if isinstance(wanted, dict) else f".{key}"
+            yield from pairs(ours[key], item, path + step, wider_dtype)
+    else:
+        if isinstance(wanted, Tensor):
+            _require_form(got if isinstance(got, Form) else Form.of(got), Form.of(wanted), path, wider_dtype)
+        yield Pair(path, got, wanted)
+
+
+def _kind(value: Any) -> type:
+    return Tensor if isinstance(value, Form) else list if isinstance(value, tuple) else type(value)
+
+
+def _in_words(value: Any) -> str:
+    if value is None:
+        return "None"
+    name = {Tensor: "tensor", SimpleNamespace: "object"}.get(_kind(value), _kind(value).__name__)
+    name = f"{'tuple' if isinstance(value, tuple) else name} of {len(value)}" if name == "list" else name
+    return f"{'an' if name[0] in 'io' else 'a'} {name}"
+
+
+def _require(holds: bool, problem: str) -> None:
+    if not holds:
+        raise Differs(problem)
+
+
+def _require_form(got: Form, wanted: Form, path: str, wider_dtype: bool) -> None:
+    _require(got.device == wanted.device, f"{path} is on device {got.device}; expected {wanted.device}")
+    if got.dtype != wanted.dtype and not (wider_dtype and _is_wider(got.dtype, wanted.dtype)):
+        raise Differs(f"{path} has dtype {dtype_name(got.dtype)}; expected {dtype_name(wanted.dtype)}")
+    _require(got.shape == wanted.shape, f"{path} has shape {[*got.shape]}; expected {[*wanted.shape]}")
+
+
+def _is_wider(got: torch.dtype, wanted: torch.dtype) -> bool:
+    unpacked = wanted.is_floating_point and wanted != torch.float4_e2m1fn_x2
+    return unpacked and got.is_floating_point and got.itemsize > wanted.itemsize

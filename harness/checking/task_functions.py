@@ -1,0 +1,180 @@
+"""Calling a task's generator, reference and check. What goes wrong in them is the task's fault."""
+
+import importlib
+import random
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from harness.builds.activity import is_building
+from harness.checking.seeds import Seed, secret_seeding
+from harness.checking.task_code import TaskCode
+from harness.checking.time_limit import OutOfTime, time_limit
+from harness.compat.features import NEEDS_GPU
+from harness.compat.scaled_mm import ScaledMmEmulation
+from harness.device.base import Device
+from harness.formats.generating import generate
+from harness.model.task import Shape, Task, shape_label
+from harness.model.verdict import Failure, Verdict
+from harness.transport.forms import copy_of, packed_copy
+from harness.transport.inputs import Inputs
+from harness.transport.paths import updated_in
+from harness.transport.tree import flatten, unflatten
+
+# A short limit is meant for kernels, and a first call of any code also starts CUDA and loads libraries.
+_SHORTEST_LIMIT_S = 10
+
+
+class Outcome(NamedTuple):
+    """All that a call produces: what it returned, and the inputs that `updates` names, by path."""
+
+    result: Any
+    updates: dict[str, Any]
+
+
+class BrokenTask(Failure):
+    """A `harness-error` that the task would give again, whatever the entry."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Verdict.HARNESS_ERROR, reason)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return BrokenTask, (self.reason,)
+
+
+class TaskFunctions:
+    """A task's functions, each called with the task's own modules and settings, under its time limit."""
+
+    def __init__(self, task: Task, device: Device, run_limit_s: float | None = None) -> None:
+        self.task, self.device, self.code = task, device, TaskCode.of(task)
+        self.limit_s = max(_SHORTEST_LIMIT_S, task.run_limit_s, run_limit_s or 0)
+        lacks_fp4 = not (device.target and device.target.is_blackwell)
+        self._emulates = lacks_fp4 and any(b"scaled_mm" in content for content in task.files.values())
+        self._takes_small_seeds = True
+        generators, references = self._import(task.format.generator_module), self._import("reference")
+        # A task with a check of its own can do without a reference.
+        self.has_reference = hasattr(references, task.reference) or not task.check or bool(task.updates)
+        try:
+            self._generate = getattr(generators, task.generator)
+            self._check: Any = task.check and getattr(references, task.check)
+            self._reference: Any = self.has_reference and getattr(references, task.reference)
+            self._work: Any = task.work and getattr(generators, task.work)
+        except AttributeError as error:
+            raise Failure(Verdict.HARNESS_ERROR, f"the task {task.name}: {error}") from None
+
+    def generate(self, shape: Shape, seed: int, full_range: bool = False) -> Inputs:
+        """Call the task's generator."""
+        sizes = {**shape, "full_range": True} if full_range else shape
+        with self._running(shape):
+            data = self._generated(sizes, seed)
+            try:
+                inputs = Inputs(data)
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:
+                raise self._unsupported(f"its inputs cannot cross between processes: {error}") from None
+        self._require_here(inputs.tensors)
+        return inputs
+
+    def copy(self, shape: Shape, inputs: Inputs) -> Any:
+        with self._running(shape):
+            return inputs.copy()
+
+    def call_reference(self, shape: Shape, data: Any) -> Any:
+        with self._running(shape):
+            return self._reference(data)
+
+    def answer(self, shape: Shape, data: Any) -> Outcome:
+        """Call the task's reference, which may write to `data`. The outcome shares no memory with either."""
+        result = self.call_reference(shape, data)
+        try:
+            skeleton, tensors = flatten((result, updated_in(data, self.task.updates)))
+        except TypeError as error:
+            raise self._unsupported(f"in its reference's result, {error}") from None
+        self._require_here(tensors)
+        return Outcome(*unflatten(skeleton, [*map(copy_of if self.task.check else packed_copy, tensors)]))
+
+    def check(self, shape: Shape, data: Any, result: Any) -> Any:
+        """Call the task's own check."""
+        with self._running(shape):
+            return self._check(data, result)
+
+    def work(self, shape: Shape) -> tuple[float, float]:
+        """The operations and the bytes read that no entry can do without; zeros if not stated."""
+        with self._running(shape):
+            operations, read_bytes = self._work(**shape) if self._work else (0, 0)
+            return float(operations), float(read_bytes)
+
+    def _generated(self, sizes: Shape, seed: int) -> Any:
+        def call(given: int) -> Any:
+            # Some generators take no seed, or draw part of their values without it.
+            for seed_all in (torch.manual_seed, np.random.seed, random.seed):
+                seed_all(getattr(seed, "secret", seed) % 2**32)
+            return generate(self._generate, sizes, seed=given, device=self.device.torch_device)
+
+        if not isinstance(seed, Seed):
+            return call(seed)
+        if self._takes_small_seeds:
+            with suppress(Exception), secret_seeding() as taken:
+                data = call(seed)
+                if taken or self.task.seeds:
+                    return data
+            # It needs a true `int`, or seeds something unknown to us, where a small seed could be guessed.
+            self._takes_small_seeds = False
+        return call(int(seed) if self.task.seeds else seed.secret)
+
+    def _import(self, name: str) -> Any:
+        with self._blamed(f"the task {self.task.name}: {name}.py did not import"):
+            return importlib.import_module(name)
+
+    @contextmanager
+    def _running(self, shape: Shape) -> Iterator[None]:
+        what = f"the code of the task {self.task.name} failed at {shape_label(shape)}"
+        if hung_at := self.code.hung_at:
+            self.code.hung_at = ""
+            raise self._too_slow(what, hung_at)
+        with self._blamed(what), ExitStack() as emulation:
+            if self._emulates:
+                emulation.enter_context(closing(ScaledMmEmulation(self.device.torch_device, lambda: None)))
+            yield
+            if self.device.kind == "cuda":  # so that its kernels count against its limit too
+                torch.cuda.synchronize(self.device.torch_device)
+
+    @contextmanager
+    def _blamed(self, what: str) -> Iterator[None]:
+        code, limits_s = self.code, (self.limit_s, self.task.build_limit_s)
+        try:
+            with (
+                code.active(),
+                time_limit(*limits_s, lambda at: is_building(code.frames_in(at)), code.last_words),
+            ):
+                yield
+        except (torch.OutOfMemoryError, Failure):
+            raise
+        except (Exception, SystemExit, OutOfTime) as error:
+            line = code.line_in("".join(reversed(traceback.format_tb(error.__traceback__))))
+            if isinstance(error, OutOfTime):
+                raise self._too_slow(what, line) from error
+            if self.device.kind == "cpu" and NEEDS_GPU.search(str(error)):
+                raise Failure(
+                    Verdict.UNSUPPORTED, f"the task {self.task.name} needs an NVIDIA GPU"
+                ) from error
+            cause = f"{type(error).__name__}: {error}{line and f' ({line})'}"
+            raise Failure(Verdict.HARNESS_ERROR, f"{what}: {cause}") from error
+
+    def _too_slow(self, what: str, line: str) -> BrokenTask:
+        where = f", and was stopped in {line}" if line else ""
+        return BrokenTask(f"{what}: it did not finish within its time limit of {self.limit_s:g} s{where}")
+
+    def _require_here(self, tensors: list[torch.Tensor]) -> None:
+        for kind in {tensor.device.type for tensor in tensors} - self.device.memory.keys():
+            raise self._unsupported(
+                f"it makes its tensors on `{kind}`, and the device is {self.device.model}"
+            )
+
+    def _unsupported(self, problem: str) -> Failure:
+        return Failure(Verdict.UNSUPPORTED, f"the task {self.task.name} cannot be judged: {problem}")

@@ -1,0 +1,177 @@
+"""Whether a task's reference passes its own check, and whether lazy entries fail it.
+
+Each outcome is kept in the cache, so a task is validated once for each shape and model of device.
+"""
+
+import dataclasses
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness.builds.cache import cache_root
+from harness.checking.cases import Case, Cases
+from harness.checking.task_code import TaskCode
+from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
+from harness.errors import JudgeLost
+from harness.files import replace
+from harness.formats.fingerprint import digest
+from harness.locks import Progress
+from harness.model.task import Shape, Task, shape_label
+from harness.transport.forms import Form, copy_of
+from harness.transport.paths import matches, updated_in, walk
+from harness.transport.tree import flatten, unflatten
+
+# Raise it when validation changes, so that kept outcomes are not used.
+_VERSION = 1
+# Fixed, so that an outcome does not come and go.
+_SEED = 0
+# A lazy answer can be right by luck, where a task has few possible answers.
+_TRIES = 4
+_MOST_INPUTS_RETURNED = 4
+NOTHING, AN_INPUT, ZEROS, OLD_ANSWER = (
+    "does nothing",
+    "returns an input",
+    "returns zeros",
+    "repeats its previous answer",
+)
+
+
+def validate(functions: TaskFunctions, shapes: Sequence[Shape], progress: Progress) -> list[str]:
+    """Raise BrokenTask if the task is broken at these shapes, and return a warning if it is weak."""
+    first_shapes: dict[str, Shape] = {}
+    for shape in shapes:
+        try:
+            kept = json.loads(_file(functions, shape).read_bytes())
+            broken, passing = kept["broken"], kept["passing"]
+        except (OSError, ValueError, LookupError, TypeError):
+            progress(f"validating the task at {shape_label(shape)}")
+            broken, passing = "", validate_shape(functions, shape)
+        if broken:
+            raise BrokenTask(
+                f"{broken}\nThis was found earlier; `kernelrank doctor` validates the task again"
+            )
+        first_shapes = dict.fromkeys(passing, shape) | first_shapes
+    return [
+        f"weak task: an entry that {lazy} passes at {shape_label(shape)}"
+        for lazy, shape in first_shapes.items()
+    ]
+
+
+def validate_shape(functions: TaskFunctions, shape: Shape) -> list[str]:
+    """Validate the task at one shape, and keep the outcome. Returns the lazy entries that pass."""
+
+    def keep(broken: str, passing: Sequence[str]) -> None:
+        with suppress(OSError):
+            replace(_file(functions, shape), json.dumps({"broken": broken, "passing": passing}).encode())
+
+    cases = Cases(functions, _SEED)
+    try:
+        answer = _sound_answer(cases, shape)
+    except BrokenTask as failure:
+        keep(failure.reason, [])
+        raise
+    keep("", [])  # a check may fault on a lazy result, and then the next judge must not try that again
+    passing = _lazy_entries_that_pass(cases, shape, answer)
+    if not functions.device.works():
+        raise JudgeLost("the task's check faulted on the GPU while the task was being validated")
+    keep("", passing)
+    functions.device.release_cache()
+    return passing
+
+
+def forget(task: Task) -> None:
+    """Drop the outcomes that are kept for a task, so that it is validated again."""
+    shutil.rmtree(cache_root() / "validated" / TaskCode.of(task).digest, ignore_errors=True)
+
+
+def _file(functions: TaskFunctions, shape: Shape) -> Path:
+    task = dataclasses.replace(
+        functions.task, files={}, root=Path(), shapes={}, written_shapes=None, deadline=None, description=""
+    )
+    rules = {key: repr(value) for key, value in vars(task).items() if key != "format"}
+    setting = [functions.device.model, str(torch.__version__), functions.limit_s]
+    return cache_root() / "validated" / functions.code.digest / digest([_VERSION, rules, shape, setting])
+
+
+def _sound_answer(cases: Cases, shape: Shape) -> Outcome | None:
+    """An answer of the reference that has passed the task's check. One failure may be chance; two are not."""
+    for attempt in range(2):
+        case = cases.make(shape, f"reference/{attempt}")
+        _require_named_parts(cases, case)
+        if not cases.functions.has_reference:
+            return None
+        answer = cases.answer(case)
+        skeleton, tensors = flatten(answer)  # the check may write to what it is given
+        if not (problem := cases.mismatch(case, unflatten(skeleton, [*map(copy_of, tensors)]))):
+            return answer
+        del case, answer, tensors
+    assert problem is not None
+    raise cases.broken(shape, problem)
+
+
+def _require_named_parts(cases: Cases, case: Case) -> None:
+    """A mistyped path would leave part of the result unchecked, or checked more strictly than was meant."""
+    task = cases.functions.task
+    if case.expected:
+        paths = [*case.expected.updates, *(path for path, _ in walk(case.expected.result, "result"))]
+        for key, patterns in (("updates", task.updates), ("tolerance_for", task.tolerance_for)):
+            for pattern in patterns:
+                if not any(matches(path, [pattern]) for path in paths):
+                    where = f"the task {task.name} is broken: in its task file, `{key}`"
+                    raise BrokenTask(
+                        f"{where} names {pattern}, and there is none at {shape_label(case.name.shape)}"
+                    )
+
+
+def _lazy_entries_that_pass(cases: Cases, shape: Shape, previous: Outcome | None) -> list[str]:
+    passing: list[tuple[str, int]] | None = None
+    for number in range(_TRIES):
+        case = cases.make(shape, f"lazy/{number}")
+        passing = [
+            name
+            for name, outcome in _lazy_outcomes(cases, case, previous)
+            if (passing is None or name in passing)
+            and cases.functions.device.works()
+            and not cases.mismatch(case, outcome, keep_inputs=True)
+        ]
+        if not passing or not cases.functions.device.works():
+            break
+        previous = previous and (case.expected or cases.answer(case))
+        del case
+    return [*dict.fromkeys(name for name, _ in passing or ())]
+
+
+def _lazy_outcomes(
+    cases: Cases, case: Case, previous: Outcome | None
+) -> Iterator[tuple[tuple[str, int], Outcome]]:
+    """What lazy entries would produce, each with its name and a number among those of that name."""
+    assert case.inputs is not None
+    data, inputs = case.inputs.data, case.inputs.tensors
+    untouched = updated_in(data, cases.functions.task.updates)
+
+    def of(skeleton: Any, tensors: Sequence[torch.Tensor]) -> Any:
+        return unflatten(skeleton, [*map(copy_of, tensors)])
+
+    def zeros(tensor: torch.Tensor) -> torch.Tensor:
+        return Form.of(tensor).packed_in(Form.of(tensor).empty(tensor.device).zero_())
+
+    yield (NOTHING, 0), Outcome(None, untouched)
+    if previous is None:  # there is no reference to say what a result looks like
+        for number, tensor in enumerate(inputs[:_MOST_INPUTS_RETURNED]):
+            yield (AN_INPUT, number), Outcome(copy_of(tensor), {})
+            yield (ZEROS, number), Outcome(zeros(tensor), {})
+        return
+    skeleton, outputs = flatten((case.expected or previous).result)
+    alike = [[tensor for tensor in inputs if tensor.shape == output.shape] for output in outputs]
+    for number in range(min(_MOST_INPUTS_RETURNED, *map(len, alike)) if alike else 0):
+        chosen = [own[(number + at) % len(own)] for at, own in enumerate(alike)]
+        yield (AN_INPUT, number), Outcome(of(skeleton, chosen), untouched)
+    skeleton, outputs = flatten(case.expected or previous)
+    if outputs:
+        yield (ZEROS, 0), Outcome(*unflatten(skeleton, [*map(zeros, outputs)]))
+    yield (OLD_ANSWER, 0), Outcome(*of(*flatten(previous)))

@@ -1,0 +1,42 @@
+"""Finding which of a call's inputs were written to, however the write was made."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from harness.transport.inputs import Inputs, View
+from harness.transport.paths import matches, walk
+
+
+def changed_inputs(inputs: Inputs, after: Sequence[Tensor], writable: Sequence[str]) -> Iterator[str]:
+    """The paths of the tensors, other than the `writable` ones, whose regions now have other bytes."""
+    if "data" in writable:
+        return
+    paths: dict[int, list[str]] = {}
+    for path, leaf in walk(inputs.data, "data"):
+        paths.setdefault(id(leaf), []).append(path)
+    by_region: dict[int, list[tuple[View, str | None]]] = {}  # a writable view has no path
+    for tensor, view in zip(inputs.tensors, inputs.recipe.views, strict=True):
+        own = paths.get(id(tensor), ["data"])
+        is_writable = any(matches(path, writable) for path in own)
+        by_region.setdefault(view.region, []).append((view, None if is_writable else own[0]))
+    for region, views in by_region.items():
+        if any(path for _, path in views) and not _equal(after[region], inputs.regions[region]):
+            differs = after[region] != inputs.regions[region]
+            for view, _ in (pair for pair in views if pair[1] is None):
+                _bytes_of(view, differs).fill_(False)
+            yield from (path for view, path in views if path and _bytes_of(view, differs).any())
+
+
+def _equal(now: Tensor, before: Tensor) -> bool:
+    if len(now) % 8 == 0:  # words compare several times faster
+        now, before = now.view(torch.int64), before.view(torch.int64)
+    return torch.equal(now, before)
+
+
+def _bytes_of(view: View, region: Tensor) -> Tensor:
+    """The part of a region's bytes that a view covers."""
+    size = view.form.dtype.itemsize
+    strides = (*(stride * size for stride in view.form.strides), 1)
+    return region.as_strided((*view.form.shape, size), strides, view.offset_bytes)

@@ -1,0 +1,82 @@
+"""The limits of a task file, and values as people type them."""
+
+import pytest
+
+from harness.errors import UsageError
+from harness.formats.competition import choose, read_competition
+from tests.problems import task_code, write_problem, write_task
+from tests.support import ROOT
+
+CODE = task_code("rand(n)", "data * 2")
+ALIASES = "\n".join(f"  - &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(9))
+CHAIN = "\n".join(f"  - &a{n + 1} [*a{n}]" for n in range(30))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"description:\n  - &a0 [x]\n{ALIASES}", "description: with its aliases written out"),
+        (f"description:\n  - &a0 [x]\n{CHAIN}", "description: it is nested deeper than the limit of 20"),
+        (f"description: {'[' * 50_000}", "description: it is nested deeper"),
+        ("description: &self [*self]", r"description: the alias \*self stands inside itself"),
+        ("#" * 300_000, "is over the limit of 256 KB"),
+    ],
+    ids=["aliases", "a chain", "brackets", "a cycle", "size"],
+)
+def test_a_file_past_a_limit_is_refused_with_its_name_and_key(tmp_path, text, cause):
+    ours, theirs = write_task(tmp_path, CODE) / "tasks" / "t.yml", write_problem(tmp_path / "p") / "task.yml"
+    for file in (ours, theirs):
+        file.write_text(f"{file.read_text()}{text}\n")
+    with pytest.raises(UsageError, match=f"tasks/t.yml.*{cause}"):
+        read_competition(tmp_path)
+    with pytest.raises(UsageError, match=f"p/task.yml.*{cause}"):
+        choose(ROOT, str(theirs), None)
+
+
+@pytest.mark.parametrize(
+    ("written", "code", "read"),
+    [
+        (["1024", "1e-5"], "", [1024, 1e-5]),
+        (["1024", "auto"], "", ["1024", "auto"]),
+        (["007", "1.5.2"], "", ["007", "1.5.2"]),
+        (["90", "80"], "SIZES = {'90': 1, '80': 2}", ["90", "80"]),
+    ],
+)
+def test_a_number_in_quotes_is_the_number(tmp_path, written, code, read):
+    write_task(tmp_path, CODE + code, benchmarks=[{"n": n} for n in written])
+    assert [shape["n"] for shape in read_competition(tmp_path).task("t").shapes["cpu"].benchmarks] == read
+
+
+def test_an_empty_description_is_empty(tmp_path):
+    file = write_task(tmp_path, CODE) / "tasks" / "t.yml"
+    file.write_text(f"{file.read_text()}description:\n")
+    assert read_competition(tmp_path).task("t").description == ""
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"updates": "data[1]"}, "updates: must list inputs"),
+        ({"tolerance_for": {"out": {}}}, "tolerance_for: `out` names no output"),
+        ({"tolerance_for": {"result": {"tol": 1}}}, "tolerance_for.result: unknown key `tol`"),
+        ({"wider_dtype": "please"}, "wider_dtype: must be true or false"),
+        ({"check": "answer", "updates": ["data"], "reference": None}, "`reference` is missing"),
+        ({"tolerance": None}, "`tolerance` is missing"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_key(tmp_path, keys, cause):
+    with pytest.raises(UsageError, match=f"tasks/t.yml, .*{cause}"):
+        read_competition(write_task(tmp_path, CODE, **keys))
+
+
+def test_what_decides_a_verdict_is_in_the_fingerprint(tmp_path):
+    changes = [{}, {"updates": ["data"]}, {"check": "answer"}, {"tolerance_for": {"result": {"atol": 1}}}]
+    terms = [read_competition(write_task(tmp_path, CODE, **keys)).terms["t"] for keys in changes]
+    assert len({own.fingerprints["cpu"] for own in terms}) == len(changes)
+
+
+def test_an_evaluator_that_wants_other_functions_of_the_module_is_refused(tmp_path):
+    write_problem(tmp_path / "p")
+    (tmp_path / "eval.py").write_text("def load():\n    import submission\n    return submission.forward\n")
+    with pytest.raises(UsageError, match="only `custom_kernel` can be judged"):
+        choose(ROOT, str(tmp_path / "p"), None)

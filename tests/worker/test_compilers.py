@@ -1,0 +1,64 @@
+"""What an entry compiles does not depend on the other shapes, and only compiling counts as building."""
+
+import pytest
+
+from tests.problems import task_code
+from tests.support import assert_verdict, cpu_only, entry
+
+DOUBLING = task_code("rand(n)", "data * 2")
+SAYS_WHAT_IT_COMPILES = """
+import torch
+def backend(graph, inputs):
+    print("compiled", inputs[-1].shape[0] if len(inputs) == 1 else "dynamic")
+    return graph.forward
+custom_kernel = torch.compile(lambda data: data * 2, backend=backend, fullgraph=True, dynamic={})
+"""
+
+
+@cpu_only
+@pytest.mark.parametrize("dynamic", [False, None])
+def test_each_benchmark_is_compiled_as_if_it_were_the_only_shape(own_task, dynamic):
+    judge = own_task(DOUBLING, tests=[{"n": n} for n in range(2, 22)], benchmarks=[{"n": 64}, {"n": 96}])
+    assert_verdict(judge(SAYS_WHAT_IT_COMPILES.format(dynamic), mode="test"), "passed")
+    assert judge.bench.attachments.log.splitlines()[-2:] == ["compiled 64", "compiled 96"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("bench", ["gpu"], indirect=True)
+def test_each_benchmark_is_tuned_as_if_it_were_the_only_shape(own_task):
+    kernel = """
+    import triton, triton.language as tl
+    def prune(configs, named, **_):
+        print("tuned", named["n"])
+        return configs
+    @triton.autotune([triton.Config({"B": 64}), triton.Config({"B": 128})], [], {"early_config_prune": prune})
+    @triton.jit
+    def double(x, y, n, B: tl.constexpr):
+        at = tl.arange(0, B)
+        tl.store(y + at, tl.load(x + at, at < n) * 2, at < n)
+    """
+    judge = own_task(DOUBLING)
+    assert_verdict(
+        judge(entry("double[(1,)](data, y := data.clone(), len(data))\nreturn y", kernel)), "passed"
+    )
+    assert judge.bench.attachments.log.splitlines() == ["tuned 8", "tuned 64"]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("loop", ["while True: pass", "while True: time.sleep(1)", "sum(iter(int, 1))"])
+def test_an_endless_first_call_ends_at_the_timeout(cpu, loop):
+    run = cpu.run(entry(loop), name="loop", run_limit_s=2.5)
+    assert_verdict(run, "timeout", "2.5 s, not counting compiling (--timeout)", '"loop.py", line 4')
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("slow", ["subprocess.run(['sleep', '2.6'])", "autotune()"])
+def test_compiling_and_tuning_in_a_first_call_count_as_building(cpu, slow):
+    source = entry(
+        f"done or done.append({slow})\nreturn ref_kernel(data)",
+        "import subprocess\ndone = []\ndef autotune(): time.sleep(2.6)",
+    )
+    assert_verdict(cpu.run(source, mode="test", run_limit_s=1), "passed")
+    assert_verdict(
+        cpu.run(source, mode="test", run_limit_s=1, build_limit_s=2.4), "timeout", "--build-timeout"
+    )
