@@ -166,12 +166,13 @@ def _lazy_outcomes(
             yield (AN_INPUT, number), Outcome(copy_of(tensor), {})
             yield (ZEROS, number), Outcome(zeros(tensor), {})
         return
-    skeleton, outputs = flatten((case.expected or previous).result)
+    # Plain values are the previous answer's, since a lazy entry would not know this one's.
+    (skeleton, old), outputs = flatten(previous.result), flatten((case.expected or previous).result)[1]
+    outputs = outputs if len(outputs) == len(old) else old
     alike = [[tensor for tensor in inputs if tensor.shape == output.shape] for output in outputs]
     for number in range(min(_MOST_INPUTS_RETURNED, *map(len, alike)) if alike else 0):
         chosen = [own[(number + at) % len(own)] for at, own in enumerate(alike)]
         yield (AN_INPUT, number), Outcome(of(skeleton, chosen), untouched)
-    skeleton, outputs = flatten(case.expected or previous)
-    if outputs:
-        yield (ZEROS, 0), Outcome(*unflatten(skeleton, [*map(zeros, outputs)]))
+    blank = {path: zeros(it) if isinstance(it, torch.Tensor) else 0 for path, it in untouched.items()}
+    yield (ZEROS, 0), Outcome(unflatten(skeleton, [*map(zeros, outputs)]), blank)
     yield (OLD_ANSWER, 0), Outcome(*of(*flatten(previous)))

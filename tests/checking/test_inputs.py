@@ -124,7 +124,8 @@ def test_secret_seeds_give_inputs_like_the_problems_own(server, tmp_path, body, 
 def test_a_task_of_ones_own_gets_all_the_secret_bits_however_it_seeds(own_task, seeding):
     code = f"""
     def make(n, seed, device):
-        return torch.rand(n, generator=(generator := torch.Generator().manual_seed({seeding}))), generator.initial_seed()
+        generator = torch.Generator().manual_seed({seeding})
+        return torch.rand(n, generator=generator), generator.initial_seed()
     answer = lambda data: data[0] * 2
     """
     judge = own_task(code)

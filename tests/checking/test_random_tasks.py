@@ -26,8 +26,8 @@ def tensor(plan, n, device):
         for special in plan.sample([torch.nan, torch.inf, -torch.inf, -0.0], plan.randrange(4)):
             x.view(-1)[plan.randrange(n)] = special
     else:
-        x = torch.randint(2 if dtype == torch.bool else 256, (*shape[:-1], shape[-1] * dtype.itemsize), device=device)
-        x = x.byte().view(dtype)
+        shape[-1] *= dtype.itemsize
+        x = torch.randint(2 if dtype == torch.bool else 256, shape, device=device).byte().view(dtype)
     return view(plan, x)
 
 def view(plan, x):

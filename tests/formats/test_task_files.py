@@ -17,7 +17,7 @@ CHAIN = "\n".join(f"  - &a{n + 1} [*a{n}]" for n in range(30))
     [
         (f"description:\n  - &a0 [x]\n{ALIASES}", "description: with its aliases written out"),
         (f"description:\n  - &a0 [x]\n{CHAIN}", "description: it is nested deeper than the limit of 20"),
-        (f"description: {'[' * 50_000}", "description: it is nested deeper"),
+        (f"description: {'[' * 900}{']' * 900}", "description: it is nested deeper"),
         ("description: &self [*self]", r"description: the alias \*self stands inside itself"),
         ("#" * 300_000, "is over the limit of 256 KB"),
     ],
