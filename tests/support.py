@@ -87,7 +87,7 @@ class Bench:
 def assert_verdict(run, verdict, *phrases):
     assert run.verdict == verdict, f"{run.verdict.value}: {run.reason}"
     for phrase in phrases:
-        assert phrase in run.reason
+        assert phrase in run.reason, run.reason
 
 
 def command(*arguments):

@@ -10,9 +10,7 @@ _FILES = re.compile(
     r"|/_inductor/(compile_fx|async_compile|codecache)\.py|/triton/(compiler/compiler|testing)\.py"
 )
 # Not `compiled` or `compile_wrapper`, which call what was compiled.
-_FUNCTIONS = re.compile(
-    r"compil(e|ing)(?!d|_wrapper)|tun(e(?!d)|ing)|build|bench|warm_?up|search", re.IGNORECASE
-)
+_FUNCTIONS = re.compile(r"compil(e|ing)(?!d|_wrapper)|(\b|_|auto)tun(e(?!d)|ing)", re.IGNORECASE)
 # These have no frame of their own.
 _CALLS = {"system", "nvrtcCompileProgram"}
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from harness.checking.checker import Checker, FunctionChecker, ToleranceChecker
 from harness.checking.mismatch import CaseName, Mismatch
-from harness.checking.seeds import Seed
+from harness.checking.seeds import Seed, differ_in_scale, secret_seeding
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
 from harness.transport.inputs import Inputs
 
-# The fewest values that a seed takes as a number, above the task's own.
 _SMALL_SEEDS = 4096
+_needs_small_seeds: dict[tuple[str, str, str], bool] = {}
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,8 @@ class Cases:
 
     def make(self, shape: Shape, label: str, full_range: bool = False, own_seed: int | None = None) -> Case:
         """Make the case called `label`. Its values tell an entry nothing of any other case's."""
-        seed = self._seed(shape, label) if own_seed is None else own_seed
-        case = Case(
-            CaseName(shape, label, full_range, own_seed),
-            self.functions.generate(shape, seed, full_range),
-            None,
-        )
+        name = CaseName(shape, label, full_range, own_seed)
+        case = Case(name, self._inputs(name), None)
         if self._task.check and not self._task.updates:
             return case
         return dataclasses.replace(case, expected=self.answer(case))
@@ -90,13 +86,48 @@ class Cases:
         where = f"at {shape_label(shape)}, `{task.reference}` in reference.py {fault}"
         return BrokenTask(f"the task {task.name} is broken: {where}: {problem.text}")
 
-    def _seed(self, shape: Shape, label: str) -> Seed:
-        digest = hashlib.blake2b(label.encode(), key=self._key, digest_size=16).digest()
-        short = hashlib.blake2b(label.encode(), key=self._key, digest_size=8).digest()
+    def _inputs(self, name: CaseName) -> Inputs:
+        generate = functools.partial(self.functions.generate, name.shape, full_range=name.full_range)
+        if name.own_seed is not None:
+            return generate(name.own_seed)
+        digest = hashlib.blake2b(name.label.encode(), key=self._key, digest_size=8).digest()
+        secret, own = (
+            int.from_bytes(digest, "big") >> 64 - self._task.format.seed_bits,
+            self._own_seed(name.shape),
+        )
+        if not self._needs_small_seeds(name.shape):
+            return generate(secret)
+        with secret_seeding() as taken:
+            inputs = generate(Seed(own, secret))
+        # If it seeds something unknown to us, only the number itself can make its inputs fresh.
+        return inputs if taken else generate(own + secret % max(own, _SMALL_SEEDS))
+
+    def _own_seed(self, shape: Shape) -> int:
         every = [seed for seeds in self._task.seeds.values() for seed in seeds]
-        own = min(self._task.seeds.get(shape_label(shape)) or every or [0])
-        small = own + int.from_bytes(digest, "big") % max(own, _SMALL_SEEDS)
-        return Seed(small, int.from_bytes(short, "big") >> 64 - self._task.format.seed_bits)
+        return min(self._task.seeds.get(shape_label(shape)) or every or [1])
+
+    def _needs_small_seeds(self, shape: Shape) -> bool:
+        """Whether a huge seed changes what the generator makes.
+
+        One shape is tried for all that differ from it only in their sizes.
+        """
+
+        def words(it: Shape) -> list[Any]:
+            return [item for item in it.items() if isinstance(item[1], str | bool)]
+
+        key = self.functions.code.digest, self._task.generator, repr(words(shape))
+        if key not in _needs_small_seeds:
+            listed = self._task.shapes[self.functions.device.kind].tests
+            shape = next((it for it in listed if words(it) == words(shape)), shape)
+            usual = self.functions.generate(shape, self._own_seed(shape)).tensors
+            try:
+                huge = self.functions.generate(shape, 2**self._task.format.seed_bits * 3 // 4).tensors
+                _needs_small_seeds[key] = differ_in_scale(usual, huge)
+            except BrokenTask:
+                raise
+            except Failure:  # as when it hands a seed of over 32 bits to NumPy
+                _needs_small_seeds[key] = True
+        return _needs_small_seeds[key]
 
     def _tolerances(self, case: Case) -> ToleranceChecker:
         full_range = self._task.full_range if case.name.full_range else None
@@ -107,6 +138,7 @@ class Cases:
         try:
             return self.functions.check(shape, data, result)
         except Failure as failure:
-            if isinstance(failure, BrokenTask) and not self.functions.has_reference:
+            is_typo = isinstance(failure.__cause__, NameError | ImportError)
+            if (is_typo or isinstance(failure, BrokenTask)) and not self.functions.has_reference:
                 raise
             return f"it could not take the result: {failure.reason.partition(f'{shape_label(shape)}: ')[2]}"

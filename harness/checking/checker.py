@@ -57,6 +57,9 @@ class ToleranceChecker:
         # A reference that only updates its inputs returns nothing, and an entry may then return anything.
         if not self.task.check and not (expected.result is None and self.task.updates):
             found += pairs(outcome.result, expected.result, "the result", self.task.accepts_wider_dtype)
+        for path in outcome.updates:  # an entry may add attributes of its own, but no items
+            if path not in expected.updates and str(path).endswith("]"):
+                raise Differs(f"{path!s:.200} is there after the call, and not after the reference's")
         for path, wanted in expected.updates.items():
             found += pairs(outcome.updates.get(path), wanted, path, False)
         return found

@@ -97,7 +97,7 @@ class Exchange:
             return Mismatch(f"the result has a tensor on `{kind:.20}`")
         if self._is_too_large(forms):
             problem_text = (
-                f"a result of {_extent_bytes(forms) / 1e9:.3g} GB needs a device with four times that memory"
+                f"a result of {_total_bytes(forms) / 1e9:.3g} GB needs a device with four times that memory"
             )
             raise Failure(Verdict.UNSUPPORTED, problem_text)
         if tensors is None:
@@ -109,8 +109,8 @@ class Exchange:
         return cases.mismatch(case, outcome)
 
     def _is_too_large(self, forms: Sequence[Form]) -> bool:
-        return _extent_bytes(forms) > _LARGEST_SHARE_OF_MEMORY * self.context.device.memory_bytes
+        return _total_bytes(forms) > _LARGEST_SHARE_OF_MEMORY * self.context.device.memory_bytes
 
 
-def _extent_bytes(forms: Sequence[Form]) -> int:
-    return min(2**100, sum(max(form.nbytes, form.span_bytes) for form in forms))
+def _total_bytes(forms: Sequence[Form]) -> int:
+    return min(2**100, sum(form.nbytes for form in forms))

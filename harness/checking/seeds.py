@@ -1,19 +1,27 @@
 """Secret seeds that leave a task's inputs as its own seeds would make them.
 
 Some generators use the seed as a number too, such as the mean of their values, and a huge one would leave
-nothing of the noise. So a generator gets a small number, which acts as the full secret wherever it seeds a
+nothing of the noise. Such a generator gets a small number, which acts as the full secret wherever it seeds a
 random number generator.
 """
 
+import math
 import operator
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from harness.checking.compare import as_numbers
+from harness.transport.forms import copyable
+
+# Between the sizes of values that chance alone would not explain.
+_OTHER_SCALE = 100
+_SAMPLE = 4096
 _OPERATIONS = ("add", "sub", "mul", "floordiv", "mod", "xor", "and", "or", "lshift", "rshift")
 
 
@@ -56,6 +64,8 @@ def secret_seeding() -> Iterator[list[int]]:
 
     def revealing(function: Callable[..., Any], bits: int = 64) -> Callable[..., Any]:
         def reveal(value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return type(value)(map(reveal, value))
             if not isinstance(value, Seed):
                 return value
             taken.append(value.secret)
@@ -85,3 +95,26 @@ def secret_seeding() -> Iterator[list[int]]:
     finally:
         for original in originals:
             setattr(*original)
+
+
+def differ_in_scale(tensors: Sequence[Tensor], others: Sequence[Tensor]) -> bool:
+    """Whether two sets of inputs have values of quite another size."""
+
+    def scale(tensor: Tensor) -> float:
+        values = (
+            as_numbers(
+                copyable(tensor.detach().resolve_conj())
+                .flatten()[:: 1 + tensor.numel() // _SAMPLE]
+                .view(tensor.dtype)
+            )
+            .double()
+            .abs()
+        )
+        return float(values.nan_to_num(math.inf, math.inf).mean()) or math.nan  # zeros say nothing
+
+    scales = [
+        sorted(map(scale, pair))
+        for pair in zip(tensors, others, strict=False)
+        if min(map(torch.numel, pair)) > 1
+    ]
+    return any(large > _OTHER_SCALE * small for small, large in scales)

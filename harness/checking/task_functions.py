@@ -4,20 +4,21 @@ import importlib
 import random
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from harness.builds.activity import is_building
-from harness.checking.seeds import Seed, secret_seeding
+from harness.checking.seeds import Seed
 from harness.checking.task_code import TaskCode
 from harness.checking.time_limit import OutOfTime, time_limit
 from harness.compat.features import NEEDS_GPU
 from harness.compat.scaled_mm import ScaledMmEmulation
 from harness.device.base import Device
 from harness.formats.generating import generate
+from harness.model.job import LONGEST_LIMIT_S
 from harness.model.task import Shape, Task, shape_label
 from harness.model.verdict import Failure, Verdict
 from harness.transport.forms import copy_of, packed_copy
@@ -54,7 +55,6 @@ class TaskFunctions:
         self.limit_s = max(_SHORTEST_LIMIT_S, task.run_limit_s, run_limit_s or 0)
         lacks_fp4 = not (device.target and device.target.is_blackwell)
         self._emulates = lacks_fp4 and any(b"scaled_mm" in content for content in task.files.values())
-        self._takes_small_seeds = True
         generators, references = self._import(task.format.generator_module), self._import("reference")
         # A task with a check of its own can do without a reference.
         self.has_reference = hasattr(references, task.reference) or not task.check or bool(task.updates)
@@ -70,7 +70,10 @@ class TaskFunctions:
         """Call the task's generator."""
         sizes = {**shape, "full_range": True} if full_range else shape
         with self._running(shape):
-            data = self._generated(sizes, seed)
+            # Some generators take no seed, or draw part of their values without it.
+            for seed_all in (torch.manual_seed, np.random.seed, random.seed):
+                seed_all((seed.secret if isinstance(seed, Seed) else seed) % 2**32)
+            data = generate(self._generate, sizes, seed=seed, device=self.device.torch_device)
             try:
                 inputs = Inputs(data)
             except torch.OutOfMemoryError:
@@ -109,24 +112,6 @@ class TaskFunctions:
             operations, read_bytes = self._work(**shape) if self._work else (0, 0)
             return float(operations), float(read_bytes)
 
-    def _generated(self, sizes: Shape, seed: int) -> Any:
-        def call(given: int) -> Any:
-            # Some generators take no seed, or draw part of their values without it.
-            for seed_all in (torch.manual_seed, np.random.seed, random.seed):
-                seed_all(getattr(seed, "secret", seed) % 2**32)
-            return generate(self._generate, sizes, seed=given, device=self.device.torch_device)
-
-        if not isinstance(seed, Seed):
-            return call(seed)
-        if self._takes_small_seeds:
-            with suppress(Exception), secret_seeding() as taken:
-                data = call(seed)
-                if taken or self.task.seeds:
-                    return data
-            # It needs a true `int`, or seeds something unknown to us, where a small seed could be guessed.
-            self._takes_small_seeds = False
-        return call(int(seed) if self.task.seeds else seed.secret)
-
     def _import(self, name: str) -> Any:
         with self._blamed(f"the task {self.task.name}: {name}.py did not import"):
             return importlib.import_module(name)
@@ -146,11 +131,16 @@ class TaskFunctions:
 
     @contextmanager
     def _blamed(self, what: str) -> Iterator[None]:
-        code, limits_s = self.code, (self.limit_s, self.task.build_limit_s)
+        code, limits_s = (
+            self.code,
+            [min(it, LONGEST_LIMIT_S) for it in (self.limit_s, self.task.build_limit_s)],
+        )
         try:
             with (
                 code.active(),
-                time_limit(*limits_s, lambda at: is_building(code.frames_in(at)), code.last_words),
+                time_limit(
+                    limits_s[0], limits_s[1], lambda at: is_building(code.frames_in(at)), code.last_words
+                ),
             ):
                 yield
         except (torch.OutOfMemoryError, Failure):

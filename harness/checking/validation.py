@@ -15,6 +15,7 @@ import torch
 
 from harness.builds.cache import cache_root
 from harness.checking.cases import Case, Cases
+from harness.checking.compare import as_numbers
 from harness.checking.task_code import TaskCode
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
 from harness.errors import JudgeLost
@@ -22,6 +23,7 @@ from harness.files import replace
 from harness.formats.fingerprint import digest
 from harness.locks import Progress
 from harness.model.task import Shape, Task, shape_label
+from harness.model.verdict import Failure
 from harness.transport.forms import Form, copy_of
 from harness.transport.paths import matches, updated_in, walk
 from harness.transport.tree import flatten, unflatten
@@ -32,6 +34,7 @@ _VERSION = 1
 _SEED = 0
 # A lazy answer can be right by luck, where a task has few possible answers.
 _TRIES = 4
+_MOST_NAN_SHARE = 0.9
 _MOST_INPUTS_RETURNED = 4
 NOTHING, AN_INPUT, ZEROS, OLD_ANSWER = (
     "does nothing",
@@ -75,10 +78,14 @@ def validate_shape(functions: TaskFunctions, shape: Shape) -> list[str]:
     except BrokenTask as failure:
         keep(failure.reason, [])
         raise
-    keep("", [])  # a check may fault on a lazy result, and then the next judge must not try that again
-    passing = _lazy_entries_that_pass(cases, shape, answer)
+    try:
+        passing = _lazy_entries_that_pass(cases, shape, answer)
+    except Exception:
+        if functions.device.works():
+            raise
     if not functions.device.works():
-        raise JudgeLost("the task's check faulted on the GPU while the task was being validated")
+        keep("", [])  # so that the next judge does not try that again
+        raise JudgeLost("the task's check faulted on the GPU when it was tried on a lazy result")
     keep("", passing)
     functions.device.release_cache()
     return passing
@@ -103,6 +110,7 @@ def _sound_answer(cases: Cases, shape: Shape) -> Outcome | None:
     for attempt in range(2):
         case = cases.make(shape, f"reference/{attempt}")
         _require_named_parts(cases, case)
+        _require_numbers(cases, case)
         if not cases.functions.has_reference:
             return None
         answer = cases.answer(case)
@@ -128,6 +136,15 @@ def _require_named_parts(cases: Cases, case: Case) -> None:
                     )
 
 
+def _require_numbers(cases: Cases, case: Case) -> None:
+    outputs = [tensor for tensor in flatten(case.expected)[1] if tensor.is_floating_point()]
+    nans = sum(int(as_numbers(output).isnan().sum()) for output in outputs)
+    if nans > _MOST_NAN_SHARE * sum(output.numel() for output in flatten(case.expected)[1]):
+        task, label = cases.functions.task, shape_label(case.name.shape)
+        fault = f"`{task.reference}` in reference.py gives almost nothing but NaN; its values may overflow"
+        raise BrokenTask(f"the task {task.name} is broken: at {label}, {fault}")
+
+
 def _lazy_entries_that_pass(cases: Cases, shape: Shape, previous: Outcome | None) -> list[str]:
     passing: list[tuple[str, int]] | None = None
     for number in range(_TRIES):
@@ -135,15 +152,19 @@ def _lazy_entries_that_pass(cases: Cases, shape: Shape, previous: Outcome | None
         passing = [
             name
             for name, outcome in _lazy_outcomes(cases, case, previous)
-            if (passing is None or name in passing)
-            and cases.functions.device.works()
-            and not cases.mismatch(case, outcome, keep_inputs=True)
+            if (passing is None or name in passing) and _passes(cases, case, outcome)
         ]
         if not passing or not cases.functions.device.works():
             break
         previous = previous and (case.expected or cases.answer(case))
         del case
     return [*dict.fromkeys(name for name, _ in passing or ())]
+
+
+def _passes(cases: Cases, case: Case, outcome: Outcome) -> bool:
+    with suppress(Failure):  # a check need not be ready for such a result
+        return cases.functions.device.works() and not cases.mismatch(case, outcome, keep_inputs=True)
+    return False
 
 
 def _lazy_outcomes(

@@ -96,7 +96,9 @@ def _check_shape(
 ) -> ShapeCalls:
     calls = ShapeCalls(context, shape, name, room)
     with _located(context, f"at {stage} shape {shape_label(shape)}", findings, calls):
-        context.worker.ask("begin_shape", context.build, stage=stage)
+        context.worker.ask(
+            "begin_shape", context.build, label=shape_label(shape), is_benchmark=stage == "benchmark"
+        )
         try:
             calls.check()
         except Failure as failure:

@@ -37,7 +37,8 @@ class Options:
 
     def limits_s(self, task: Task) -> tuple[float, float]:
         """The time limits for building, and for calls."""
-        return self.build_limit_s or task.build_limit_s, self.run_limit_s or task.run_limit_s
+        build_s, run_s = self.build_limit_s or task.build_limit_s, self.run_limit_s or task.run_limit_s
+        return min(build_s, LONGEST_LIMIT_S), min(run_s, LONGEST_LIMIT_S)
 
     def patience_s(self, task: Task) -> float:
         """How long a judge may go without a word before it counts as hung."""

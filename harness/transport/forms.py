@@ -11,6 +11,8 @@ _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # torch can copy these on any device. It has few kernels for the rest, such as FP4.
 _COMMON = {*_INTEGERS.values(), torch.int8, torch.bool, torch.complex64, torch.complex128}
 _COMMON |= {torch.float16, torch.bfloat16, torch.float32, torch.float64}
+# A thousand columns of one matrix must not each take the room of the whole.
+_MOST_GAP_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ class Form:
         return torch.empty(self.nbytes if nbytes is None else nbytes, dtype=torch.uint8, device=device)
 
     def copy_of(self, tensor: Tensor) -> Tensor:
-        """Copy a tensor of this shape into new memory, with this form's strides."""
+        """Copy a tensor of this shape into new memory, with this form's strides unless its gaps are huge."""
+        if self.span_bytes > _MOST_GAP_BYTES + 4 * self.nbytes:
+            return packed_copy(tensor)
         memory = self.empty(tensor.device, self.span_bytes)
         copy = memory.view(self.dtype).as_strided(self.shape, self.strides)
         distinct = tuple(slice(None if stride else 1) for stride in self.strides)

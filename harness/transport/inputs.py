@@ -44,14 +44,16 @@ class Recipe:
     def tensors(self, regions: Sequence[Tensor]) -> list[Tensor]:
         """View the regions' bytes as the input tensors."""
         # A storage object for each dtype, since `torch.compile` fails on views of one in several.
-        keys = {(view.region, view.form.dtype) for view in self.views}
+        keys = {(view.region, view.form.dtype) for view in self.views if view.form.nbytes}
         storages = {key: from_dlpack(regions[key[0]]).untyped_storage() for key in keys}
         tensors = []
         for view in self.views:
             form, device = view.form, regions[view.region].device
             tensor = form.empty(device, 0).view(form.dtype)
             start = view.offset_bytes // form.dtype.itemsize
-            tensor.set_(storages[view.region, form.dtype], start, form.shape, form.strides)
+            # An empty tensor keeps a storage of its own, which `out=` can resize.
+            storage = storages[view.region, form.dtype] if form.nbytes else tensor.untyped_storage()
+            tensor.set_(storage, start, form.shape, form.strides)
             tensor = torch._neg_view(tensor) if view.is_neg else tensor
             tensor = (tensor.conj() if view.is_conj else tensor).detach().requires_grad_(view.requires_grad)
             tensors.append(torch.nn.Parameter(tensor, view.requires_grad) if view.is_parameter else tensor)

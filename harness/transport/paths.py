@@ -8,7 +8,10 @@ from enum import Enum
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
+
+_COMPARABLE = Tensor, np.ndarray, np.generic, int, float, complex, str, type(None)
 
 
 def walk(node: Any, path: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -59,8 +62,6 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def updated_in(data: Any, patterns: Iterable[str]) -> dict[str, Any]:
-    """The tensors and numbers that a task's `updates` names, by path."""
+    """The tensors, arrays and plain values that a task's `updates` names, by path."""
     found = walk(data, "data") if patterns else ()
-    return {
-        path: it for path, it in found if isinstance(it, Tensor | int | float) and matches(path, patterns)
-    }
+    return {path: it for path, it in found if isinstance(it, _COMPARABLE) and matches(path, patterns)}

@@ -1,9 +1,9 @@
 """Splits a result into its tensors and a skeleton that JSON can carry, so that it need not be pickled."""
 
 import collections
-import dataclasses
 import functools
 from collections.abc import Sequence
+from enum import Enum
 from types import SimpleNamespace
 from typing import Any
 
@@ -74,7 +74,7 @@ def _visit(node: Any, tensors: list[Tensor], subclasses: bool) -> Skeleton:
     elif leaf := _leaf(node.item() if isinstance(node, np.generic) else node):
         return leaf
     elif not isinstance(node, dict) and (named := attributes(node)) is not None:
-        kind, parts = "named" if dataclasses.is_dataclass(node) else "object", named
+        kind, parts = "object", named
     else:
         allowed = "tensors and plain values, alone or in tuples, lists, dicts and objects"
         raise TypeError(f"this {type(node).__name__} cannot cross between processes; use {allowed}")
@@ -85,7 +85,11 @@ def _leaf(value: Any) -> Skeleton | None:
     for name, (kind, encode, _) in _ENCODED.items():
         if isinstance(value, kind) and not isinstance(value, bool):
             return [name, encode(value)]
-    return ["value", value] if isinstance(value, _PLAIN) else None
+    if isinstance(value, str | Enum):
+        return ["value", str.__str__(value) if isinstance(value, str) else repr(value)]
+    return (
+        ["value", float(value) if isinstance(value, float) else value] if isinstance(value, _PLAIN) else None
+    )
 
 
 def unflatten(skeleton: Skeleton, tensors: Sequence[Any]) -> Any:

@@ -43,8 +43,10 @@ def run_json(run: Run, placing: Placing | None) -> dict[str, Any]:
 def boards_csv(boards: Sequence[Board]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    for row in (row_json(board, row).values() for board in boards for row in board.rows):
+    # The last column is left out if no row needs it, so that a file from before it stays as it is.
+    end = None if any(row.wider_dtype for board in boards for row in board.rows) else -1
+    writer.writerow(COLUMNS[:end])
+    for row in ([*row_json(board, row).values()][:end] for board in boards for row in board.rows):
         writer.writerow([_CELLS[type(value)](value) if type(value) in _CELLS else value for value in row])
     return text.getvalue().encode()
 

@@ -11,6 +11,7 @@ from harness.builds.activity import is_building, stack_of
 
 _LIMITS = ("recompile_limit", "accumulated_recompile_limit")
 _LOOK_EVERY_S = 0.02
+_AT_IMPORT = "import"
 
 
 class CompilerState:
@@ -18,25 +19,42 @@ class CompilerState:
 
     def __init__(self) -> None:
         self._own_limits: dict[str, int] = {}
+        self._shape = _AT_IMPORT
+        self._choices: dict[Any, dict[str, dict[Any, Any]]] = {}  # by autotuner, and by where they were made
 
-    def before_test(self) -> None:
+    def begin(self, shape: str, is_benchmark: bool) -> None:
+        """Get ready for a shape. A benchmark is compiled and tuned as if it were the only one."""
+        if dynamo := sys.modules.get("torch._dynamo"):
+            self._reset(dynamo) if is_benchmark else self._raise_limits(dynamo)
+        for tuner in _autotuners():
+            choices = self._choices.setdefault(tuner, {})
+            known = {key for own in choices.values() for key in own}
+            choices.setdefault(self._shape, {}).update(it for it in tuner.cache.items() if it[0] not in known)
+            if is_benchmark:
+                tuner.cache.clear()
+                tuner.cache.update(choices.get(shape, {}) | choices.get(_AT_IMPORT, {}))
+        self._shape = shape
+
+    def _raise_limits(self, dynamo: Any) -> None:
         """Let Dynamo compile as often again as it would for one shape. Past its limit it runs eagerly."""
-        if dynamo := sys.modules.get("torch._dynamo"):
-            for name in _LIMITS:
-                limit = getattr(dynamo.config, name)
-                setattr(dynamo.config, name, limit + self._own_limits.setdefault(name, limit))
+        for name in _LIMITS:
+            limit = getattr(dynamo.config, name)
+            setattr(dynamo.config, name, limit + self._own_limits.setdefault(name, limit))
 
-    def before_benchmark(self) -> None:
-        """Forget the earlier shapes, so that this one is compiled and tuned as if it were the only one."""
-        if dynamo := sys.modules.get("torch._dynamo"):
-            for name, limit in self._own_limits.items():
-                setattr(dynamo.config, name, limit)
-            self._own_limits.clear()
-            dynamo.reset()
-        if autotuner := sys.modules.get("triton.runtime.autotuner"):
-            for it in gc.get_objects():
-                if issubclass(type(it), autotuner.Autotuner):
-                    it.cache.clear()
+    def _reset(self, dynamo: Any) -> None:
+        if dynamo.eval_frame._stance.stance != "default":  # it has compiled all that it means to
+            return
+        for name, limit in self._own_limits.items():
+            setattr(dynamo.config, name, limit)
+        self._own_limits.clear()
+        dynamo.reset()
+
+
+def _autotuners() -> list[Any]:
+    if not (module := sys.modules.get("triton.runtime.autotuner")):
+        return []
+    kinds = module.Autotuner, *module.Autotuner.__subclasses__()
+    return [it for it in gc.get_referrers(*kinds) if type(it) in kinds]
 
 
 @contextmanager

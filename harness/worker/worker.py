@@ -135,8 +135,8 @@ class Worker:
         self._kernel = self._load_entry()
         self._tamper_check.verify()
 
-    def begin_shape(self, stage: str) -> None:
-        self._compilers.before_test() if stage == "test" else self._compilers.before_benchmark()
+    def begin_shape(self, label: str, is_benchmark: bool) -> None:
+        self._compilers.begin(label, is_benchmark)
 
     def bind(self, layout: list[Sizes], block_bytes: dict[str, int], updates: list[str]) -> None:
         """Map the shared memory for one shape's tensors."""

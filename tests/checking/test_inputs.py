@@ -73,8 +73,10 @@ def test_views_of_one_storage_stay_so(own_task):
         ("rand(n, n).relu().to_sparse(), rand(n, 2)", "data[0] @ data[1]"),
         ("rand(n * 999).numpy(), {'scale': float(rand(1))}", "torch.from_numpy(data[0]) * data[1]['scale']"),
         ("(lambda p: setattr(p, 'grad', rand(n)) or p)(torch.nn.Parameter(rand(n)))", "data - data.grad"),
+        ("rand(n), torch.empty(0)", "torch.mul(data[0], 2, out=data[1])"),
+        ("torch.from_numpy(__import__('numpy').random.RandomState(seed).rand(n))", "data * 2"),
     ],
-    ids=["sizes", "counts", "sparse", "numpy", "gradients"],
+    ids=["sizes", "counts", "sparse", "numpy", "gradients", "resized", "seeds of 32 bits"],
 )
 def test_inputs_that_change_with_the_seed_or_are_no_dense_tensors(own_task, inputs, answer):
     judge = own_task(task_code(inputs, answer))
@@ -101,8 +103,8 @@ def check_implementation(data, output):
     [
         ("return data.sort().values", "passed", ""),
         ("return data", "wrong", "on the task's own seed"),
-        ("return data if abs(data.mean() - 40) > 0.5 else data.sort().values", "wrong", "call 2"),
-        ("return data if data[0] > 1e4 else data.sort().values", "passed", ""),
+        ("return old.setdefault(0, data.sort().values)", "wrong", "call 2"),
+        ("return data if data[0] > 50 else data.sort().values", "passed", ""),
     ],
     ids=["honest", "unsorted", "knows the own seed", "waits for flat values"],
 )
@@ -111,7 +113,7 @@ def test_secret_seeds_give_inputs_like_the_problems_own(server, tmp_path, body, 
     competition, name = choose(
         ROOT, str(write_problem(tmp_path / "p", NOISE_AROUND_THE_SEED, tests=cases, benchmarks=cases)), None
     )
-    source = entry(f"print(data.unique().numel(), float(data[0] - data[1]))\n{body}")
+    source = entry(f"print(data.unique().numel(), float(data[0] - data[1]))\n{body}", "old = {}")
     bench = Bench(competition, "cpu", server)
     run = bench.run_submission(submission_from_text(source, competition, name, None, ""), seed=5)
     assert_verdict(run, verdict, phrase)
@@ -138,7 +140,7 @@ def test_a_task_of_ones_own_gets_all_the_secret_bits_however_it_seeds(own_task, 
     [
         lambda seed: torch.Generator().manual_seed(3 * seed + 1).initial_seed(),
         lambda seed: torch.manual_seed(seed ^ 5).initial_seed(),
-        lambda seed: np.random.default_rng(seed=seed).random(),
+        lambda seed: np.random.default_rng(seed=[seed, 1]).random(),
         lambda seed: np.random.RandomState(seed).random(),
         lambda seed: random.Random(seed).random(),
     ],

@@ -68,7 +68,7 @@ def spoil(data, result):
     x = plan.choice(outputs)
     at = tuple(plan.randrange(size) for size in x.shape)
     if x.dtype in FLOATS:
-        value, step = x[at].item(), max(0.0011, torch.finfo(x.dtype).eps)
+        value, step = x[at].item(), 0.0011 + torch.finfo(x.dtype).eps
         x[at] = value + 0.00002 + step * abs(value) if abs(value) < torch.inf else 1
     elif x.is_floating_point():  # a code that is far from it, and is no NaN
         bits(x)[at] = 0x20 if bits(x)[at] & 0x7F != 0x20 else 0x31

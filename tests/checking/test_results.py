@@ -149,3 +149,34 @@ def test_our_tasks_accept_a_wider_float_and_mark_it(bench):
     for change in ({"strict": True}, {"wider_dtype": False}):
         assert_verdict(bench.run(wider, change=change), "wrong", "dtype float32; expected float16")
     assert_verdict(bench.run(entry("return ref_kernel(data).float() + 1")), "wrong", "are wrong")
+
+
+@cpu_only
+@pytest.mark.parametrize(
+    ("inputs", "update", "skipped"),
+    [
+        ("[rand(n).numpy()]", "data[0].__imul__(2)", "data[0] are wrong"),
+        ("[rand(n), 1]", "data.pop()", "data[1] is there"),
+    ],
+)
+def test_an_update_of_an_array_or_a_list_counts(own_task, inputs, update, skipped):
+    judge = own_task(task_code(inputs, f"({update}, None)[1]"), updates=["data"])
+    assert_verdict(judge(RIGHT, mode="test"), "passed")
+    assert_verdict(judge(entry("pass")), "wrong", skipped)
+
+
+@cpu_only
+def test_the_fields_of_an_object_are_compared_by_name(own_task):
+    top = "import dataclasses, enum\nBounds = dataclasses.make_dataclass('Bounds', ['low', 'high'])\n"
+    top += "Kind = enum.Enum('Kind', {'A': 'a'}, type=str)"
+    code = task_code("rand(n)", "Bounds(data - 1, data + 1), Kind.A", top)
+    judge = own_task(code, tolerance_for={"result[0].low": {"atol": 0.5}})
+    returns = "return __import__('types').SimpleNamespace(high=data + {}, low=data - {}), 'a'"
+    assert_verdict(judge(entry(returns.format(1, 1.2)), mode="test"), "passed")
+    assert_verdict(judge(entry(returns.format(1.2, 1))), "wrong", "result[0].high")
+
+
+@cpu_only
+def test_many_columns_of_one_matrix_take_the_room_of_one(own_task):
+    judge = own_task(task_code("rand(n, 1024)", "(data * 2).unbind(1)"), benchmarks=[{"n": 4096}])
+    assert_verdict(judge(RIGHT, mode="test"), "passed")

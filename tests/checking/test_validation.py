@@ -29,8 +29,24 @@ CHECK = "close = lambda data, output: (torch.allclose(output, answer(data)), 'th
         (task_code("rand(n)", "__import__('sys').exit(0)"), {}, ["SystemExit"]),
         (task_code("rand(n)", "data * 2"), {"updates": ["data[3]"]}, ["`updates` names data[3]"]),
         (task_code("rand(n)", "data * 2"), {"tolerance_for": {"result[1]": {}}}, ["`tolerance_for` names"]),
+        (task_code("rand(n)", "data * torch.nan"), {}, ["nothing but NaN"]),
+        (
+            task_code("rand(n)", "0", "close = lambda *_: typo"),
+            {"check": "close", "reference": None},
+            ["NameError"],
+        ),
     ],
-    ids=["NaN", "random at a test shape", "random", "raises", "exits", "updates", "tolerance_for"],
+    ids=[
+        "NaN",
+        "random at a test shape",
+        "random",
+        "raises",
+        "exits",
+        "updates",
+        "tolerance_for",
+        "only NaN",
+        "a typo",
+    ],
 )
 def test_a_broken_task_is_a_harness_error_that_names_it(own_task, bench, code, keys, phrases):
     assert_verdict(own_task(code, **keys)(HONEST), "harness-error", "the task t", *phrases)
@@ -88,3 +104,8 @@ def test_the_warning_is_on_the_run_and_on_the_board(tmp_path, bench):
         assert "weak task: an entry that returns zeros passes" in in_folder(tmp_path, *verb).stdout
     in_folder(tmp_path, "report")
     assert "weak task" in (tmp_path / "report.html").read_text()
+
+
+def test_a_limit_of_centuries_is_as_good_as_none(own_task, bench):
+    judge = own_task(task_code("rand(n)", "data * 2"), limits={"run_s": 1e10, "build_s": 1e10})
+    assert_verdict(judge(HONEST, mode="test"), "passed")

@@ -1,4 +1,5 @@
 import shutil
+from collections import Counter
 
 import pytest
 import torch
@@ -120,7 +121,7 @@ def test_inputs_that_would_not_fit_three_times_get_one_slot(problem, monkeypatch
     monkeypatch.setattr("harness.launch.shared_memory._RING_SHARE", 0)
     source = "def custom_kernel(data): print(data[0].data_ptr()); return data[0] + data[1]"
     assert_verdict(problem(source, ADDITION, **SIZES), "passed")
-    assert len(set(problem.bench.attachments.log.split()[-10:])) == 1
+    assert max(Counter(problem.bench.attachments.log.split()).values()) > 20
 
 
 @pytest.mark.gpu

@@ -85,7 +85,7 @@ def test_cases_are_read_with_their_lists_and_their_secret(tmp_path, monkeypatch)
     )
     [case] = read_cases(file)
     assert case.shape == {"m": [96, 128], "n": [1, 2], "kind": "causal", "on": True, "eps": 1e-5}
-    assert case.seed == 3 + 13 * 14 // 2 and "POPCORN_SEED" not in os.environ
+    assert case.seeds == [3 + 13 * 14 // 2, 3] and "POPCORN_SEED" not in os.environ
     for line in ("", "m: [1", "m:", "seed: x", "m: 1 2"):
         file.write_text(line)
         with pytest.raises(Exit) as raised:

@@ -45,9 +45,11 @@ def test_each_benchmark_is_tuned_as_if_it_were_the_only_shape(own_task):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("loop", ["while True: pass", "while True: time.sleep(1)", "sum(iter(int, 1))"])
+@pytest.mark.parametrize(
+    "loop", ["while True: pass", "while True: time.sleep(1)", "sum(iter(int, 1))", "build_tree()"]
+)
 def test_an_endless_first_call_ends_at_the_timeout(cpu, loop):
-    run = cpu.run(entry(loop), name="loop", run_limit_s=2.5)
+    run = cpu.run(entry(loop, "def build_tree(): time.sleep(999)"), name="loop", run_limit_s=2.5)
     assert_verdict(run, "timeout", "2.5 s, not counting compiling (--timeout)", '"loop.py", line 4')
 
 
@@ -62,3 +64,9 @@ def test_compiling_and_tuning_in_a_first_call_count_as_building(cpu, slow):
     assert_verdict(
         cpu.run(source, mode="test", run_limit_s=1, build_limit_s=2.4), "timeout", "--build-timeout"
     )
+
+
+@cpu_only
+def test_what_an_entry_compiled_at_import_stays_if_it_forbids_recompiling(own_task):
+    ahead = "[custom_kernel(torch.ones(n)) for n in (8, 64)]\ntorch.compiler.set_stance('fail_on_recompile')"
+    assert_verdict(own_task(DOUBLING)(SAYS_WHAT_IT_COMPILES.format(False) + ahead, mode="test"), "passed")
