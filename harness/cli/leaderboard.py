@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from harness.cli.workspace import Workspace
 from harness.ranking.board import Board, Row
-from harness.store.history import last_run
+from harness.store.history import last_entry
 from harness.views.export import row_json
-from harness.views.table import TOP, render_boards, rows_of
+from harness.views.table import TOP, render_boards
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
@@ -25,5 +25,6 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
 def _own_rows(workspace: Workspace, author: str | None) -> Callable[[Board, Row], bool]:
     """Which rows to highlight. With no author named, the entry judged last is likely to be one's own."""
     if author is None:
-        return rows_of([*filter(None, [last_run(workspace.store.index)])])
+        last = last_entry(workspace.store.index)
+        return lambda board, row: (board.task, row.author, row.submission) == last
     return lambda board, row: row.author == author

@@ -102,3 +102,10 @@ def last_run(index: Index, task: str | None = None, author: str | None = None) -
         "SELECT rowid FROM runs WHERE task = ifnull(?, task) AND author = ifnull(?, author) ORDER BY 1 DESC"
     )
     return next(iter(index.runs(f"rowid = ({newest})", task, author and printable(author))), None)
+
+
+def last_entry(index: Index) -> EntryKey | None:
+    """The entry that was judged last. It is found without parsing a record."""
+    return next(
+        iter(index.query("SELECT task, author, submission FROM runs ORDER BY rowid DESC LIMIT 1")), None
+    )

@@ -97,7 +97,7 @@ def unflatten(skeleton: Skeleton, tensors: Sequence[Any]) -> Any:
     kind, content = skeleton
     if kind in ("tensor", "array"):
         tensor = tensors[content]
-        return tensor.numpy() if kind == "array" and isinstance(tensor, Tensor) else tensor
+        return tensor.cpu().numpy() if kind == "array" and isinstance(tensor, Tensor) else tensor
     if kind == "value" and isinstance(content, _PLAIN):
         return content
     if kind in _ENCODED:

@@ -15,6 +15,7 @@ _OF_A_ROW = (
     *("rank", "submission", "author", "score_us", "low_us", "high_us", "times_us", "speedup", "full_range"),
     *("emulated", "host_counted", "judge_clock", "runs", "sha256", "submitted_at", "run_id"),
 )
+_own_values = attrgetter(*_OF_A_ROW)
 COLUMNS = ("task", "device", *_OF_A_ROW, *Speed._fields, "wider_dtype")
 # A spreadsheet runs a cell that starts with one of these, and shows one that starts with ' as text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
@@ -22,14 +23,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 def row_json(board: Board, row: Row) -> dict[str, Any]:
     """One row, with the keys of `COLUMNS`."""
-    values = (
-        board.task,
-        board.device,
-        *attrgetter(*_OF_A_ROW)(row),
-        *(row.speed or [None] * len(Speed._fields)),
-        row.wider_dtype,
-    )
-    return dict(zip(COLUMNS, values, strict=True))
+    return dict(zip(COLUMNS, _values(board, row), strict=True))
+
+
+def _values(board: Board, row: Row) -> tuple[Any, ...]:
+    speed = row.speed or [None] * len(Speed._fields)
+    return board.task, board.device, *_own_values(row), *speed, row.wider_dtype
 
 
 def run_json(run: Run, placing: Placing | None) -> dict[str, Any]:
@@ -46,7 +45,7 @@ def boards_csv(boards: Sequence[Board]) -> bytes:
     # The last column is left out if no row needs it, so that a file from before it stays as it is.
     end = None if any(row.wider_dtype for board in boards for row in board.rows) else -1
     writer.writerow(COLUMNS[:end])
-    for row in ([*row_json(board, row).values()][:end] for board in boards for row in board.rows):
+    for row in (_values(board, row)[:end] for board in boards for row in board.rows):
         writer.writerow([_CELLS[type(value)](value) if type(value) in _CELLS else value for value in row])
     return text.getvalue().encode()
 
