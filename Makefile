@@ -1,6 +1,6 @@
 # make eval | watch [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [SHAPE=m=256,k=512]
 # make tasks [TASK=] [SHAPE=]
-# make new NAME=mine [TASK=] [USING=pytorch|triton|cuda] [AUTHOR=]
+# make new NAME=mine [TASK=] [USING=pytorch|triton|cuda|tcgen05] [AUTHOR=]
 # make check SUB=file [ARCH=] [PTX=dir] [TASK=]
 # make show [RUN=id] | history SUB=name | withdraw SUB=name [TASK=] [AUTHOR=]
 # make compare A=file B=file [TASK=] [DEVICE=] [SHAPE=]

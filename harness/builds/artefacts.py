@@ -24,6 +24,10 @@ class About:
     headers: Sequence[str] = ()  # every header that it read, except system headers
     ptx: str = ""
     lowered: dict[str, int] = field(default_factory=dict)
+    # With tensor cores in software: each instruction that may report a fault, and its lines in `source`.
+    sites: dict[str, tuple[str, list[int]]] = field(default_factory=dict)
+    source: str = ""
+    refusal: str = ""  # the feature that this GPU lacks, if that is why there is no output
 
 
 class Key:

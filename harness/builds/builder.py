@@ -18,13 +18,14 @@ from pathlib import Path
 
 import torch
 
-from harness.builds import inputs, toolkit
+from harness.builds import inputs, tensor_cores, toolkit
 from harness.builds.artefacts import About, Artefacts, Key
 from harness.builds.commands import CommandFailed, Commands
 from harness.builds.nvcc import CudaCompilation
 from harness.compat import features, targets
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
+from harness.compat.tcgen05.lowering import NotEmulated
 from harness.model import emulation
 
 _SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_CCBIN")
@@ -41,6 +42,7 @@ class Setting:
     link: bool
     cache: Path
     cutlass: Path | None
+    tensor_cores: bool = False  # whether code for a B200 is built as it is, on tensor cores in software
 
     @property
     def lowers(self) -> bool:
@@ -56,6 +58,7 @@ class _Step:
     source: Path  # for a link, the first object file
     output: Path
     is_cuda: bool = False
+    tensor_cores: bool = False
 
 
 class Build:
@@ -75,11 +78,15 @@ class Build:
             *map(self._for_host, self._steps("compile")),
         ]
         found = [self._fetch(step) for step in steps]
+        for about in found:
+            if about and about.refusal:
+                raise self._notes.refuse(about.refusal)
         if not all(found):
             with compiling:
                 found = [*self._compile_all(steps, found)]
         for step in self._steps("link") if self._setting.link else ():
-            self._link(step)
+            extra = tensor_cores.link_arguments() if any(step.tensor_cores for step in steps) else []
+            self._link(dataclasses.replace(step, arguments=[*step.arguments, *extra]))
         self._artefacts.trim()
         abouts = [about for about in found if about]
         self._record_notes(steps, abouts)
@@ -109,10 +116,17 @@ class Build:
         choice = targets.choose([*before, *flags, *after], gpu, emulate)
         if choice.moved_from and not emulate:
             raise self._notes.refuse(f"it is built for {choice.moved_from}, not {gpu} (--no-emulation)")
-        if choice.moved_from:
+        for_blackwell = choice.moved_from and choice.moved_from.is_blackwell
+        emulated = self._setting.tensor_cores and bool(
+            for_blackwell or features.dormant_feature(_text(step.source), gpu)
+        )
+        if emulated:
+            # With line information, a fault can be traced to the entry's source.
+            choice = targets.choose([*before, *flags, *after, "--generate-line-info"], targets.B200)
+        elif choice.moved_from:
             self._notes.rewrote(emulation.RETARGET, f"{choice.moved_from} built as {gpu}")
         arguments = [nvcc, *choice.arguments, *toolkit.extra_includes(self._setting.cutlass)]
-        return _Step(arguments, step.source, step.output, is_cuda=True)
+        return _Step(arguments, step.source, step.output, is_cuda=True, tensor_cores=emulated)
 
     def _key(self, step: _Step) -> Key:
         lowering = step.is_cuda and self._setting.lowers and emulation.VERSIONS[emulation.LOWERED]
@@ -120,6 +134,7 @@ class Build:
         toolchain = [*compilers, torch.__version__, sys.version, str(lowering)]
         searched = [os.environ.get(name, "") for name in _SEARCH_PATHS]
         files = inputs.files_named(step.arguments, self._folder)
+        files += tensor_cores.emulation_sources() if self._setting.tensor_cores else []
         return Key(step.arguments, [self._folder, step.source.parent], [*toolchain, *searched, *files])
 
     def _fetch(self, step: _Step) -> About | None:
@@ -134,8 +149,8 @@ class Build:
             if _LIBRARY_MISSING.search(str(failure)):  # irrelevant if this GPU could not use the library
                 self._require_features(source)
             if gpu and _ARCH_GUARD_ERROR.search(str(failure)) and features.dormant_feature(source, gpu):
-                reason = features.needs("a guard on `__CUDA_ARCH__`", features.ANY_BLACKWELL, gpu)
-                raise self._notes.refuse(reason) from None
+                guard = features.needs("a guard on `__CUDA_ARCH__`", features.ANY_BLACKWELL, gpu)
+                raise self._notes.refuse(self._missing_feature(source) or guard) from None
             raise
 
     def _compile(self, step: _Step, found: About | None) -> About:
@@ -149,11 +164,25 @@ class Build:
     def _compile_cuda(self, step: _Step, key: Key) -> About:
         scratch = step.output.with_suffix(".steps")
         scratch.mkdir(exist_ok=True)
-        compilation = CudaCompilation(self._commands, step.arguments, scratch)
-        return compilation.run(f"_{key.name[:16]}", self._require_features, self._setting.lowers)
+        compilation = CudaCompilation(self._commands, step.arguments, step.source, scratch)
+
+        def inspect(code: str) -> None:
+            if missing := self._missing_feature(code):
+                # Kept, since preprocessing takes seconds, and each run of an emulated entry begins with this.
+                step.output.touch()
+                self._artefacts.keep(key, step.output, About(headers=compilation.headers(), refusal=missing))
+                raise self._notes.refuse(missing)
+
+        emulator = (
+            tensor_cores.TensorCoreBuild(self._commands, self._artefacts) if step.tensor_cores else None
+        )
+        try:
+            return compilation.run(f"_{key.name[:16]}", inspect, self._setting.lowers, emulator)
+        except NotEmulated as lacking:
+            raise self._notes.refuse(lacking.reason) from None
 
     def _compile_host(self, step: _Step) -> About:
-        if self._setting.gpu and features.missing_feature(_text(step.source), self._setting.gpu):
+        if self._missing_feature(_text(step.source)):
             self._commands.run([*step.arguments, "-E"])  # preprocess, since an `#if` may exclude it
             self._require_features(inputs.own_code(step.output, self._folder))
         log = self._commands.run(step.arguments)
@@ -164,15 +193,19 @@ class Build:
             self._commands.run(step.arguments)
             self._artefacts.keep(self._key(step), step.output, About())
 
+    def _missing_feature(self, code: str) -> str:
+        gpu = self._setting.gpu
+        return features.missing_feature(code, gpu, self._setting.tensor_cores) if gpu else ""
+
     def _require_features(self, code: str) -> None:
-        if self._setting.gpu and (missing := features.missing_feature(code, self._setting.gpu)):
+        if missing := self._missing_feature(code):
             raise self._notes.refuse(missing)
 
     def _record_notes(self, steps: Sequence[_Step], abouts: Sequence[About]) -> None:
         for opcode, count in sorted(sum((Counter(about.lowered) for about in abouts), Counter()).items()):
             self._notes.rewrote(emulation.LOWERED, f"{opcode} lowered ×{count}")
         gpu = self._setting.gpu
-        for step in steps:
+        for step in () if self._setting.tensor_cores else steps:
             if gpu and (compiled_out := features.dormant_feature(_text(step.source), gpu)):
                 self._notes.obstacle = compiled_out
 

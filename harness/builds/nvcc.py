@@ -4,19 +4,21 @@ Running them ourselves lets us inspect the preprocessed source, lower the PTX be
 the host and device front ends in parallel. Each of those two parses all of torch's headers.
 """
 
+import dataclasses
 import re
 import shlex
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from harness.builds.artefacts import About
 from harness.builds.commands import CommandFailed, Commands
 from harness.builds.inputs import headers_in, own_code
+from harness.builds.tensor_cores import TensorCoreBuild
 from harness.compat import ptx
 
 # nvcc's threads compile extra targets, and there are none; the option would only hide each step's output.
 _THREADS = re.compile(r"\0(-t|--threads)[=\0]?\d+(?=\0|$)")
+_IMAGE_TARGET = re.compile(r"(?<=kind=elf,sm=)\w+")
 _GENERATES_ID = " --gen_module_id_file"
 
 
@@ -26,9 +28,10 @@ class CudaCompilation:
     # nvcc would add these to its arguments. They may name a target, so the caller has done that already.
     FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
-    def __init__(self, commands: Commands, arguments: Sequence[str], scratch: Path) -> None:
+    def __init__(self, commands: Commands, arguments: Sequence[str], source: Path, scratch: Path) -> None:
         self._commands = commands
-        self._scratch = scratch
+        self._source = source
+        self._depfiles = scratch / "host.d", scratch / "device.d"
         arguments = _THREADS.sub("", "\0".join(arguments)).split("\0")
         plan = commands.run(
             [*arguments, "--dryrun", "--keep", f"--keep-dir={scratch}"],
@@ -39,11 +42,16 @@ class CudaCompilation:
         self._environment = {found[1]: found[2] for found in settings if found}
         self._steps: list[str] = [line for line, found in zip(lines, settings, strict=True) if not found]
         self._log = [line + "\n" for line in plan.splitlines() if not line.startswith("#$ ")]
-        self._lowered: Counter[str] = Counter()
-        self._ptx = ""
+        self._about = About()
 
-    def run(self, module_id: str, inspect: Callable[[str], None], lower: bool) -> About:
-        """Compile the file.
+    def run(
+        self,
+        module_id: str,
+        inspect: Callable[[str], None],
+        lower: bool,
+        tensor_cores: TensorCoreBuild | None,
+    ) -> About:
+        """Compile the file. With `tensor_cores`, what is compiled for a B200 ends as code for Hopper.
 
         `inspect` gets the entry's own code, preprocessed for the device, and may raise.
         """
@@ -52,32 +60,43 @@ class CudaCompilation:
         # The front ends depend on each other only for the module id, so writing it frees both to start.
         for step in (host_front, device_front):
             self._option_path(step, "--module_id_file_name").write_text(module_id)
-        depfiles = self._scratch / "host.d", self._scratch / "device.d"
+        file, ptxas = self._option_path(device_front, "-o"), self._pop_step("ptxas ")
 
         def host_steps() -> None:
-            self._run(f"{host} -MD -MF {shlex.quote(str(depfiles[0]))}")
+            self._run(f"{host} -MD -MF {shlex.quote(str(self._depfiles[0]))}")
             self._run(host_front.replace(_GENERATES_ID, ""))
 
         def device_steps() -> None:
-            self._run(f"{device} -MD -MF {shlex.quote(str(depfiles[1]))}")
+            self._run(f"{device} -MD -MF {shlex.quote(str(self._depfiles[1]))}")
             inspect(own_code(self._option_path(device, "-o"), self._commands.folder))
             self._run(device_front.replace(_GENERATES_ID, ""))
-            self._assemble(self._option_path(device_front, "-o"), lower)
+            if not tensor_cores:
+                self._assemble(file, ptxas, lower)
 
-        self._commands.together([host_steps, device_steps])
+        self._commands.together([host_steps, device_steps, *([tensor_cores.runtime] if tensor_cores else [])])
+        if tensor_cores:
+            command = f"PATH={shlex.quote(self._environment['PATH'])} {ptxas}"
+            self._about = tensor_cores.assemble(file, command, self._source)
+            self._steps = [_IMAGE_TARGET.sub("90a", step) for step in self._steps]
         for step in self._steps:
             self._run(step)
-        headers = {file for depfile in depfiles for file in headers_in(depfile, self._commands.folder)}
-        return About("".join(self._log), sorted(headers), self._ptx, dict(self._lowered))
+        return dataclasses.replace(
+            self._about, log="".join([*self._log, self._about.log]), headers=self.headers()
+        )
 
-    def _assemble(self, file: Path, lower: bool) -> None:
-        self._ptx = file.read_text(errors="replace")
+    def headers(self) -> list[str]:
+        """The headers that it has read so far."""
+        depfiles = filter(Path.exists, self._depfiles)
+        return sorted({file for depfile in depfiles for file in headers_in(depfile, self._commands.folder)})
+
+    def _assemble(self, file: Path, ptxas: str, lower: bool) -> None:
+        self._about = About(ptx=file.read_text(errors="replace"))
         if lower:
-            lowered, self._lowered = ptx.lower(self._ptx)
-            if self._lowered:
-                self._ptx = lowered
+            lowered, counts = ptx.lower(self._about.ptx)
+            if counts:
+                self._about = About(ptx=lowered, lowered=dict(counts))
                 file.write_text(lowered)
-        self._run(self._pop_step("ptxas ") + " --verbose")
+        self._run(f"{ptxas} --verbose")
 
     def _pop_step(self, word: str, unless: str | None = None) -> str:
         for step in self._steps:

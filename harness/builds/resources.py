@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 
+_KERNEL = r"Compiling entry function '([^']+)'"
 _USAGE_PATTERNS = {
     "registers": r"Used (\d+) registers",
     "shared_bytes": r"(\d+) bytes smem",
@@ -28,11 +29,18 @@ class Kernel:
 
 def kernels_in(log: str) -> list[Kernel]:
     """Parse the kernels out of the output of `ptxas --verbose`."""
-    pieces = re.split(r"Compiling entry function '([^']+)'", log)
+    pieces = re.split(_KERNEL, log)
     return [
         Kernel(name, **{key: _number(pattern, report) for key, pattern in _USAGE_PATTERNS.items()})
         for name, report in zip(_demangled(pieces[1::2]), pieces[2::2], strict=True)
     ]
+
+
+def registers_in(log: str) -> dict[str, int]:
+    """How many registers each kernel takes, by its name in the PTX."""
+    pieces = re.split(_KERNEL, log)
+    counts = (_number(_USAGE_PATTERNS["registers"], report) for report in pieces[2::2])
+    return dict(zip(pieces[1::2], counts, strict=True))
 
 
 def _number(pattern: str, report: str) -> int:

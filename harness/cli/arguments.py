@@ -47,7 +47,7 @@ def _add_entry_verbs(verb: _AddVerb) -> None:
     new.add_argument("--task", help="default: the default task")
     new.add_argument("--author", help="write it under submissions/<task>/<author>/")
     new.add_argument(
-        "--language", type=str.lower, default="pytorch", help="pytorch (default), triton or cuda"
+        "--language", type=str.lower, default="pytorch", help="pytorch (default), triton, cuda or tcgen05"
     )
 
     run = verb("run", "judge entries, record them and show their ranks", "run entry.py --task nvfp4_gemm")

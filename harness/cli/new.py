@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.cli import values
 from harness.cli.workspace import Workspace, short
 from harness.errors import UsageError
-from harness.formats.starters import starter
+from harness.formats.starters import starter, starters
 from harness.submission.read import task_by_folder
 from harness.views.terminal import plain
 
@@ -17,7 +17,9 @@ _NAME = re.compile(r"(?!__)\w[\w .+-]*")
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     file = _place(workspace, arguments)
     by_folder = task_by_folder(file, workspace.competition)
-    task = workspace.competition.task(arguments.task or by_folder or workspace.competition.default_task.name)
+    task = workspace.competition.task(
+        arguments.task or by_folder or _usual_task(workspace, arguments.language)
+    )
     if by_folder not in (None, task.name):
         raise UsageError(f"{arguments.name} lies in the folder of {by_folder}, not of {task.name}")
     _write(file, starter(task, arguments.language))
@@ -45,8 +47,14 @@ def _place(workspace: Workspace, arguments: Namespace) -> Path:
         raise UsageError(
             f"{text} is not [task/][author/]name; for another folder, give a path that ends in .py"
         )
-    folder = competition.task(task).name if task else competition.default_task.name
+    folder = competition.task(task).name if task else _usual_task(workspace, arguments.language)
     return Path(workspace.home, "submissions", folder, *authors, f"{name}.py")
+
+
+def _usual_task(workspace: Workspace, language: str) -> str:
+    """The default task, unless only others have a starter in this language."""
+    default, tasks = workspace.competition.default_task, workspace.competition.tasks.values()
+    return next((task for task in (default, *tasks) if language in starters(task)), default).name
 
 
 def _checked(name: str, what: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from harness.cli.workspace import Workspace, short
 from harness.model.verdict import Verdict
 from harness.service.service import Recorded
+from harness.store.summary import Summary
 from harness.text import plural
 from harness.views.error_map import show_error_maps
 from harness.views.export import run_json
@@ -25,7 +26,11 @@ def show_batch(workspace: Workspace, batch: Iterable[Recorded], with_maps: bool 
         if len(runs) > 1:
             counts = (f"{count} {verdict}" for verdict, count in Counter(run.verdict for run in runs).items())
             console.print(f"{plural(len(runs), 'run')}: {', '.join(counts)}\n")
-        tasks = {run.task for run in runs if run.rankable} if runs else set(workspace.competition.tasks)
+        tasks = (
+            {run.task for run in runs if run.rankable or Summary.of(run).checked_only}
+            if runs
+            else set(workspace.competition.tasks)
+        )
         if boards := [b for b in workspace.service.boards.all() if b.device == model and b.task in tasks]:
             console.print(render_boards(boards, console.width, rows_of(runs)))
     return max((run.verdict.exit_code for run in runs), default=0)

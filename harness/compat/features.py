@@ -1,4 +1,4 @@
-"""Detects C++ and CUDA sources that need hardware features which cannot be emulated.
+"""Detects C++ and CUDA sources that need hardware features which this GPU lacks.
 
 Waiting for a compiler error is not enough: it comes only at the end of a long build, and CUTLASS's kernels
 compile cleanly for an older GPU and then compute nothing.
@@ -7,10 +7,12 @@ compile cleanly for an older GPU and then compute nothing.
 import re
 from dataclasses import dataclass
 
-from harness.compat.targets import Target
+from harness.compat.targets import HOPPER, Target
 
 DATA_CENTRE = "a Blackwell data-centre GPU such as the B200"
 ANY_BLACKWELL = "a Blackwell GPU such as the B200"
+# Matches what is said of a CuTe DSL kernel that is for a B200.
+CUTE_FOR_BLACKWELL = "the CuTe DSL for sm_10"
 # The major versions that have tensor memory. GeForce Blackwell, which is 12, does not.
 TCGEN05_MAJORS = range(10, 12)
 # What torch and Triton say when there is no GPU.
@@ -36,16 +38,20 @@ class _Feature:
     pattern: str
     majors: range
     hardware: str
+    emulated: bool = False  # on Hopper, with the tensor cores
 
 
 _FEATURES = (
-    _Feature("tcgen05", r"\btcgen05\.[a-z]|\bptx::tcgen05_", TCGEN05_MAJORS, DATA_CENTRE),
+    _Feature("tcgen05", r"\btcgen05\.[a-z]|\bptx::tcgen05_", TCGEN05_MAJORS, DATA_CENTRE, True),
     _Feature(
         "CUTLASS's Sm100 kernels",
         r"\barch::Sm10[013]\b|\bSM10[03]_(MMA|TMEM|TMA|UTCCP)|\bKernel\w+Sm10[03]\b",
         TCGEN05_MAJORS,
         DATA_CENTRE,
+        True,
     ),
+    _Feature("FP4 tensor maps", r"\bCU_TENSOR_MAP_DATA_TYPE_16U[46]_", range(10, 100), ANY_BLACKWELL, True),
+    _Feature("clusterlaunchcontrol", r"\bclusterlaunchcontrol[._][a-z]", range(10, 100), ANY_BLACKWELL, True),
     _Feature("CUTLASS's Sm120 kernels", r"\barch::Sm120\b", range(12, 13), "a GeForce Blackwell GPU"),
     _Feature("cuBLASLt's FP4", r"\bCUDA_R_4F_E2M1\b|_SCALE_VEC16_UE4M3\b", range(10, 100), ANY_BLACKWELL),
 )
@@ -56,11 +62,18 @@ def needs(feature: str, hardware: str, gpu: Target) -> str:
     return f"it uses {feature}, for which it needs {hardware}, not {gpu}"
 
 
-def missing_feature(source: str, gpu: Target) -> str:
-    """Say which feature `source` uses that `gpu` lacks. Return "" if there is none."""
+def emulation_would_help(reason: str, gpu: Target | None) -> bool:
+    """Whether an entry that was `unsupported` for this reason could run with tensor cores in software."""
+    names = [CUTE_FOR_BLACKWELL, *(feature.name for feature in _FEATURES if feature.emulated)]
+    return gpu == HOPPER and any(name in reason.partition("\n")[0] for name in names)
+
+
+def missing_feature(source: str, gpu: Target, emulating: bool = False) -> str:
+    """Say which feature `source` uses that `gpu` lacks, even if `emulating`. Return "" if there is none."""
     code = _without_comments(source)
     for feature in _FEATURES:
-        if gpu.capability[0] not in feature.majors and re.search(feature.pattern, code):
+        has_it = gpu.capability[0] in feature.majors or (emulating and feature.emulated)
+        if not has_it and re.search(feature.pattern, code):
             return needs(feature.name, feature.hardware, gpu)
     return ""
 

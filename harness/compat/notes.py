@@ -6,7 +6,7 @@ from typing import Any
 from harness.model.emulation import VERSIONS
 
 # Together these keep the notes well under the size limit of one message.
-_MAX_REWRITES = 40
+_MAX_ITEMS = 40
 _MAX_TEXT_LENGTH = 300
 
 
@@ -16,6 +16,7 @@ class Notes:
     def __init__(self) -> None:
         self.emulated: set[str] = set()
         self.rewrites: list[str] = []
+        self.diagnoses: list[str] = []  # what its kernels did that the emulated tensor cores warn of
         # Something that the entry asked for and this machine lacks. The entry may well manage without, so
         # this decides nothing by itself: it explains a failure that follows.
         self.obstacle = ""
@@ -23,7 +24,10 @@ class Notes:
     def rewrote(self, mark: str, what: str) -> None:
         """Record a rewrite. `mark` is the kind of emulation, and `what` describes it for the user."""
         self.emulated.add(mark)
-        self._add_rewrite(what)
+        _add(self.rewrites, what)
+
+    def diagnose(self, what: str) -> None:
+        _add(self.diagnoses, what)
 
     def refuse(self, reason: str) -> RuntimeError:
         """Record a missing feature, and return an exception to raise in the entry.
@@ -34,19 +38,28 @@ class Notes:
         return RuntimeError(self.obstacle)
 
     def to_json(self) -> dict[str, Any]:
-        obstacle = self.obstacle[:_MAX_TEXT_LENGTH]
-        return {"emulated": sorted(self.emulated), "rewrites": [*self.rewrites], "obstacle": obstacle}
+        lists = {
+            "emulated": sorted(self.emulated),
+            "rewrites": [*self.rewrites],
+            "diagnoses": [*self.diagnoses],
+        }
+        return lists | {"obstacle": self.obstacle[:_MAX_TEXT_LENGTH]}
 
     def take(self, message: Mapping[str, Any]) -> None:
         """Merge in the notes from a worker's message, ignoring anything malformed."""
-        emulated, rewrites, obstacle = (message.get(key) for key in ("emulated", "rewrites", "obstacle"))
+        emulated, obstacle = message.get("emulated"), message.get("obstacle")
         if isinstance(emulated, list):
             self.emulated.update(name for name in VERSIONS if name in emulated)
-        for rewrite in rewrites if isinstance(rewrites, list) else ():
-            self._add_rewrite(str(rewrite))
+        for own, given in (
+            (self.rewrites, message.get("rewrites")),
+            (self.diagnoses, message.get("diagnoses")),
+        ):
+            for item in given if isinstance(given, list) else ():
+                _add(own, str(item))
         if isinstance(obstacle, str) and obstacle:
             self.obstacle = obstacle[:_MAX_TEXT_LENGTH]
 
-    def _add_rewrite(self, rewrite: str) -> None:
-        if rewrite[:_MAX_TEXT_LENGTH] not in self.rewrites and len(self.rewrites) < _MAX_REWRITES:
-            self.rewrites.append(rewrite[:_MAX_TEXT_LENGTH])
+
+def _add(items: list[str], item: str) -> None:
+    if item[:_MAX_TEXT_LENGTH] not in items and len(items) < _MAX_ITEMS:
+        items.append(item[:_MAX_TEXT_LENGTH])

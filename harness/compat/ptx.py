@@ -3,29 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
-_INSTRUCTION = re.compile(
-    r"(?P<guard>@\s*!?\s*[\w%$]+\s+)?(?<![\w%$.])(?P<opcode>(?:cvt|ld|st|fma|add|sub|mul)(?:\s*\.[\w:]+)+)"
-    r"(?P<operands>[^;]*);"
-)
-_OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\][^,]*|[^,\s][^,]*")
+from harness.compat.instructions import Instruction, elements_of, rewrite, without_comments
+
 _OPERAND_COUNT = {"add": 3, "sub": 3, "mul": 3, "fma": 4}
 _WIDE = re.compile(r"(ld|st)\b((?=.*\.v8\b).*\.[bsuf]32\b|(?=.*\.v4\b).*\.[bsuf]64\b)")
 # Halfway between neighbouring E2M1 magnitudes. A tie goes to the even code: down, up, down, and so on.
 _MIDPOINTS = (0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0)
-
-
-@dataclass(frozen=True)
-class _Instruction:
-    guard: str
-    name: str
-    modifiers: list[str]
-    operands: list[str]
-
-    def opcode(self, without: str) -> str:
-        return ".".join([self.name, *(m for m in self.modifiers if not re.fullmatch(without, m))])
 
 
 def lower(ptx: str) -> tuple[str, Counter[str]]:
@@ -36,22 +20,16 @@ def lower(ptx: str) -> tuple[str, Counter[str]]:
     """
     counts: Counter[str] = Counter()
 
-    def replace(found: re.Match[str]) -> str:
-        opcode = "".join(found["opcode"].split())
-        name, *modifiers = opcode.split(".")
-        operands = [" ".join(operand.split()) for operand in _OPERAND.findall(found["operands"])]
-        instruction = _Instruction(" ".join((found["guard"] or "").split()), name, modifiers, operands)
-        lowering = _lowering(instruction, opcode)
-        if lowering is None:
-            return found[0]
-        counts[opcode] += 1
-        return f"{{ {'; '.join(lowering(instruction))}; }}" + "\n" * found[0].count("\n")
+    def steps_for(instruction: Instruction) -> list[str] | None:
+        lowering = _lowering(instruction, instruction.opcode())
+        if lowering:
+            counts[instruction.opcode()] += 1
+        return lowering(instruction) if lowering else None
 
-    code = _COMMENT_OR_STRING.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), ptx)
-    return _INSTRUCTION.sub(replace, code), counts
+    return rewrite(without_comments(ptx), "cvt|ld|st|fma|add|sub|mul", steps_for), counts
 
 
-def _lowering(instruction: _Instruction, opcode: str) -> Callable[[_Instruction], list[str]] | None:
+def _lowering(instruction: Instruction, opcode: str) -> Callable[[Instruction], list[str]] | None:
     """Choose the function that rewrites this instruction, if there is one."""
     modifiers, operands = instruction.modifiers, instruction.operands
     if instruction.name == "cvt":
@@ -75,7 +53,7 @@ def _last_type(modifiers: list[str]) -> str:
     return next((m for m in reversed(modifiers) if re.search(r"\d", m)), "")
 
 
-def _from_e2m1(instruction: _Instruction) -> list[str]:
+def _from_e2m1(instruction: Instruction) -> list[str]:
     """Convert two FP4 values to fp16. Only each fp16's high byte varies, so one `prmt` looks both up."""
     pair, byte = instruction.operands
     # `prmt` gives zero for a selector whose top bit is set, which is what ReLU makes of a negative.
@@ -93,7 +71,7 @@ def _from_e2m1(instruction: _Instruction) -> list[str]:
     ]
 
 
-def _to_e2m1(instruction: _Instruction) -> list[str]:
+def _to_e2m1(instruction: Instruction) -> list[str]:
     """Convert two fp32 values to FP4.
 
     A magnitude's code is the number of midpoints below it. NaN passes them all, and has no sign.
@@ -111,12 +89,12 @@ def _to_e2m1(instruction: _Instruction) -> list[str]:
     return [*steps, f"{instruction.guard} cvt.u8.u32 {byte}, __kr0"]
 
 
-def _elements_and_address(instruction: _Instruction) -> tuple[list[str], str]:
+def _elements_and_address(instruction: Instruction) -> tuple[list[str], str]:
     vector, address = instruction.operands[:2][:: 1 if instruction.name == "ld" else -1]
-    return [element.strip() for element in vector.strip("{}").split(",")], address
+    return elements_of(vector), address
 
 
-def _split_access(instruction: _Instruction) -> list[str]:
+def _split_access(instruction: Instruction) -> list[str]:
     """Split a 256-bit load or store into two of 128 bits.
 
     An L2 eviction priority is dropped: it is only a hint, and only a 256-bit access can carry one.
@@ -146,13 +124,13 @@ def _split_access(instruction: _Instruction) -> list[str]:
     return [f"{guard} {vector} {address_at(index)}, {vector_at(index)}{policy}" for index in (0, half)]
 
 
-def _fp32_opcode(instruction: _Instruction, without: str) -> str:
+def _fp32_opcode(instruction: Instruction, without: str) -> str:
     """The fp32 opcode. With its rounding spelled out, ptxas does not fuse it with a neighbour."""
     stated = any(re.fullmatch("r[nzmp]", modifier) for modifier in instruction.modifiers)
     return f"{instruction.opcode(without)}{'' if stated else '.rn'}.f32"
 
 
-def _widened(instruction: _Instruction) -> list[str]:
+def _widened(instruction: Instruction) -> list[str]:
     """Do mixed-precision arithmetic in fp32, which holds every fp16 and bf16 exactly."""
     result, *narrow, addend = instruction.operands
     wide = [f"__kr{index}" for index in range(len(narrow))]
@@ -164,7 +142,7 @@ def _widened(instruction: _Instruction) -> list[str]:
     ]
 
 
-def _per_lane(instruction: _Instruction) -> list[str]:
+def _per_lane(instruction: Instruction) -> list[str]:
     """Split an f32x2 instruction into two fp32 instructions."""
     result, *pairs = instruction.operands
     steps = [".reg .f32 __krl<4>, __krh<4>"]

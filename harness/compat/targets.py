@@ -49,6 +49,7 @@ class Target:
 
 
 B200 = Target.of((10, 0))
+HOPPER = Target.of((9, 0))
 
 
 @dataclass(frozen=True)

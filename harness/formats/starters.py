@@ -1,4 +1,9 @@
-"""The entries that `new` writes: `starters/<language>.py`, and after it `starters/<task>.py`."""
+"""The entries that `new` writes: `starters/<language>.py`, and after it `starters/<task>.py`.
+
+A starter that is for one task alone is the whole of `starters/<task>.<language>.py`.
+"""
+
+import glob
 
 from harness.errors import UsageError
 from harness.model.task import Task
@@ -27,6 +32,8 @@ def starters(task: Task) -> dict[str, str]:
         parts = [folder / f"{language}.py", folder / f"{task.name}.py"]
         if all(part.is_file() for part in parts):
             found[language] = "\n\n".join(part.read_text("utf-8", "replace") for part in parts)
+    for whole in sorted(folder.glob(f"{glob.escape(task.name)}.*.py")):
+        found[whole.suffixes[-2][1:]] = whole.read_text("utf-8", "replace")
     return {"pytorch": _FROM_THE_REFERENCE} | found
 
 

@@ -43,3 +43,8 @@ class Findings:
     log: str = ""
     wider_dtype: bool = False
     warnings: Sequence[str] = ()  # of a weak task
+
+    def start_again(self) -> None:
+        """Forget what was found of the entry, and keep what was found of the task and the machine."""
+        self.timings, self.notes, self.log, self.error_maps = {}, Notes(), "", ()
+        self.full_range, self.full_range_reason = None, ""

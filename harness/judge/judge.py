@@ -1,5 +1,6 @@
 """The judge: a submission goes in, and a run comes out."""
 
+import dataclasses
 import functools
 import secrets
 import time
@@ -14,6 +15,7 @@ from harness.checking.context import RunContext
 from harness.checking.task_functions import TaskFunctions
 from harness.checking.validation import validate
 from harness.compat.fake_gpu import properties_of
+from harness.compat.features import emulation_would_help
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
 from harness.errors import JudgeLost
@@ -124,10 +126,28 @@ class Judge:
             if attempt.options.shape is None:
                 attempt.findings.warnings = validate(functions, attempt.shapes.benchmarks, attempt.progress)
             with self._controlled(stopwatch, lock, attempt.findings):
-                start_worker = functools.partial(
-                    self._context, attempt, Cases(functions, attempt.seed), gate, lock
-                )
-                examine(start_worker, attempt.shapes, timed, attempt.findings, attempt.progress)
+                self._examine(attempt, Cases(functions, attempt.seed), gate, lock)
+
+    def _examine(self, attempt: _Attempt, cases: Cases, gate: HostGate, lock: Lock) -> None:
+        """Take the entry through the steps. One that lacks only tensor cores gets them in software.
+
+        That comes second, so that an entry with a path of its own for this GPU is ranked on that path.
+        """
+        options = attempt.options
+        start_worker = functools.partial(self._context, attempt, cases, gate, lock)
+        try:
+            timed = options.mode != "test" and not options.tensor_cores
+            examine(start_worker, attempt.shapes, timed, attempt.findings, attempt.progress)
+            return
+        except Failure as failure:
+            refused = failure.verdict is Verdict.UNSUPPORTED and emulation_would_help(
+                failure.reason, self.device.target
+            )
+            if options.tensor_cores or not (refused and options.emulate):
+                raise
+        attempt.findings.start_again()
+        emulating = dataclasses.replace(attempt, options=dataclasses.replace(options, tensor_cores=True))
+        self._examine(emulating, cases, gate, lock)
 
     @contextmanager
     def _controlled(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:

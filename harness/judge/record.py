@@ -22,6 +22,8 @@ from harness.timing.control import disturbance
 from harness.timing.sampling import interval
 from harness.version import __version__
 
+_CAUSES_SHOWN = 3
+
 
 @dataclass(frozen=True)
 class RunMetadata:
@@ -42,6 +44,10 @@ def make_record(
     timings = [findings.timings[number] for number in sorted(findings.timings)]
     benchmarks = tuple(_benchmark(timing, kind != "cpu", findings.ceilings) for timing in timings)
     scored = verdict is Verdict.PASSED and benchmarks
+    if verdict is not Verdict.PASSED:
+        reason += "".join(
+            f"\nA likely cause: {diagnosis}" for diagnosis in findings.notes.diagnoses[:_CAUSES_SHOWN]
+        )
     if verdict is Verdict.WRONG:
         same_shape = "" if options.shape is None else " and the same --shape"
         reason += f"\nReplay it with --seed {metadata.seed}{same_shape}"
@@ -88,6 +94,7 @@ def make_record(
         ranking_by=submission.task.ranking_by,
         wider_dtype=findings.wider_dtype,
         warnings=tuple(findings.warnings),
+        diagnoses=tuple(findings.notes.diagnoses),
         late=metadata.terms.is_late(submission.submitted_at),
         custom_shape=None if options.shape is None else options.shapes(submission.task, kind).benchmarks[0],
     )

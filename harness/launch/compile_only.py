@@ -1,5 +1,6 @@
 """Builds an entry with no GPU: for `check`, and ahead of a batch. This side needs no torch."""
 
+import dataclasses
 import json
 import os
 import time
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from harness.builds.resources import Kernel
+from harness.compat.features import emulation_would_help
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
 from harness.launch.launcher import Launcher
@@ -60,6 +62,18 @@ def compile_only(
     launcher: Launcher, submission: Submission, options: Options, target: BuildTarget, progress: Progress
 ) -> Compiled:
     """Compile an entry's extensions by importing and calling it in a worker that has no GPU."""
+    first = _compile(launcher, submission, options, target, progress)
+    refused = first.verdict is Verdict.UNSUPPORTED and emulation_would_help(first.reason, target.gpu)
+    if not (refused and options.emulate):
+        return first
+    second = _compile(launcher, submission, dataclasses.replace(options, tensor_cores=True), target, progress)
+    second.duration_s += first.duration_s
+    return second
+
+
+def _compile(
+    launcher: Launcher, submission: Submission, options: Options, target: BuildTarget, progress: Progress
+) -> Compiled:
     compiled, folder, started = Compiled(), EntryFolder(submission, compile_only=True), time.monotonic()
     try:
         if submission.problem:

@@ -62,7 +62,12 @@ class Launcher:
         **others: Any,
     ) -> None:
         """Have a worker take its first step, and learn which layers of the sandbox are in force."""
-        arguments = {"gpu": str(gpu or ""), "emulate": options.emulate, **others}
+        arguments = {
+            "gpu": str(gpu or ""),
+            "emulate": options.emulate,
+            "tensor_cores": options.tensor_cores,
+            **others,
+        }
         sandbox = worker.sandbox = worker.ask(step, setup_budget(), descriptors, **arguments)["sandbox"]
         if options.require_sandbox and gaps(sandbox):
             raise Failure(Verdict.HARNESS_ERROR, f"not run (--require-sandbox): {'; '.join(gaps(sandbox))}")

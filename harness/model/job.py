@@ -31,6 +31,7 @@ class Options:
     sandbox: tuple[str, ...] = LAYERS  # the layers to use, of those that the kernel has
     require_sandbox: bool = False
     emulate: bool = True
+    tensor_cores: bool = False  # in software; set for a second attempt, once the entry has been refused them
     shape: str | None = None  # as `--shape` gives it, in place of the task's own
     skip_tests: bool = False  # for a version that has just passed them; never with the leaderboard mode
     given_shapes: Shapes | None = None  # in place of the task's own, for GPU MODE's runner

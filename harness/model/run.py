@@ -83,6 +83,7 @@ class Run:
     work_fingerprint: str | None = None
     wider_dtype: bool = False
     warnings: tuple[str, ...] = ()
+    diagnoses: tuple[str, ...] = ()
     merged: bool = field(default=False, compare=False)
 
     @property

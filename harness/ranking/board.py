@@ -70,6 +70,8 @@ class Board:
     late_runs: int
     disturbed_runs: int
     withdrawn_versions: int
+    # The author and name of each entry whose latest passing version ran on emulated tensor cores.
+    checked_only: tuple[tuple[str, str], ...] = ()
 
     @property
     def shapes(self) -> list[Shape]:

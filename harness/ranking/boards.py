@@ -30,6 +30,7 @@ _WHY_NOT = {
     counting.WITHDRAWN: "this version is withdrawn, until `withdraw --undo`",
     counting.BANNED: "another run of this version was wrong or unfair",
     counting.DISTURBED: "the run was disturbed: {disturbed}",
+    counting.CHECKED_ONLY: "it ran on emulated tensor cores, which are not timed",
     "": "",
 }
 
@@ -60,8 +61,10 @@ class Boards:
         stale, late, disturbed, withdrawn = map(
             int, database.execute(f"{sql} WHERE board = ?", [repr(key)]).fetchone()
         )
-        board = Board(*key, rules.terms, rows, stale, late, disturbed, withdrawn)
-        return board if rows or stale or late or disturbed or withdrawn else None
+        sql = "SELECT author, submission FROM entries WHERE board = ? AND checked_only ORDER BY 1, 2"
+        checked_only = tuple(database.execute(sql, [repr(key)]))
+        board = Board(*key, rules.terms, rows, stale, late, disturbed, withdrawn, checked_only)
+        return board if rows or stale or late or disturbed or withdrawn or checked_only else None
 
     def _placing(self, run: Run, database: Connection) -> Placing:
         key, summary = (run.task, run.device, run.device_kind), Summary.of(run)
@@ -134,13 +137,15 @@ class Boards:
     def _update_entry(self, key: BoardKey, name: tuple[str, str], rules: Rules, database: Connection) -> None:
         runs = [run for run in summaries_of(database, (key[0], *name)) if run.device == key[1]]
         banned, groups = rules.banned(runs), defaultdict[str, list[Summary]](list)
+        checked_only = False
         for run in counting.by_submission(runs):
-            groups[rules.exclusion(run, banned)].append(run)
+            groups[why := rules.exclusion(run, banned)].append(run)
+            checked_only = why == counting.CHECKED_ONLY or (checked_only and why != "")
         row = pool(groups[""], self._store.index.run_at) if groups[""] else {}
         figures = [row.get(column) for column in ("score_us", "low_us", "high_us", "submitted_at")]
         counts = [len(groups[why]) for why in (counting.STALE, counting.LATE, counting.DISTURBED)]
         counts.append(len({run.sha256 for run in groups[counting.WITHDRAWN]}))
-        values = [repr(key), *name, *figures, json.dumps(row) if row else "", *counts]
+        values = [repr(key), *name, *figures, json.dumps(row) if row else "", *counts, int(checked_only)]
         database.execute(f"REPLACE INTO entries VALUES (?{', ?' * (len(values) - 1)})", values)
 
 

@@ -19,6 +19,7 @@ STALE, UNRANKED, LATE, WITHDRAWN, BANNED, DISTURBED = (
     "banned",
     "disturbed",
 )
+CHECKED_ONLY = "checked only"
 
 
 def is_current(run: Summary, terms: Terms) -> bool:
@@ -93,10 +94,12 @@ class Rules:
         """Why a run does not count; empty if it does."""
         if not is_current(run, self.terms):
             return STALE
-        if not run.rankable:
+        if not (run.rankable or run.checked_only):
             return UNRANKED
         if run.submitted_us > self.deadline_us:
             return LATE
         if self.withdrawn and self.is_withdrawn(run):
             return WITHDRAWN
-        return BANNED if run.sha256 in banned else DISTURBED if self.is_disturbed(run) else ""
+        if run.sha256 in banned:
+            return BANNED
+        return CHECKED_ONLY if not run.rankable else DISTURBED if self.is_disturbed(run) else ""

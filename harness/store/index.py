@@ -34,7 +34,7 @@ CREATE TABLE runs ({", ".join(Summary._fields)}, UNIQUE (id));
 CREATE TABLE boards (board PRIMARY KEY, last_run, terms, usual_control_us, withdrawn);
 CREATE TABLE entries (
     board, author, submission, score_us, low_us, high_us, submitted_at, row,
-    stale, late, disturbed, withdrawn, PRIMARY KEY (board, author, submission)
+    stale, late, disturbed, withdrawn, checked_only, PRIMARY KEY (board, author, submission)
 );
 """
 # Made after the first records are in, which is quicker than keeping them sorted row by row.

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from harness import clock
-from harness.model.emulation import VERSIONS
+from harness.model.emulation import TCGEN05, VERSIONS
 from harness.model.run import METHOD, Run
 from harness.model.verdict import FLOOR_RULE, Verdict
 
@@ -47,6 +47,12 @@ class Summary(NamedTuple):
     times_us: bytes  # doubles, one for each shape
     full_range: int | None
     marks: str  # with spaces between
+
+    @property
+    def checked_only(self) -> bool:
+        """Whether it was made to be ranked and passed, but on emulated tensor cores, which are not timed."""
+        in_earnest = self.mode == "leaderboard" and self.verdict == Verdict.PASSED
+        return in_earnest and not self.rankable and TCGEN05 in self.marks
 
     @classmethod
     def of(cls, run: Run, offset: int = 0) -> "Summary":

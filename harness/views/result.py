@@ -3,6 +3,7 @@
 from rich.console import Console
 from rich.table import Table
 
+from harness.model.emulation import TCGEN05
 from harness.model.run import Run
 from harness.model.task import shape_label
 from harness.model.verdict import Verdict
@@ -71,6 +72,7 @@ def _notes(run: Run) -> list[str]:
             )
     if run.emulated:
         notes.append(f"emulated: {', '.join(run.emulated)}")
+    notes += [f"warning, {diagnosis}" for diagnosis in run.diagnoses if diagnosis not in run.reason]
     notes += [f"rewritten: {rewrite}" for rewrite in run.rewrites]
     if run.verdict is Verdict.PASSED and run.full_range is False:
         notes.append(
@@ -81,11 +83,13 @@ def _notes(run: Run) -> list[str]:
 
 
 def _standing(run: Run, placing: Placing | None) -> str:
-    row = placing and placing.row
+    row, shapes = placing and placing.row, "that shape" if run.custom_shape else "every shape"
     if run.score_us is None:
+        if run.verdict is Verdict.PASSED and TCGEN05 in run.emulated:
+            return f"Right at {shapes}, on Blackwell's tensor cores in software; not timed."
         if row and row.sha256 != run.sha256 and not run.custom_shape:
             return "The board keeps an earlier version of this entry."
-        untimed = f"Right at {'that' if run.custom_shape else 'every'} shape; not timed (--mode test)."
+        untimed = f"Right at {shapes}; not timed (--mode test)."
         return untimed if run.verdict is Verdict.PASSED else ""
     score = f"score {figure(run.score_us)} µs"
     if not run.rankable:

@@ -18,6 +18,7 @@ _Line = tuple[Row, str] | None
 
 TOP = 20
 _COLUMNS_FOR_ONE_TABLE = 110
+CHECKED_ONLY = "Passed on Blackwell's tensor cores in software, and so not timed"
 LEGEND = {
     "=": "tied: the scores cannot be told apart",
     "E": "used emulated FP4 torch._scaled_mm, so it mostly times our emulation",
@@ -77,6 +78,10 @@ def _board(board: Board, lines: Sequence[_Line], width: int, brief: bool) -> Ite
         yield _table(board, lines, together)
     if has_speeds and not (together or brief):
         yield from ("", _speeds(lines))
+    if board.checked_only:
+        names = checked_only_names(board)
+        more = [f"and {len(names) - TOP:,} more"] if len(names) > TOP else []
+        yield plain(f"{CHECKED_ONLY}: {', '.join([*names[:TOP], *more])}")
     if not brief:
         yield plain("\n".join([*_legend(board, rows), *remarks(board)]), "dim")
 
@@ -93,6 +98,10 @@ def _legend(board: Board, rows: Sequence[Row]) -> Iterator[str]:
     yield from (f"S{number}: {shape_label(shape)}" for number, shape in enumerate(board.shapes, 1))
     used = {mark for row in rows for mark in marks_of(row) + rank_label(row)}
     yield from (f"{mark}   {meaning}" for mark, meaning in LEGEND.items() if mark in used)
+
+
+def checked_only_names(board: Board) -> list[str]:
+    return ["/".join(filter(None, entry)) for entry in board.checked_only]
 
 
 def score_rule(board: Board) -> str:

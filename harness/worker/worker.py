@@ -29,6 +29,7 @@ from harness.device.gate import Pace
 from harness.device.select import select_device
 from harness.model import emulation
 from harness.model.task import Shape
+from harness.model.verdict import Failure
 from harness.text import shorten
 from harness.transport.blocks import Blocks
 from harness.transport.channel import Channel, Message
@@ -41,6 +42,7 @@ from harness.worker.loaders import LOADERS, EntryLoader
 from harness.worker.profiling import ProfiledCalls
 from harness.worker.slots import Slots
 from harness.worker.tamper import TamperCheck
+from harness.worker.tensor_cores import TensorCoreFaults
 
 # Escaped as JSON, even this many astral characters fit one message.
 _REASON_LIMIT = 6000
@@ -71,6 +73,7 @@ class Worker:
         self._notes_sent: Message = {}
         self._gpu: Target | None = None
         self._builds: ExtensionBuilds | None = None
+        self._faults: TensorCoreFaults | None = None
         self._kernel: Callable[[Any], Any]
         self._compilers = CompilerState()
         self._mappings = ExitStack()
@@ -86,7 +89,9 @@ class Worker:
                 reply = getattr(self, request["step"])(**request["arguments"]) or {}
             except BaseException as error:
                 failure = explain(error, request["step"], self._builds, self._notes, self._gpu)
-                reply = {"verdict": failure.verdict.value, "reason": shorten(failure.reason, _REASON_LIMIT)}
+                reply = _reply_for(failure)
+            if self._faults and (fault := self._faults.collect()):
+                reply = _reply_for(fault)
             for descriptor in self._descriptors:
                 os.close(descriptor)
             for stream in (sys.stdout, sys.stderr):
@@ -94,18 +99,22 @@ class Worker:
                     stream.flush()
             self._send(reply | {"number": request["number"]})
 
-    def start(self, kind: str, gpu: str, emulate: bool) -> Message:
+    def start(self, kind: str, gpu: str, emulate: bool, tensor_cores: bool) -> Message:
         """The first step of a run: take the device, and map the gate."""
         self._device = select_device(kind)
         self._stopwatch = self._device.start()
         self._gate = self._device.gate(self._descriptors[0])
-        return self._adapt(gpu, emulate, self._device.torch_device, link=True)
+        self._faults = TensorCoreFaults(self._notes) if tensor_cores else None
+        listener = self._faults.built if self._faults else None
+        return self._adapt(gpu, emulate, tensor_cores, self._device.torch_device, True, listener)
 
-    def compile_only(self, gpu: str, emulate: bool, properties: dict[str, Any], link: bool) -> Message:
+    def compile_only(
+        self, gpu: str, emulate: bool, tensor_cores: bool, properties: dict[str, Any], link: bool
+    ) -> Message:
         """The first step of a build with no GPU."""
         torch.set_num_threads(1)
         self._compile_only = CompileOnly(self._descriptors[0])
-        reply = self._adapt(gpu, emulate, torch.device("cpu"), link, self._compile_only.built)
+        reply = self._adapt(gpu, emulate, tensor_cores, torch.device("cpu"), link, self._compile_only.built)
         if self._gpu:
             fake_gpu(self._gpu, properties, toolkit.cuda_version())
         return reply
@@ -113,11 +122,11 @@ class Worker:
     def try_call(self, shape: Shape) -> None:
         self._compile_only.call(self._kernel, shape)
 
-    def profile(self, kind: str, gpu: str, emulate: bool) -> Message:
+    def profile(self, kind: str, gpu: str, emulate: bool, tensor_cores: bool) -> Message:
         """The first step under a profiler or a sanitizer."""
         device = select_device(kind)
         self._profiled = ProfiledCalls(device)
-        return self._adapt(gpu, emulate, device.torch_device, link=True)
+        return self._adapt(gpu, emulate, tensor_cores, device.torch_device, link=True)
 
     def profile_inputs(self, shapes: list[Shape]) -> None:
         self._profiled.make_inputs(shapes)
@@ -194,11 +203,19 @@ class Worker:
         self._tamper_check.verify()
 
     def _adapt(
-        self, gpu: str, emulate: bool, device: torch.device, link: bool, listener: Listener | None = None
+        self,
+        gpu: str,
+        emulate: bool,
+        tensor_cores: bool,
+        device: torch.device,
+        link: bool,
+        listener: Listener | None = None,
     ) -> Message:
         """Put in place what lets an entry that was written for another machine run on this one."""
         self._gpu = next(iter(Target.named_in(gpu)), None)
-        setting = Setting(self._gpu, emulate, link, self._artefacts, toolkit.cutlass_home())
+        setting = Setting(self._gpu, emulate, link, self._artefacts, toolkit.cutlass_home(), tensor_cores)
+        if tensor_cores:
+            self._notes.emulated.add(emulation.TCGEN05)
         self._builds = ExtensionBuilds(setting, self._notes, self._compiling, listener)
         stand_in_for_pip(self._notes)
 
@@ -228,3 +245,7 @@ class Worker:
         finally:
             self._send({"compiled": name})
             self._channel.receive()
+
+
+def _reply_for(failure: Failure) -> Message:
+    return {"verdict": failure.verdict.value, "reason": shorten(failure.reason, _REASON_LIMIT)}

@@ -15,7 +15,7 @@ from harness.version import __version__
 from harness.views.page.history import history_of
 from harness.views.page.roofline import roofline_of
 from harness.views.page.standings import standings_of
-from harness.views.table import remarks, score_rule
+from harness.views.table import CHECKED_ONLY, checked_only_names, remarks, score_rule
 from harness.views.terminal import figure
 
 # Room for any real name, and for a shape of many groups, while no one's text can take over the page.
@@ -48,6 +48,7 @@ def _template() -> jinja2.Template:
     environment.filters.update(figure=figure, plural=plural, shape_label=shape_label)
     environment.globals.update(standings_of=standings_of, roofline_of=roofline_of, history_of=history_of)
     environment.globals.update(remarks=remarks, score_rule=score_rule)
+    environment.globals.update(checked_only_names=checked_only_names, checked_only_heading=CHECKED_ONLY)
     return environment.get_template("page.html")
 
 

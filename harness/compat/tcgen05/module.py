@@ -1,0 +1,142 @@
+"""Turning a whole PTX module for a B200 into one for Hopper, with the runtime inside it."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from harness.compat import ptx as exact
+from harness.compat.instructions import Instruction, block, rewrite, without_comments
+from harness.compat.targets import HOPPER
+from harness.compat.tcgen05.calls import BUFFER, BUFFER_DECLARATION, Call
+from harness.compat.tcgen05.lowering import NAMES, lowering_of
+from harness.compat.tcgen05.sites import SourceLines, file_numbers
+
+_HEADER = re.compile(r"(?:\.(?:visible|weak)\s+)?\.(entry|func)\b\s*(?:\([^)]*\)\s*)?([\w$]+)[^{;]*\{")
+_BRACE = re.compile("[{}]")
+_END_OF_PREAMBLE = re.compile(r"\.address_size\s+64")
+_EXIT = re.compile(r"(?<=[;{}:\n])[ \t]*(?P<guard>@\s*!?\s*[\w%$]+\s+)?(?P<name>ret|exit)(\.uni)?\s*;")
+# A block of 1,024 threads can have this many each, so any launch allows them.
+_SAFE_REGISTERS = 64
+
+
+@dataclass
+class Lowered:
+    """A module for Hopper, and what was done to it."""
+
+    ptx: str = ""
+    counts: Counter[str] = field(default_factory=Counter)  # of the instructions that have exact equivalents
+    # For each number by which the runtime may report a fault: an instruction, and its lines in the source.
+    sites: dict[str, tuple[str, list[int]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Function:
+    is_kernel: bool
+    name: str
+    start: int
+    body_start: int  # after the brace
+    end: int
+
+
+def lower(ptx: str, runtime: str, source: str, registers: Mapping[str, int]) -> Lowered:
+    """Lower a module that assembles for a B200. Raises NotEmulated.
+
+    `source` names the file whose lines faults should give. `registers` is what each kernel takes on a B200.
+    """
+    return _Module(ptx, source).lower(runtime, registers)
+
+
+class _Module:
+    def __init__(self, ptx: str, source: str) -> None:
+        self._code, counts = exact.lower(ptx)
+        self._lowered = Lowered(counts=counts)
+        self._files = file_numbers(self._code, source)
+        self._variables = set(re.findall(r"\.shared\s[^;\[]*?([\w$]+)\s*[\[;]", self._code))
+        self._first_site = zlib.crc32(ptx.encode()) & 0x7FFF0000  # so that two modules' sites differ
+
+    def lower(self, runtime: str, registers: Mapping[str, int]) -> Lowered:
+        code, functions = self._code, [*_functions(self._code)]
+        helpers_call_runtime = any(
+            re.search(r"tcgen05\.|mbarrier\.t", code[f.body_start : f.end])
+            for f in functions
+            if not f.is_kernel
+        )
+        pieces, done = [], 0
+        for function in functions:
+            header, body = (
+                code[function.start : function.body_start - 1],
+                code[function.body_start : function.end],
+            )
+            needs_memory = "tcgen05." in body or (helpers_call_runtime and re.search(r"\bcall\b", body))
+            body = self._lower_body(body, function.is_kernel, bool(needs_memory) or not function.is_kernel)
+            if function.is_kernel and not re.search(r"\.(maxntid|reqntid|maxnreg)\b", header):
+                # Without a limit, the runtime's registers could make the block too large to launch.
+                header += f".maxnreg {max(_SAFE_REGISTERS, registers.get(function.name, 0))} "
+            pieces += [code[done : function.start], header, "{", body]
+            done = function.end
+        self._lowered.ptx = _with_runtime("".join([*pieces, code[done:]]), runtime)
+        return self._lowered
+
+    def _lower_body(self, body: str, is_kernel: bool, has_memory: bool) -> str:
+        lines = SourceLines(body, self._files)
+
+        def steps_for(instruction: Instruction) -> list[str] | None:
+            lowering = lowering_of(instruction)
+            if lowering is None or (instruction.name == "mbarrier" and not has_memory):
+                return None
+            name, call = ".".join([instruction.name, *instruction.modifiers[:1]]), Call(self._variables)
+            lowering(instruction, call, self._site(name, lines.at(instruction.offset)))
+            return call.under_guard(instruction.guard)
+
+        def with_leave(found: re.Match[str]) -> str:
+            if found["name"] == "ret" and not is_kernel:
+                return found[0]
+            call = Call(())
+            call.call("kr_leave")
+            call.steps.append(found["name"])
+            return block(call.under_guard((found["guard"] or "").strip()))
+
+        body = rewrite(body, NAMES, steps_for)
+        if has_memory:
+            body = _EXIT.sub(with_leave, body)
+        if has_memory and is_kernel:
+            call = Call(())
+            call.call("kr_enter", self._site("the kernel", []))
+            body = block(call.steps) + body
+        return BUFFER_DECLARATION + body if BUFFER in body else body
+
+    def _site(self, name: str, lines: list[int]) -> int:
+        site = self._first_site + len(self._lowered.sites)
+        self._lowered.sites[str(site)] = name, lines
+        return site
+
+
+def _functions(code: str) -> Iterator[_Function]:
+    end = 0
+    while header := _HEADER.search(code, end):
+        depth = 1
+        for brace in _BRACE.finditer(code, header.end()):
+            depth, end = depth + (1 if brace[0] == "{" else -1), brace.end()
+            if not depth:
+                break
+        yield _Function(header[1] == "entry", header[2], header.start(), header.end(), end)
+
+
+def _with_runtime(code: str, runtime: str) -> str:
+    """Retarget a module, and add those of the runtime's functions that it can reach."""
+    runtime = without_comments(runtime)
+    version, rest = re.findall(r"\.version\s+\S+", runtime)[0], _END_OF_PREAMBLE.split(runtime, 1)[1]
+    functions = [*_functions(rest)]
+    kept: list[str] = []
+    # Each is defined before any that calls it.
+    for function in reversed(functions):
+        if any(f" {function.name}," in text for text in (code, *kept)):
+            kept.append(re.sub(r"\s+", " ", rest[function.start : function.end]))
+    variables = rest[: functions[0].start] if kept else ""
+    # On one line, so that the module's own keep their numbers.
+    added = " ".join([*variables.split(), *reversed(kept)]).replace(".visible ", "")
+    code = re.sub(r"\.version\s+\S+", version, code, count=1)
+    code = re.sub(r"\.target\s+sm_\w+", f".target {HOPPER}", code, count=1)
+    return _END_OF_PREAMBLE.sub(lambda found: f"{found[0]} {added}", code, count=1)

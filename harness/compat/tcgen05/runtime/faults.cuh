@@ -1,0 +1,83 @@
+// Telling the host what a kernel did wrong. faults.py reads this list, and has the words for each fault.
+#pragma once
+
+enum class Fault : uint32_t {
+  none,
+  // These end the kernel.
+  past_the_end,
+  bad_allocation_size,
+  allocation_after_relinquish,
+  free_of_unallocated,
+  never_freed,
+  bad_swizzle,
+  bad_shape,
+  bad_type,
+  bad_transpose,
+  bad_scales,
+  no_peer,
+  misaligned_copy,
+  endless_wait,
+  endless_allocation,
+  too_many_ctas,
+  only_on_sm103,
+  unsupported_tensor_map,
+  // These may do no harm on a B200, so the kernel goes on.
+  outside_allocation,
+  odd_allocation_size,
+  never_written,
+  not_waited_for,
+  descriptor_version,
+  reserved_bits,
+  outside_shared_memory,
+};
+
+struct alignas(16) Report {
+  Fault fault;
+  uint32_t site;  // which instruction
+  uint32_t first, second;
+};
+
+// Warnings have the first half of the page, and what ends a kernel has the second.
+constexpr uint32_t REPORTS_OF_A_KIND = 127;
+// The page is across the bus, so a warning is written there only once.
+GLOBAL uint32_t kr_warned[REPORTS_OF_A_KIND];
+// When any CTA last got something done.
+GLOBAL volatile uint64_t kr_progress_ns;
+// No operation takes a hundredth of this.
+constexpr uint64_t STALL_NS = 3'000'000'000;
+
+INLINE uint32_t place_of(Fault fault, uint32_t site) { return (site + 41 * uint32_t(fault)) % REPORTS_OF_A_KIND; }
+
+INLINE void write_report(uint32_t place, const Report& report) {
+  static_cast<Report*>(report_page())[place] = report;
+  __threadfence_system();
+}
+
+EXPORT void kr_warn(Fault fault, uint32_t site, uint32_t first, uint32_t second) {
+  const uint32_t place = place_of(fault, site);
+  if (atomicExch(&kr_warned[place], 1u) == 0) write_report(place, {fault, site, first, second});
+}
+
+EXPORT void kr_fail(Fault fault, uint32_t site, uint32_t first, uint32_t second) {
+  write_report(REPORTS_OF_A_KIND + place_of(fault, site), {fault, site, first, second});
+  // Gives the other threads that are stuck the time to report, since any of them may show the cause.
+  if (fault == Fault::endless_wait)
+    for (int pause = 0; pause < 50; ++pause) __nanosleep(1'000'000);
+  __trap();
+}
+
+INLINE void note_progress() { kr_progress_ns = now_ns(); }
+
+// One turn of a waiting loop. It fails once nothing at all has happened for a long time.
+INLINE void keep_waiting(Fault fault, uint32_t site, uint32_t detail) {
+  const uint64_t last_ns = kr_progress_ns;
+  if (now_ns() > last_ns + STALL_NS) kr_fail(fault, site, detail, 0);
+  __nanosleep(2000);
+}
+
+INLINE uint32_t bits(uint64_t word, int first, int count) { return uint32_t(word >> first) & ((1u << count) - 1); }
+
+template <class T>
+INLINE T fresh(const T& variable) {
+  return *static_cast<const volatile T*>(&variable);
+}

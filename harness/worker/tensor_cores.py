@@ -1,0 +1,60 @@
+"""Hears what the emulated tensor cores report of an entry's kernels, and says it with the entry's lines."""
+
+import ctypes
+import mmap
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.builds.artefacts import About
+from harness.builds.lines import entry_line
+from harness.compat.notes import Notes
+from harness.compat.tcgen05.faults import PAGE_ADDRESS, PAGE_BYTES, Fault, faults_in
+from harness.device.driver import check, cu
+from harness.model.verdict import Failure, Verdict
+
+
+def map_report_page() -> None:
+    """Give the GPU the page that kernels report in. Its address is fixed, so no module has to be told it."""
+    system_mmap = ctypes.CDLL(None).mmap
+    system_mmap.restype = ctypes.c_void_p
+    system_mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+    access, kind = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS
+    if system_mmap(PAGE_ADDRESS, PAGE_BYTES, access, kind, -1, 0) == PAGE_ADDRESS:
+        check(cu.cuMemHostRegister(PAGE_ADDRESS, PAGE_BYTES, cu.CU_MEMHOSTREGISTER_DEVICEMAP))
+        if int(check(cu.cuMemHostGetDevicePointer(PAGE_ADDRESS, 0))) == PAGE_ADDRESS:
+            return
+    raise Failure(Verdict.UNSUPPORTED, "emulated tensor cores need a GPU that shares the host's addresses")
+
+
+class TensorCoreFaults:
+    """Turns the reports into warnings in the notes, or into a failure."""
+
+    def __init__(self, notes: Notes) -> None:
+        map_report_page()
+        self._notes = notes
+        self._entry = Path("submission.py").read_text(encoding="utf-8").split("\n")
+        self._sites: dict[str, About] = {}
+
+    def built(self, name: str, outcome: Sequence[About] | Failure) -> None:
+        """Learn the instructions of a module that was built."""
+        for about in () if isinstance(outcome, Failure) else outcome:
+            self._sites.update(dict.fromkeys(about.sites, about))
+
+    def collect(self) -> Failure | None:
+        """Take what has been reported since last time. Returns the failure if a kernel was ended."""
+        faults = sorted(faults_in(ctypes.string_at(PAGE_ADDRESS, PAGE_BYTES)), key=lambda fault: fault.site)
+        ctypes.memset(PAGE_ADDRESS, 0, PAGE_BYTES)
+        for fault in faults:
+            if fault.verdict is None:
+                self._notes.diagnose(self._in_words(fault))
+        fatal = [fault for fault in faults if fault.verdict]
+        lines = dict.fromkeys(map(self._in_words, fatal))
+        return next((Failure(fault.verdict, "\n".join(lines)) for fault in fatal if fault.verdict), None)
+
+    def _in_words(self, fault: Fault) -> str:
+        about = self._sites.get(str(fault.site), About())
+        name, numbers = about.sites.get(str(fault.site), ("an instruction", []))
+        found = (entry_line(about.source.split("\n"), number, self._entry) for number in numbers)
+        lines = [*dict.fromkeys(filter(None, found))]
+        callers = f" (called from line {', '.join(map(str, lines[1:]))})" if lines[1:] else ""
+        return f"{name} at line {lines[0]}{callers} {fault.text}" if lines else f"{name} {fault.text}"
