@@ -27,6 +27,7 @@ class About:
     # With tensor cores in software: each instruction that may report a fault, and its lines in `source`.
     sites: dict[str, tuple[str, list[int]]] = field(default_factory=dict)
     source: str = ""
+    dynamic_shared_bytes: int = 0  # where the compiler decides them, as Triton does
     refusal: str = ""  # the feature that this GPU lacks, if that is why there is no output
 
 

@@ -3,7 +3,12 @@
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.builds.artefacts import About
+from harness.builds.commands import Commands
 
 _KERNEL = r"Compiling entry function '([^']+)'"
 _USAGE_PATTERNS = {
@@ -21,19 +26,20 @@ class Kernel:
 
     name: str
     registers: int
-    shared_bytes: int  # static; a launch may ask for more
+    shared_bytes: int  # static, and a launch may ask for more; but all of a Triton kernel's
     stack_bytes: int
     spill_store_bytes: int
     spill_load_bytes: int
 
 
-def kernels_in(log: str) -> list[Kernel]:
+def kernels_in(about: About) -> list[Kernel]:
     """Parse the kernels out of the output of `ptxas --verbose`."""
-    pieces = re.split(_KERNEL, log)
-    return [
+    pieces = re.split(_KERNEL, about.log)
+    kernels = [
         Kernel(name, **{key: _number(pattern, report) for key, pattern in _USAGE_PATTERNS.items()})
         for name, report in zip(_demangled(pieces[1::2]), pieces[2::2], strict=True)
     ]
+    return [replace(it, shared_bytes=it.shared_bytes + about.dynamic_shared_bytes) for it in kernels]
 
 
 def registers_in(log: str) -> dict[str, int]:
@@ -54,3 +60,12 @@ def _demangled(names: list[str]) -> list[str]:
     command = ["c++filt", "--no-params", "--no-recurse-limit"]
     readable = subprocess.run(command, input="\n".join(names), capture_output=True, text=True).stdout
     return readable.splitlines() if len(readable.splitlines()) == len(names) else names
+
+
+def assembled(ptx: str, ptxas: str, target: str) -> About:
+    """Assemble PTX once more, for the resources that its kernels use."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.ptx").write_text(ptx)
+        return About(
+            Commands(Path(folder)).run([ptxas, "--verbose", f"-arch={target}", "kernel.ptx"]), ptx=ptx
+        )

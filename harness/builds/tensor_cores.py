@@ -2,7 +2,6 @@
 
 import functools
 import re
-import shlex
 import tempfile
 from pathlib import Path
 
@@ -59,11 +58,6 @@ class TensorCoreBuild:
             raise NotEmulated(found[1] or found[2] if found else str(failure)[-200:]) from None
         text = source.read_text(errors="replace")
         return About(log, ptx=lowered.ptx, lowered=dict(lowered.counts), sites=lowered.sites, source=text)
-
-
-def ptxas_command(file: Path, output: Path, target: str) -> str:
-    """The command that assembles PTX which did not come from nvcc."""
-    return shlex.join([f"{toolkit.cuda_home()}/bin/ptxas", f"-arch={target}", str(file), "-o", str(output)])
 
 
 def link_arguments() -> list[str]:

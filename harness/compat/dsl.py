@@ -1,7 +1,7 @@
 """Detects Triton and CuTe DSL kernels that need a different GPU."""
 
 import ast
-import importlib
+import importlib.util
 import re
 from contextlib import suppress
 from typing import Any
@@ -11,7 +11,13 @@ from harness.compat.notes import Notes
 from harness.compat.targets import Target
 
 
-def watch_dsls(source: str, gpu: Target, notes: Notes) -> None:
+def imports(source: str, package: str) -> bool:
+    """Whether an entry seems to import a package that is installed here."""
+    named = re.search(rf"^\s*(import|from)\s+([\w.]+,\s*)*{package}\b", source, re.MULTILINE)
+    return bool(named and importlib.util.find_spec(package))
+
+
+def watch_dsls(source: str, gpu: Target, notes: Notes, emulating: bool = False) -> None:
     """Before an entry's import, note CuTe DSL targets that `gpu` cannot run, and guard `tl.dot_scaled`."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
@@ -19,6 +25,11 @@ def watch_dsls(source: str, gpu: Target, notes: Notes) -> None:
         return  # importing it will report the error
     if not gpu.is_blackwell and "dot_scaled" in source:
         _guard_dot_scaled(gpu, notes)
+    if emulating:
+        return
+    names = (alias.name for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names)
+    if gpu.capability[0] not in TCGEN05_MAJORS and "tcgen05" in names and imports(source, "cutlass"):
+        notes.obstacle = _needs_tcgen05(gpu)
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     option = r"(?:--\S+\s+(?:[^-\s]\S*\s+)?)*--gpu-arch[= ]+sm_.*"
     pattern = rf"{option}|sm_\w+" if "CUTE_DSL_ARCH" in texts else option
@@ -37,10 +48,14 @@ def cute_refusal(error: BaseException, gpu: Target | None) -> str:
     if gpu is None or "DSLBaseError" not in {kind.__name__ for kind in type(error).__mro__}:
         return ""
     if re.search(r"expects arch to be [^\n]*sm_10\d", text := str(error)):
-        return needs("the CuTe DSL's tcgen05 operations for sm_100", DATA_CENTRE, gpu)
+        return _needs_tcgen05(gpu)
     if not gpu.is_blackwell and re.search(r"Error: unsupported operation|not supported on \.target", text):
         return needs("a CuTe DSL operation for sm_100, such as an FP4 conversion", ANY_BLACKWELL, gpu)
     return ""
+
+
+def _needs_tcgen05(gpu: Target) -> str:
+    return needs("the CuTe DSL's tcgen05 operations for sm_100", DATA_CENTRE, gpu)
 
 
 def _guard_dot_scaled(gpu: Target, notes: Notes) -> None:

@@ -55,6 +55,8 @@ def fake_gpu(gpu: Target, known: Mapping[str, Any], cuda_version: str) -> None:
         setattr(torch.cuda, name, MagicMock(return_value=answer))
     for name in _NO_OP_FUNCTIONS:
         setattr(torch.cuda, name, MagicMock())
+    for stream in (torch.cuda.Stream, torch.cuda.current_stream, torch.cuda.default_stream):
+        stream().cuda_stream = 0
     torch.version.cuda = torch.version.cuda or cuda_version
     torch.set_default_device = MagicMock()
     torch.Generator = _CpuGenerator  # type: ignore[misc]

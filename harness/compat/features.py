@@ -11,8 +11,6 @@ from harness.compat.targets import HOPPER, Target
 
 DATA_CENTRE = "a Blackwell data-centre GPU such as the B200"
 ANY_BLACKWELL = "a Blackwell GPU such as the B200"
-# Matches what is said of a CuTe DSL kernel that is for a B200.
-CUTE_FOR_BLACKWELL = "the CuTe DSL for sm_10"
 # The major versions that have tensor memory. GeForce Blackwell, which is 12, does not.
 TCGEN05_MAJORS = range(10, 12)
 # What torch and Triton say when there is no GPU.
@@ -64,8 +62,8 @@ def needs(feature: str, hardware: str, gpu: Target) -> str:
 
 def emulation_would_help(reason: str, gpu: Target | None) -> bool:
     """Whether an entry that was `unsupported` for this reason could run with tensor cores in software."""
-    names = [CUTE_FOR_BLACKWELL, *(feature.name for feature in _FEATURES if feature.emulated)]
-    return gpu == HOPPER and any(name in reason.partition("\n")[0] for name in names)
+    names = ["CuTe DSL.* for sm_10", *(feature.name for feature in _FEATURES if feature.emulated)]
+    return gpu == HOPPER and bool(re.search("|".join(names), reason.partition("\n")[0]))
 
 
 def missing_feature(source: str, gpu: Target, emulating: bool = False) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from harness.builds.resources import Kernel
+from harness.compat.dsl import imports
 from harness.compat.features import emulation_would_help
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
@@ -104,13 +105,16 @@ def _import_and_call(
     """Import the entry and call it once. Return the failure of each step, or None."""
     build = budgets(submission.task, options)[0]
     short = Budget(_RUN_LIMIT_S, Verdict.TIMEOUT, f"it ran for {_RUN_LIMIT_S} s", compiling=build)
+    compiles_in_call = not target.for_a_run and any(
+        imports(submission.source, it) for it in ("triton", "cutlass")
+    )
     shape = submission.task.shapes["cuda" if target.gpu else "cpu"].tests[0]
     try:
         worker.ask("load", short if target.for_a_run else build)
     except Failure as failure:
         return failure, None
     try:
-        worker.ask("try_call", short, shape=shape)
+        worker.ask("try_call", build if compiles_in_call else short, shape=shape)
     except Failure as failure:
         only_slow = failure.verdict is Verdict.TIMEOUT and build.spent_s < build.limit_s
         return None, Failure(Verdict.CRASHED, failure.reason) if only_slow else failure
@@ -141,12 +145,18 @@ def _conclude(
     stop = load_error or call_error
     if stop and stop.verdict is Verdict.TIMEOUT:
         raise stop
+    if call_error and call_error.verdict is Verdict.BUILD_ERROR:  # of Triton or the CuTe DSL
+        raise blame_missing_feature(call_error, compiled.notes)
+    if call_error and call_error.verdict is Verdict.UNSUPPORTED and compiled.notes.obstacle and not lines:
+        raise call_error
     used_mock = any("used" in line for line in lines)
     if load_error and not (compiled.extensions and (used_mock or load_error.verdict is Verdict.UNSUPPORTED)):
         verdict = Verdict.BUILD_ERROR if load_error.verdict is Verdict.CRASHED else load_error.verdict
         raise blame_missing_feature(Failure(verdict, load_error.reason), compiled.notes)
     if not compiled.extensions:
-        compiled.reason = "Nothing was compiled: it did not call `load_inline` or `load`."
+        compiled.reason = (
+            "Nothing was compiled: it called neither `load_inline` nor `load`, and no Triton or CuTe kernel."
+        )
     elif load_error:
         cause = load_error.reason.strip().rpartition("\n")[2]
         compiled.reason = f"With no GPU its import ended early, so any later build was missed: {cause}"

@@ -28,7 +28,12 @@ def show_compiled(
     lines = [plain(f"rewritten: {rewrite}", "yellow") for rewrite in compiled.notes.rewrites]
     if compiled.verdict is Verdict.BUILT and compiled.extensions:
         lines += [plain(compiled.notes.obstacle, "yellow")] if compiled.notes.obstacle else []
-        lines += [plain("Compiled only: not linked, and not run. Shared memory is the static part.", "dim")]
+        lines += [
+            plain(
+                "Compiled only: not linked, and not run. Shared memory is static, except Triton's.",
+                "dim",
+            )
+        ]
     print_indented(console, [*lines, *(plain(f"PTX: {file}", "dim") for file in ptx)])
     console.print()
 

@@ -35,7 +35,7 @@ class CompileOnly:
             def __new__(cls, name: Any, *_: object, **__: object) -> Any:
                 return _MockModule(use) if str(name) in libraries else super().__new__(cls)
 
-        use, libraries = self._record_use, self._libraries
+        use, libraries = self.record_use, self._libraries
         ctypes.CDLL = Library  # type: ignore[misc]
         # Whatever torch.compile made for the CPU would be of no use to the real run.
         os.environ["TORCHDYNAMO_DISABLE"] = "1"
@@ -45,7 +45,7 @@ class CompileOnly:
         if isinstance(outcome, Failure):
             self._write_report({"verdict": outcome.verdict.value, "reason": outcome.reason})
             return
-        kernels = [dataclasses.asdict(kernel) for about in outcome for kernel in kernels_in(about.log)]
+        kernels = [dataclasses.asdict(kernel) for about in outcome for kernel in kernels_in(about)]
         self._write_report({"extension": name, "kernels": kernels, "ptx": [a.ptx for a in outcome if a.ptx]})
 
     def call(self, kernel: Callable[[Any], Any], shape: Shape) -> None:
@@ -54,12 +54,13 @@ class CompileOnly:
 
     def _mock_import(self, module_name: str, path: str, is_python_module: bool) -> Any:
         if is_python_module:
-            return _MockModule(self._record_use)
-        self._record_use()  # its operators are missing from `torch.ops`, which we cannot watch
+            return _MockModule(self.record_use)
+        self.record_use()  # its operators are missing from `torch.ops`, which we cannot watch
         self._libraries.append(os.path.join(path, f"{module_name}.so"))
         return self._libraries[-1]
 
-    def _record_use(self, *_: object, **__: object) -> MagicMock:
+    def record_use(self, *_: object, **__: object) -> MagicMock:
+        """Stands in for any function that was compiled."""
         self._write_report({"used": True})
         return MagicMock()
 

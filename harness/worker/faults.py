@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.builds.extensions import ExtensionBuilds
+from harness.builds.lines import entry_line
 from harness.compat.dsl import cute_refusal
 from harness.compat.features import NEEDS_GPU
 from harness.compat.notes import Notes
@@ -15,9 +16,15 @@ from harness.compat.targets import Target
 from harness.model.verdict import Failure, Verdict
 
 _OUR_FRAMES = (f"{Path(__file__).parent.parent}{os.sep}", "<frozen importlib")
-_IMPORTLIB = f"importlib{os.sep}__init__.py"
+_PLUMBING = re.compile(r"importlib/__init__\.py$|/cutlass/(base|cutlass)_dsl/")
 _OTHER_ARCHITECTURE = re.compile("no kernel image is available|NoKernelImageForDevice|NO_BINARY_FOR_GPU")
-_COMPILER_ERRORS = {"CompilationError", "PTXASError", "BackendCompilerFailed", "InductorError"}
+_COMPILER_ERRORS = {
+    "CompilationError",
+    "PTXASError",
+    "BackendCompilerFailed",
+    "InductorError",
+    "OutOfResources",
+}
 
 
 def explain(
@@ -61,19 +68,36 @@ def _recognise(error: BaseException, trace: str) -> Failure | None:
     if _OTHER_ARCHITECTURE.search(message):
         return Failure(Verdict.UNSUPPORTED, "it was built for another GPU architecture than this one")
     if _COMPILER_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
-        return Failure(Verdict.BUILD_ERROR, trace)
+        return Failure(Verdict.BUILD_ERROR, _triton_location(error) + trace)
+    if _was_in_cute_compiler(error):
+        return Failure(Verdict.BUILD_ERROR, re.sub(r"\x1b\[\d+m", "", trace))
     return None
 
 
+def _triton_location(error: BaseException) -> str:
+    """The entry's line for an error of Triton's, which counts lines from the start of a function."""
+    *_, innermost = (cause for cause in (error, *_causes(error)) if cause is error or hasattr(cause, "node"))
+    source, number = getattr(innermost, "src", None), getattr(getattr(innermost, "node", None), "lineno", 0)
+    entry = Path("submission.py").resolve()
+    line = source and entry_line(source.split("\n"), number, entry.read_text(encoding="utf-8").split("\n"))
+    return f"{entry}:{line}: the kernel did not compile\n" if line else ""
+
+
+def _was_in_cute_compiler(error: BaseException) -> bool:
+    """Whether the CuTe DSL was tracing or compiling a kernel, as against launching one."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_code.co_name in ("generate_original_ir", "compile_and_cache") for frame, _ in frames)
+
+
 def _entry_traceback(error: BaseException) -> str:
-    """Format a traceback without the harness's and importlib's frames."""
+    """Format a traceback without the frames of the harness, importlib and the CuTe DSL's compiler."""
     report = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = report
     while link is not None:
         link.stack[:] = [
             frame
             for frame in link.stack
-            if not frame.filename.startswith(_OUR_FRAMES) and not frame.filename.endswith(_IMPORTLIB)
+            if not frame.filename.startswith(_OUR_FRAMES) and not _PLUMBING.search(frame.filename)
         ]
         link = link.__cause__ or link.__context__
     return "".join(report.format()).strip()

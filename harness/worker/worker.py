@@ -17,8 +17,10 @@ import torch
 
 from harness.builds import toolkit
 from harness.builds.builder import Setting
+from harness.builds.cute_kernels import CuteBuilds
 from harness.builds.extensions import ExtensionBuilds, Listener
-from harness.compat.dsl import watch_dsls
+from harness.builds.triton_kernels import compile_triton_only
+from harness.compat.dsl import imports, watch_dsls
 from harness.compat.fake_gpu import fake_gpu
 from harness.compat.features import ANY_BLACKWELL
 from harness.compat.notes import Notes
@@ -73,6 +75,7 @@ class Worker:
         self._notes_sent: Message = {}
         self._gpu: Target | None = None
         self._builds: ExtensionBuilds | None = None
+        self._compile_only: CompileOnly | None = None
         self._faults: TensorCoreFaults | None = None
         self._kernel: Callable[[Any], Any]
         self._compilers = CompilerState()
@@ -120,6 +123,7 @@ class Worker:
         return reply
 
     def try_call(self, shape: Shape) -> None:
+        assert self._compile_only is not None
         self._compile_only.call(self._kernel, shape)
 
     def profile(self, kind: str, gpu: str, emulate: bool, tensor_cores: bool) -> Message:
@@ -139,7 +143,7 @@ class Worker:
 
     def load(self) -> None:
         if self._gpu:
-            watch_dsls(Path("submission.py").read_text(encoding="utf-8"), self._gpu, self._notes)
+            self._hook_dsls(Path("submission.py").read_text(encoding="utf-8"), self._gpu)
         self._tamper_check = TamperCheck()
         self._kernel = self._load_entry()
         self._tamper_check.verify()
@@ -213,10 +217,13 @@ class Worker:
     ) -> Message:
         """Put in place what lets an entry that was written for another machine run on this one."""
         self._gpu = next(iter(Target.named_in(gpu)), None)
-        setting = Setting(self._gpu, emulate, link, self._artefacts, toolkit.cutlass_home(), tensor_cores)
+        self._listener = listener
+        self._setting = Setting(
+            self._gpu, emulate, link, self._artefacts, toolkit.cutlass_home(), tensor_cores
+        )
         if tensor_cores:
             self._notes.emulated.add(emulation.TCGEN05)
-        self._builds = ExtensionBuilds(setting, self._notes, self._compiling, listener)
+        self._builds = ExtensionBuilds(self._setting, self._notes, self._compiling, listener)
         stand_in_for_pip(self._notes)
 
         def on_scaled_mm() -> None:
@@ -227,6 +234,17 @@ class Worker:
         if device.type == "cpu" or not (self._gpu and self._gpu.is_blackwell):
             self._scaled_mm = ScaledMmEmulation(device, on_scaled_mm)
         return {"sandbox": self._sandbox}
+
+    def _hook_dsls(self, source: str, gpu: Target) -> None:
+        """Have Triton and the CuTe DSL report their kernels to `check`, and lower the latter's for Hopper."""
+        setting, checking = self._setting, not self._setting.link
+        watch_dsls(source, gpu, self._notes, setting.tensor_cores)
+        if self._listener and checking and imports(source, "triton"):
+            compile_triton_only(gpu, self._listener)
+        if self._listener and (checking or setting.tensor_cores) and imports(source, "cutlass"):
+            cute = CuteBuilds(setting, self._notes, self._listener)
+            if self._compile_only:
+                cute.launch_nothing(self._compile_only.record_use)
 
     def _send(self, message: Message) -> None:
         notes = self._notes.to_json()

@@ -54,9 +54,6 @@ def test_geforce_blackwell_has_fp4_but_no_tensor_memory():
 @pytest.mark.parametrize(
     ("source", "phrase"),
     [
-        # The last line would fail the build, if it got that far.
-        (cuda_entry(f"#define FENCE {TCGEN05}\n__global__ void k() {{ FENCE }}\nnot C++"), "tcgen05"),
-        (cuda_entry('#include "cutlass/absent.h"\nusing A = cutlass::arch::Sm100;'), "Sm100"),
         (cuda_entry("", cpp="auto type = CUDA_R_4F_E2M1;"), "cuBLASLt"),
         (cuda_entry("#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 1000\n#error no\n#endif"), "guard"),
         (cuda_entry("#ifdef __CUDA_ARCH__\nstatic_assert(__CUDA_ARCH__ >= 1000);\n#endif"), "guard"),
@@ -69,10 +66,24 @@ def test_geforce_blackwell_has_fp4_but_no_tensor_memory():
             "e2m3x2",
         ),
     ],
-    ids=["tcgen05", "CUTLASS", "cuBLASLt", "#error", "static_assert", "an intrinsic", "other PTX"],
+    ids=["cuBLASLt", "#error", "static_assert", "an intrinsic", "other PTX"],
 )
 def test_a_build_for_hopper_is_refused(cpu, source, phrase):
     assert_verdict(check(cpu, source, HOPPER), "unsupported", phrase, "Blackwell")
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("code", "phrase"),
+    [
+        # The last line would fail the build, if it got that far.
+        (f"#define FENCE {TCGEN05}\n__global__ void k() {{ FENCE }}\nnot C++", "tcgen05"),
+        ('#include "cutlass/absent.h"\nusing A = cutlass::arch::Sm100;', "Sm100"),
+    ],
+    ids=["tcgen05", "CUTLASS"],
+)
+def test_tensor_cores_are_emulated_only_on_hopper(cpu, code, phrase):
+    assert_verdict(check(cpu, cuda_entry(code), Target.of((8, 9))), "unsupported", phrase, "Blackwell")
 
 
 def guarded(otherwise):
@@ -104,13 +115,10 @@ CALL_DOT_SCALED = "product[(1,)](data[0].view(torch.uint8), data[2], torch.empty
 @pytest.mark.parametrize(
     ("source", "verdict", "phrase"),
     [
-        (guarded("c = *p;"), "passed", ""),
-        (guarded("c = {};"), "unsupported", "tcgen05"),
-        (cuda_entry(gemv_source(LOAD=TCGEN05)), "unsupported", "tcgen05"),
         (cuda_entry(gemv_source(LOAD=f"/* {TCGEN05} */ c = {{}};")), "wrong", ""),
         (entry(CALL_DOT_SCALED, DOT_SCALED), "unsupported", "tl.dot_scaled"),
     ],
-    ids=["a fallback", "no fallback", "tcgen05", "a comment", "dot_scaled"],
+    ids=["a comment", "dot_scaled"],
 )
 def test_verdicts_before_blackwell(gpu, source, verdict, phrase):
     if gpu.judge.device.target.is_blackwell:

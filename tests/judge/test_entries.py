@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.builds.toolkit import cutlass_home
 from harness.compat.targets import Target
+from tests.compat.tcgen05.libraries import needs_cutlass, needs_hopper
 from tests.cuda_entries import needs_nvcc
 from tests.support import ROOT, TASKS, assert_verdict, json_lines, kernelrank
 
@@ -93,8 +93,13 @@ def test_real_gpu_entries(gpu, name, task, emulated):
 
 @needs_real
 @pytest.mark.gpu
+@pytest.mark.slow
+@needs_cutlass
+@needs_hopper
 def test_a_real_blackwell_only_entry(gpu):
-    assert_verdict(gpu.run_file(REAL / "gemm_158766.py", "nvfp4_gemm"), "unsupported", "Sm100")
+    run = gpu.run_file(REAL / "gemm_158766.py", "nvfp4_gemm")
+    assert_verdict(run, "passed")
+    assert run.emulated == ("tcgen05",) and not (run.score_us or run.diagnoses)
 
 
 @needs_real
@@ -105,9 +110,7 @@ def test_a_real_blackwell_only_entry(gpu):
     [
         ("gemv_108659.txt", "nvfp4_gemv"),
         ("dual_gemm_340626.txt", "nvfp4_dual_gemm"),
-        pytest.param(
-            "gemm_158766.py", "nvfp4_gemm", marks=pytest.mark.skipif(not cutlass_home(), reason="no CUTLASS")
-        ),
+        pytest.param("gemm_158766.py", "nvfp4_gemm", marks=needs_cutlass),
     ],
 )
 def test_real_entries_build_for_a_b200(name, task):

@@ -29,7 +29,9 @@ def draw(name, shape, generator):
 def value_of(codes, name):
     exponent_bits, mantissa_bits = SMALL[name]
     mantissa, exponent = codes % 2**mantissa_bits, codes // 2**mantissa_bits % 2**exponent_bits
-    size = (mantissa / 2**mantissa_bits + (exponent > 0)) * 2.0 ** (np.maximum(exponent, 1) + 1 - 2 ** (exponent_bits - 1))
+    size = (mantissa / 2**mantissa_bits + (exponent > 0)) * 2.0 ** (
+        np.maximum(exponent, 1) + 1 - 2 ** (exponent_bits - 1)
+    )
     return np.where(codes >> (exponent_bits + mantissa_bits), -size, size)
 
 

@@ -40,7 +40,9 @@ def build(source):
             nvcc = CudaCompilation(commands, [f"{home}/bin/nvcc", *flags, "-c", str(file)], file, file.parent)
             nvcc.run("_test", lambda code: None, True, TensorCoreBuild(commands, Artefacts(cache)))
             libraries = [f"-L{home}/lib64", "-lcudart"]
-            commands.run(["c++", "-shared", "-s", "test.o", *link_arguments(), *libraries, "-o", str(library)])
+            commands.run(
+                ["c++", "-shared", "-s", "test.o", *link_arguments(), *libraries, "-o", str(library)]
+            )
     return library
 
 

@@ -54,7 +54,8 @@ class Gemm(NamedTuple):
 
     @property
     def source(self):
-        sm = f"{self.ctas}Sm"
+        sm, stores = f"{self.ctas}Sm", "Tma" if self.ctas == 2 else "NoSmem"
+        stores = "FastF32NoSmem" if self.kind == "emulated_f32" else stores
         names = {
             "A": self.type_of(self.a),
             "B": self.type_of(self.b),
@@ -65,7 +66,7 @@ class Gemm(NamedTuple):
             "Tile": "cute::Shape<cute::_{}, cute::_{}, cute::_{}>".format(*self.tile),
             "Cluster": "cute::Shape<cute::_{}, cute::_{}, cute::_1>".format(*self.cluster),
             "Schedule": f"cutlass::gemm::KernelTmaWarpSpecialized{sm}{SCHEDULES.get(self.kind, '')}Sm100",
-            "EpilogueSchedule": f"cutlass::epilogue::{'Tma' if self.ctas == 2 else 'NoSmem'}WarpSpecialized{sm}",
+            "EpilogueSchedule": f"cutlass::epilogue::{stores}WarpSpecialized{sm}",
         }
         alignments = [128 if bits_of(name) < 8 else 128 // bits_of(name) for name in (self.a, self.b)]
         lines = [f'#include "{header}"' for header in HEADERS]
@@ -124,7 +125,11 @@ def test_it_agrees_with_torch(gemm):
 
 
 def test_each_shape_of_load_reads_the_cells_that_cutlass_expects(tmp_path):
-    folders = [RUNTIME, toolkit.cutlass_home() / "include", *(toolkit.cuda_home() / f"include/{it}" for it in ("", "cccl"))]
+    folders = [
+        RUNTIME,
+        toolkit.cutlass_home() / "include",
+        *(toolkit.cuda_home() / f"include/{it}" for it in ("", "cccl")),
+    ]
     program, source = tmp_path / "loads", Path(__file__).with_name("loads.cpp")
     subprocess.run(["c++", "-std=c++17", *(f"-I{it}" for it in folders), source, "-o", program], check=True)
     assert subprocess.run([program], capture_output=True, text=True).stdout == "0 of 1280 differ\n"

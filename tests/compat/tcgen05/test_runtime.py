@@ -16,7 +16,18 @@ from tests.cuda_entries import needs_compiler
 pytestmark = needs_compiler
 NO_MULTICAST, SITE, BARRIER = 2**32 - 1, 7, 0x408
 A_START, B_START, SFA, SFB, A_COLUMN = 0x1000, 0x8000, 256, 272, 288
-TYPE_CODES = {"f16": 0, "bf16": 1, "tf32": 2, "u8": 0, "s8": 1, "e4m3": 0, "e5m2": 1, "e2m3": 3, "e3m2": 4, "e2m1": 5}
+TYPE_CODES = {
+    "f16": 0,
+    "bf16": 1,
+    "tf32": 2,
+    "u8": 0,
+    "s8": 1,
+    "e4m3": 0,
+    "e5m2": 1,
+    "e2m3": 3,
+    "e3m2": 4,
+    "e2m1": 5,
+}
 SWIZZLE_MODES = {16: 0, 32: 6, 64: 4, 128: 2}
 
 
@@ -25,7 +36,9 @@ class Cluster:
         library.reset()
         self.library, self.size = library, size
         self.machine = np.ctypeslib.as_array((ctypes.c_uint32 * 11).in_dll(library, "machine"))
-        self.shared = np.ctypeslib.as_array((ctypes.c_uint8 * (4 << 17)).in_dll(library, "shared")).reshape(4, -1)
+        self.shared = np.ctypeslib.as_array((ctypes.c_uint8 * (4 << 17)).in_dll(library, "shared")).reshape(
+            4, -1
+        )
         self.machine[1], self.shared[:] = size, 0
         for rank in range(size):
             self.call("enter", SITE, rank=rank)
@@ -135,7 +148,9 @@ def test_an_mma_adds_the_product(library, kind, a_type, b_type, width, form, cta
     scale_type, first_scale = "ue4m3" if count == 4 else "ue8m0", 4 - count
     (sfa_codes, sfa), (sfb_codes, sfb) = (draw_scales(scale_type, (rows, 4), random) for rows in (m, n))
     split = (ctas, m) == (2, 128)
-    for rank, (a_rows, b_rows) in enumerate(zip(np.split(a_codes, ctas), np.split(b_codes, ctas), strict=True)):
+    for rank, (a_rows, b_rows) in enumerate(
+        zip(np.split(a_codes, ctas), np.split(b_codes, ctas), strict=True)
+    ):
         shared, cells = cluster.shared[rank], cluster.cells(rank)
         a_operand = place(shared, A_START, row_bytes(a_rows, a_type, is_packed), width, mn_major, value_bytes)
         b_operand = place(shared, B_START, row_bytes(b_rows, b_type, is_packed), width, mn_major, value_bytes)
@@ -149,7 +164,14 @@ def test_an_mma_adds_the_product(library, kind, a_type, b_type, width, form, cta
                 cells[32 * quarter : 32 * quarter + 32, column : column + words.shape[1]] = words
 
     types = (1, 1) if is_packed else (TYPE_CODES[a_type], TYPE_CODES[b_type])
-    word = types[0] << 7 | types[1] << 10 | (form == "negated") << 14 | mn_major * 3 << 15 | n // 8 << 17 | m // 16 << 24
+    word = (
+        types[0] << 7
+        | types[1] << 10
+        | (form == "negated") << 14
+        | mn_major * 3 << 15
+        | n // 8 << 17
+        | m // 16 << 24
+    )
     word |= (count != 4) << 23 | first_scale << 4 | first_scale << 29 if scaled else (1 + (kind == "i8")) << 4
     for accumulate in (0, 1):
         cluster.mma(kind, a_operand, b_operand, word, accumulate, scale_count=count)
@@ -161,7 +183,9 @@ def test_an_mma_adds_the_product(library, kind, a_type, b_type, width, form, cta
     for rank, rows in enumerate(np.split(wanted, ctas)):
         for half, lanes in enumerate(lanes_of(m, ctas)):
             first = 0 if split else half * n // 2
-            got = cluster.cells(rank)[lanes, first : first + n // 2].view(np.int32 if kind == "i8" else np.float32)
+            got = cluster.cells(rank)[lanes, first : first + n // 2].view(
+                np.int32 if kind == "i8" else np.float32
+            )
             np.testing.assert_allclose(got, np.split(rows, 2, axis=1)[half], rtol=1e-5, atol=1e-4)
 
 
@@ -188,11 +212,18 @@ def test_an_mma_can_scale_its_sums_skip_lanes_and_sum_in_fp16(cta):
 
 @pytest.mark.parametrize(
     ("spread", "rows"),
-    [(0, range(128)), (2, [*range(32)] * 4), (3, [*range(64)] * 2), (4, [*range(32)] * 2 + [*range(32, 64)] * 2)],
+    [
+        (0, range(128)),
+        (2, [*range(32)] * 4),
+        (3, [*range(64)] * 2),
+        (4, [*range(32)] * 2 + [*range(32, 64)] * 2),
+    ],
 )
 def test_a_copy_spreads_rows_over_lanes_and_a_shift_moves_them(cta, spread, rows):
     words = np.arange(128 * 8, dtype=np.uint32).reshape(128, 8)
-    cta.call("cp", 1, 8, place(cta.shared[0], A_START, words.view(np.uint8), 32, False, 1), spread, 2, 8, SITE)
+    cta.call(
+        "cp", 1, 8, place(cta.shared[0], A_START, words.view(np.uint8), 32, False, 1), spread, 2, 8, SITE
+    )
     assert (cta.cells()[:, 8:16] == words[[*rows]]).all()
     cta.call("shift", 1, 8, SITE)
     assert (cta.cells()[:, 8:16] == words[[rows[lane + (lane % 32 < 31)] for lane in range(128)]]).all()
@@ -205,10 +236,15 @@ def test_a_store_fills_a_block_of_the_warps_quarter_and_a_load_gets_it_back(cta,
     untouched = cta.cells()[0, 0].copy()
     for name, registers in (("st", values), ("ld", loaded)):
         for thread in range(32):
-            cta.call(name, registers[thread], 4, 2, shape, is_packed, 4 << is_packed, SITE, thread=192 + thread)
+            cta.call(
+                name, registers[thread], 4, 2, shape, is_packed, 4 << is_packed, SITE, thread=192 + thread
+            )
     lanes = 16 if shape else 32
     written = cta.cells() != untouched
-    assert written[64 : 64 + lanes, 2 : 2 + (128 // lanes << is_packed)].all() and written.sum() == 128 << is_packed
+    assert (
+        written[64 : 64 + lanes, 2 : 2 + (128 // lanes << is_packed)].all()
+        and written.sum() == 128 << is_packed
+    )
     assert (loaded == values).all() and not cta.faults
 
 
@@ -232,7 +268,10 @@ MISTAKES = {
     "past_the_end": lambda cta: cta.mma("f16", ONES, ONES, PLAIN, d=500),
     "bad_allocation_size": lambda cta: cta.call("alloc", 0x400, 48, SITE),
     "odd_allocation_size": lambda cta: cta.call("alloc", 0x400, 96, SITE),
-    "allocation_after_relinquish": lambda cta: [cta.call("relinquish_alloc_permit"), cta.call("alloc", 0, 32, SITE)],
+    "allocation_after_relinquish": lambda cta: [
+        cta.call("relinquish_alloc_permit"),
+        cta.call("alloc", 0, 32, SITE),
+    ],
     "endless_allocation": lambda cta: cta.call("alloc", 0x400, 512, SITE),
     "free_of_unallocated": lambda cta: cta.call("dealloc", 0, 64, SITE),
     "never_freed": lambda cta: cta.call("leave"),
@@ -250,8 +289,12 @@ MISTAKES = {
     "never_written": lambda cta: cta.mma("f16", ONES, ONES, PLAIN, accumulate=1),
     "not_waited_for": lambda cta: [cta.mma("f16", ONES, ONES, PLAIN), cta.load(15)],
     "endless_wait": wait_long,
-    "misaligned_copy": lambda cta: copy_tile(cta, tensor_map(np.zeros((4, 64), np.uint8), 11, (64, 4)), 0x440),
-    "unsupported_tensor_map": lambda cta: copy_tile(cta, tensor_map(np.zeros((4, 64), np.uint8), 11 | 16, (64, 4))),
+    "misaligned_copy": lambda cta: copy_tile(
+        cta, tensor_map(np.zeros((4, 64), np.uint8), 11, (64, 4)), 0x440
+    ),
+    "unsupported_tensor_map": lambda cta: copy_tile(
+        cta, tensor_map(np.zeros((4, 64), np.uint8), 11 | 16, (64, 4))
+    ),
 }
 
 
@@ -285,7 +328,9 @@ def tensor_map(tensor, type_code, box, swizzle_code=0):
 
 
 def copy_tile(cluster, words, to=A_START, corner=(0, 0), mask=NO_MULTICAST, group=1, rank=0):
-    return cluster.call("tensor_load", words, np.array(corner, np.int32), to, BARRIER, mask, group, SITE, rank=rank)
+    return cluster.call(
+        "tensor_load", words, np.array(corner, np.int32), to, BARRIER, mask, group, SITE, rank=rank
+    )
 
 
 @pytest.mark.parametrize(("type_code", "count", "chunk_bytes"), [(11, 256, 16), (12, 128, 8), (13, 128, 12)])

@@ -1,0 +1,111 @@
+"""Hooks into the CuTe DSL, which compiles its kernels inside the entry's process."""
+
+import importlib
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest.mock import MagicMock
+
+import torch
+
+from harness.builds import toolkit
+from harness.builds.artefacts import About, Artefacts
+from harness.builds.builder import Setting
+from harness.builds.commands import Commands
+from harness.builds.extensions import Listener
+from harness.builds.resources import assembled
+from harness.builds.tensor_cores import TensorCoreBuild
+from harness.compat.notes import Notes
+from harness.compat.targets import B200
+from harness.compat.tcgen05.lowering import NotEmulated
+
+_DUMP_OPTION = re.compile(r"dump-ptx-path='([^']*)'")
+# The variable of the DSL's host code that holds the machine code.
+_BINARY = '"kernels_binary"'
+
+
+class CuteBuilds:
+    """Takes the PTX of each kernel that the DSL compiles: to report it, or to lower it for Hopper."""
+
+    def __init__(self, setting: Setting, notes: Notes, listener: Listener) -> None:
+        self._setting, self._notes, self._listener = setting, notes, listener
+        os.environ["CUTE_DSL_ARCH"] = str(B200 if setting.tensor_cores else setting.gpu)
+        # A kernel that came from the DSL's own cache would not pass through here.
+        os.environ.update(CUTE_DSL_DISABLE_FILE_CACHING="1", CUTE_DSL_LINEINFO="1")
+        self._compiler = importlib.import_module("cutlass.base_dsl.compiler").Compiler
+        original = self._compiler.compile
+        self._compiler.compile = lambda *args, **kwargs: self._compile(original, *args, **kwargs)
+        _answer_from_torch(importlib.import_module("cutlass.utils").HardwareInfo)
+
+    def launch_nothing(self, on_launch: Callable[..., Any]) -> None:
+        """With no GPU: have `on_launch` called in place of each compiled function."""
+        self._compiler.jit = MagicMock()
+        function = importlib.import_module("cutlass.base_dsl.jit_executor").JitCompiledFunction
+        function.__call__ = function.run_compiled_program = on_launch
+
+    def _compile(
+        self,
+        original: Callable[..., None],
+        compiler: Any,
+        module: Any,
+        pipeline: str,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            asked = _DUMP_OPTION.search(pipeline)
+            stem = Path(asked[1] if asked else f"{folder}/kernel")
+            pipeline = pipeline if asked else pipeline.replace("{", f"{{dump-ptx-path='{stem}' ", 1)
+            original(compiler, module, pipeline, *args, **kwargs)
+            for dumped in stem.parent.glob(f"{stem.name}.sm_*.ptx"):  # none for a function with no kernel
+                ptx, target = dumped.read_text(errors="replace").rstrip("\0"), dumped.suffixes[-2][1:]
+                if self._setting.tensor_cores:
+                    about = self._lower(ptx, target, module, Path(folder))
+                else:
+                    about = assembled(ptx, self._tool("ptxas"), target)
+                self._listener("cute", [about])
+
+    def _lower(self, ptx: str, target: str, module: Any, folder: Path) -> About:
+        """Put machine code for Hopper into the DSL's compiled module, in place of that for a B200."""
+        ir = importlib.import_module("cutlass._mlir.ir")
+        file, cubin = folder / "lowered.ptx", folder / "lowered.cubin"
+        file.write_text(ptx)
+        ptxas = shlex.join([self._tool("ptxas"), f"-arch={target}", str(file), "-o", str(cubin)])
+        build = TensorCoreBuild(Commands(folder), Artefacts(self._setting.cache))
+        try:
+            about = build.assemble(file, ptxas, Path("submission.py"))
+        except NotEmulated as lacking:
+            raise self._notes.refuse(lacking.reason) from None
+        named = (op.attributes for op in module.body.operations if "sym_name" in op.attributes)
+        binary = next((attributes for attributes in named if str(attributes["sym_name"]) == _BINARY), None)
+        if binary is None:
+            raise self._notes.refuse(
+                "this release of the CuTe DSL keeps its kernels where they cannot be lowered"
+            )
+        code = cubin.read_bytes()
+        binary["value"] = ir.StringAttr.get(code)
+        binary["global_type"] = ir.TypeAttr.get(ir.Type.parse(f"!llvm.array<{len(code)} x i8>"))
+        return about
+
+    def _tool(self, name: str) -> str:
+        if not (home := toolkit.cuda_home()):
+            raise self._notes.refuse(f"it needs {name}; install the CUDA toolkit, or set CUDA_HOME")
+        return f"{home}/bin/{name}"
+
+
+def _answer_from_torch(hardware_info: Any) -> None:
+    """The DSL's `HardwareInfo` would load a kernel for a B200 to learn these."""
+
+    def multiprocessors(_: object) -> int:
+        return int(torch.cuda.get_device_properties(0).multi_processor_count)
+
+    hardware_info.__init__ = lambda *args, **kwargs: None
+    hardware_info.get_device_multiprocessor_count = multiprocessors
+    hardware_info.get_max_active_clusters = lambda self, cluster_size, *_, **__: (
+        multiprocessors(self) // cluster_size
+    )
+    hardware_info.get_l2_cache_size_in_bytes = lambda self: torch.cuda.get_device_properties(0).L2_cache_size

@@ -1,0 +1,51 @@
+"""Compiles an entry's Triton kernels for a GPU that is not there, and launches none of them."""
+
+import dataclasses
+import importlib
+from types import SimpleNamespace
+from typing import Any
+
+from harness.builds.extensions import Listener
+from harness.builds.resources import assembled
+from harness.compat.targets import Target
+
+# The most shared memory that a block may have, by the major version; 99 KB on the others.
+_MOST_SHARED_KB = {8: 163, 9: 227, 10: 227, 11: 227}
+_TENSOR_MEMORY_COLUMNS = 512
+
+
+def compile_triton_only(gpu: Target, listener: Listener) -> None:
+    """Patch Triton so that a launch only compiles, and tell `listener` of each kernel."""
+    triton = importlib.import_module("triton")
+    nvidia = importlib.import_module("triton.backends.nvidia.compiler")
+    target = nvidia.GPUTarget("cuda", 10 * gpu.capability[0] + gpu.capability[1], 32)
+    answers: dict[str, Any] = {
+        "get_current_target": lambda: target,
+        "get_current_device": lambda: 0,
+        "get_current_stream": lambda *device: 0,
+        "get_benchmarker": lambda: _call_once,
+    }
+    triton.runtime.driver.set_active(SimpleNamespace(**answers))
+    launch, reported = triton.JITFunction.run, set()
+
+    def compile_in_place(function: Any, *args: Any, **kwargs: Any) -> Any:
+        kernel = launch(function, *args, **kwargs | {"warmup": True})
+        shared_bytes, columns = kernel.metadata.shared, getattr(kernel.metadata, "tmem_size", None) or 0
+        # Triton checks these only as it loads a kernel. An autotuner passes over the one that fails them.
+        if shared_bytes > (limit := _MOST_SHARED_KB.get(gpu.capability[0], 99) << 10):
+            raise triton.OutOfResources(shared_bytes, limit, "shared memory")
+        if columns > _TENSOR_MEMORY_COLUMNS:
+            raise triton.OutOfResources(columns, _TENSOR_MEMORY_COLUMNS, "tensor memory")
+        if kernel.hash not in reported:
+            reported.add(kernel.hash)
+            about = assembled(kernel.asm["ptx"], nvidia.get_ptxas(target.arch).path, str(gpu))
+            listener(kernel.name, [dataclasses.replace(about, dynamic_shared_bytes=shared_bytes)])
+        return kernel
+
+    triton.JITFunction.run = compile_in_place
+
+
+def _call_once(call: Any, **_: Any) -> list[float]:
+    """Stands in for an autotuner's timer, so that each of its configurations is compiled."""
+    call()
+    return [1.0] * 3

@@ -1,0 +1,135 @@
+"""Entries for Blackwell's tensor cores, through the build and the judge."""
+
+import pytest
+
+from harness.compat.targets import B200, HOPPER
+from harness.formats.starters import starter
+from tests.compat.tcgen05.libraries import needs_hopper
+from tests.cuda_entries import check, cuda_entry, gemv_source, needs_nvcc
+from tests.support import assert_verdict
+
+pytestmark = [needs_nvcc, needs_hopper]
+
+
+@pytest.fixture(scope="module")
+def source(competition):
+    return starter(competition.task("nvfp4_gemm"), "tcgen05")
+
+
+def test_the_starter_is_lowered_for_hopper_and_left_alone_for_a_b200(cpu, source):
+    lowered, untouched = (check(cpu, source, gpu, name="starter") for gpu in (HOPPER, B200))
+    assert lowered.verdict == untouched.verdict == "built", lowered.reason
+    assert lowered.notes.emulated == {"tcgen05"} and not untouched.notes.emulated
+    (ptx,), (original,) = (compiled.extensions[0].ptx for compiled in (lowered, untouched))
+    assert ".target sm_90a" in ptx and "tcgen05." not in ptx and "kr_mma_mxf4nvf4" in ptx
+    assert "tcgen05.mma" in original and "kr_" not in original
+
+
+EVERY_FORM = r"""
+#include <stdint.h>
+__device__ __noinline__ void wait(uint64_t* barrier) {
+    asm volatile("{ .reg .pred p; again: mbarrier.test_wait.parity.b64 p, [%0], 0; @!p bra again; }"
+                 :: "l"(barrier));
+}
+__global__ void kernel(uint32_t a, uint64_t d, uint16_t mask, float x, uint64_t* barrier) {
+    wait(barrier);
+    if (a == 7) return;
+    asm volatile(R"({
+        .shared .align 16 .b32 slot[8];
+        .reg .pred p; .reg .b32 r<4>; .reg .b128 answer;
+        setp.eq.u32 p, %0, 1;
+        setmaxnreg.dec.sync.aligned.u32 24;
+        @p tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [slot+4], 64;
+        @!p tcgen05.alloc.cta_group::2.sync.aligned.b32 [%1], %0;
+        tcgen05.relinquish_alloc_permit.cta_group::2.sync.aligned;
+        tcgen05.st.sync.aligned.16x32bx2.x2.unpack::16b.b32 [%0 + 8], 4, {%3, %0};
+        tcgen05.ld.sync.aligned.16x32bx2.x2.pack::16b.b32 {r0, r1}, [%0+-8], 4;
+        tcgen05.ld.sync.aligned.16x64b.x1.b32 {r2}, [%0];
+        tcgen05.cp.cta_group::2.128x256b.b8x16.b4x16_p64 [%0], %1;
+        tcgen05.cp.cta_group::2.64x128b.warpx2::01_23 [r0], %1;
+        tcgen05.cp.cta_group::2.4x256b [r1], %1;
+        tcgen05.shift.cta_group::2.down [r2];
+        tcgen05.mma.cta_group::2.kind::f16 [%0], [r0], %1, 0x10100010, {r0, r1, 0, 0, 0, 0, 0, 1}, !p, 3;
+        tcgen05.mma.cta_group::2.kind::mxf4.block_scale.collector::a::fill [%0], %1, %1, r1, [r0], [r0+4], 1;
+        tcgen05.commit.cta_group::2.mbarrier::arrive::one.multicast::cluster.b64 [%1], %2;
+        tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [slot], %2;
+        clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 [slot+16], [slot];
+        ld.shared.b128 answer, [slot+16];
+        clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, answer;
+        @p clusterlaunchcontrol.query_cancel.get_first_ctaid::y.b32.b128 r3, answer;
+        tcgen05.dealloc.cta_group::2.sync.aligned.b32 r3, 64;
+        MORE
+        @p exit;
+    })" :: "r"(a), "l"(d), "h"(mask), "f"(x));
+}
+"""
+SPARSE = "tcgen05.mma.sp.cta_group::2.kind::f16 [%0], %1, %1, [r0], r1, p;"
+
+
+@pytest.mark.parametrize(
+    ("more", "verdict", "phrase"),
+    [
+        ("", "built", ""),
+        (SPARSE, "unsupported", "`tcgen05.mma.sp`, which is not emulated"),
+        ("st.bulk.shared::cta [r0], 8, 0;", "unsupported", "`st.bulk`"),
+        ("tcgen05.ld.sync.aligned.32x32b.x2.b32 {r0}, [r1];", "build-error", "tcgen05.ld"),
+    ],
+    ids=["all that is emulated", "sparse", "another instruction", "what a B200 refuses"],
+)
+def test_each_form_of_instruction_is_lowered_or_named(cpu, more, verdict, phrase):
+    compiled = check(cpu, cuda_entry(EVERY_FORM.replace("MORE", more)), HOPPER, name="starter")
+    assert_verdict(compiled, verdict, phrase)
+
+
+@pytest.mark.gpu
+def test_the_starter_passes_and_is_not_timed(gpu, source):
+    submission = gpu.submission(source, None, "starter")
+    run = gpu.run_submission(submission)
+    assert_verdict(run, "passed")
+    assert run.full_range and run.emulated == ("tcgen05",) and not (run.score_us or run.diagnoses)
+    assert_verdict(gpu.run_submission(submission, emulate=False), "unsupported", "--no-emulation")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("old", "new", "verdict", "phrase", "blamed"),
+    [
+        ("COLUMNS = 256", "COLUMNS = 128", "passed", "outside what this CTA has allocated", "tcgen05.cp"),
+        ("SFA_COLUMN = TILE,", "SFA_COLUMN = 510,", "crashed", "ends at column 511", "tcgen05.cp"),
+        ("if (warp == 1)\n", "if (warp == 9)\n", "crashed", "never freed", "tcgen05.alloc"),
+        (
+            "1ull << 46",
+            "1ull << 46 | 3ull << 61",
+            "crashed",
+            "malformed shared-memory descriptor",
+            "tcgen05.cp",
+        ),
+        ("TILE / 128 << 27", "TILE / 16 << 27", "crashed", "malformed instruction descriptor", "tcgen05.mma"),
+        ("stage + step > 0", "true", "wrong", "never written", "tcgen05.mma"),
+        ("wait(barrier, stage % 2);", "sync_block();", "wrong", "was waited for", "tcgen05.ld"),
+        ("[%0], 1;", "[%0], 2;", "timeout", "waits for ever", "mbarrier.try_wait"),
+    ],
+    ids=["outside", "past the end", "leak", "matrix", "instruction", "unwritten", "no wait", "hang"],
+)
+def test_a_mistake_is_named_with_its_line(gpu, source, old, new, verdict, phrase, blamed):
+    assert source.count(old) == 1
+    run = gpu.run(source.replace(old, new), "nvfp4_gemm", mode="test")
+    line = next(number for number, text in enumerate(source.split("\n"), 1) if blamed in text)
+    said = [text for text in (*run.reason.split("\n"), *run.diagnoses) if phrase in text]
+    assert_verdict(run, verdict)
+    # A statement is known by its first line.
+    assert any(f"{blamed} at line {at} " in text for text in said for at in (line, line - 1, line - 2)), (
+        run.reason
+    )
+
+
+FENCE = 'asm volatile("tcgen05.fence::before_thread_sync;");'
+ON_BLACKWELL = f"\n#if __CUDA_ARCH__ >= 1000\n{FENCE} c = *p;\n#else\nc = OTHERWISE;\n#endif\n"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("otherwise", "is_ranked"), [("*p", True), ("{}", False)])
+def test_an_entry_is_ranked_on_a_path_of_its_own_if_it_has_one(gpu, otherwise, is_ranked):
+    run = gpu.run(cuda_entry(gemv_source(LOAD=ON_BLACKWELL.replace("OTHERWISE", otherwise))))
+    assert_verdict(run, "passed")
+    assert run.rankable == is_ranked == ("tcgen05" not in run.emulated)
