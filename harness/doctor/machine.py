@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 import torch
 
 from harness.builds import toolkit
-from harness.compat.targets import B200
+from harness.compat.targets import B200, HOPPER
 from harness.device.base import Device
 from harness.doctor.check import Check
 from harness.model.sandbox_layers import LANDLOCK, gaps
@@ -33,9 +33,8 @@ def check_machine(device: Device) -> Iterator[Check]:
         yield _tool("Triton entries", _package("triton"), "install triton")
         yield _tool("CuTe DSL entries", _package("nvidia-cutlass-dsl"), "install nvidia-cutlass-dsl")
         on_b200 = "native" if gpu == B200 else ""
-        yield _tool(
-            "sm_100 builds", on_b200, "built for this GPU instead; tcgen05 and CUTLASS Sm100 cannot run"
-        )
+        tcgen05 = "is checked in software, and not timed" if gpu == HOPPER else "cannot run"
+        yield _tool("sm_100 builds", on_b200, f"built for this GPU instead; tcgen05 {tcgen05}")
     yield _tool(
         "C++ compiler", shutil.which(os.environ.get("CXX", "c++")), "extensions and torch.compile need one"
     )

@@ -46,7 +46,7 @@ def make_record(
     scored = verdict is Verdict.PASSED and benchmarks
     if verdict is not Verdict.PASSED:
         reason += "".join(
-            f"\nA likely cause: {diagnosis}" for diagnosis in findings.notes.diagnoses[:_CAUSES_SHOWN]
+            f"\nA possible cause: {diagnosis}" for diagnosis in findings.notes.diagnoses[:_CAUSES_SHOWN]
         )
     if verdict is Verdict.WRONG:
         same_shape = "" if options.shape is None else " and the same --shape"

@@ -34,6 +34,7 @@ class TensorCoreFaults:
         self._notes = notes
         self._entry = Path("submission.py").read_text(encoding="utf-8").split("\n")
         self._sites: dict[str, About] = {}
+        self._said: set[tuple[str, str]] = set()
 
     def built(self, name: str, outcome: Sequence[About] | Failure) -> None:
         """Learn the instructions of a module that was built."""
@@ -44,17 +45,23 @@ class TensorCoreFaults:
         """Take what has been reported since last time. Returns the failure if a kernel was ended."""
         faults = sorted(faults_in(ctypes.string_at(PAGE_ADDRESS, PAGE_BYTES)), key=lambda fault: fault.site)
         ctypes.memset(PAGE_ADDRESS, 0, PAGE_BYTES)
+        verdict, reasons = None, []
         for fault in faults:
-            if fault.verdict is None:
-                self._notes.diagnose(self._in_words(fault))
-        fatal = [fault for fault in faults if fault.verdict]
-        lines = dict.fromkeys(map(self._in_words, fatal))
-        return next((Failure(fault.verdict, "\n".join(lines)) for fault in fatal if fault.verdict), None)
+            # An unrolled loop has many instructions for one line.
+            if (fault.name, place := self._place_of(fault)) in self._said:
+                continue
+            self._said.add((fault.name, place))
+            if fault.verdict:
+                verdict = verdict or fault.verdict
+                reasons.append(f"{place} {fault.text}")
+            else:
+                self._notes.diagnose(f"{place} {fault.text}")
+        return Failure(verdict, "\n".join(reasons)) if verdict else None
 
-    def _in_words(self, fault: Fault) -> str:
+    def _place_of(self, fault: Fault) -> str:
         about = self._sites.get(str(fault.site), About())
         name, numbers = about.sites.get(str(fault.site), ("an instruction", []))
         found = (entry_line(about.source.split("\n"), number, self._entry) for number in numbers)
         lines = [*dict.fromkeys(filter(None, found))]
         callers = f" (called from line {', '.join(map(str, lines[1:]))})" if lines[1:] else ""
-        return f"{name} at line {lines[0]}{callers} {fault.text}" if lines else f"{name} {fault.text}"
+        return f"{name} at line {lines[0]}{callers}" if lines else name

@@ -117,10 +117,8 @@ def test_a_mistake_is_named_with_its_line(gpu, source, old, new, verdict, phrase
     line = next(number for number, text in enumerate(source.split("\n"), 1) if blamed in text)
     said = [text for text in (*run.reason.split("\n"), *run.diagnoses) if phrase in text]
     assert_verdict(run, verdict)
-    # A statement is known by its first line.
-    assert any(f"{blamed} at line {at} " in text for text in said for at in (line, line - 1, line - 2)), (
-        run.reason
-    )
+    # A statement is known by its last line.
+    assert any(f"{blamed} at line {at} " in text for text in said for at in (line, line + 1)), run.reason
 
 
 FENCE = 'asm volatile("tcgen05.fence::before_thread_sync;");'

@@ -46,6 +46,14 @@ GLOBAL volatile uint64_t kr_progress_ns;
 // No operation takes a hundredth of this.
 constexpr uint64_t STALL_NS = 3'000'000'000;
 
+INLINE void pause_us(uint32_t us) {
+  for (const uint64_t end_ns = now_ns() + 1000 * us; now_ns() < end_ns;) __nanosleep(2000);
+}
+
+// On a B200 the warps of an epilogue keep in step, and some entries count on that in place of a barrier.
+// Here they drift apart, so the one that goes on to store their tile, or to free their columns, waits a little.
+INLINE void let_other_warps_catch_up() { pause_us(100); }
+
 INLINE uint32_t place_of(Fault fault, uint32_t site) { return (site + 41 * uint32_t(fault)) % REPORTS_OF_A_KIND; }
 
 INLINE void write_report(uint32_t place, const Report& report) {
@@ -61,8 +69,7 @@ EXPORT void kr_warn(Fault fault, uint32_t site, uint32_t first, uint32_t second)
 EXPORT void kr_fail(Fault fault, uint32_t site, uint32_t first, uint32_t second) {
   write_report(REPORTS_OF_A_KIND + place_of(fault, site), {fault, site, first, second});
   // Gives the other threads that are stuck the time to report, since any of them may show the cause.
-  if (fault == Fault::endless_wait)
-    for (int pause = 0; pause < 50; ++pause) __nanosleep(1'000'000);
+  if (fault == Fault::endless_wait) pause_us(50'000);
   __trap();
 }
 

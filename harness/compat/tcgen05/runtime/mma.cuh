@@ -112,11 +112,12 @@ struct Mma {
                      descriptor.scales(Descriptor::B, operands.scale_count));
       const uint32_t disabled = Descriptor::SCALED ? 0 : disabled_lanes[quarter];
       bool unwritten = false;
+      uint4* sums = reinterpret_cast<uint4*>(cta.cells[first_column + column]);
+      uint4 next = sums[first / 4];
 #pragma unroll 1
       for (uint32_t lane = first; lane < first + tile.lanes_a_quarter; lane += 4) {
-        uint4& place = reinterpret_cast<uint4&>(cta.cells[first_column + column][lane]);
-        const uint4 old = place;
-        uint32_t cells[] = {old.x, old.y, old.z, old.w};
+        uint32_t cells[] = {next.x, next.y, next.z, next.w};
+        next = sums[(lane + 4) % LANES / 4];  // a turn ahead, since one thread has no other way to hide the latency
 #pragma unroll
         for (uint32_t at = 0; at < 4; ++at) {
           const Row a = rows_of_a[lane + at];
@@ -124,7 +125,7 @@ struct Mma {
           unwritten |= cells[at] == UNWRITTEN;
           cells[at] = sum(accumulates ? cells[at] : 0, a.dot(b));
         }
-        place = {cells[0], cells[1], cells[2], cells[3]};
+        sums[lane / 4] = {cells[0], cells[1], cells[2], cells[3]};
       }
       if (accumulates && unwritten) kr_warn(Fault::never_written, site, first_column + column, first);
     }

@@ -136,6 +136,7 @@ EXPORT uint32_t kr_tensor_load(const uint32_t* words, const int32_t* corner, uin
 }
 
 EXPORT uint32_t kr_tensor_store(const uint32_t* words, const int32_t* corner, uint32_t source, uint32_t is_plain, uint32_t site) {
+  let_other_warps_catch_up();
   __threadfence();
   const TensorMap map(words);
   if (!map.needs_blackwell()) return 0;

@@ -110,7 +110,7 @@ EXPORT void kr_leave() {
   atomicExch(&kr_owners[cta - kr_ctas], 0ull);
   note_progress();
   // A commit from another CTA may have just found this one alive, and must reach its shared memory.
-  for (int pause = 0; cluster_size() > 1 && pause < 20; ++pause) __nanosleep(2000);
+  if (cluster_size() > 1) pause_us(40);
 }
 
 // Takes the first free columns that are aligned to their number, waiting for them if need be.
@@ -140,6 +140,7 @@ EXPORT void kr_alloc(uint32_t destination, uint32_t count, uint32_t site) {
 EXPORT void kr_dealloc(uint32_t address, uint32_t count, uint32_t site) {
   const uint32_t warp = __activemask(), column = column_of(address);
   if (thread_in_cta() % 32 == 0) {
+    let_other_warps_catch_up();
     const bool whole_units = count && (column | count) % COLUMNS_A_UNIT == 0 && count <= COLUMNS && column + count <= COLUMNS;
     const uint32_t units = whole_units ? units_of(column, count) : 0;
     if (!units || (atomicAnd(&own_cta().state.units, ~units) & units) != units)
