@@ -85,7 +85,7 @@ class Build:
             with compiling:
                 found = [*self._compile_all(steps, found)]
         for step in self._steps("link") if self._setting.link else ():
-            extra = tensor_cores.link_arguments() if any(step.tensor_cores for step in steps) else []
+            extra = tensor_cores.link_arguments() if self._setting.tensor_cores else []
             self._link(dataclasses.replace(step, arguments=[*step.arguments, *extra]))
         self._artefacts.trim()
         abouts = [about for about in found if about]
@@ -116,7 +116,8 @@ class Build:
         choice = targets.choose([*before, *flags, *after], gpu, emulate)
         if choice.moved_from and not emulate:
             raise self._notes.refuse(f"it is built for {choice.moved_from}, not {gpu} (--no-emulation)")
-        for_blackwell = choice.moved_from and choice.moved_from.is_blackwell
+        named = Target.named_in(" ".join([*before, *flags, *after]))
+        for_blackwell = not named or any(target.is_blackwell for target in named)
         emulated = self._setting.tensor_cores and bool(
             for_blackwell or features.dormant_feature(_text(step.source), gpu)
         )

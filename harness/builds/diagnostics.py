@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.builds.builder import Setting
 from harness.builds.lines import entry_line, entry_line_of_ptx
 from harness.compat.features import ANY_BLACKWELL, needs
+from harness.compat.targets import B200
 from harness.model.verdict import Failure, Verdict
 from harness.text import shorten
 
@@ -17,6 +18,7 @@ _OTHER_GPU = re.compile(
     r"(?:Instruction|Feature|Modifier) '([^\n]*?)' (?:not supported on|requires) \.target"
 )
 _PAIRED_FP32 = re.compile(r'identifier "(__f(?:add|mul|fma)2_r[nzdu])" is undefined')
+_NEWER_WRAPPER = re.compile(r"__cuda_ptx_(\w+?)_is_not_supported_before_SM_1\d\d")
 _NOT_FOUND = re.compile(r"fatal error: (\S+): No such file|cannot find -l(\w+)")
 _CUTLASS = "(cutlass|cute)/"
 _INSTALL_ADVICE = {
@@ -59,8 +61,9 @@ def build_failure(output: str, place: Place) -> Failure:
 
 def _missing_requirement(output: str, setting: Setting) -> str:
     """Say what this machine lacks, if that is why the build failed."""
-    gpu = setting.gpu
-    if gpu and (found := _OTHER_GPU.search(output) or _PAIRED_FP32.search(output)):
+    gpu = B200 if setting.tensor_cores else setting.gpu
+    found = _OTHER_GPU.search(output) or _PAIRED_FP32.search(output) or _NEWER_WRAPPER.search(output)
+    if gpu and found:
         if not gpu.is_blackwell:
             return needs(f"`{found[1]}`", ANY_BLACKWELL if gpu.capability >= (9, 0) else "a newer GPU", gpu)
         if f".target '{gpu}'" in output:  # otherwise its own flags ask for less than this GPU has

@@ -14,9 +14,8 @@ from harness.compat.tcgen05 import RUNTIME, module
 from harness.compat.tcgen05.lowering import NotEmulated
 
 _BLACKWELL_TARGET = re.compile(r"(?<=[= \"])sm_10\d[af]?(?=[\" ])")
-_LACKING = re.compile(
-    r"error\s*: (?:(?:Instruction|Feature|Modifier) '([^\n]*?)' (?:not supported|requires)|([^\n]*))"
-)
+# The runtime's own stack and spills must not fail the second assembly.
+_WARNINGS_AS_ERRORS = re.compile(r"(?<!\S)\"?(-Werror|--warning-as-error)\"?(?!\S)")
 
 
 class TensorCoreBuild:
@@ -52,10 +51,11 @@ class TensorCoreBuild:
         )
         file.write_text(lowered.ptx)
         try:
-            self._commands.run(_BLACKWELL_TARGET.sub(str(HOPPER), ptxas))
+            self._commands.run(_BLACKWELL_TARGET.sub(str(HOPPER), _WARNINGS_AS_ERRORS.sub("", ptxas)))
         except CommandFailed as failure:
-            found = _LACKING.search(str(failure))
-            raise NotEmulated(found[1] or found[2] if found else str(failure)[-200:]) from None
+            error = re.split(r"error\s*: ", str(failure), maxsplit=1)[-1].partition("\n")[0]
+            named = re.match(r"(?:Instruction|Feature|Modifier) '(.*?)' (?:not supported|requires)", error)
+            raise NotEmulated(f"`{named[1]}`" if named else f"a form of code ({error:.150})") from None
         text = source.read_text(errors="replace")
         return About(log, ptx=lowered.ptx, lowered=dict(lowered.counts), sites=lowered.sites, source=text)
 

@@ -11,6 +11,7 @@ from harness.compat.targets import HOPPER, Target
 
 DATA_CENTRE = "a Blackwell data-centre GPU such as the B200"
 ANY_BLACKWELL = "a Blackwell GPU such as the B200"
+COMPILED_OUT = "that code was compiled out"
 # The major versions that have tensor memory. GeForce Blackwell, which is 12, does not.
 TCGEN05_MAJORS = range(10, 12)
 # What torch and Triton say when there is no GPU.
@@ -79,7 +80,7 @@ def missing_feature(source: str, gpu: Target, emulating: bool = False) -> str:
 def dormant_feature(source: str, gpu: Target) -> str:
     """Say what the preprocessor must have left out of a source that did build. Return "" if nothing."""
     if missing := missing_feature(source, gpu):
-        return f"{missing}; that code was compiled out"
+        return f"{missing}; {COMPILED_OUT}"
     if not gpu.is_blackwell and _ONLY_FROM_BLACKWELL.search(_without_comments(source)):
         return f"it keeps code under `__CUDA_ARCH__` for {ANY_BLACKWELL}, which was compiled out for {gpu}"
     return ""

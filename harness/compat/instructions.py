@@ -44,8 +44,8 @@ def rewrite(code: str, names: str, steps_for: Callable[[Instruction], list[str] 
 
 
 def block(steps: list[str]) -> str:
-    """Join steps in a scope of their own, on one line. One that ends in a colon is a label."""
-    return " ".join(["{", *(step if step.endswith(":") else f"{step};" for step in steps), "}"])
+    """Join steps in a scope of their own, on one line. A step may be a label, or such a scope."""
+    return " ".join(["{", *(step if step.endswith((":", "; }")) else f"{step};" for step in steps), "}"])
 
 
 def elements_of(vector: str) -> list[str]:

@@ -15,7 +15,7 @@ from harness.checking.context import RunContext
 from harness.checking.task_functions import TaskFunctions
 from harness.checking.validation import validate
 from harness.compat.fake_gpu import properties_of
-from harness.compat.features import emulation_would_help
+from harness.compat.features import COMPILED_OUT, emulation_would_help
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
 from harness.errors import JudgeLost
@@ -25,7 +25,7 @@ from harness.judge.steps import examine
 from harness.launch.compile_only import BuildTarget
 from harness.launch.launcher import Launcher
 from harness.launch.prebuild import prebuild
-from harness.launch.process import budgets, setup_budget
+from harness.launch.process import WITHOUT_THAT, budgets, setup_budget
 from harness.launch.shared_memory import SharedMemory
 from harness.launch.staging import EntryFolder
 from harness.locks import Lock, Progress, device_lock
@@ -145,7 +145,12 @@ class Judge:
             )
             if options.tensor_cores or not (refused and options.emulate):
                 raise
+            own_path = failure.reason.partition(f"{COMPILED_OUT}.\n{WITHOUT_THAT}")[2].partition("\n")[0]
         attempt.findings.start_again()
+        if own_path:
+            attempt.findings.notes.diagnose(
+                f"as built for {self.device.target}, and so to be ranked, it failed: {own_path}"
+            )
         emulating = dataclasses.replace(attempt, options=dataclasses.replace(options, tensor_cores=True))
         self._examine(emulating, cases, gate, lock)
 

@@ -27,6 +27,8 @@ _FAILURES = {verdict.value: verdict for verdict in Verdict if verdict.exit_code}
 _SETUP_LIMIT_S = 180
 # A first call also loads libraries and kernels, so it gets this long whatever `--timeout` says.
 _FIRST_CALL_S = 2
+# Joins a missing feature to the failure that followed.
+WITHOUT_THAT = "Without that: "
 
 
 @dataclass
@@ -211,7 +213,7 @@ def blame_missing_feature(failure: Failure, notes: Notes) -> Failure:
     Use it only until the entry has worked at a shape: up to then, that is a likelier cause than a bug.
     """
     if notes.obstacle and failure.verdict in (Verdict.WRONG, Verdict.CRASHED, Verdict.BUILD_ERROR):
-        return Failure(Verdict.UNSUPPORTED, f"{notes.obstacle}.\nWithout that: {failure.reason}")
+        return Failure(Verdict.UNSUPPORTED, f"{notes.obstacle}.\n{WITHOUT_THAT}{failure.reason}")
     return failure
 
 

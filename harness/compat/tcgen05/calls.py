@@ -14,9 +14,10 @@ _NAME_AND_OFFSET = re.compile(r"([%$A-Za-z_][\w$]*)\s*([+-].*)?")
 class Call:
     """Collects the steps that take one instruction's place."""
 
-    def __init__(self, variables: Collection[str]) -> None:
-        """`variables` are the names that stand for addresses, and not for registers."""
+    def __init__(self, variables: Collection[str] = (), mma_kinds: Sequence[str] = ()) -> None:
+        """Both are the module's. `variables` are the names that stand for addresses, not registers."""
         self._variables = variables
+        self.mma_kinds = mma_kinds
         self._widths: dict[str, int] = {}
         self.steps: list[str] = []
 

@@ -10,7 +10,7 @@ from harness.compat.features import DATA_CENTRE
 from harness.compat.instructions import Instruction, elements_of
 from harness.compat.tcgen05.calls import BUFFER, Call, unguarded
 
-NAMES = "tcgen05|clusterlaunchcontrol|cp|mbarrier|prefetch|setmaxnreg"
+NAMES = "tcgen05|clusterlaunchcontrol|cp|mbarrier|prefetch|setmaxnreg|tensormap"
 # Writes the steps for an instruction. The number is its site, by which the runtime reports a fault.
 Lowering = Callable[[Instruction, Call, int], None]
 
@@ -29,14 +29,14 @@ class NotEmulated(Exception):
 
     @property
     def reason(self) -> str:
-        return f"it uses `{self}`, which is not emulated, so it needs {DATA_CENTRE}"
+        return f"it uses {self}, which is not emulated, so it needs {DATA_CENTRE}"
 
 
 def lowering_of(instruction: Instruction) -> Lowering | None:
     """Choose how to lower an instruction. None means that Hopper runs it as it is."""
     opcode = instruction.opcode()
     if found := _LEFT_OUT.match(opcode):
-        raise NotEmulated(found[0])
+        raise NotEmulated(f"`{found[0]}`")
     return next((lowering for pattern, lowering in _LOWERINGS if re.match(pattern, opcode)), None)
 
 
@@ -124,8 +124,15 @@ def _commit(instruction: Instruction, call: Call, site: int) -> None:
 
 
 def _barrier_wait(instruction: Instruction, call: Call, site: int) -> None:
-    is_over, barrier = instruction.operands[:2]
-    call.steps.append(unguarded(instruction))
+    """A `try_wait` becomes a `test_wait`, which does not sleep, so that its thread can help with an MMA."""
+    is_over, barrier, phase = instruction.operands[:3]
+    call.steps.append(
+        f"{instruction.opcode().replace('try_wait', 'test_wait')} {is_over}, {barrier}, {phase}"
+    )
+    for kind in call.mma_kinds:
+        call.steps.append(
+            f"{{ .param .b32 __kr_helped; @!{is_over} call (__kr_helped), kr_help_{kind}, (); }}"
+        )
     call.call("kr_waited", call.word(barrier), call.truth(is_over), site)
 
 
@@ -147,6 +154,24 @@ def _tensor_copy(instruction: Instruction, call: Call, site: int) -> None:
         call.call("kr_tensor_store", *box, call.word(operands[1]), is_plain, site, result=done)
     call.steps += [".reg .pred __kr_declined", f"setp.eq.u32 __kr_declined, {done}, 0"]
     call.steps.append(f"@__kr_declined {native}")
+
+
+def _replace_format(instruction: Instruction, call: Call, site: int) -> None:
+    """Write one of Blackwell's values into a tensor map. runtime/tensor_map_fields.h has the fields."""
+    address, value = instruction.operands[0].replace("]", "+8]"), int(instruction.operands[1].rstrip("U"), 0)
+    space = "".join(
+        f".{modifier}" for modifier in instruction.modifiers if modifier in ("global", "shared::cta")
+    )
+    if "elemtype" in instruction.modifiers and value < 13:
+        call.steps.append(unguarded(instruction))
+        return
+    value, first_bit, bits = (value - 2, 7, 4) if "elemtype" in instruction.modifiers else (value, 19, 2)
+    word = call.register(32)
+    call.steps += [
+        f"ld{space}.b32 {word}, {address}",
+        f"bfi.b32 {word}, {value}, {word}, {first_bit}, {bits}",
+    ]
+    call.steps.append(f"st{space}.b32 {address}, {word}")
 
 
 def _try_cancel(instruction: Instruction, call: Call, site: int) -> None:
@@ -173,6 +198,7 @@ _LOWERINGS: tuple[tuple[str, Lowering], ...] = (
     (r"tcgen05\.commit\b", _commit),
     (r"mbarrier\.(try|test)_wait\b", _barrier_wait),
     (r"cp(\.reduce)?\.async\.bulk\.tensor\b", _tensor_copy),
+    (r"tensormap\.replace.*\.(elemtype|swizzle_atomicity)\b", _replace_format),
     (r"clusterlaunchcontrol\.try_cancel\b", _try_cancel),
     (r"clusterlaunchcontrol\.query_cancel\b", _query_cancel),
 )

@@ -54,6 +54,7 @@ class _Module:
         self._lowered = Lowered(counts=counts)
         self._files = file_numbers(self._code, source)
         self._variables = set(re.findall(r"\.shared\s[^;\[]*?([\w$]+)\s*[\[;]", self._code))
+        self._mma_kinds = sorted(set(re.findall(r"tcgen05\.mma[^;]*?\.kind::(\w+)", self._code)))
         self._first_site = zlib.crc32(ptx.encode()) & 0x7FFF0000  # so that two modules' sites differ
 
     def lower(self, runtime: str, registers: Mapping[str, int]) -> Lowered:
@@ -86,14 +87,17 @@ class _Module:
             lowering = lowering_of(instruction)
             if lowering is None or (instruction.name == "mbarrier" and not has_memory):
                 return None
-            name, call = ".".join([instruction.name, *instruction.modifiers[:1]]), Call(self._variables)
+            name, call = (
+                ".".join([instruction.name, *instruction.modifiers[:1]]),
+                Call(self._variables, self._mma_kinds),
+            )
             lowering(instruction, call, self._site(name, lines.at(instruction.offset)))
             return call.under_guard(instruction.guard)
 
         def with_leave(found: re.Match[str]) -> str:
             if found["name"] == "ret" and not is_kernel:
                 return found[0]
-            call = Call(())
+            call = Call()
             call.call("kr_leave")
             call.steps.append(found["name"])
             return block(call.under_guard((found["guard"] or "").strip()))
@@ -102,7 +106,7 @@ class _Module:
         if has_memory:
             body = _EXIT.sub(with_leave, body)
         if has_memory and is_kernel:
-            call = Call(())
+            call = Call()
             call.call("kr_enter", self._site("the kernel", []))
             body = block(call.steps) + body
         return BUFFER_DECLARATION + body if BUFFER in body else body

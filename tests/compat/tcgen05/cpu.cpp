@@ -56,6 +56,7 @@ inline uint32_t float_to_half(float value) { return same_bits<uint16_t>(_Float16
 #define __nanosleep(ns) (clock_ns += 1'000'000'000)
 #define __activemask() 1
 #define __syncwarp(mask)
+#define __shfl_sync(mask, value, lane) (value)
 #define __syncthreads()
 #define __threadfence()
 #define __threadfence_system()

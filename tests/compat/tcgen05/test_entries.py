@@ -58,6 +58,8 @@ __global__ void kernel(uint32_t a, uint64_t d, uint16_t mask, float x, uint64_t*
         clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, answer;
         @p clusterlaunchcontrol.query_cancel.get_first_ctaid::y.b32.b128 r3, answer;
         tcgen05.dealloc.cta_group::2.sync.aligned.b32 r3, 64;
+        tensormap.replace.tile.elemtype.global.b1024.b32 [%1], 13;
+        tensormap.replace.tile.swizzle_atomicity.shared::cta.b1024.b32 [r0], 1;
         MORE
         @p exit;
     })" :: "r"(a), "l"(d), "h"(mask), "f"(x));
@@ -72,9 +74,10 @@ SPARSE = "tcgen05.mma.sp.cta_group::2.kind::f16 [%0], %1, %1, [r0], r1, p;"
         ("", "built", ""),
         (SPARSE, "unsupported", "`tcgen05.mma.sp`, which is not emulated"),
         ("st.bulk.shared::cta [r0], 8, 0;", "unsupported", "`st.bulk`"),
+        ("tcgen05.ld.red.sync.aligned.32x32b.x2.min.f32 {r0, r1}, r2, [r3];", "unsupported", "another GPU"),
         ("tcgen05.ld.sync.aligned.32x32b.x2.b32 {r0}, [r1];", "build-error", "tcgen05.ld"),
     ],
-    ids=["all that is emulated", "sparse", "another instruction", "what a B200 refuses"],
+    ids=["all that is emulated", "sparse", "another instruction", "not on a B200", "what a B200 refuses"],
 )
 def test_each_form_of_instruction_is_lowered_or_named(cpu, more, verdict, phrase):
     compiled = check(cpu, cuda_entry(EVERY_FORM.replace("MORE", more)), HOPPER, name="starter")
@@ -131,3 +134,4 @@ def test_an_entry_is_ranked_on_a_path_of_its_own_if_it_has_one(gpu, otherwise, i
     run = gpu.run(cuda_entry(gemv_source(LOAD=ON_BLACKWELL.replace("OTHERWISE", otherwise))))
     assert_verdict(run, "passed")
     assert run.rankable == is_ranked == ("tcgen05" not in run.emulated)
+    assert is_ranked or "it failed: at test shape" in run.diagnoses[0]

@@ -42,11 +42,14 @@ struct Access {
   }
 };
 
+// One address serves the whole warp.
+INLINE uint32_t warp_address(uint32_t warp, uint32_t address) { return __shfl_sync(warp, address, __ffs(warp) - 1); }
+
 // A cell that a B200 could fill with anything reads as NaN. So the result is wrong if, and only if, it is used.
 EXPORT void kr_ld(uint32_t* values, uint32_t registers, uint32_t address, Shape shape, uint32_t packed,
                   uint32_t half_offset, uint32_t site) {
   const uint32_t warp = __activemask();
-  const Access access{address, shape, packed, half_offset};
+  const Access access{warp_address(warp, address), shape, packed, half_offset};
   const Cta& cta = own_cta();
   __threadfence();
   access.check(cta, registers, site);
@@ -75,7 +78,7 @@ EXPORT void kr_ld(uint32_t* values, uint32_t registers, uint32_t address, Shape 
 EXPORT void kr_st(const uint32_t* values, uint32_t registers, uint32_t address, Shape shape, uint32_t packed,
                   uint32_t half_offset, uint32_t site) {
   const uint32_t warp = __activemask();
-  const Access access{address, shape, packed, half_offset};
+  const Access access{warp_address(warp, address), shape, packed, half_offset};
   Cta& cta = own_cta();
   __threadfence();
   access.check(cta, registers, site);

@@ -1,4 +1,7 @@
 // tcgen05.mma: D = A·Bᵀ + D, with D in tensor memory.
+//
+// One thread issues an MMA, and alone would take milliseconds over it. So each row of D is a piece of work that
+// any thread of the CTA may claim, and threads that are waiting at an mbarrier do. The issuer returns when all are done.
 #pragma once
 
 #include "mma_descriptor.cuh"
@@ -10,6 +13,15 @@ struct alignas(8) MmaOperands {
   uint32_t a_scales, b_scales, scale_count;
   uint32_t disabled_lanes[8];  // a bit for each lane of each CTA
 };
+
+// The MMA that a CTA has under way.
+struct alignas(128) Work {
+  MmaOperands operands;
+  uint32_t site, busy;
+  int unfinished_rows;
+  int unclaimed_rows[int(Kind::mxf4nvf4) + 1];  // by kind, since each kind has its own function to help with it
+};
+GLOBAL Work kr_work[MOST_CTAS];
 
 // Where one CTA's part of D lies. With 128 rows, row r is in lane r. With 64 rows there are two layouts:
 // a CTA alone uses 16 lanes of each quarter, and one of a pair has the two halves of N in the two halves of its lanes.
@@ -29,31 +41,12 @@ struct Tile {
 template <Kind KIND, class Row>
 struct Mma {
   using Descriptor = MmaDescriptor<KIND>;
-  static_assert(sizeof(Row) <= sizeof(Cta::rows_of_a[0]));
 
-  const MmaOperands& operands;
+  const MmaOperands operands;
   const uint32_t site;
   const Descriptor descriptor{operands.descriptor};
   const Group group{operands.group_size, site};
   const Tile tile{descriptor.m(), descriptor.n(), group.size, operands.d};
-
-  INLINE void run() const {
-    Cta& issuer = own_cta();
-    check(issuer);
-    while (atomicExch(&issuer.state.busy, 1u)) __nanosleep(1000);  // a CTA has one tensor core for all its warps
-    for (uint32_t member = 0; member < group.size; ++member) {
-      Cta& cta = group.cta(member);
-      Row* rows_of_a = reinterpret_cast<Row*>(issuer.rows_of_a);
-      begin_write(cta, column_of(operands.d), tile.columns, tile.halves());
-#pragma unroll 1
-      for (uint32_t lane = 0; lane < LANES; ++lane)
-        if (tile.uses(lane)) rows_of_a[lane] = row_of_a(cta, group.rank(member), lane);
-      multiply(cta, rows_of_a, operands.disabled_lanes + 4 * member);
-    }
-    __threadfence();
-    atomicExch(&issuer.state.busy, 0u);
-    note_progress();
-  }
 
   INLINE void check(const Cta& cta) const {
     descriptor.check(group.size, operands.scale_count, site);
@@ -92,42 +85,29 @@ struct Mma {
     return row;
   }
 
-  // Of a pair, the first CTA holds the first half of B's rows.
-  INLINE void load_b(Row& row, uint32_t n) const {
+  // Of a pair, the first CTA holds the first half of B's rows. Each quarter has its own copy of their scales.
+  INLINE Row row_of_b(const Cta& cta, uint32_t first_rank, uint32_t column, uint32_t lane) const {
+    const uint32_t n = column + (tile.split_n && lane >= 64 ? tile.columns : 0);
     const uint32_t rows_a_cta = descriptor.n() >> (group.size - 1), member = n >= rows_a_cta;
-    row.decode(shared_row(Descriptor::B, group.rank(member), n - member * rows_a_cta), descriptor.type(Descriptor::B));
+    Row row;
+    row.decode(shared_row(Descriptor::B, first_rank + member, n - member * rows_a_cta), descriptor.type(Descriptor::B));
+    if (Descriptor::SCALED)
+      row.set_scales(read(cta, column_of(operands.b_scales) + column / 32, lane / 32 * 32 + column % 32),
+                     descriptor.scales(Descriptor::B, operands.scale_count));
+    return row;
   }
 
-  // One row of B stays in registers while the rows of A pass. Each quarter has its own copy of B's scales.
-  INLINE void multiply(Cta& cta, const Row* rows_of_a, const uint32_t* disabled_lanes) const {
-    const bool accumulates = operands.accumulates;
-    const uint32_t first_column = column_of(operands.d);
-    Row b;
+  INLINE void compute_row(uint32_t member, uint32_t lane) const {
+    Cta& cta = group.cta(member);
+    const Row a = row_of_a(cta, group.rank(member), lane);
+    const uint32_t first_rank = group.rank(0), first = column_of(operands.d);
+    uint32_t next = cta.cells[first][lane];
 #pragma unroll 1
-    for (uint32_t step = 0; step < 4 * tile.columns; ++step) {
-      const uint32_t column = step / 4, quarter = step % 4, first = 32 * quarter + tile.first_lane;
-      if (quarter == 0 || (quarter == 2 && tile.split_n)) load_b(b, column + quarter / 2 * tile.columns);
-      if (Descriptor::SCALED)
-        b.set_scales(read(cta, column_of(operands.b_scales) + column / 32, 32 * quarter + column % 32),
-                     descriptor.scales(Descriptor::B, operands.scale_count));
-      const uint32_t disabled = Descriptor::SCALED ? 0 : disabled_lanes[quarter];
-      bool unwritten = false;
-      uint4* sums = reinterpret_cast<uint4*>(cta.cells[first_column + column]);
-      uint4 next = sums[first / 4];
-#pragma unroll 1
-      for (uint32_t lane = first; lane < first + tile.lanes_a_quarter; lane += 4) {
-        uint32_t cells[] = {next.x, next.y, next.z, next.w};
-        next = sums[(lane + 4) % LANES / 4];  // a turn ahead, since one thread has no other way to hide the latency
-#pragma unroll
-        for (uint32_t at = 0; at < 4; ++at) {
-          const Row a = rows_of_a[lane + at];
-          if (bits(disabled, lane % 32 + at, 1)) continue;
-          unwritten |= cells[at] == UNWRITTEN;
-          cells[at] = sum(accumulates ? cells[at] : 0, a.dot(b));
-        }
-        sums[lane / 4] = {cells[0], cells[1], cells[2], cells[3]};
-      }
-      if (accumulates && unwritten) kr_warn(Fault::never_written, site, first_column + column, first);
+    for (uint32_t column = 0; column < tile.columns; ++column) {
+      const uint32_t old = operands.accumulates ? next : 0;
+      next = cta.cells[(first + column + 1) % COLUMNS][lane];  // a turn ahead, which hides the latency
+      if (old == UNWRITTEN) kr_warn(Fault::never_written, site, first + column, lane);
+      cta.cells[first + column][lane] = sum(old, a.dot(row_of_b(cta, first_rank, column, lane)));
     }
   }
 
@@ -143,9 +123,52 @@ struct Mma {
   }
 };
 
-#define MMA_OF_KIND(kind, Row)                                              \
-  EXPORT void kr_mma_##kind(const MmaOperands* operands, uint32_t site) {   \
-    Mma<Kind::kind, Row>{*operands, site}.run();                            \
+// Computes one row of this CTA's MMA. Returns false if none is left.
+template <Kind KIND, class Row>
+INLINE bool claim_row(Work& work) {
+  int& unclaimed = work.unclaimed_rows[int(KIND)];
+  const int index = fresh(unclaimed) > 0 ? atomicAdd(&unclaimed, -1) - 1 : -1;
+  if (index < 0) return false;
+  __threadfence();
+  const Mma<KIND, Row> mma{work.operands, work.site};
+  if (mma.tile.uses(index % LANES) && !bits(work.operands.disabled_lanes[index / 32], index % 32, 1))
+    mma.compute_row(index / LANES, index % LANES);
+  __threadfence();
+  atomicAdd(&work.unfinished_rows, -1);
+  return true;
+}
+
+template <Kind KIND, class Row, class Help>
+INLINE void issue(const MmaOperands& operands, uint32_t site, Help help) {
+  const Mma<KIND, Row> mma{operands, site};
+  Cta& issuer = own_cta();
+  Work& work = kr_work[&issuer - kr_ctas];
+  mma.check(issuer);
+  while (atomicExch(&work.busy, 1u)) __nanosleep(1000);  // a CTA has one tensor core for all its warps
+  work.operands = operands;
+  work.site = site;
+  work.unfinished_rows = mma.group.size * LANES;
+  for (uint32_t member = 0; member < mma.group.size; ++member)
+    begin_write(mma.group.cta(member), column_of(operands.d), mma.tile.columns, mma.tile.halves());
+  atomicExch(&work.unclaimed_rows[int(KIND)], int(mma.group.size * LANES));
+  while (fresh(work.unfinished_rows))
+    if (!help()) __nanosleep(200);
+  __threadfence();
+  atomicExch(&work.busy, 0u);
+  note_progress();
+}
+
+// A wait that is not yet over is followed by a call of kr_help for each kind of MMA that the module has.
+#define MMA_OF_KIND(kind, Row)                                                     \
+  EXPORT uint32_t kr_help_##kind() {                                               \
+    const uint32_t warp = __activemask();                                          \
+    Cta* cta = find_cta(cta_rank());                                               \
+    const bool helped = cta && claim_row<Kind::kind, Row>(kr_work[cta - kr_ctas]); \
+    __syncwarp(warp);                                                              \
+    return helped;                                                                 \
+  }                                                                                \
+  EXPORT void kr_mma_##kind(const MmaOperands* operands, uint32_t site) {          \
+    issue<Kind::kind, Row>(*operands, site, [] { return kr_help_##kind(); });      \
   }
 MMA_OF_KIND(f16, FloatRow<16>)
 MMA_OF_KIND(tf32, FloatRow<8>)

@@ -46,7 +46,7 @@ struct Scales {
 
 // K values of any type but packed FP4. A sum of 32 products of bytes is exact in fp32, so integers are kept so too.
 template <int K>
-struct alignas(16) FloatRow {
+struct FloatRow {
   float values[K];
   float scale;
 
@@ -68,7 +68,7 @@ struct alignas(16) FloatRow {
 };
 
 // 64 values of FP4 in four blocks. Doubled, each is a small integer, and dp4a multiplies four at a time.
-struct alignas(16) Fp4Row {
+struct Fp4Row {
   int doubled[16];
   float half_scales[4];
 

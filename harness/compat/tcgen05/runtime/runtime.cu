@@ -1,7 +1,7 @@
 // Blackwell's tensor cores in software, for Hopper. lowering.py turns each instruction into a call of a kr_ function.
 //
-// Whatever is asynchronous on a B200 is done at once, by the thread that asks for it. Tensor memory is kept in
-// global memory. Each operation begins with a fence and ends with one, since the two CTAs of a pair share it.
+// Whatever is asynchronous on a B200 is finished before the thread that asks for it goes on. Tensor memory is kept
+// in global memory. Each operation begins with a fence and ends with one, since the two CTAs of a pair share it.
 
 #include "hopper.cuh"
 

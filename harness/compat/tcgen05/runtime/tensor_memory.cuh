@@ -17,7 +17,6 @@ INLINE uint32_t lane_of(uint32_t address) { return bits(address, 16, 7); }
 
 struct alignas(128) Cta {
   uint32_t cells[COLUMNS][LANES];
-  uint32_t rows_of_a[LANES][36];  // room for an MMA to keep A, decoded
 
   // Asynchronous writes are numbered from 1, so that a read can tell whether it comes too early.
   struct alignas(16) State {
@@ -25,7 +24,7 @@ struct alignas(128) Cta {
     uint32_t committed[BARRIER_PLACES];  // the last write that was committed to each mbarrier
     uint32_t issued, waited_for;
     uint32_t units, allocation_site, relinquished;  // `units` has a bit for each 32 columns that are allocated
-    uint32_t paired, busy, exited_threads;
+    uint32_t paired, exited_threads;
   } state;
 };
 
