@@ -134,4 +134,4 @@ def test_an_entry_is_ranked_on_a_path_of_its_own_if_it_has_one(gpu, otherwise, i
     run = gpu.run(cuda_entry(gemv_source(LOAD=ON_BLACKWELL.replace("OTHERWISE", otherwise))))
     assert_verdict(run, "passed")
     assert run.rankable == is_ranked == ("tcgen05" not in run.emulated)
-    assert is_ranked or "it failed: at test shape" in run.diagnoses[0]
+    assert is_ranked or "it failed: 128 of 128 elements" in run.diagnoses[0]
