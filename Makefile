@@ -1,4 +1,4 @@
-# make eval | watch [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [SHAPE=m=256,k=512]
+# make eval | watch [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [SHAPE=m=256,k=512] [SEED=]
 # make tasks [TASK=] [SHAPE=]
 # make new NAME=mine [TASK=] [USING=pytorch|triton|cuda|tcgen05] [AUTHOR=]
 # make check SUB=file [ARCH=] [PTX=dir] [TASK=]
@@ -37,7 +37,7 @@ with_python = if $(call has,$(PYTHON)); then python='$(PYTHON)'; else python=.ve
 		$$python -m pip install --quiet '$(TORCH)' --editable '.[test$(EXTRAS)]'; } >&2 || exit 3; fi
 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
-VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM
+VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM SEED
 $(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
@@ -53,7 +53,7 @@ setting := $(call option,DEVICE,device) $(call option,SHAPE,shape)
 
 eval watch:
 	@$(call kernelrank,$(@:eval=run)) $(identity) $(setting) $(call option,MODE,mode) $(call option,RAY,ray) \
-		$(call operands,SUB)
+		$(call option,SEED,seed) $(call operands,SUB)
 
 tasks:
 	@$(call kernelrank,$@) $(setting) $(call operands,TASK)

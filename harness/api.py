@@ -4,6 +4,7 @@ import os
 import tempfile
 import threading
 import warnings
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -65,11 +66,13 @@ class Judge:
         self,
         source: str,
         *,
+        files: Mapping[str, str] | None = None,
         task: str | None = None,
         name: str | None = None,
         author: str = "",
         mode: str = "leaderboard",
         shape: str | None = None,
+        seed: int | None = None,
         timeout_s: float | None = None,
         build_timeout_s: float | None = None,
     ) -> Run:
@@ -78,16 +81,26 @@ class Judge:
         for key, text in {"source": source, "author": author, **optional}.items():
             if not (isinstance(text, str) or (text is None and key in optional)):
                 raise UsageError(f"`{key}` must be text, not {text!r:.60}")
+        if not (
+            isinstance(files := files or {}, Mapping)
+            and all(isinstance(it, str) for it in (*files, *files.values()))
+        ):
+            raise UsageError("`files` must map the names of helper files to their text")
+        if seed is not None and not (type(seed) is int and 0 <= seed < 2**63):
+            raise UsageError(f"`seed` must be a whole number from 0 to 2**63 - 1, not {seed!r:.60}")
         if mode not in MODES:
             raise UsageError(f"the mode {mode!r} is not one of {', '.join(MODES)}")
         options = Options(
             mode=mode,
+            seed=seed,
             shape=shape,
             run_limit_s=_limit(timeout_s),
             build_limit_s=_limit(build_timeout_s),
             require_sandbox=self._require_sandbox,
         )
-        submission = submission_from_text(source, self._service.competition, task or self._task, name, author)
+        submission = submission_from_text(
+            source, self._service.competition, task or self._task, name, author, files
+        )
         with self._turn:
             self._require_open()
             [recorded] = self._service.judge([submission], options)

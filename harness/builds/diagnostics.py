@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.builds.builder import Setting
+from harness.builds.entry_files import EntryFiles
 from harness.builds.lines import entry_line, entry_line_of_ptx
 from harness.compat.features import ANY_BLACKWELL, needs
 from harness.compat.targets import B200
@@ -27,6 +28,8 @@ _INSTALL_ADVICE = {
     r"Python\.h": "Python's headers, such as Debian's python3-dev",
 }
 _ERRORS_SHOWN = 5
+# A template's arguments can run to pages; the log has them whole.
+_LONGEST_LINE = 400
 # gcc and nvcc follow an error with the source line and a caret.
 _CONTEXT_LINES = 2
 
@@ -35,7 +38,7 @@ _CONTEXT_LINES = 2
 class Place:
     """Where a build took place, so that its errors can be traced to lines of the entry."""
 
-    entry: Path
+    entry: EntryFiles
     folder: Path  # the build's
     setting: Setting
 
@@ -56,6 +59,7 @@ def build_failure(output: str, place: Place) -> Failure:
         shown += _instantiation_site(lines, i, place)
     if len(errors) > _ERRORS_SHOWN:
         shown.append(f"... and {len(errors) - _ERRORS_SHOWN} more, in the log")
+    shown = [line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]} ..." for line in shown]
     return Failure(Verdict.BUILD_ERROR, "the extension did not compile:\n" + "\n".join(shown))
 
 
@@ -99,13 +103,12 @@ def _instantiation_site(lines: list[str], error: int, place: Place) -> list[str]
 
 
 def _is_generated(file: Path, place: Place) -> bool:
-    return any(file.is_relative_to(folder) for folder in (place.folder, place.entry.parent, Path("/tmp")))
+    return any(file.is_relative_to(folder) for folder in (place.folder, place.entry.folder, Path("/tmp")))
 
 
 def _entry_location(found: re.Match[str], place: Place) -> str | None:
     file = Path(found["file"])
     if not (_is_generated(file, place) and file.is_file()):
         return None
-    generated, entry = (path.read_text(errors="replace").split("\n") for path in (file, place.entry))
-    line = (entry_line_of_ptx if file.suffix == ".ptx" else entry_line)(generated, int(found["line"]), entry)
-    return f"{place.entry}:{line}" if line else None
+    match = entry_line_of_ptx if file.suffix == ".ptx" else entry_line
+    return place.entry.label(file.read_text(errors="replace"), int(found["line"]), match)

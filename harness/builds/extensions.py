@@ -14,6 +14,7 @@ from harness.builds import diagnostics, toolkit
 from harness.builds.artefacts import About
 from harness.builds.builder import Build, Setting
 from harness.builds.commands import CommandFailed
+from harness.builds.entry_files import EntryFiles
 from harness.compat.notes import Notes
 from harness.model.verdict import Failure, Verdict
 
@@ -38,7 +39,7 @@ class ExtensionBuilds:
         self._notes = notes
         self._compiling = compiling
         self._listener: Listener = listener or (lambda name, outcome: None)
-        self._entry = Path("submission.py").resolve()
+        self._entry = EntryFiles()
         self._failures: list[tuple[BaseException, Failure]] = []
         self._original_compile = cpp_extension._jit_compile
         self._original_arch_flags = cpp_extension._get_cuda_arch_flags

@@ -67,7 +67,7 @@ def named_submissions(workspace: Workspace, arguments: Namespace) -> list[Submis
     folder = workspace.home / "submissions"
     if arguments.entries:
         files = workspace.find(arguments.entries, arguments.task)
-    elif not (files := entries_under(folder)):
+    elif not (files := entries_under(folder, workspace.competition.names)):
         raise UsageError(
             f"there is no entry under {short(folder)}/; name one, as in `kernelrank run entry.py`"
         )

@@ -15,6 +15,7 @@ from harness.model.run import Run
 from harness.model.submission import Submission
 from harness.service.tools import warm_up
 from harness.submission.find import entries_under
+from harness.submission.helpers import helper_files
 from harness.submission.saves import Saves
 from harness.views.live import live_boards
 
@@ -36,10 +37,12 @@ class _Watch:
         self._arguments = arguments
         self._options = workspace.options()
         self._folder = workspace.home / "submissions"
+        self._tasks = workspace.competition.names
+        self._users: dict[Path, list[Path]] = {}
         self._last: Run | None = None
         self._saved: queue.SimpleQueue[list[Submission]] = queue.SimpleQueue()
         # Before the first reading, so that no save falls between the two.
-        self._saves = Saves(self._files)
+        self._saves = Saves(self._files_and_helpers)
         for target in arguments.entries:
             if not (values.path(target).is_dir() or (self._folder / target).is_dir()):
                 workspace.find([target], arguments.task)  # a misspelt name is an error
@@ -63,7 +66,8 @@ class _Watch:
     def take_saves(self) -> None:
         """Read files as they are saved, also during a run, since a deadline goes by when a file was read."""
         while True:
-            for file in self._saves.poll():
+            saved = self._saves.poll()
+            for file in dict.fromkeys(entry for path in saved for entry in self._users.get(path, ())):
                 try:
                     self._saved.put(read_entries(self._workspace, [file], self._arguments))
                 except UsageError as error:
@@ -77,11 +81,19 @@ class _Watch:
             return False
 
     def _files(self) -> list[Path]:
-        files = [] if self._arguments.entries else entries_under(self._folder)
+        files = [] if self._arguments.entries else entries_under(self._folder, self._tasks)
         for target in self._arguments.entries:
             with suppress(UsageError):  # it may be gone for a moment
                 files += self._workspace.find([target], self._arguments.task)
         return files
+
+    def _files_and_helpers(self) -> list[Path]:
+        """List the files to watch, and note which entries each belongs to."""
+        self._users = {}
+        for entry in self._files():
+            for file in (entry, *helper_files(entry, self._tasks)):
+                self._users.setdefault(file, []).append(entry)
+        return [*self._users]
 
     def _wait(self, device: str) -> list[Submission]:
         workspace, stamp = self._workspace, None

@@ -71,7 +71,7 @@ class Workspace:
     def find(self, targets: Sequence[str], task: str | None) -> list[Path]:
         """The entry files that `targets` name. Outside a competition, that may be a bundled entry."""
         roots = [self.home] if is_competition(self.home) else [self.home, bundled_root()]
-        return find_entries(targets, [root / "submissions" for root in roots], task)
+        return find_entries(targets, [root / "submissions" for root in roots], task, self.competition.names)
 
     def command(self, verb: str, variable: str, value: str) -> str:
         """A command as this user would type it: with `make` if they came through eval.py."""

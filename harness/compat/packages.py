@@ -39,7 +39,8 @@ def missing_module(name: str) -> str:
         return f"it imports `{name}`, which is not installed here: pip install {package}"
     if "." in name:
         return f"it imports `{name}`, which the installed `{name.partition('.')[0]}` does not have"
-    return f"it imports `{name}`, which is not installed here; its package is probably `{name}`"
+    helper = "If it is a file of yours, it must lie beside the entry, and not be another entry"
+    return f"it imports `{name}`, which is not installed here; its package is probably `{name}`.\n{helper}"
 
 
 def stand_in_for_pip(notes: Notes) -> None:

@@ -79,7 +79,7 @@ def choose(arguments: Sequence[str], gpu: Target, emulate: bool = True) -> Choic
     foreign_ptxas = [t for t in Target.named_in(" ".join(values["ptxas"])) if not t.runs_on(gpu)]
     best = max(
         (image for image in images if image.code.runs_on(gpu, image.is_ptx)),
-        key=lambda image: (not image.is_ptx, image.code),
+        key=lambda image: (not image.is_ptx, image.code.capability, ["", "f", "a"].index(image.code.suffix)),
         default=None,
     )
     newest = max([*(image.code for image in images), *foreign_ptxas], default=None)

@@ -221,7 +221,7 @@ class _CompetitionFile(_TheirFile):
         text = (value.isoformat(" ") if isinstance(value, datetime) else str(value)).strip()
         for layout in ("%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S"):
             with suppress(ValueError):
-                return datetime.strptime(text, layout).replace(tzinfo=timezone.utc)
+                return datetime.strptime(text.replace("T", " "), layout).replace(tzinfo=timezone.utc)
         with suppress(ValueError):
             return clock.read(text)
         raise self.error(where, f"{text!r} is not a time; write 2026-03-01 or 2026-03-01 18:00, in UTC")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from harness.compat.notes import Notes
 from harness.model.error_map import ErrorMap
+from harness.model.run import ShapeOutcome
 from harness.model.task import Shape
 from harness.timing.ceilings import Ceilings
 from harness.timing.control import Control
@@ -41,6 +42,7 @@ class Findings:
     controls: list[Control] = field(default_factory=list)  # before the entry and after it
     ceilings: Ceilings | None = None
     log: str = ""
+    outcomes: Sequence[ShapeOutcome] = ()  # only of an entry that is wrong
     wider_dtype: bool = False
     warnings: Sequence[str] = ()  # of a weak task
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import secrets
 import time
 import traceback
@@ -40,6 +41,7 @@ from harness.timing.control import Control, blame_machine, disturbance, take_con
 
 # JSON readers that keep numbers as doubles hold this many bits exactly.
 _SEED_BITS = 53
+_UNPACKED = re.compile(r"values to unpack \(expected (\d{1,3})\b")
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Judge:
         except Failure as failure:
             failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
             verdict, reason = failure.verdict, attempt.folder.without_paths(failure.reason)
+            reason += self._other_task(submission, reason)
         attempt.findings.log = attempt.folder.without_paths(attempt.findings.log)
         terms = self._competition.terms[submission.task.name]
         metadata = RunMetadata(self.device, options, seed, terms, ran_at, time.monotonic() - started)
@@ -112,6 +115,16 @@ class Judge:
     def _instruments(self) -> tuple[Stopwatch, HostGate]:
         """The stopwatch and the gate. Making them is the first use of the device, so it needs the lock."""
         return self.device.start(), self.device.gate(self._gate_descriptor)
+
+    def _other_task(self, submission: Submission, reason: str) -> str:
+        """A hint for an entry that unpacks as many inputs as another task has."""
+        found, own = _UNPACKED.search(reason), len(submission.task.input_names)
+        if not found or int(found[1]) == own:
+            return ""
+        names = [
+            name for name, task in self._competition.tasks.items() if len(task.input_names) == int(found[1])
+        ]
+        return f"\nIf it is for {' or '.join(names)}, say so with TASK= or --task" if names else ""
 
     def _run(self, attempt: _Attempt) -> None:
         if attempt.submission.problem:

@@ -11,6 +11,7 @@ import torch
 from harness.device.base import Device
 from harness.device.gate import Pace
 from harness.judge.findings import Findings, Timing
+from harness.judge.pattern import remarks_on
 from harness.model.emulation import VERSIONS
 from harness.model.job import Options
 from harness.model.run import METHOD, Attachments, Benchmark, Run
@@ -49,6 +50,7 @@ def make_record(
             f"\nA possible cause: {diagnosis}" for diagnosis in findings.notes.diagnoses[:_CAUSES_SHOWN]
         )
     if verdict is Verdict.WRONG:
+        reason += "".join(f"\n{remark}" for remark in remarks_on(findings.outcomes))
         same_shape = "" if options.shape is None else " and the same --shape"
         reason += f"\nReplay it with --seed {metadata.seed}{same_shape}"
     libraries = {
@@ -95,6 +97,7 @@ def make_record(
         wider_dtype=findings.wider_dtype,
         warnings=tuple(findings.warnings),
         diagnoses=tuple(findings.notes.diagnoses),
+        outcomes=tuple(findings.outcomes),
         late=metadata.terms.is_late(submission.submitted_at),
         custom_shape=None if options.shape is None else options.shapes(submission.task, kind).benchmarks[0],
     )

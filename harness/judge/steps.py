@@ -1,8 +1,10 @@
 """The steps of a verdict, in order: import the entry, check it at each shape, and time it."""
 
+import itertools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import NamedTuple
 
 from harness.checking.context import RunContext
 from harness.checking.mismatch import WrongValues
@@ -11,6 +13,7 @@ from harness.judge.calls import ShapeCalls
 from harness.judge.findings import Findings, Timing
 from harness.launch.process import blame_missing_feature
 from harness.locks import Progress
+from harness.model.run import ShapeOutcome
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
 from harness.timing.crosscheck import Crosschecker
@@ -18,6 +21,19 @@ from harness.timing.rounds import FixedCost, Rounds, measure_fixed_cost
 from harness.timing.sampling import own_kernel_us
 
 _MOST_WORKERS = 6
+
+
+class _Stop(NamedTuple):
+    """One shape on a run's way."""
+
+    stage: str
+    number: int
+    shape: Shape
+    room: Room | None  # planned only for a benchmark
+
+    def label(self, shapes: Shapes) -> str:
+        count = len(shapes.tests if self.stage == "test" else shapes.benchmarks)
+        return f"{self.stage} {self.number} of {count}"
 
 
 def examine(
@@ -45,21 +61,26 @@ def examine(
             findings.event_pair_us = _measure_event_pair(context)
             costs = {number: measure_fixed_cost(context, room) for number, room in planned.items() if timed}
             _load(context, progress)
-            _check_tests(context, () if turn else shapes.tests, findings, progress)
+            stops = [] if turn else [_Stop("test", n, shape, None) for n, shape in enumerate(shapes.tests, 1)]
+            stops += [_Stop("benchmark", n, shapes.benchmarks[n - 1], room) for n, room in planned.items()]
             rooms = {}
-            for number, room in planned.items():
-                progress(f"benchmark {number} of {len(shapes.benchmarks)}")
-                shape, name = shapes.benchmarks[number - 1], f"benchmark/{number}" + "/again" * turn
+            for at, stop in enumerate(stops):
+                progress(stop.label(shapes))
                 try:
-                    calls = _check_shape(context, "benchmark", shape, name, room, findings)
-                    if timed and calls.room != room:
-                        raise Outgrown(calls.room)
-                    if timed:
-                        findings.timings[number] = _time_shape(
-                            context, calls, shape, name, costs[number], findings
-                        )
+                    _visit(
+                        context,
+                        stop,
+                        "/again" * turn,
+                        costs.get(stop.number) if stop.room else None,
+                        findings,
+                    )
                 except Outgrown as outgrown:
-                    rooms[number] = outgrown.room
+                    rooms[stop.number] = outgrown.room
+                except Failure as failure:
+                    if failure.verdict is Verdict.WRONG and not turn:
+                        traceback.clear_frames(failure.__traceback__)  # which hold the shape's tensors
+                        _try_the_rest(context, stops, at, shapes, findings, progress)
+                    raise
             context.worker.ask("verify", context.calls)
         if not rooms:
             findings.full_range = (
@@ -85,10 +106,40 @@ def _measure_event_pair(context: RunContext) -> float:
     return own_kernel_us(lambda us: context.worker.ask("time_nothing", context.setup, delay_us=us)["time_us"])
 
 
-def _check_tests(context: RunContext, tests: Sequence[Shape], findings: Findings, progress: Progress) -> None:
-    for number, shape in enumerate(tests, 1):
-        progress(f"test {number} of {len(tests)}")
-        _check_shape(context, "test", shape, f"test/{number}", None, findings)
+def _visit(
+    context: RunContext, stop: _Stop, suffix: str, fixed: FixedCost | None, findings: Findings
+) -> None:
+    """Check one shape, and with a `fixed` cost time it too. May then raise Outgrown."""
+    name = f"{stop.stage}/{stop.number}{suffix}"
+    calls = _check_shape(context, stop.stage, stop.shape, name, stop.room, findings)
+    if fixed is None:
+        return
+    if calls.room != stop.room:
+        raise Outgrown(calls.room)
+    findings.timings[stop.number] = _time_shape(context, calls, stop.shape, name, fixed, findings)
+
+
+def _try_the_rest(
+    context: RunContext,
+    stops: Sequence[_Stop],
+    wrong_at: int,
+    shapes: Shapes,
+    findings: Findings,
+    progress: Progress,
+) -> None:
+    """Check the shapes after a wrong one, while the worker is sound. The verdict stays that of the first."""
+    verdicts = [*[Verdict.PASSED] * wrong_at, Verdict.WRONG]
+    for stop in stops[wrong_at + 1 :]:
+        progress(stop.label(shapes))
+        try:
+            _visit(context, stop, "", None, Findings())
+            verdicts.append(Verdict.PASSED)
+        except Failure as failure:
+            verdicts.append(failure.verdict)
+            if failure.verdict is not Verdict.WRONG:
+                break
+    pairs = itertools.zip_longest(stops, verdicts)
+    findings.outcomes = [ShapeOutcome(stop.stage, stop.shape, verdict) for stop, verdict in pairs]
 
 
 def _check_shape(

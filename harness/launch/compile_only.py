@@ -106,7 +106,7 @@ def _import_and_call(
     build = budgets(submission.task, options)[0]
     short = Budget(_RUN_LIMIT_S, Verdict.TIMEOUT, f"it ran for {_RUN_LIMIT_S} s", compiling=build)
     compiles_in_call = not target.for_a_run and any(
-        imports(submission.source, it) for it in ("triton", "cutlass")
+        imports(submission.code, it) for it in ("triton", "cutlass")
     )
     shape = submission.task.shapes["cuda" if target.gpu else "cpu"].tests[0]
     try:

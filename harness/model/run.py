@@ -41,6 +41,15 @@ class Benchmark:
 
 
 @dataclass(frozen=True)
+class ShapeOutcome:
+    """How an entry that was wrong somewhere did at one shape."""
+
+    stage: str  # "test" or "benchmark"
+    shape: Shape
+    verdict: Verdict | None  # None if it was not reached
+
+
+@dataclass(frozen=True)
 class Run:
     """The record of one judging of one submission."""
 
@@ -84,6 +93,7 @@ class Run:
     wider_dtype: bool = False
     warnings: tuple[str, ...] = ()
     diagnoses: tuple[str, ...] = ()
+    outcomes: tuple[ShapeOutcome, ...] = ()
     merged: bool = field(default=False, compare=False)
 
     @property

@@ -62,3 +62,8 @@ def broken_promise(key: str, size: Any, multiple_of: Mapping[str, float]) -> str
     if step and (not isinstance(size, int) or size <= 0 or size % step):
         return f"must be a positive whole number and divide by {step:g}"
     return ""
+
+
+def typed(shape: Shape) -> str:
+    """A shape as one word of a command line."""
+    return shape_label(shape).replace(" ", ",")

@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from harness.model import bundle
 from harness.model.task import Task
 
 _BUILDER = re.compile(r"^[^#\n]*\bcpp_extension\b", re.MULTILINE)
@@ -23,7 +24,7 @@ class Submission:
     path: str  # relative to the competition; just the file's name if it lies elsewhere
     task: Task
     task_from: str  # which rule chose the task
-    source: str
+    source: str  # of all its files; see bundle.py
     problem: str  # why there is no source, if there is none
     submitted_at: str
     folder: str = ""  # where the file lies, perhaps among other people's
@@ -31,6 +32,11 @@ class Submission:
     @property
     def row(self) -> EntryKey:
         return self.task.name, self.author, self.name
+
+    @property
+    def code(self) -> str:
+        """The text of all its files, for guessing what it uses."""
+        return "\n".join(bundle.split(self.source).values())
 
     @property
     def sha256(self) -> str:
@@ -43,7 +49,7 @@ class Submission:
     @property
     def may_build(self) -> bool:
         """A guess at whether it compiles an extension."""
-        return bool(_BUILDER.search(self.source))
+        return bool(_BUILDER.search(self.code))
 
     @property
     def wants_gpu(self) -> bool:

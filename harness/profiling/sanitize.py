@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness.builds.lines import entry_line
+from harness.model import bundle
 from harness.model.verdict import Failure, Verdict
 from harness.profiling.session import Calls, Outcome, Subject, Tool, run_under_tool
 from harness.profiling.tools import WITH_LINES
@@ -70,7 +71,7 @@ def sanitize(subject: Subject, program: str, check: str) -> Sanitized:
 
 def read_findings(log: str, source: str, read: Callable[[str], bytes]) -> list[Finding]:
     """Parse the sanitizer's log. `read` gives a file that the entry generated."""
-    entry, findings = source.split("\n"), dict[tuple[str, int | None], Finding]()
+    entry, findings = bundle.split(source)[bundle.MAIN].split("\n"), dict[tuple[str, int | None], Finding]()
 
     def line_of(place: re.Match[str]) -> int | None:
         if place[1].rpartition("/")[2] == "submission.py":

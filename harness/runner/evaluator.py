@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import io
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -31,6 +32,9 @@ from harness.submission.read import read_submission
 from harness.text import printable
 from harness.views.profiles import show_kernels
 
+_HINTS = re.compile(r"\n(?:Replay it with|It is right at the benchmark shapes)")
+# For all errors together. Their runner reads the pipe only after we exit, so more could fill it and block us.
+_TEXT_BYTES = 24_000
 _ROOM_BYTES = 256 << 20
 # One case after another would only fail alike, or take as long again each.
 _OF_ALL_CASES = (Verdict.BUILD_ERROR, Verdict.TIMEOUT, Verdict.UNSUPPORTED)
@@ -51,7 +55,10 @@ def evaluate(argv: Sequence[str]) -> int:
     ):
         results.say(f"{section}-count", len(cases))
         outcomes = evaluator.profile(cases) if mode == "profile" else evaluator.judge(cases)
+    room_bytes = _TEXT_BYTES // max(1, sum("error" in outcome for outcome in outcomes))
     for number, (case, outcome) in enumerate(zip(cases, outcomes, strict=True)):
+        if "error" in outcome:
+            outcome = outcome | {"error": _cut(str(outcome["error"]), room_bytes)}
         for key, value in {"spec": case.spec, **outcome}.items():
             results.say(f"{section}.{number}.{key}", value)
     failed = any("error" in outcome for outcome in outcomes)
@@ -68,6 +75,7 @@ class _Evaluator:
         seeded = Shapes(tuple({**case.shape, "seed": case.seeds} for case in cases), ())
         task = problem_task("problem", folder, _problem_files(folder, cases_file), seeded)
         competition = Competition(folder, {task.name: task}, {task.name: Terms({"cuda": "", "cpu": ""})})
+        # The files beside it are all the task's, so it has no helpers.
         entry = read_submission(folder / "submission.py", competition)
         # Everyone's file has the same name, and must not have the same build cache.
         self._entry = dataclasses.replace(entry, name=entry.sha256[:16])
@@ -82,8 +90,8 @@ class _Evaluator:
             if not self._timed:
                 return [{"status": "pass"}] * len(cases)
             return [_times(b, samples, run) for b, samples in zip(run.benchmarks, kept.samples, strict=True)]
-        # The seed would help no one here, since this protocol has no way to give it back.
-        failure = _failed(run.verdict, run.reason.partition("\nReplay it with")[0])
+        # Our flags would help no one here, since this protocol has no way to give them.
+        failure = _failed(run.verdict, _HINTS.split(run.reason)[0])
         if len(cases) > 1 and run.verdict not in _OF_ALL_CASES:
             alone = [outcome for case in cases for outcome in self.judge([case])]
             if any("error" in outcome for outcome in alone):
@@ -139,6 +147,13 @@ def _problem_files(folder: Path, cases_file: Path) -> dict[str, bytes]:
                 )
             files[str(file.relative_to(folder))] = file.read_bytes()
     return files
+
+
+def _cut(text: str, most_bytes: int) -> str:
+    """Keep both ends of a text, since a traceback has its cause last."""
+    content, half = printable(text).encode(), most_bytes // 2
+    kept = content if len(content) <= most_bytes else content[:half] + b" ... " + content[-half:]
+    return kept.decode(errors="ignore")
 
 
 def _failed(verdict: Verdict, reason: str) -> _Outcome:

@@ -30,21 +30,34 @@ class Unreadable(Exception):
 
 
 def read_source(path: Path) -> str:
+    return source_from(_read(path))
+
+
+def read_text(path: Path) -> str:
+    """Read a helper file, which may be empty and need not be Python."""
+    return _CODING.sub(r"\1utf-8", _text_from(_read(path)))
+
+
+def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(SIZE_LIMIT_BYTES + 1)
+            return file.read(SIZE_LIMIT_BYTES + 1)
     except OSError as error:
         raise Unreadable(f"the file cannot be read: {error.strerror}") from None
-    return source_from(content)
 
 
-def source_from(content: bytes) -> str:
-    """Decode a file's bytes and strip a pasted label or Markdown fence, or raise Unreadable."""
+def _text_from(content: bytes) -> str:
     if len(content) > SIZE_LIMIT_BYTES:
         raise Unreadable("the file is over the limit of 1 MB")
     text = _decode(content).replace("\r\n", "\n").replace("\r", "\n")
     if _BINARY.search(text):
         raise Unreadable("the file is binary, not Python source")
+    return text
+
+
+def source_from(content: bytes) -> str:
+    """Decode a file's bytes and strip a pasted label or Markdown fence, or raise Unreadable."""
+    text = _text_from(content)
     text = _FENCED.sub(r"\1\2", _LABEL.sub(r"\1", text))
     if not text.strip():
         raise Unreadable("the file is empty")

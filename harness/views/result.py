@@ -5,6 +5,7 @@ from rich.table import Table
 
 from harness.model.emulation import TCGEN05
 from harness.model.run import Run
+from harness.model.shape import typed
 from harness.model.task import shape_label
 from harness.model.verdict import Verdict
 from harness.ranking.board import Placing
@@ -28,6 +29,8 @@ def show_run(console: Console, run: Run, placing: Placing | None) -> None:
     lines = [plain(f"task {run.task} (from {run.task_from})", "dim"), plain(f"on {run.device}", "dim")]
     lines += [plain(line) for line in run.reason.splitlines()]
     print_indented(console, lines)
+    if len(run.outcomes) > 1:
+        console.print(indented(_outcomes(run)))
     if run.score_us:
         for table in [_times(run), _speeds(run)] if speed_of(run.benchmarks) else [_times(run)]:
             console.print(indented(table))
@@ -35,6 +38,22 @@ def show_run(console: Console, run: Run, placing: Placing | None) -> None:
     if standing := _standing(run, placing):
         lines.append(plain(standing, "bold"))
     print_indented(console, lines)
+
+
+def _outcomes(run: Run) -> Table:
+    """The shapes by outcome, so that it stays short under `watch`."""
+    table = make_table("Outcome", "Shapes")
+    words = {Verdict.PASSED: "right", None: "not reached"}
+    for verdict in dict.fromkeys(outcome.verdict for outcome in run.outcomes):
+        shapes = [
+            typed(it.shape) + ("*" if it.stage == "benchmark" else "")
+            for it in run.outcomes
+            if it.verdict is verdict
+        ]
+        style = {Verdict.PASSED: "green", None: "dim"}.get(verdict, "red")
+        table.add_row(plain(words.get(verdict) or str(verdict), style), plain("  ".join(shapes)))
+    table.caption, table.caption_justify = "* a benchmark", "left"
+    return table
 
 
 def _times(run: Run) -> Table:

@@ -6,8 +6,8 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.builds.entry_files import EntryFiles
 from harness.builds.extensions import ExtensionBuilds
-from harness.builds.lines import entry_line
 from harness.compat.dsl import cute_refusal
 from harness.compat.features import NEEDS_GPU
 from harness.compat.notes import Notes
@@ -78,9 +78,8 @@ def _triton_location(error: BaseException) -> str:
     """The entry's line for an error of Triton's, which counts lines from the start of a function."""
     *_, innermost = (cause for cause in (error, *_causes(error)) if cause is error or hasattr(cause, "node"))
     source, number = getattr(innermost, "src", None), getattr(getattr(innermost, "node", None), "lineno", 0)
-    entry = Path("submission.py").resolve()
-    line = source and entry_line(source.split("\n"), number, entry.read_text(encoding="utf-8").split("\n"))
-    return f"{entry}:{line}: the kernel did not compile\n" if line else ""
+    place = source and os.path.isfile("submission.py") and EntryFiles().label(source, number)
+    return f"{place}: the kernel did not compile\n" if place else ""
 
 
 def _was_in_cute_compiler(error: BaseException) -> bool:

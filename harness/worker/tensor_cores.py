@@ -3,13 +3,13 @@
 import ctypes
 import mmap
 from collections.abc import Sequence
-from pathlib import Path
 
 from harness.builds.artefacts import About
-from harness.builds.lines import entry_line
+from harness.builds.entry_files import EntryFiles
 from harness.compat.notes import Notes
 from harness.compat.tcgen05.faults import PAGE_ADDRESS, PAGE_BYTES, Fault, faults_in
 from harness.device.driver import check, cu
+from harness.model.bundle import MAIN
 from harness.model.verdict import Failure, Verdict
 
 
@@ -32,7 +32,7 @@ class TensorCoreFaults:
     def __init__(self, notes: Notes) -> None:
         map_report_page()
         self._notes = notes
-        self._entry = Path("submission.py").read_text(encoding="utf-8").split("\n")
+        self._entry = EntryFiles()
         self._sites: dict[str, About] = {}
         self._said: set[tuple[str, str]] = set()
 
@@ -61,7 +61,7 @@ class TensorCoreFaults:
     def _place_of(self, fault: Fault) -> str:
         about = self._sites.get(str(fault.site), About())
         name, numbers = about.sites.get(str(fault.site), ("an instruction", []))
-        found = (entry_line(about.source.split("\n"), number, self._entry) for number in numbers)
-        lines = [*dict.fromkeys(filter(None, found))]
-        callers = f" (called from line {', '.join(map(str, lines[1:]))})" if lines[1:] else ""
-        return f"{name} at line {lines[0]}{callers}" if lines else name
+        found = dict.fromkeys(filter(None, (self._entry.locate(about.source, number) for number in numbers)))
+        lines = [f"line {line}" if file == MAIN else f"{file}:{line}" for file, line in found]
+        callers = f" (called from {', '.join(lines[1:])})" if lines[1:] else ""
+        return f"{name} at {lines[0]}{callers}" if lines else name

@@ -18,6 +18,7 @@ import torch
 from harness.builds import toolkit
 from harness.builds.builder import Setting
 from harness.builds.cute_kernels import CuteBuilds
+from harness.builds.entry_files import EntryFiles
 from harness.builds.extensions import ExtensionBuilds, Listener
 from harness.builds.triton_kernels import compile_triton_only
 from harness.compat.dsl import imports, watch_dsls
@@ -142,8 +143,9 @@ class Worker:
         self._profiled.trace(self._kernel, shapes, file, mark, calls)
 
     def load(self) -> None:
+        (entry := EntryFiles()).write_helpers()
         if self._gpu:
-            self._hook_dsls(Path("submission.py").read_text(encoding="utf-8"), self._gpu)
+            self._hook_dsls(entry.code, self._gpu)
         self._tamper_check = TamperCheck()
         self._kernel = self._load_entry()
         self._tamper_check.verify()

@@ -70,3 +70,21 @@ def test_a_file_is_read_when_it_arrives_and_not_when_its_turn_comes(tmp_path):
             watcher.send_signal(signal.SIGINT)
     ended = clock.read(first["ran_at"]) + timedelta(seconds=first["duration_s"])
     assert second["submission"] == "next" and clock.read(second["submitted_at"]) < ended
+
+
+def test_a_save_of_a_helper_judges_its_entry(tmp_path):
+    helper = tmp_path / "helper.py"
+    helper.write_text("def run(data): return data[-1]\n")
+    (tmp_path / "mine.py").write_text("from helper import run as custom_kernel\n")
+    command, options = installed(tmp_path, "watch", "mine.py", "--device=cpu", "--mode=test", "--json")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, **options) as watcher:
+        try:
+            first = json.loads(watcher.stdout.readline())
+            helper.write_text("from reference import ref_kernel as run\n")
+            second = json.loads(watcher.stdout.readline())
+        finally:
+            watcher.send_signal(signal.SIGINT)
+    assert [(run["submission"], run["verdict"]) for run in (first, second)] == [
+        ("mine", "wrong"),
+        ("mine", "passed"),
+    ]

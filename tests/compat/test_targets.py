@@ -35,6 +35,13 @@ def test_every_spelling_ends_as_the_devices_own_target(flags, capability):
     ("flags", "gpu", "front_end", "code", "moved_from"),
     [
         ("", HOPPER, "90a", "90a", ""),
+        (
+            "-gencode=arch=compute_100f,code=sm_100f -gencode=arch=compute_100a,code=sm_100a",
+            B200,
+            "100a",
+            "100a",
+            "",
+        ),
         ("-arch=native", B200, "100a", "100a", ""),
         ("-arch=sm_80", HOPPER, "80", "90", ""),
         ("-arch=sm_90", HOPPER, "90", "90", ""),

@@ -91,3 +91,13 @@ def test_cases_are_read_with_their_lists_and_their_secret(tmp_path, monkeypatch)
         with pytest.raises(Exit) as raised:
             read_cases(file)
         assert raised.value.code == 113
+
+
+def test_long_errors_do_not_fill_the_runners_pipe(tmp_path):
+    cases = "".join(f"n: {n}; batch: 1; seed: 1\n" for n in range(2, 8))
+    _, lines = evaluate(
+        tmp_path, "test", "def custom_kernel(data): raise ValueError('é' * 9000 + 'the end')", cases
+    )
+    errors = [text for key, text in lines if key.endswith("error")]
+    assert len(errors) == 6 and all(text.endswith("the end") for text in errors)
+    assert (tmp_path / "results").stat().st_size <= 30_000

@@ -22,6 +22,7 @@ def write(path, text="x = 1\n"):
         ("submissions/nvfp4_gemm/team/old/a.py", None, None, "nvfp4_gemm", "folder", "team"),
         ("submissions/team/a.py", "nvfp4_gemm", None, "nvfp4_gemm", "POPCORN", "team"),
         ("elsewhere/nvfp4_gemm/a.py", None, None, "nvfp4_gemm", "folder", ""),
+        ("real/nvfp4_gemm/ada/a.py", None, None, "nvfp4_gemm", "folder", "ada"),
         ("a.py", "modal_nvfp4_dual_gemm", None, "nvfp4_dual_gemm", "POPCORN", ""),
         ("a.py", "histogram", None, "nvfp4_gemv", "no task histogram", ""),
         ("a.py", None, None, "nvfp4_gemv", "default", ""),

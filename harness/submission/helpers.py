@@ -1,0 +1,184 @@
+"""Finding the files that an entry uses: the modules that it imports, and the sources that it names."""
+
+import ast
+import functools
+import glob
+import os
+import re
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from harness.model import bundle
+from harness.submission.source import SIZE_LIMIT_BYTES, Unreadable, read_text
+
+NATIVE_SUFFIXES = {".cu", ".cuh", ".h", ".hpp", ".c", ".cc", ".cpp", ".inc", ".inl", ".ptx"}
+MOST_FILES = 200
+# `watch` asks of every file many times a second, so answers are kept for this many.
+_KEPT = 8192
+_NAMED_SUFFIXES = NATIVE_SUFFIXES | {".json"}
+_INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
+_DEFINES_KERNEL = re.compile(
+    r"^[^#\n]*(\bdef |\bas |\bimport .*)custom_kernel\b|^\s*custom_kernel\s*=", re.MULTILINE
+)
+_IMPORTS_ENTRY = re.compile(r"^\s*(from|import) submission\b", re.MULTILINE)
+
+
+class Helpers:
+    """Follows one entry's imports, includes and file names, within its own folder."""
+
+    def __init__(self, main: Path, provided: Collection[str] = (), owns_folder: bool = False) -> None:
+        """`provided` names the task's files. If it `owns_folder`, the other entries there are not rivals."""
+        self._main, self._folder = main, main.parent
+        self._provided, self._owns_folder = provided, owns_folder
+        self._named_folders: set[Path] = set()  # such as one on the include path
+        self.texts: dict[str, str] = {}
+
+    def collect(self, source: str) -> dict[str, str]:
+        """Read each file that `source` leads to, and return them by name. Raises Unreadable."""
+        waiting = [(self._main, source)]
+        while waiting:
+            for file in self._used_by(*waiting.pop()):
+                name = file.relative_to(self._folder).as_posix()
+                if name not in self.texts and self._is_helper(file, name):
+                    self.texts[name] = ""  # so that one which cannot be read is still watched
+                    self.texts[name] = self._read(file, name)
+                    waiting.append((file, self.texts[name]))
+        return self.texts
+
+    def _used_by(self, file: Path, text: str) -> Iterator[Path]:
+        # CUTLASS's headers are ours to supply, and far over the limit.
+        names = [name for name in _INCLUDE.findall(text) if not name.startswith(("cutlass/", "cute/"))]
+        if file == self._main or file.suffix == ".py":
+            modules, strings = _imports_and_strings(text)
+            names += strings
+            for level, module in modules:
+                package = file.parents[min(level, len(file.parents)) - 1] if level else self._folder
+                yield from self._module_files(package, module)
+            self._named_folders.update(
+                filter(os.path.isdir, self._paths(strings, {file.parent, self._folder}))
+            )
+        sources = [name for name in names if os.path.splitext(name)[1] in _NAMED_SUFFIXES]
+        for path in self._paths(sources, {file.parent, self._folder, *self._named_folders}):
+            pattern = os.path.join(glob.escape(str(self._folder)), path.relative_to(self._folder))
+            yield from filter(os.path.isfile, map(Path, sorted(glob.glob(pattern))))
+
+    def _paths(self, names: Iterable[str], bases: Collection[Path]) -> list[Path]:
+        """Each name under each base, if that lies in the entry's folder."""
+        # A name may begin with a slash, as in `here + "/kernel.cu"`.
+        paths = {Path(os.path.normpath(base / name.lstrip("/"))) for name in names for base in bases}
+        return sorted(path for path in paths if path.is_relative_to(self._folder))
+
+    def _module_files(self, folder: Path, module: str) -> Iterator[Path]:
+        """The files that an import runs: each package's `__init__.py`, and then the module."""
+        for part in module.split("."):
+            files = (folder / f"{part}.py", folder / part / "__init__.py")
+            yield from (file for file in files if os.path.isfile(file) and file.is_relative_to(self._folder))
+            folder /= part
+
+    def _is_helper(self, file: Path, name: str) -> bool:
+        if file == self._main or name in (*self._provided, bundle.MAIN):
+            return False
+        if name == "utils.py" and "def make_match_reference" in _text_of(file):
+            return False  # GPU MODE's, for which ours stands in
+        return self._owns_folder or not self._is_a_rivals(file)
+
+    def _is_a_rivals(self, file: Path) -> bool:
+        """Whether it is an entry itself, or lies in a folder below this one that has entries."""
+        below = self._folder / file.relative_to(self._folder).parts[0]
+        return any(map(is_entry, below.rglob("*.py") if below.is_dir() else [file]))
+
+    def _read(self, file: Path, name: str) -> str:
+        if not file.resolve().is_relative_to(self._folder.resolve()):
+            raise Unreadable(f"{name} is a link that leaves the entry's folder")
+        try:
+            text = read_text(file)
+        except Unreadable as error:
+            raise Unreadable(f"{name}: {error}") from None
+        require_within_limits({**self.texts, name: text})
+        return text
+
+
+def require_within_limits(helpers: Mapping[str, str]) -> None:
+    if len(helpers) > MOST_FILES or sum(map(len, helpers.values())) > SIZE_LIMIT_BYTES:
+        raise Unreadable(f"its files are over the limit of {MOST_FILES} files or 1 MB in all")
+    for name in helpers:
+        if not bundle.is_helper_name(name):
+            raise Unreadable(
+                f"{name!r} cannot name a helper file; use a relative path of letters, digits and ._-"
+            )
+
+
+def is_entry(file: Path) -> bool:
+    """Whether a file gives a `custom_kernel` of its own, as against trying out that of submission.py."""
+    return _gives_kernel(_text_of(file), file.name == bundle.MAIN)
+
+
+@functools.lru_cache(_KEPT)
+def _gives_kernel(text: str, is_main: bool) -> bool:
+    return bool(_DEFINES_KERNEL.search(text)) and (is_main or not _IMPORTS_ENTRY.search(text))
+
+
+def owns_folder(entry: Path, tasks: Collection[str]) -> bool:
+    """Whether all in an entry's folder is its author's: it is a submission.py, and not among everyone's."""
+    return entry.name == bundle.MAIN and entry.parent.name not in ("submissions", *tasks)
+
+
+def helper_files(entry: Path, tasks: Collection[str]) -> list[Path]:
+    """The files that an entry uses, as far as they can be read."""
+    owns, text = owns_folder(entry, tasks), _text_of(entry)
+    with suppress(OSError):
+        if _has_helpers(entry, text, owns, entry.parent.stat().st_mtime_ns):
+            return _helper_files(entry, text, owns)
+    return []
+
+
+@functools.lru_cache(_KEPT)
+def _has_helpers(entry: Path, text: str, owns: bool, folder_changed_ns: int) -> bool:
+    return bool(_helper_files(entry, text, owns))
+
+
+def _helper_files(entry: Path, text: str, owns: bool) -> list[Path]:
+    helpers = Helpers(entry, owns_folder=owns)
+    with suppress(Unreadable):
+        helpers.collect(text)
+    return [entry.parent / name for name in helpers.texts]
+
+
+def _text_of(file: Path) -> str:
+    """A file's text; empty if it has none."""
+    try:
+        status = file.stat()
+    except OSError:
+        return ""
+    return _kept_text(file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.lru_cache(_KEPT)
+def _kept_text(file: Path, *signature: int) -> str:
+    with suppress(Unreadable):
+        return read_text(file)
+    return ""
+
+
+@functools.lru_cache(_KEPT)
+def _imports_and_strings(text: str) -> tuple[list[tuple[int, str]], list[str]]:
+    """The modules that Python source imports, each with its count of leading dots; and its short strings."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            nodes = [*ast.walk(ast.parse(text))]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return [], []  # importing it will report the error
+    modules, strings = [], []
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            modules += [(0, alias.name) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            modules += [
+                (node.level, ".".join(filter(None, (node.module, alias.name)))) for alias in node.names
+            ]
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            strings += re.findall(r"\A(?:-I)?([\w ./*+-]{1,200})\Z", node.value)
+    return modules, strings
