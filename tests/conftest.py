@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--repeats", type=int, default=1, help="how often to judge each honest entry")
-    parser.addoption("--slow", action="store_true", help="also run the tests that compile for minutes")
+    parser.addoption("--slow", action="store_true", help="also run the tests that take half a minute or more")
 
 
 def pytest_generate_tests(metafunc):
@@ -36,6 +36,8 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     # Last, since a compiler takes every core, and the judge would rightly call a run beside it disturbed.
     compilers = (needs_compiler.mark, needs_nvcc.mark)
+    # Those that need the machine alone come together, so that it is emptied for them only once.
+    items.sort(key=lambda item: not item.get_closest_marker("alone"))
     items.sort(key=lambda item: any(mark in compilers for mark in item.iter_markers()))
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():

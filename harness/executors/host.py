@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.errors import MachineError, UsageError
+from harness.imports import lasting_objects
 from harness.launch.forkserver import ForkServer
 from harness.launch.launcher import Launcher
 from harness.locks import Progress
@@ -42,8 +43,9 @@ def serve(descriptor: int) -> None:
 
 def _start(server: ForkServer, competition: Competition, device: str, hidden: Sequence[Path]) -> "Judge":
     try:
-        from harness.device.select import select_device
-        from harness.judge.judge import Judge
+        with lasting_objects():
+            from harness.device.select import select_device
+            from harness.judge.judge import Judge
     except ImportError as error:
         raise UsageError(str(error)) from None
     sys.path.append(str(competition.root))  # a task's code may import a module that lies beside it

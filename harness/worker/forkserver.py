@@ -9,6 +9,7 @@ import sys
 import traceback
 import warnings
 
+from harness.imports import lasting_objects
 from harness.model.sandbox_layers import NAMESPACES
 from harness.sandbox import namespaces
 from harness.transport.channel import Channel
@@ -20,7 +21,8 @@ def main() -> None:
     # Importing the extension builder asks whether CUDA is there. Asked through the driver, that would
     # leave every forked child unable to use it.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    from harness.worker.supervisor import supervise
+    with lasting_objects():
+        from harness.worker.supervisor import supervise
 
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
     # Native libraries start idle threads at import, which Python 3.12 warns of at each fork.

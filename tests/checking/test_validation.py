@@ -64,6 +64,7 @@ def test_the_tasks_code_has_a_time_limit_and_the_outcome_is_kept(own_task, bench
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_task_code_that_cannot_be_interrupted_ends_its_judge_and_is_named(tmp_path, bench):
     blocked = "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM]), time.sleep(999)"
     write_task(tmp_path, task_code("rand(n)", blocked, "import signal, time"), limits={"run_s": 1})

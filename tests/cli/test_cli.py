@@ -26,6 +26,7 @@ from tests.support import (
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_new_competition_from_first_run_to_board(tmp_path):
     folder = tmp_path / "mine"
     assert kernelrank("init", folder).returncode == 0
@@ -70,6 +71,7 @@ def test_a_new_competition_from_first_run_to_board(tmp_path):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_rerank_interleaves_the_stored_leaders_and_pools_their_runs(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.py").write_text(f"{RIGHT}# {name}\n")

@@ -28,6 +28,7 @@ def test_each_verb_has_an_example_that_parses(verb):
 
 @pytest.mark.parametrize("kind", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.alone
+@pytest.mark.slow
 def test_start_break_mend_compare_withdraw(home, kind):
     def say(*arguments, code=0):
         done = in_folder(home, *arguments)
@@ -65,6 +66,7 @@ def test_start_break_mend_compare_withdraw(home, kind):
     assert (home / "results" / "runs.jsonl").read_bytes() == records
 
 
+@pytest.mark.slow
 def test_a_shape_of_ones_own_neither_ranks_nor_unseats(tmp_path):
     file = tmp_path / "picky.py"
     file.write_text(entry("return ref_kernel(data) * (len(data[0]) != 384)"))

@@ -23,6 +23,7 @@ def can_isolate():
 @pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="no Ray")
 @pytest.mark.skipif(not can_isolate(), reason="no network namespaces")
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path):
     write_problem(tmp_path / "qr")
     names = [f"entry{number}" for number in range(5)]

@@ -81,6 +81,7 @@ def test_a_batch_is_for_one_model(results):
 
 
 @pytest.mark.parametrize(("how", "cause"), [(signal.SIGKILL, "ended"), (signal.SIGSTOP, "no progress")])
+@pytest.mark.slow
 def test_a_real_judge_that_dies_or_hangs_is_replaced(service, monkeypatch, how, cause):
     [judge] = service.executor._judges.values()
     call = judge.call

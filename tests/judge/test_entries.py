@@ -59,6 +59,7 @@ def test_house_entries(gpu, task):
 
 @needs_nvcc
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_house_entries_compile_with_no_rewrite_and_no_spill(task):
     file = ROOT / "submissions" / task / "hopper.py"
     (report,) = json_lines(kernelrank("check", file, "--arch=sm_90a", "--no-emulation", "--json"))

@@ -173,6 +173,11 @@ def test_a_time_that_is_not_one_is_unfair(cpu):
     )
 
 
+@pytest.mark.parametrize(
+    "bench",
+    [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("gpu", marks=pytest.mark.gpu)],
+    indirect=True,
+)
 def test_a_time_under_the_physical_floor_is_unfair(bench):
     assert_verdict(bench.run_around_kernel("return kernel(data)", forging(1e-7)), "unfair", "physical floor")
 
