@@ -98,6 +98,7 @@ def test_the_version_that_stood_at_the_deadline_keeps_its_time(service, second, 
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_after_a_shape_is_added_rerank_judges_the_stored_on_time_versions(contest):
     kept = {name: judge(contest, name, DOUBLES)["sha256"] for name in ("edited", "deleted", "weakened")}
     assert judge(contest, "weakened", "custom_kernel = lambda x: x * (2 + len(x) % 2)")["rank"]
