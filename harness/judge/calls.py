@@ -12,17 +12,16 @@ from harness.checking.mismatch import Mismatch
 from harness.checking.room import Outgrown, Room
 from harness.checking.writes import changed_inputs
 from harness.device.base import Reading
-from harness.launch.process import first_call_budget, tampering
+from harness.launch.process import first_call_budget
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure, Verdict
 from harness.timing import sampling
-from harness.transport.channel import Message
 from harness.transport.forms import Form
 
 # Each at least doubles the room, so only an entry whose result grows without end needs them all.
 _MOST_GROWTHS = 8
-# A day.
-_LONGEST_US = 86400e6
+# On the CPU the samples that count are taken in the judge's rounds. These only say how long a round is.
+_CPU_SAMPLES = 3
 
 
 class ShapeCalls:
@@ -72,6 +71,8 @@ class ShapeCalls:
             [r.time_us for r in readings], time.monotonic() - started, self._context.replay
         ):
             readings.append(self._ring_call(sampling.delay_us(host_us)))
+            if self._context.device.kind == "cpu" and len(readings) == _CPU_SAMPLES:
+                break
         return sampling.Samples(readings, event_pair_us, host_us)
 
     def _next_case(self, full_range: bool = False, own_seed: int | None = None) -> Case:
@@ -112,7 +113,7 @@ class ShapeCalls:
             first_call_budget(context.build, context.calls) if first else nullcontext(context.calls) as budget
         ):
             reply = context.worker.ask("call", budget, slot=slot, delay_us=delay_us, first=first)
-        reading, returned = _reading(reply), exchange.read(reply, exchange.shared, slot)
+        reading, returned = sampling.reading_of(reply), exchange.read(reply, exchange.shared, slot)
         self._require_unchanged(case, slot)
         self._forms = returned.forms
         return reading, exchange.mismatch(case, returned)
@@ -126,12 +127,3 @@ class ShapeCalls:
         for path in changed_inputs(case.inputs, after, may_change):
             rule = f"rule: inputs stay unchanged; an entry may write to {' and '.join(may_change) or 'none'}"
             raise Failure(Verdict.UNFAIR, f"it changed {path} ({rule})")
-
-
-def _reading(reply: Message) -> Reading:
-    time_us, host_us = reply.get("time_us"), reply.get("host_us")
-    if not (isinstance(time_us, float) and isinstance(host_us, float)):
-        raise tampering("a time that is not a number")
-    if not (0 <= time_us < _LONGEST_US and 0 <= host_us < _LONGEST_US):
-        raise tampering("a time that no clock gives")
-    return Reading(time_us, host_us, reply.get("host_counted") is True)

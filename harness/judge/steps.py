@@ -168,9 +168,9 @@ def _time_shape(
     with _located(context, where, findings, calls):
         samples = calls.time(findings.event_pair_us)
     with _located(context, where, findings):
-        crosscheck = Crosschecker(context, Rounds(calls.exchange, context.calls), fixed, shape, name).check(
-            samples
-        )
+        samples, crosscheck = Crosschecker(
+            context, Rounds(calls.exchange, context.calls), fixed, shape, name
+        ).check(samples)
         timing = Timing(shape, samples, crosscheck, context.cases.functions.work(shape))
         _check_floor(context, timing)
     return timing

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from harness.checking.cases import Case
 from harness.checking.context import WARM_UP_PASSES, RunContext
 from harness.checking.mismatch import Mismatch
+from harness.device.base import Reading
 from harness.device.gate import Pace
 from harness.model.task import Shape
 from harness.text import plural
 from harness.timing.rounds import FixedCost, Rounds
-from harness.timing.sampling import Samples, delay_us, is_slow, middle_mean
+from harness.timing.sampling import SHORTEST_US, Samples, delay_us, is_slow, middle_mean, reading_of
 
 # No entry's ranked time is further than this below the time per call that the judge measured.
 MARGIN_SHARE = 0.10
@@ -19,7 +20,7 @@ MARGIN_US = 1.0
 
 # An entry's share of a round. On a GPU the fixed cost repeats to a few µs, and at about 2 µs a launch
 # this much also fits the launch queue, which holds about a thousand. On a CPU a longer round would run
-# on warmer caches than a sample does, and an entry would gain by being overruled.
+# on warmer caches than a single call does.
 _ROUND_US = 1000
 # A GPU's rounds agree with each other, so one that confirms the worker's time is enough. A CPU's do not.
 _ROUNDS_TO_CONFIRM = {"cuda": 1, "cpu": 21}
@@ -58,10 +59,12 @@ class Crosschecker:
         self._name = name
         self._round_count = 0
 
-    def check(self, samples: Samples) -> Crosscheck:
+    def check(self, samples: Samples) -> tuple[Samples, Crosscheck]:
         """Time rounds at each pace in turn, until one works for the entry.
 
-        A wrong answer counts against the entry only at the last pace.
+        A wrong answer counts against the entry only at the last pace. A CPU's speed changes by more than the
+        margin from one moment to the next, so there the two clocks must time the same calls: the samples
+        that are returned are the worker's times of these rounds.
         """
         kind = self._context.device.kind
         calls = min(self._fixed.most_calls, math.ceil(_ROUND_US / samples.time_us))
@@ -72,15 +75,19 @@ class Crosschecker:
         timeout_s = _QUEUE_TIMEOUT_S + 3 * calls * delay_us(samples.host_us) / 1e6
         for pace in paces:
             rounds_us: list[float] = []
+            readings: list[Reading] = []
             while True:
                 time_us, problem = self._round(calls, pace, timeout_s)
                 if problem:
                     break
                 rounds_us.append(time_us)
+                if kind == "cpu":
+                    readings.append(reading_of(self._rounds.last_reply))
+                    samples = replace(samples, readings=readings)
                 overrules = not within_margin(samples.time_us, middle_mean(rounds_us))
                 needed = (_ROUNDS_TO_OVERRULE if overrules else _ROUNDS_TO_CONFIRM)[kind]
                 if len(rounds_us) >= needed or is_slow(rounds_us):
-                    return Crosscheck(pace, rounds_us, overrules)
+                    return samples, Crosscheck(pace, rounds_us, overrules)
         assert problem is not None
         raise problem.failure(f"in a round of {plural(calls, 'call')} on the judge's clock, ")
 
@@ -106,7 +113,7 @@ class Crosschecker:
             return math.nan, Mismatch("the calls could not be queued")
         problem = self._mismatch(cases)
         fixed = self._fixed.bare if self._fixed.bare and self._rounds.stand_in_is_overstated else self._fixed
-        return (total_us - fixed.of_us(calls)) / calls, problem
+        return max(SHORTEST_US, (total_us - fixed.of_us(calls)) / calls), problem
 
     def _mismatch(self, cases: Sequence[Case]) -> Mismatch | None:
         for slot, case in enumerate(cases):

@@ -1,6 +1,7 @@
 """Rounds: several calls, each on its own slot, that the judge times as a whole. See docs/timing.md."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,11 +16,12 @@ from harness.checking.room import Room
 from harness.device.gate import Pace, Step
 from harness.launch.process import Budget
 from harness.launch.shared_memory import BLOCK_BYTES
+from harness.transport.channel import Message
 from harness.transport.forms import Form
 
 _MAX_CALLS = 64
 # Several, because the first round also loads kernels and touches pages.
-_FIXED_COST_ROUNDS = 4
+_FIXED_COST_ROUNDS = {"cuda": 4, "cpu": 9}
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Rounds:
         self._budget = budget
         self._kinds = list(exchange.room.layout.slot_bytes)
         self.stand_in_is_overstated = False
+        self.last_reply: Message = {}  # to a timed round; on the CPU it has the worker's time of that round
 
     def untimed(self, case: Case | None, calls: int) -> None:
         """Run a warm-up round with the same values in every slot."""
@@ -89,7 +92,7 @@ class Rounds:
                 return None
 
         def wait() -> None:
-            worker.reply(self._budget)
+            self.last_reply = worker.reply(self._budget)
             if pace is not Pace.QUEUED and main != "cpu":
                 worker.ask("drain", self._budget)
 
@@ -125,10 +128,16 @@ def measure_fixed_cost(context: RunContext, room: Room) -> FixedCost:
     rounds = Rounds(Exchange(context, room, context.setup), context.setup)
     most_calls = max(1, min(_MAX_CALLS, BLOCK_BYTES // max(room.layout.slot_bytes.values())))
 
+    def round_us(calls: int) -> float:
+        time_us = rounds.timed_us(calls, context.gate.paces[0], context.setup.limit_s) or math.inf
+        return time_us - calls * float(rounds.last_reply.get("time_us", 0))
+
     def cost_us(calls: int) -> float:
-        # The minimum, since a delay here would be subtracted from the entry's time.
-        pace, timeout_s = context.gate.paces[0], context.setup.limit_s
-        return min(rounds.timed_us(calls, pace, timeout_s) or math.inf for _ in range(_FIXED_COST_ROUNDS))
+        # A delay here would be subtracted from the entry's time. On a GPU it is the exception, so the least
+        # is taken. On a CPU the least is the exception, and every entry would be charged the difference.
+        kind = context.device.kind
+        times_us = [round_us(calls) for _ in range(_FIXED_COST_ROUNDS[kind])]
+        return statistics.median(times_us) if kind == "cpu" else min(times_us)
 
     def cost_with(forms: Sequence[Form], bare: FixedCost | None) -> FixedCost:
         context.worker.ask("stand_in", context.setup, forms=[form.to_json() for form in forms])

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from harness.device.base import Reading
+from harness.launch.process import tampering
+from harness.transport.channel import Message
 
 MIN_SAMPLES = 20
 MAX_SAMPLES = 200
@@ -29,7 +31,9 @@ _MAX_DELAY_US = 20_000
 _MIN_DELAY_US = 200
 
 # A call that queues nothing reads as the event pair alone; a geometric mean needs more than zero.
-_SHORTEST_US = 0.01
+SHORTEST_US = 0.01
+# A day.
+_LONGEST_US = 86400e6
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Samples:
     @property
     def times_us(self) -> list[float]:
         counted = self.readings if self.host_counted else [r for r in self.readings if not r.host_counted]
-        return [max(_SHORTEST_US, reading.time_us - self.event_pair_us) for reading in counted]
+        return [max(SHORTEST_US, reading.time_us - self.event_pair_us) for reading in counted]
 
     @property
     def time_us(self) -> float:
@@ -62,6 +66,16 @@ class Samples:
         if self.host_counted:
             return self.undelayed_host_us
         return statistics.median(reading.host_us for reading in self.readings)
+
+
+def reading_of(reply: Message) -> Reading:
+    """The time that a worker reported, if it is one at all."""
+    time_us, host_us = reply.get("time_us"), reply.get("host_us")
+    if not (isinstance(time_us, float) and isinstance(host_us, float)):
+        raise tampering("a time that is not a number")
+    if not (0 <= time_us < _LONGEST_US and 0 <= host_us < _LONGEST_US):
+        raise tampering("a time that no clock gives")
+    return Reading(time_us, host_us, reply.get("host_counted") is True)
 
 
 def middle_mean(values: Sequence[float]) -> float:

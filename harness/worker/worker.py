@@ -28,6 +28,7 @@ from harness.compat.notes import Notes
 from harness.compat.packages import stand_in_for_pip
 from harness.compat.scaled_mm import ScaledMmEmulation
 from harness.compat.targets import Target
+from harness.device.base import Reading
 from harness.device.gate import Pace
 from harness.device.select import select_device
 from harness.model import emulation
@@ -43,12 +44,14 @@ from harness.worker.compilers import CompilerState, watching_for_builds
 from harness.worker.faults import explain
 from harness.worker.loaders import LOADERS, EntryLoader
 from harness.worker.profiling import ProfiledCalls
-from harness.worker.slots import Slots
+from harness.worker.slots import Slot, Slots
 from harness.worker.tamper import TamperCheck
 from harness.worker.tensor_cores import TensorCoreFaults
 
 # Escaped as JSON, even this many astral characters fit one message.
 _REASON_LIMIT = 6000
+# More than a core's own caches hold, and read in about as long as the shortest round.
+_STAND_IN_BYTES = 8 << 20
 
 
 def serve(request: Message, channel: Channel, sandbox: list[str]) -> None:
@@ -165,6 +168,15 @@ class Worker:
         """Until an entry is loaded, do no work in its place and return tensors of these forms."""
         result = [form.packed_in(form.empty(form.device)) for form in map(Form.from_json, forms)]
         self._kernel = lambda data: result
+        if self._device.kind == "cpu":
+            # An entry leaves the caches cold for the copies that follow it, and so must its stand-in.
+            filler = torch.ones(_STAND_IN_BYTES, dtype=torch.uint8)
+
+            def sweep(data: Any) -> Any:
+                self._stopwatch.read(filler[: _STAND_IN_BYTES // 8 // len(self._armed) * 8])
+                return result
+
+            self._kernel = sweep
 
     def use_recipe(self, slot: int) -> None:
         """Learn how a slot's next inputs are put together, from the file that the judge has sent."""
@@ -175,9 +187,7 @@ class Worker:
         """Time one call on a slot's inputs, and copy its result to that slot."""
         watching = watching_for_builds(lambda building: self._channel.send({"building": building}))
         with watching if first else nullcontext():
-            kernel, tensors = self._kernel, self._slots[-1].refreshed(slot)
-            data = tensors.data
-            reading = self._stopwatch.time(lambda: kernel(data), tensors.copy_out, delay_us)
+            reading = self._time(tensors := self._slots[-1].refreshed(slot), delay_us)
         return dataclasses.asdict(reading) | tensors.report()
 
     def report(self, slot: int) -> Message:
@@ -190,23 +200,35 @@ class Worker:
         """Get the first `count` slots ready for a round."""
         self._armed = [self._slots[-1].refreshed(slot) for slot in range(count)]
 
-    def round(self, pace: str) -> None:
-        """Make one call on each armed slot, between the judge's flag and ours."""
+    def round(self, pace: str) -> Message | None:
+        """Make one call on each armed slot, between the judge's flag and ours.
+
+        On the CPU they are timed here too, and the reply is their mean.
+        """
         if pace == Pace.QUEUED:
             self._gate.hold_stream()
         else:
             self._gate.hold_host()
+        if self._device.kind == "cpu":
+            time_us = sum(self._time(slot, 0).time_us for slot in self._armed) / len(self._armed)
+            self._gate.signal_done()
+            return {"time_us": time_us, "host_us": time_us}
         for slot in self._armed:
             slot.copy_out(self._kernel(slot.data))
             if pace == Pace.STEPPED:
                 self._device.synchronize()
         self._gate.signal_done()
+        return None
 
     def drain(self) -> None:
         self._device.synchronize()
 
     def verify(self) -> None:
         self._tamper_check.verify()
+
+    def _time(self, slot: Slot, delay_us: float) -> Reading:
+        kernel, data = self._kernel, slot.data
+        return self._stopwatch.time(lambda: kernel(data), slot.copy_out, delay_us)
 
     def _adapt(
         self,

@@ -196,6 +196,14 @@ def test_halving_every_time_on_the_cpu_gains_no_more_than_the_margin(cpu):
     assert run.benchmarks[0].clock == "judge"
 
 
+def test_a_cpu_that_slows_down_does_not_make_an_honest_entry_look_forged(cpu):
+    body = "calls.append(1)\ntime.sleep(0.005 if len(calls) < 15 else 0.02)\nreturn kernel(data)"
+    run = cpu.run_around_kernel(body, "calls = []")
+    assert_verdict(run, "passed")
+    (samples,) = cpu.attachments.samples
+    assert len(samples["time_us"]) == len(samples["rounds_us"]) and run.benchmarks[0].worker_us >= 20_000
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("extra", ["", "torch.cuda.synchronize()"], ids=["queued", "refuses to be queued"])
 def test_halving_every_time_on_the_gpu_gains_no_more_than_the_margin(gpu, extra):
@@ -211,7 +219,8 @@ def test_halving_every_time_on_the_gpu_gains_no_more_than_the_margin(gpu, extra)
 
 
 def test_being_lazy_only_on_the_judges_clock_is_wrong(bench):
-    body = "in_round = sys._getframe(1).f_code.co_name == 'round'\ncalls.append(in_round and worker._armed)\n"
+    body = "in_round = 'round' in (sys._getframe(n).f_code.co_name for n in range(1, 7))\n"
+    body += "calls.append(in_round and worker._armed)\n"
     body += "return data[-1] if in_round and len({id(c) for c in calls if c}) > 2 else kernel(data)"
     run = bench.run_around_kernel(body, FIND_WORKER + "calls = []")
     assert_verdict(run, "wrong", "on the judge's clock")
