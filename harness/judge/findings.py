@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from harness.compat.notes import Notes
 from harness.model.error_map import ErrorMap
-from harness.model.run import ShapeOutcome
 from harness.model.task import Shape
+from harness.model.verdict import Verdict
 from harness.timing.ceilings import Ceilings
 from harness.timing.control import Control
 from harness.timing.crosscheck import Crosscheck
@@ -42,11 +42,12 @@ class Findings:
     controls: list[Control] = field(default_factory=list)  # before the entry and after it
     ceilings: Ceilings | None = None
     log: str = ""
-    outcomes: Sequence[ShapeOutcome] = ()  # only of an entry that is wrong
+    # The verdict and the reason at each shape that was reached, by its stage and number.
+    outcomes: dict[tuple[str, int], tuple[Verdict, str]] = field(default_factory=dict)
     wider_dtype: bool = False
     warnings: Sequence[str] = ()  # of a weak task
 
     def start_again(self) -> None:
         """Forget what was found of the entry, and keep what was found of the task and the machine."""
         self.timings, self.notes, self.log, self.error_maps = {}, Notes(), "", ()
-        self.full_range, self.full_range_reason = None, ""
+        self.full_range, self.full_range_reason, self.outcomes = None, "", {}

@@ -41,6 +41,7 @@ from harness.timing.control import Control, blame_machine, disturbance, take_con
 
 # JSON readers that keep numbers as doubles hold this many bits exactly.
 _SEED_BITS = 53
+_SHAPE_REASON_LIMIT = 200
 _UNPACKED = re.compile(r"values to unpack \(expected (\d{1,3})\b")
 
 
@@ -84,6 +85,8 @@ class Judge:
             verdict, reason = failure.verdict, attempt.folder.without_paths(failure.reason)
             reason += self._other_task(submission, reason)
         attempt.findings.log = attempt.folder.without_paths(attempt.findings.log)
+        for place, (there, why) in attempt.findings.outcomes.items():
+            attempt.findings.outcomes[place] = there, attempt.folder.without_paths(why)[:_SHAPE_REASON_LIMIT]
         terms = self._competition.terms[submission.task.name]
         metadata = RunMetadata(self.device, options, seed, terms, ran_at, time.monotonic() - started)
         return make_record(submission, metadata, verdict, reason, attempt.findings)

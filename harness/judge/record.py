@@ -14,7 +14,7 @@ from harness.judge.findings import Findings, Timing
 from harness.judge.pattern import remarks_on
 from harness.model.emulation import VERSIONS
 from harness.model.job import Options
-from harness.model.run import METHOD, Attachments, Benchmark, Run
+from harness.model.run import METHOD, Attachments, Benchmark, Run, ShapeOutcome
 from harness.model.submission import Submission
 from harness.model.terms import Terms
 from harness.model.verdict import Verdict
@@ -45,12 +45,18 @@ def make_record(
     timings = [findings.timings[number] for number in sorted(findings.timings)]
     benchmarks = tuple(_benchmark(timing, kind != "cpu", findings.ceilings) for timing in timings)
     scored = verdict is Verdict.PASSED and benchmarks
+    shapes = options.shapes(submission.task, kind)
+    outcomes = tuple(
+        ShapeOutcome(stage, shape, *findings.outcomes.get((stage, number), (None, "")))
+        for stage, listed in (("test", shapes.tests), ("benchmark", shapes.benchmarks))
+        for number, shape in enumerate(listed if findings.outcomes else (), 1)
+    )
     if verdict is not Verdict.PASSED:
         reason += "".join(
             f"\nA possible cause: {diagnosis}" for diagnosis in findings.notes.diagnoses[:_CAUSES_SHOWN]
         )
     if verdict is Verdict.WRONG:
-        reason += "".join(f"\n{remark}" for remark in remarks_on(findings.outcomes))
+        reason += "".join(f"\n{remark}" for remark in remarks_on(outcomes))
         same_shape = "" if options.shape is None else " and the same --shape"
         reason += f"\nReplay it with --seed {metadata.seed}{same_shape}"
     libraries = {
@@ -97,9 +103,9 @@ def make_record(
         wider_dtype=findings.wider_dtype,
         warnings=tuple(findings.warnings),
         diagnoses=tuple(findings.notes.diagnoses),
-        outcomes=tuple(findings.outcomes),
+        shapes=outcomes,
         late=metadata.terms.is_late(submission.submitted_at),
-        custom_shape=None if options.shape is None else options.shapes(submission.task, kind).benchmarks[0],
+        custom_shape=None if options.shape is None else shapes.benchmarks[0],
     )
     samples = [*map(_raw_samples, timings)]
     return run, Attachments(submission.source, findings.log, samples, findings.error_maps)

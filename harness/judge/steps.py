@@ -1,6 +1,6 @@
 """The steps of a verdict, in order: import the entry, check it at each shape, and time it."""
 
-import itertools
+import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -13,7 +13,6 @@ from harness.judge.calls import ShapeCalls
 from harness.judge.findings import Findings, Timing
 from harness.launch.process import blame_missing_feature
 from harness.locks import Progress
-from harness.model.run import ShapeOutcome
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
 from harness.timing.crosscheck import Crosschecker
@@ -21,6 +20,7 @@ from harness.timing.rounds import FixedCost, Rounds, measure_fixed_cost
 from harness.timing.sampling import own_kernel_us
 
 _MOST_WORKERS = 6
+_PLACE = re.compile(r"^at \w+ shape .*?:\s")
 
 
 class _Stop(NamedTuple):
@@ -67,19 +67,15 @@ def examine(
             for at, stop in enumerate(stops):
                 progress(stop.label(shapes))
                 try:
-                    _visit(
-                        context,
-                        stop,
-                        "/again" * turn,
-                        costs.get(stop.number) if stop.room else None,
-                        findings,
-                    )
+                    with _recorded(stop, findings):
+                        fixed = costs.get(stop.number) if stop.room else None
+                        _visit(context, stop, "/again" * turn, fixed, findings)
                 except Outgrown as outgrown:
                     rooms[stop.number] = outgrown.room
                 except Failure as failure:
                     if failure.verdict is Verdict.WRONG and not turn:
                         traceback.clear_frames(failure.__traceback__)  # which hold the shape's tensors
-                        _try_the_rest(context, stops, at, shapes, findings, progress)
+                        _try_the_rest(context, stops[at + 1 :], shapes, findings, progress)
                     raise
             context.worker.ask("verify", context.calls)
         if not rooms:
@@ -120,26 +116,31 @@ def _visit(
 
 
 def _try_the_rest(
-    context: RunContext,
-    stops: Sequence[_Stop],
-    wrong_at: int,
-    shapes: Shapes,
-    findings: Findings,
-    progress: Progress,
+    context: RunContext, stops: Sequence[_Stop], shapes: Shapes, findings: Findings, progress: Progress
 ) -> None:
     """Check the shapes after a wrong one, while the worker is sound. The verdict stays that of the first."""
-    verdicts = [*[Verdict.PASSED] * wrong_at, Verdict.WRONG]
-    for stop in stops[wrong_at + 1 :]:
+    for stop in stops:
         progress(stop.label(shapes))
         try:
-            _visit(context, stop, "", None, Findings())
-            verdicts.append(Verdict.PASSED)
+            with _recorded(stop, findings):
+                _visit(context, stop, "", None, Findings())
         except Failure as failure:
-            verdicts.append(failure.verdict)
             if failure.verdict is not Verdict.WRONG:
-                break
-    pairs = itertools.zip_longest(stops, verdicts)
-    findings.outcomes = [ShapeOutcome(stop.stage, stop.shape, verdict) for stop, verdict in pairs]
+                return
+
+
+@contextmanager
+def _recorded(stop: _Stop, findings: Findings) -> Iterator[None]:
+    """Keep the outcome of the block as that of its shape."""
+    try:
+        yield
+    except Failure as failure:
+        # The shape goes without saying, and a traceback has its cause last.
+        lines = _PLACE.sub("", failure.reason).splitlines() or [""]
+        reason = lines[-1] if lines[0].startswith("Traceback") else lines[0]
+        findings.outcomes[stop.stage, stop.number] = failure.verdict, reason
+        raise
+    findings.outcomes[stop.stage, stop.number] = Verdict.PASSED, ""
 
 
 def _check_shape(

@@ -42,11 +42,12 @@ class Benchmark:
 
 @dataclass(frozen=True)
 class ShapeOutcome:
-    """How an entry that was wrong somewhere did at one shape."""
+    """How an entry did at one shape."""
 
     stage: str  # "test" or "benchmark"
     shape: Shape
     verdict: Verdict | None  # None if it was not reached
+    reason: str = ""  # in one line
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Run:
     wider_dtype: bool = False
     warnings: tuple[str, ...] = ()
     diagnoses: tuple[str, ...] = ()
-    outcomes: tuple[ShapeOutcome, ...] = ()
+    shapes: tuple[ShapeOutcome, ...] = ()
     merged: bool = field(default=False, compare=False)
 
     @property

@@ -29,7 +29,7 @@ def show_run(console: Console, run: Run, placing: Placing | None) -> None:
     lines = [plain(f"task {run.task} (from {run.task_from})", "dim"), plain(f"on {run.device}", "dim")]
     lines += [plain(line) for line in run.reason.splitlines()]
     print_indented(console, lines)
-    if len(run.outcomes) > 1:
+    if run.verdict is Verdict.WRONG and len(run.shapes) > 1:
         console.print(indented(_outcomes(run)))
     if run.score_us:
         for table in [_times(run), _speeds(run)] if speed_of(run.benchmarks) else [_times(run)]:
@@ -44,10 +44,10 @@ def _outcomes(run: Run) -> Table:
     """The shapes by outcome, so that it stays short under `watch`."""
     table = make_table("Outcome", "Shapes")
     words = {Verdict.PASSED: "right", None: "not reached"}
-    for verdict in dict.fromkeys(outcome.verdict for outcome in run.outcomes):
+    for verdict in dict.fromkeys(outcome.verdict for outcome in run.shapes):
         shapes = [
             typed(it.shape) + ("*" if it.stage == "benchmark" else "")
-            for it in run.outcomes
+            for it in run.shapes
             if it.verdict is verdict
         ]
         style = {Verdict.PASSED: "green", None: "dim"}.get(verdict, "red")

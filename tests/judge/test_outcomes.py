@@ -19,7 +19,7 @@ def judge(own_task):
 
 
 def outcomes(run):
-    return [outcome.verdict for outcome in run.outcomes]
+    return [outcome.verdict for outcome in run.shapes]
 
 
 def test_a_tile_that_does_not_fit_shows_as_a_pattern(judge):
@@ -47,6 +47,19 @@ def test_a_later_crash_ends_the_run_and_leaves_the_first_verdict(judge):
     run = judge("if n == 1536: os.abort()\nreturn data * (3 if n == 1024 else 2)")
     assert_verdict(run, "wrong", "at test shape n=1024")
     assert outcomes(run) == ["passed", "wrong", "crashed", None, None, None]
+    right, wrong, crashed = run.to_json()["shapes"][:3]
+    assert right == {"stage": "test", "shape": {"n": 256}, "verdict": "passed", "reason": ""}
+    assert "elements" in wrong["reason"] and crashed["reason"].startswith("it was killed by SIGABRT")
+
+
+@cpu_only
+def test_a_run_that_passes_or_raises_has_its_shapes_too(judge):
+    assert outcomes(judge("return data * 2")) == ["passed"] * 6
+    run = judge("return data * 2 if n < 1024 else 1 / 0")
+    assert [(it.verdict, it.reason) for it in run.shapes[1:3]] == [
+        ("crashed", "ZeroDivisionError: division by zero"),
+        (None, ""),
+    ]
 
 
 def test_an_entry_that_unpacks_another_tasks_tuple_is_told_of_that_task(cpu):
