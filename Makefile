@@ -9,8 +9,8 @@
 # make rerank | doctor [TASK=] [DEVICE=]
 # make test | lint | clear-cache | picture
 #
-# RESULTS=dir keeps the results in another folder. COMPETITION=file takes a GPU MODE competition, and
-# RAY=address has eval, watch and rerank judge on a cluster.
+# RESULTS=dir keeps the results in another folder. COMPETITION=file takes a GPU MODE competition,
+# IGNORE_DEADLINE=1 ranks late runs too, and RAY=address has eval, watch and rerank judge on a cluster.
 # $(PYTHON) is used if it has what a target needs. Otherwise .venv is, and is set up on first use.
 
 PYTHON ?= python3
@@ -37,13 +37,15 @@ with_python = if $(call has,$(PYTHON)); then python='$(PYTHON)'; else python=.ve
 		$$python -m pip install --quiet '$(TORCH)' --editable '.[test$(EXTRAS)]'; } >&2 || exit 3; fi
 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
-VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM SEED
+VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM \
+	SEED IGNORE_DEADLINE
 $(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
+switch = $$([ "$${GIVEN_$(1):-0}" = 0 ] || echo --$(2))
 operands = $${GIVEN_$(1):+-- "$$GIVEN_$(1)"}
 kernelrank = $(with_python); exec "$$python" eval.py $(1) $(call option,RESULTS,out) \
-	$(call option,COMPETITION,competition)
+	$(call option,COMPETITION,competition) $(call switch,IGNORE_DEADLINE,ignore-deadline)
 task := $(call option,TASK,task)
 identity := $(task) $(call option,AUTHOR,author)
 setting := $(call option,DEVICE,device) $(call option,SHAPE,shape)
@@ -74,7 +76,7 @@ compare:
 	@$(call kernelrank,$@) $(identity) $(setting) $(call operands,A) $${GIVEN_B:+"$$GIVEN_B"}
 
 profile:
-	@$(call kernelrank,$@) $(identity) $(setting) $$([ "$${GIVEN_NCU:-0}" = 0 ] || echo --ncu) $(call operands,SUB)
+	@$(call kernelrank,$@) $(identity) $(setting) $(call switch,NCU,ncu) $(call operands,SUB)
 
 sanitize:
 	@$(call kernelrank,$@) $(identity) $(setting) $(call option,TOOL,tool) $(call operands,SUB)

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from benchmarks.common import ROOT, judge, passed, print_table, run_parts
 from harness import clock
+from harness.store.sharing import take_in
 from harness.store.store import Store
 
 ENTRIES = 5000
@@ -42,6 +43,7 @@ print(time.monotonic() - started)
 
 def write_records(folder: Path, count: int, runs_a_version: int) -> None:
     """Copies of a shipped record, under many names on one board."""
+    take_in(Store(ROOT))
     shipped = (run for run in Store(ROOT).index.runs() if run.task == "nvfp4_gemv" and run.score_us)
     record, draw, start_us = next(shipped).to_json(), random.Random(0), clock.to_us(clock.read(clock.now()))
     (store := Store(folder)).create()

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from harness.formats.competition import read_competition
 from harness.ranking.boards import Boards
+from harness.store.sharing import take_in
 from harness.store.store import Store
 from harness.views.table import render_boards
 
@@ -17,7 +18,8 @@ COLUMNS = 110
 
 def picture(root: Path) -> str:
     competition = read_competition(ROOT)
-    boards = Boards(Store(root), competition.terms).all()
+    take_in(store := Store(root))
+    boards = Boards(store, competition.terms).all()
     board = next(board for board in boards if board.task == competition.default_task.name)
     console = Console(record=True, file=io.StringIO(), width=100, force_terminal=True)
     console.print(render_boards([board], COLUMNS))

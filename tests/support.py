@@ -27,6 +27,7 @@ from harness.model.task import Shapes
 from harness.model.terms import Terms
 from harness.model.verdict import Verdict
 from harness.ranking.boards import Boards
+from harness.store.sharing import take_in
 from harness.store.store import Store
 from harness.store.withdrawal import Withdrawal
 from harness.submission.read import read_submission
@@ -203,6 +204,14 @@ def store_of(runs, withdrawn=()):
     store.create()
     store.runs_file.write_text("".join(json.dumps(run.to_json()) + "\n" for run in runs))
     store.withdraw(Withdrawal(*version, True, "") for version in withdrawn)
+    return store
+
+
+def shipped_store(folder):
+    """A store with the runs that come with the project, and none that were made in this clone."""
+    (store := Store(folder)).shared.mkdir(parents=True)
+    shutil.copy(min(Store(ROOT).shared.iterdir()), store.shared)
+    assert take_in(store) == []
     return store
 
 

@@ -26,6 +26,7 @@ def make_parser() -> ArgumentParser:
         sub.add_argument(
             "--competition", type=values.path, metavar="FILE", help="a GPU MODE competition file"
         )
+        sub.add_argument("--ignore-deadline", action="store_true", help="rank late runs too, for practice")
         sub.add_argument("--json", action="store_true", help="print one JSON object a line and nothing else")
         return sub
 

@@ -6,6 +6,7 @@ from argparse import Namespace
 from harness.cli.workspace import Workspace
 from harness.model.events import Step
 from harness.store.merge import merge, store_at
+from harness.store.sharing import merge_parcels
 from harness.text import plural, some
 from harness.views.terminal import plain
 
@@ -17,6 +18,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     for folder, other in others.items():
         workspace.service.listener(Step(str(folder), "merging"))
         merged = merge(workspace.store, other)
+        merge_parcels(workspace.store, other, merged)
         whole &= not (merged.problems or merged.conflicts)
         if merged.problems:
             workspace.note(f"{folder}: {some(merged.problems, 3)}")

@@ -38,7 +38,13 @@ class Workspace:
             Devices(given("device", "auto"), given("ray"), given("model"), given("jobs")),
         )
         self.service, arguments.task = Service.open(
-            self.home, arguments.out or self.home, named, arguments.competition, devices, self._on_event
+            self.home,
+            arguments.out or self.home,
+            named,
+            arguments.competition,
+            devices,
+            self._on_event,
+            arguments.ignore_deadline,
         )
         self.competition, self.store = self.service.competition, self.service.store
         by_path = named if self.competition.external else None

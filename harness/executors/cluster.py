@@ -15,6 +15,7 @@ from harness.executors.executor import Places
 from harness.executors.process import JudgeProcess
 from harness.locks import Progress
 from harness.model.competition import Competition
+from harness.model.events import Listener
 
 _ADDRESS = re.compile(r"(?:ray://)?\[?([\w.:-]+?)\]?:([0-9]{1,5})")
 _CONNECT_LIMIT_S = 10
@@ -22,7 +23,7 @@ _CONNECT_LIMIT_S = 10
 
 @contextmanager
 def ray_cluster(
-    address: str, device: str, competition: Competition, hidden: Sequence[Path]
+    address: str, device: str, competition: Competition, hidden: Sequence[Path], listener: Listener
 ) -> Iterator[Places]:
     """Join a cluster, and yield the places on it."""
     if device.partition(":")[2] not in ("", "all"):
@@ -34,6 +35,10 @@ def ray_cluster(
         kind = device.partition(":")[0]
         if not places_on(ray.nodes(), kind):
             raise UsageError(f"--ray {address}: no node there has a {'CPU' if kind == 'cpu' else 'GPU'}")
+
+        resource = "GPU" if kind == "cuda" else "CPU"
+        if ray.available_resources().get(resource, 0) < 1:
+            listener(f"Other jobs hold every {resource} of the cluster; waiting for one. Ctrl-C gives up.")
 
         def places() -> dict[str, Any]:
             nodes = places_on(ray.nodes(), kind).items()
@@ -75,7 +80,14 @@ def _connect(address: str) -> Any:
         package = {"py_modules": [str(Path(__file__).resolve().parents[1])], "excludes": ["__pycache__"]}
         ray.init(address, runtime_env=package, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:
-        raise MachineError(f"--ray {address}: cannot join that cluster: {_gist(error)}") from None
+        cure = (
+            ""
+            if address.startswith("ray://")
+            else ". From a machine that is not a node, use ray://HOST:10001"
+        )
+        raise MachineError(
+            f"--ray {address}: cannot join that cluster: {_gist(error).rstrip('.')}{cure}"
+        ) from None
     return ray
 
 

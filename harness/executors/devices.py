@@ -24,7 +24,9 @@ def open_executor(
     listener(Step("kernelrank", "loading torch"))
     with ExitStack() as cleanup:
         if devices.ray is not None:
-            places = cleanup.enter_context(ray_cluster(devices.ray, devices.name, competition, hidden))
+            places = cleanup.enter_context(
+                ray_cluster(devices.ray, devices.name, competition, hidden, listener)
+            )
         elif devices.name == "cuda:all":
             places = _all_gpus(competition, hidden)
         elif devices.model is None:

@@ -4,7 +4,7 @@ import os
 import select
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -55,14 +55,19 @@ def _start(server: ForkServer, competition: Competition, device: str, hidden: Se
 def _perform(judge: "Judge", method: str, arguments: Sequence[Any], progress: Progress) -> Any:
     from harness.checking.describe import describe_tensors
     from harness.doctor.examine import examine
-    from harness.profiling.profile import profile
+    from harness.profiling.profile import for_outer_ncu, profile
     from harness.profiling.sanitize import sanitize
     from harness.profiling.session import Subject
 
-    if method in ("profile", "sanitize"):
+    tools: dict[str, Callable[..., Any]] = {
+        "profile": profile,
+        "sanitize": sanitize,
+        "outer_ncu": for_outer_ncu,
+    }
+    if method in tools:
         submission, options, *others = arguments
         subject = Subject(judge.launcher, judge.device, submission, options, progress)
-        return profile(subject, *others) if method == "profile" else sanitize(subject, *others)
+        return tools[method](subject, *others)
     if method == "describe":
         return [*describe_tensors(judge.device, *arguments, progress)]  # type: ignore[call-arg]
     if method == "doctor":

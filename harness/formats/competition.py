@@ -10,9 +10,10 @@ from harness.errors import UsageError
 from harness.formats.fingerprint import fingerprints
 from harness.formats.gpumode import GpuModeFormat, read_problem_set
 from harness.formats.native import NativeFormat, work_fingerprint
-from harness.model.competition import SUFFIX, Competition
+from harness.model.competition import Competition
 from harness.model.task import ProblemFormat, Task
 from harness.model.terms import Terms, TermsByTask
+from harness.text import printable
 
 # The formats that `--task PATH` tries, in turn.
 FORMATS: Sequence[ProblemFormat] = (GpuModeFormat(),)
@@ -24,18 +25,22 @@ def read_competition(root: Path) -> Competition:
     """Read the tasks of a competition's own folder."""
     if not (tasks := [*map(NativeFormat().load, _task_files(root))]):
         raise UsageError(f"{root / 'tasks'} holds no task file; `kernelrank init DIR` makes some")
-    return Competition(root, {task.name: task for task in tasks}, _terms(tasks))
+    return Competition(
+        root, {task.name: task for task in tasks}, {task.name: _terms_of(task) for task in tasks}
+    )
 
 
-def _terms(tasks: Sequence[Task]) -> dict[str, Terms]:
-    return {
-        task.name: Terms(fingerprints(task), task.deadline, work_fingerprint(task), task.accepts_wider_dtype)
-        for task in tasks
-    }
+def _terms_of(task: Task) -> Terms:
+    return Terms(fingerprints(task), task.deadline, work_fingerprint(task), task.accepts_wider_dtype)
 
 
-def choose(home: Path, task: str | None, problem_set: Path | None) -> tuple[Competition, str | None]:
-    """Find what `--task` and `--competition` mean in this folder: the competition, and the task's name."""
+def choose(
+    home: Path, task: str | None, problem_set: Path | None, known: TermsByTask
+) -> tuple[Competition, str | None]:
+    """Find what `--task` and `--competition` mean in this folder: the competition, and the task's name.
+
+    `known` is what the store remembers of external problems.
+    """
     own = read_competition(home if is_competition(home) else bundled_root())
     refused: dict[str, str] = {}
     if problem_set is not None:
@@ -45,13 +50,30 @@ def choose(home: Path, task: str | None, problem_set: Path | None) -> tuple[Comp
     elif task is not None and task not in own.tasks and (problem := _problem_at(task)):
         problems, task = [problem], problem.name
     else:
-        return own, task
-    named = [dataclasses.replace(p, name=p.name + SUFFIX) if p.name in own.tasks else p for p in problems]
-    chosen = Competition(home, {p.name: p for p in named}, {**own.terms, **_terms(named)}, refused, True)
-    return chosen, task and chosen.task(task).name
+        return _with_known(own, known), task
+    tasks, terms, renamed = {}, dict(own.terms), {}
+    for problem in problems:
+        theirs = dataclasses.replace(_terms_of(problem), origin=printable(problem.root.resolve().parent.name))
+        name = _board_name(problem.name, theirs, own, known)
+        tasks[name], terms[name] = dataclasses.replace(problem, name=name), theirs
+        if name != problem.name:
+            renamed[problem.name] = name
+    chosen = Competition(home, tasks, terms, refused, True, renamed)
+    return chosen if problem_set else _with_known(chosen, known), task and chosen.task(task).name
 
 
-def with_known(competition: Competition, known: TermsByTask) -> Competition:
+def _board_name(name: str, terms: Terms, own: Competition, known: TermsByTask) -> str:
+    """A problem's name, lengthened if another has it: under one name, each would make the other's runs stale.
+
+    A problem that is known is the same one if it has only been edited, or only been moved.
+    """
+    usual, longer = f"{name}.gpumode" if name in own.tasks else name, f"{name}.{terms.origin}"
+    first = known.get(usual, terms)
+    is_first = first.origin in ("", terms.origin) or first.fingerprints == terms.fingerprints
+    return usual if is_first and longer not in known else longer
+
+
+def _with_known(competition: Competition, known: TermsByTask) -> Competition:
     """Add what the store remembers of external problems, for a command with no competition file.
 
     A problem's folder states no deadline, so naming it must not lift one. And the entries of a problem that
@@ -97,6 +119,8 @@ def copy_bundled(folder: Path) -> None:
             shutil.copytree(source, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
         else:
             shutil.copyfile(source, folder / part)
+    if not (folder / ".gitignore").exists():  # both are made from results/, and would conflict in a merge
+        (folder / ".gitignore").write_text("leaderboard.csv\nreport.html\n__pycache__/\n")
 
 
 def _task_files(root: Path) -> list[Path]:

@@ -1,17 +1,13 @@
 """A competition: the tasks that entries are judged on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.errors import UsageError
 from harness.model.task import Task
-from harness.model.terms import TermsByTask
+from harness.model.terms import TermsByTask, without_deadlines
 from harness.text import some
-
-# Ends the name of a GPU MODE problem that is called like one of the folder's own tasks. Under one name,
-# each would make the other's runs stale.
-SUFFIX = ".gpumode"
 
 
 class Refused(UsageError):
@@ -27,6 +23,12 @@ class Competition:
     terms: TermsByTask  # also of other tasks whose runs are in the same results
     refused: Mapping[str, str] = field(default_factory=dict)  # why, by name
     external: bool = False  # its tasks came from --task PATH or --competition, and not from `root`
+    # The name on the board of each problem whose own name another task has taken, by its own.
+    renamed: Mapping[str, str] = field(default_factory=dict)
+
+    def without_deadlines(self) -> "Competition":
+        tasks = {name: replace(task, deadline=None) for name, task in self.tasks.items()}
+        return replace(self, tasks=tasks, terms=without_deadlines(self.terms))
 
     @property
     def default_task(self) -> Task:
@@ -40,12 +42,10 @@ class Competition:
     @property
     def names(self) -> list[str]:
         """Every name by which a folder or a `#!POPCORN` line may mean a task."""
-        return [
-            *dict.fromkeys([*self.tasks, *(name.removesuffix(SUFFIX) for name in self.tasks), *self.refused])
-        ]
+        return [*dict.fromkeys([*self.tasks, *self.renamed, *self.refused])]
 
     def task(self, name: str) -> Task:
-        if found := self.tasks.get(name) or self.tasks.get(name + SUFFIX):
+        if found := self.tasks.get(self.renamed.get(name, name)):
             return found
         if name in self.refused:
             raise Refused(self.refused[name])

@@ -1,7 +1,7 @@
 """What a run of a task must meet to be ranked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -16,18 +16,23 @@ class Terms:
     deadline: datetime | None = None
     work_fingerprint: str = ""  # of the function that gives the physical floor, if the task has one
     wider_dtype: bool = False  # whether a wider float than expected is accepted
+    origin: str = ""  # the name of the folder that holds an external problem's own
 
     def is_late(self, submitted_at: str) -> bool:
         return self.deadline is not None and clock.read(submitted_at) > self.deadline
 
     def to_json(self) -> dict[str, Any]:
-        return {"fingerprints": self.fingerprints, "deadline": self.deadline and self.deadline.isoformat()}
+        deadline = self.deadline and self.deadline.isoformat()
+        return {"fingerprints": self.fingerprints, "deadline": deadline, "origin": self.origin}
 
     @classmethod
     def from_json(cls, fields: Any) -> "Terms":
-        return cls(
-            dict(fields["fingerprints"]), clock.read(fields["deadline"]) if fields["deadline"] else None
-        )
+        deadline = clock.read(fields["deadline"]) if fields["deadline"] else None
+        return cls(dict(fields["fingerprints"]), deadline, origin=str(fields.get("origin", "")))
 
 
 TermsByTask = Mapping[str, Terms]
+
+
+def without_deadlines(terms: TermsByTask) -> dict[str, Terms]:
+    return {name: replace(own, deadline=None) for name, own in terms.items()}

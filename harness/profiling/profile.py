@@ -1,9 +1,10 @@
 """An entry under torch's profiler, and under Nsight Compute."""
 
 import csv
+import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness.model.task import Shape
 from harness.model.verdict import Failure, Verdict
@@ -13,6 +14,7 @@ from harness.profiling.trace import CALL_MARK, CALLS, MOST_NCU_KERNELS, ShapePro
 
 # The first call compiles, and the second captures any graph.
 _WARM_UP_CALLS = 3
+_NCU_VARIABLES = ("NV_", "NVTX_", "CUDA_INJECTION", "LD_PRELOAD")
 _METRICS = {
     "time_us": "gpu__time_duration.sum",
     "compute_percent": "sm__throughput.avg.pct_of_peak_sustained_elapsed",
@@ -94,6 +96,25 @@ def nsight(subject: Subject, ncu: str, shape: Shape) -> Profile:
         reason = "\n".join(["Nsight Compute failed:", *errors[:5]])
         return Profile(outcome, Failure(Verdict.HARNESS_ERROR, reason))
     return Profile(outcome, outcome.failure, report, counters=read_counters(log))
+
+
+def for_outer_ncu(subject: Subject) -> Failure | None:
+    """Make a marked call at each benchmark shape, for an Nsight Compute that has started the judge itself.
+
+    It follows new programs by their environment, and talks to them over sockets and files that the sandbox
+    would hide.
+    """
+
+    def work(calls: Calls) -> None:
+        for shape in subject.shapes.benchmarks:
+            _warm_up(calls, shape)
+            calls.call(shape, first=False, marked=True)
+
+    inherited = {name: value for name, value in os.environ.items() if name.startswith(_NCU_VARIABLES)}
+    subject = replace(subject, options=replace(subject.options, sandbox=()))
+    tool = Tool(["/usr/bin/env"], inherited | WITH_LINES)
+    with run_under_tool(subject, tool, subject.shapes.benchmarks, work) as outcome:
+        return outcome.failure
 
 
 def read_counters(log: Sequence[str]) -> list[Counters]:

@@ -26,7 +26,8 @@ _ON_BOARD = "task = ? AND device = ? AND device_kind = ?"
 _WHY_NOT = {
     counting.STALE: "the task or the method has changed since",
     counting.UNRANKED: "it did not pass, or was not made to be ranked",
-    counting.LATE: "it is late; the deadline was {deadline}",
+    counting.LATE: "it is late; the deadline was {deadline}. "
+    "To practise, add --ignore-deadline, or IGNORE_DEADLINE=1 with make",
     counting.WITHDRAWN: "this version is withdrawn, until `withdraw --undo`",
     counting.BANNED: "another run of this version was wrong or unfair",
     counting.DISTURBED: "the run was disturbed: {disturbed}",

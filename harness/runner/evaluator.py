@@ -19,7 +19,7 @@ from harness.formats.competition import PACKAGE
 from harness.formats.gpumode import problem_task
 from harness.model.competition import Competition
 from harness.model.events import Step
-from harness.model.job import Devices, Options
+from harness.model.job import LONGEST_LIMIT_S, Devices, Options
 from harness.model.run import Attachments, Benchmark, Run
 from harness.model.task import Shapes
 from harness.model.terms import Terms
@@ -35,6 +35,8 @@ from harness.views.profiles import show_kernels
 _HINTS = re.compile(r"\n(?:Replay it with|It is right at the benchmark shapes)")
 # For all errors together. Their runner reads the pipe only after we exit, so more could fill it and block us.
 _TEXT_BYTES = 24_000
+# Nsight Compute sets it for the program that it watches.
+_NCU_VARIABLE = "NV_NSIGHT_INJECTION_PORT_BASE"
 _ROOM_BYTES = 256 << 20
 # One case after another would only fail alike, or take as long again each.
 _OF_ALL_CASES = (Verdict.BUILD_ERROR, Verdict.TIMEOUT, Verdict.UNSUPPORTED)
@@ -74,6 +76,8 @@ class _Evaluator:
                 raise Exit(WRONG_CALL, f"there is no {name} in this folder")
         seeded = Shapes(tuple({**case.shape, "seed": case.seeds} for case in cases), ())
         task = problem_task("problem", folder, _problem_files(folder, cases_file), seeded)
+        # Their runner knows the problem's time limit, does not say it, and ends us when it has passed.
+        task = dataclasses.replace(task, run_limit_s=LONGEST_LIMIT_S, build_limit_s=LONGEST_LIMIT_S)
         competition = Competition(folder, {task.name: task}, {task.name: Terms({"cuda": "", "cpu": ""})})
         # The files beside it are all the task's, so it has no helpers.
         entry = read_submission(folder / "submission.py", competition)
@@ -100,6 +104,9 @@ class _Evaluator:
 
     def profile(self, cases: Sequence[Case]) -> list[_Outcome]:
         options = Options("benchmark", given_shapes=Shapes((), tuple(case.shape for case in cases)))
+        if _NCU_VARIABLE in os.environ and self._service.executor.kind == "cuda":
+            failure = tools.call_for_outer_ncu(self._service, self._entry, options)
+            return [_failed(failure.verdict, failure.reason) if failure else {"report": ""}] * len(cases)
         profile = tools.profile(self._service, self._entry, options, ncu=False)
         if profile.failure:
             return [_failed(profile.failure.verdict, profile.failure.reason)] * len(cases)

@@ -11,18 +11,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness import clock
-from harness.errors import MachineError
-from harness.formats.competition import choose, with_known
+from harness.errors import MachineError, UsageError
+from harness.formats.competition import choose
 from harness.model.competition import Competition
 from harness.model.events import Listener
 from harness.model.job import Devices, Job, Options
 from harness.model.run import Attachments, Run
 from harness.model.sandbox_layers import gaps
 from harness.model.submission import Submission
+from harness.model.terms import without_deadlines
 from harness.ranking.board import Board, Placing
 from harness.ranking.boards import Boards
 from harness.ranking.counting import Rules
 from harness.ranking.pending import on_time_versions, settled
+from harness.store import sharing
 from harness.store.store import Store
 from harness.store.withdrawal import in_force
 from harness.text import plural
@@ -53,6 +55,7 @@ class Service:
         self.hidden = [store.folder, store.results]  # from entries, besides what every launcher hides
         self.keeps_csv = True  # no one would read that of a temporary store
         self._devices = devices
+        self._ignore_deadline = False
         self._cleanup = ExitStack()
 
     @classmethod
@@ -64,12 +67,15 @@ class Service:
         problems: Path | None,
         devices: Devices,
         listener: Listener,
+        ignore_deadline: bool = False,
     ) -> tuple["Service", str | None]:
         """The service for `--out`, `--task` and `--competition` in `home`, and that task's name."""
-        (competition, name), store = choose(home, task, problems), Store(out)
-        if problems is None:
-            competition = with_known(competition, store.known_terms())
-        service = cls(competition, store, devices, listener)
+        _share(store := Store(out), listener)
+        competition, name = choose(home, task, problems, store.known_terms())
+        service = cls(
+            competition.without_deadlines() if ignore_deadline else competition, store, devices, listener
+        )
+        service._ignore_deadline = ignore_deadline
         service.hidden += [home, home / "submissions"]
         return service, name
 
@@ -87,7 +93,8 @@ class Service:
 
     @property
     def boards(self) -> Boards:
-        return Boards(self.store, self.store.known_terms() | dict(self.competition.terms))
+        terms = self.store.known_terms() | dict(self.competition.terms)
+        return Boards(self.store, without_deadlines(terms) if self._ignore_deadline else terms)
 
     def rules(self, task: str) -> Rules:
         """Those of the task's board for the device that is judged on."""
@@ -137,10 +144,12 @@ class Service:
         if run.task in (external := self.competition.external_terms):
             self.store.remember({run.task: external[run.task]})
         self.store.add(run, attachments)
+        _share(self.store, self.listener)
         return self.boards.placing(run)
 
     def publish(self) -> list[Board]:
         """The boards as the records now stand. They are written to leaderboard.csv where that can be done."""
+        _share(self.store, self.listener)
         with self.store.reading():
             self.note_problems()
             boards = self.boards.all()
@@ -202,3 +211,13 @@ class Service:
         if (source := self.store.source(job.sha256)) is None:
             raise MachineError(f"the source of {job.details['path']} is gone from {self.store.results}")
         return job.submission(self.competition.tasks[job.task], source)
+
+
+def _share(store: Store, listener: Listener) -> None:
+    """Bring the records and `results/shared/` into step. What fails is tried again by the next command."""
+    try:
+        for problem in sharing.take_in(store)[:_MOST_PROBLEMS]:
+            listener(problem)
+        sharing.give_out(store)
+    except (OSError, UsageError) as error:
+        listener(f"results/shared is not in step with the records: {error}")

@@ -50,6 +50,14 @@ def profile(service: Service, submission: Submission, options: Options, ncu: boo
     return found
 
 
+def call_for_outer_ncu(service: Service, submission: Submission, options: Options) -> Failure | None:
+    """Call an entry once at each shape, for an Nsight Compute that this command itself runs under."""
+    failure: Failure | None = _ask(
+        service, submission.name, "outer_ncu", submission.task, submission, options
+    )
+    return failure
+
+
 def sanitize(service: Service, submission: Submission, options: Options, tool: str) -> Sanitized:
     program = _gpu_tool(service, "compute-sanitizer", "it with the CUDA toolkit", options)
     found: Sanitized = _ask(

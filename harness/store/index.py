@@ -25,12 +25,15 @@ from harness.store.summary import Summary
 _Result = TypeVar("_Result")
 # Raise it with any change to how runs are summarised or ranked, or to what counts as a sound record.
 _LAYOUT = 2
-# A row's id in `runs` is its place in the order of recording. ranking/boards.py fills the last two tables.
+# A row's id in `runs` is its place in the order of recording. sharing.py fills `shared`, and
+# ranking/boards.py the last two tables.
 _SCHEMA = f"""
 CREATE TABLE extent (stamp, bytes, lines, checksum, ends_a_line);
 INSERT INTO extent VALUES ('', 0, 0, 0, 1);
 CREATE TABLE problems (text);
 CREATE TABLE runs ({", ".join(Summary._fields)}, UNIQUE (id));
+CREATE TABLE shared (item, file, PRIMARY KEY (item, file)) WITHOUT ROWID;
+CREATE INDEX by_file ON shared (file);
 CREATE TABLE boards (board PRIMARY KEY, last_run, terms, usual_control_us, withdrawn);
 CREATE TABLE entries (
     board, author, submission, score_us, low_us, high_us, submitted_at, row,
@@ -89,10 +92,14 @@ class Index:
         offsets = self.query(f"SELECT offset FROM runs WHERE {condition} ORDER BY rowid", *parameters)
         return [self.run_at(offset) for (offset,) in offsets]
 
-    def run_at(self, offset: int) -> Run:
-        with self._runs_file.open("rb") as file, suppress(ValueError):
+    def line_at(self, offset: int) -> bytes:
+        with self._runs_file.open("rb") as file:
             file.seek(offset)
-            return parse_run(file.readline())
+            return file.readline()
+
+    def run_at(self, offset: int) -> Run:
+        with suppress(ValueError):
+            return parse_run(self.line_at(offset))
         raise MachineError("results/runs.jsonl was changed while it was being read; try again")
 
     def _open(self, afresh: bool) -> sqlite3.Connection:

@@ -11,6 +11,7 @@ from harness.errors import UsageError
 from harness.model.run import Run
 from harness.store.records import parse_run
 from harness.store.store import Store
+from harness.store.withdrawal import Withdrawal
 
 # Records are appended this many at a time, each time after their attachments.
 _RECORDS_A_WRITE = 2000
@@ -29,7 +30,7 @@ class Merged:
 def store_at(path: Path) -> Store:
     """Open a store given its folder, its `results/` under any name, or its runs.jsonl."""
     for results in (path / "results", path.parent if path.name == "runs.jsonl" else path):
-        if (store := Store(results.parent, results)).exists:
+        if (store := Store(results.parent, results)).exists or store.shared.is_dir():
             return store
     raise UsageError(f"{path} holds no results: neither results/runs.jsonl nor runs.jsonl is there")
 
@@ -37,17 +38,27 @@ def store_at(path: Path) -> Store:
 def merge(ours: Store, theirs: Store) -> Merged:
     """Add their runs, attachments and withdrawals to ours. `theirs` is only read, and its index is not."""
     merged = Merged()
-    with ours.lock, theirs.runs_file.open("rb") as file:
-        lines = _new_lines(ours, theirs, file, merged)
-        while batch := [*itertools.islice(lines, _RECORDS_A_WRITE)]:
-            ours.index.append(b"\n".join(batch))
-        # Between two stores there is no order of recording, so the times decide.
-        known = dict.fromkeys(ours.withdrawals())
-        latest = {withdrawal.version: withdrawal.at for withdrawal in known}
-        new = [withdrawal for withdrawal in theirs.withdrawals(merged.problems) if withdrawal not in known]
-        ours.withdraw(withdrawal for withdrawal in new if withdrawal.at > latest.get(withdrawal.version, ""))
-        ours.remember(theirs.known_terms() | ours.known_terms())
+    if theirs.exists:
+        with ours.lock, theirs.runs_file.open("rb") as file:
+            add_runs(ours, theirs, file, merged)
+            add_withdrawals(ours, theirs.withdrawals(merged.problems))
+            ours.remember(theirs.known_terms() | ours.known_terms())
     return merged
+
+
+def add_runs(ours: Store, theirs: Store, records: Iterable[bytes], merged: Merged) -> None:
+    """Add those of their records that we lack, with the attachments."""
+    lines = _new_lines(ours, theirs, records, merged)
+    while batch := [*itertools.islice(lines, _RECORDS_A_WRITE)]:
+        ours.index.append(b"\n".join(batch))
+
+
+def add_withdrawals(ours: Store, theirs: Iterable[Withdrawal]) -> None:
+    """Between two stores there is no order of recording, so the times decide."""
+    known = dict.fromkeys(ours.withdrawals())
+    latest = {withdrawal.version: withdrawal.at for withdrawal in known}
+    new = [withdrawal for withdrawal in dict.fromkeys(theirs) if withdrawal not in known]
+    ours.withdraw(withdrawal for withdrawal in new if withdrawal.at > latest.get(withdrawal.version, ""))
 
 
 def _new_lines(ours: Store, theirs: Store, lines: Iterable[bytes], merged: Merged) -> Iterator[bytes]:

@@ -33,6 +33,7 @@ class Store:
         self.results = results or folder / "results"
         self.csv = folder / "leaderboard.csv"
         self.runs_file = self.results / "runs.jsonl"
+        self.shared = self.results / "shared"  # see sharing.py
         self._withdrawals = self.results / "withdrawals.jsonl"
         self._terms = self.results / "tasks.json"
         self._digests = self.results / "leaderboard.sha256"
@@ -64,7 +65,10 @@ class Store:
         """A version's source, if it is still there as it was."""
         path = self._source_path(sha256)
         content = path.read_bytes() if path.is_file() else b""
-        return content.decode() if hashlib.sha256(content).hexdigest() == sha256 else None
+        for form in (content, _with_lf(content)):
+            if hashlib.sha256(form).hexdigest() == sha256:
+                return form.decode()
+        return None
 
     def keep_source(self, sha256: str, source: str) -> None:
         """Store a source. A stored copy that was damaged is mended."""
@@ -144,11 +148,11 @@ class Store:
 
     def write_csv(self, content: bytes) -> Path | None:
         """Replace leaderboard.csv, with the lock held. Returns a backup, if it held what no record does."""
-        old = self.csv.read_bytes() if self.csv.exists() else b""
+        old = _with_lf(self.csv.read_bytes()) if self.csv.exists() else b""
         if old == content:
             return None
         backup, sql = None, "SELECT 1 FROM json_each(?) WHERE value NOT IN (SELECT id FROM runs)"
-        is_ours = self._digests.exists() and _digest(old) in self._digests.read_bytes()
+        is_ours = self._digests.exists() and _digest(old) in _with_lf(self._digests.read_bytes())
         if old and (not is_ours or self.index.query(sql, json.dumps(_ids_in(old)))):
             backup = self.results / "backups" / f"leaderboard-{clock.now()[:-6].replace(':', '')}.csv"
             files.replace(backup, old)
@@ -176,6 +180,11 @@ def _are_samples(fields: dict[str, Any]) -> bool:
     with suppress(LookupError, TypeError):
         return isinstance(fields["shape"], dict) and 0 < sum(fields["time_us"]) < 1e100
     return False
+
+
+def _with_lf(content: bytes) -> bytes:
+    """Undo what git's `core.autocrlf` does to a file."""
+    return content.replace(b"\r\n", b"\n")
 
 
 def _digest(content: bytes) -> bytes:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.model.bundle import MAIN
-from harness.model.competition import SUFFIX
 from harness.submission.helpers import NATIVE_SUFFIXES, helper_files, is_entry, owns_folder
 
 # What lies beside entries in a folder without being one. A file that is named outright is always taken.
@@ -86,7 +85,7 @@ def _find(target: str, submissions: Path, task: str | None, tasks: Collection[st
     named = [f for f in known if parts in (f.parts[-len(parts) :], f.with_suffix("").parts[-len(parts) :])]
     named = named or [f for f in known if f.name == MAIN and parts == f.parent.parts[-len(parts) :]]
     if named:
-        return [file for file in named if task and {task, task.removesuffix(SUFFIX)} & {*file.parts}] or named
+        return [file for file in named if task and {task, task.rpartition(".")[0]} & {*file.parts}] or named
     close = difflib.get_close_matches(Path(target).stem, {file.stem for file in known}, 1)
     hint = f"; did you mean {close[0]}?" if close else ""
     raise UsageError(f"no file, folder or entry under submissions/ matches {target}{hint}")

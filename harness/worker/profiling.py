@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -40,7 +40,12 @@ class ProfiledCalls:
         """Call the entry once. Nsight Compute looks only at a call that is `marked`."""
         data = self._data(shape)
         self._device.synchronize()
-        with torch.cuda.profiler.profile() if marked else nullcontext():
+        with ExitStack() as marks:
+            if marked:
+                marks.enter_context(torch.cuda.profiler.profile())
+                marks.enter_context(
+                    torch.cuda.nvtx.range("custom_kernel")
+                )  # what GPU MODE's runner asks ncu for
             kernel(data)
             self._device.synchronize()
 

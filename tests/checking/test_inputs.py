@@ -111,7 +111,10 @@ def check_implementation(data, output):
 def test_secret_seeds_give_inputs_like_the_problems_own(server, tmp_path, body, verdict, phrase):
     cases = [{"n": 999, "seed": 40}]
     competition, name = choose(
-        ROOT, str(write_problem(tmp_path / "p", NOISE_AROUND_THE_SEED, tests=cases, benchmarks=cases)), None
+        ROOT,
+        str(write_problem(tmp_path / "p", NOISE_AROUND_THE_SEED, tests=cases, benchmarks=cases)),
+        None,
+        {},
     )
     source = entry(f"print(data.unique().numel(), float(data[0] - data[1]))\n{body}", "old = {}")
     bench = Bench(competition, "cpu", server)

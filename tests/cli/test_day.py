@@ -1,6 +1,5 @@
 """A competitor's verbs, in the order that one meets them."""
 
-import json
 import re
 import subprocess
 
@@ -8,7 +7,7 @@ import pytest
 
 from harness.cli.arguments import make_parser
 from harness.formats.competition import copy_bundled
-from tests.support import ROOT, TASKS, entry, in_folder, json_lines, kernelrank
+from tests.support import ROOT, TASKS, entry, in_folder, json_lines, kernelrank, shipped_store
 
 VERBS = make_parser()._subparsers._group_actions[0].choices
 
@@ -119,9 +118,9 @@ def test_make_hands_its_values_over_as_text(tmp_path):
     assert not (tmp_path / "x").exists()
 
 
-def test_the_readmes_picture_is_of_the_shipped_board():
+def test_the_readmes_picture_is_of_the_shipped_board(tmp_path):
     picture = (ROOT / "docs" / "board.svg").read_text()
-    records = [*map(json.loads, (ROOT / "results" / "runs.jsonl").read_text().splitlines())]
+    records = [run.to_json() for run in shipped_store(tmp_path).index.runs()]
     shipped = [record for record in records if record["task"] == "nvfp4_gemv"][:4]
     assert all(record["submission"] in picture for record in shipped)
     assert f"{min(record['score_us'] for record in shipped):.2f}" in picture

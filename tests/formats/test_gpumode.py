@@ -26,7 +26,7 @@ def problem(bench, server, tmp_path):
     def judge(source, reference=QR, mode="leaderboard", **keys):
         shutil.rmtree(tmp_path / "p", ignore_errors=True)
         competition, name = choose(
-            ROOT, str(write_problem(tmp_path / "p", source_device + reference, **keys)), None
+            ROOT, str(write_problem(tmp_path / "p", source_device + reference, **keys)), None, {}
         )
         judge.bench = Bench(competition, bench.kind, server)
         return judge.bench.run_submission(
@@ -157,11 +157,11 @@ def test_inputs_of_many_gb(bench, problem):
 )
 def test_a_folder_that_cannot_be_judged_is_refused(tmp_path, keys, cause):
     with pytest.raises(UsageError, match=cause):
-        choose(ROOT, str(write_problem(tmp_path / "p", **keys)), None)
+        choose(ROOT, str(write_problem(tmp_path / "p", **keys)), None, {})
 
 
 def test_a_problem_named_like_one_of_ours_has_a_board_of_its_own(tmp_path, competition):
-    theirs, name = choose(ROOT, str(write_problem(tmp_path / "nvfp4_gemv")), None)
+    theirs, name = choose(ROOT, str(write_problem(tmp_path / "nvfp4_gemv")), None, {})
     assert name == theirs.task("nvfp4_gemv").name == "nvfp4_gemv.gpumode"
     assert theirs.terms["nvfp4_gemv"] == competition.terms["nvfp4_gemv"] != theirs.terms[name]
 

@@ -30,7 +30,7 @@ def test_a_file_past_a_limit_is_refused_with_its_name_and_key(tmp_path, text, ca
     with pytest.raises(UsageError, match=f"tasks/t.yml.*{cause}"):
         read_competition(tmp_path)
     with pytest.raises(UsageError, match=f"p/task.yml.*{cause}"):
-        choose(ROOT, str(theirs), None)
+        choose(ROOT, str(theirs), None, {})
 
 
 @pytest.mark.parametrize(
@@ -79,4 +79,4 @@ def test_an_evaluator_that_wants_other_functions_of_the_module_is_refused(tmp_pa
     write_problem(tmp_path / "p")
     (tmp_path / "eval.py").write_text("def load():\n    import submission\n    return submission.forward\n")
     with pytest.raises(UsageError, match="only `custom_kernel` can be judged"):
-        choose(ROOT, str(tmp_path / "p"), None)
+        choose(ROOT, str(tmp_path / "p"), None, {})

@@ -134,7 +134,7 @@ from harness.model.run import Attachments
 from harness.store.records import parse_run
 from harness.store.store import Store
 (store := Store(Path(sys.argv[1]))).create()
-template = json.loads(Path("results/runs.jsonl").read_text().splitlines()[0])
+template = json.loads(min(Path("results/shared").iterdir()).read_text())["runs"][0]
 try:
     for count in itertools.count():
         line = json.dumps(template | {"id": str(count), "author": str(count)})

@@ -20,7 +20,7 @@ from harness.views.page.history import history_of
 from harness.views.page.render import render_page
 from harness.views.page.roofline import LEADERS, Roofs, roofline_of
 from harness.views.page.standings import standings_of
-from tests.support import ROOT, TERMS, json_lines, kernelrank, rank, record
+from tests.support import ROOT, TERMS, json_lines, kernelrank, rank, record, shipped_store
 
 HOSTILE = [
     "<script>window.ran = 1</script>",
@@ -164,8 +164,7 @@ def test_no_title_changes_the_markup(text):
 
 
 def test_the_command_writes_the_shipped_boards(tmp_path):
-    (tmp_path / "results").mkdir()
-    shutil.copy(ROOT / "results" / "runs.jsonl", tmp_path / "results")
+    shipped_store(tmp_path)
     rows = json_lines(kernelrank("leaderboard", "--out", tmp_path, "--json"))
     boards = {(row["task"], row["device"]) for row in rows}
     done = kernelrank("report", "--out", tmp_path, "--json")
