@@ -14,8 +14,6 @@
 # $(PYTHON) is used if it has what a target needs. Otherwise .venv is, and is set up on first use.
 
 PYTHON ?= python3
-# The newest release that is tested.
-TORCH := torch==2.13.0
 
 CORE := torch cloudpickle cuda.bindings filelock jinja2 ninja numpy psutil pydantic pynvml rich setuptools yaml
 NEEDS := $(CORE)
@@ -27,14 +25,8 @@ lint: EXTRAS := ,lint
 check: WANTS := cutlass_library
 check: EXTRAS := ,cutlass
 
-# Looks for the packages without importing them, which would take seconds.
-has = $(1) -c 'import importlib.metadata as m, importlib.util as u, sys; \
-	sys.exit(not all(map(u.find_spec, sys.argv[1:])) or [*map(int, m.version("torch").split(".")[:2])] < [2, 11])' \
-	$(NEEDS) $(2) 2>/dev/null
-with_python = if $(call has,$(PYTHON)); then python='$(PYTHON)'; else python=.venv/bin/python; \
-	$(call has,$$python,$(WANTS)) || { \
-		echo 'Setting up .venv; this happens once.' && $(PYTHON) -m venv .venv && \
-		$$python -m pip install --quiet '$(TORCH)' --editable '.[test$(EXTRAS)]'; } >&2 || exit 3; fi
+with_python = python=$$($(PYTHON) harness/setup_venv.py --needs $(NEEDS) --wants $(WANTS) --extras test$(EXTRAS) \
+	$(call option,DEVICE,device)) || exit 3
 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
 VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM \

@@ -23,7 +23,9 @@ def load(operand, scales, rows, inside, columns, row_bytes):
     """The even elements and the odd ones, scaled. Eight bytes share a scale."""
     at = rows[:, None] * row_bytes + columns[None, :]
     packed = tl.load(operand + at, inside[:, None], 0).to(tl.int32)
-    scale = tl.load(scales + at // 8, inside[:, None], 0.0).to(tl.float16)
+    # An E4M3 byte is decoded the same way, since GPUs before sm_89 have no such type.
+    byte = tl.load(scales + at // 8, inside[:, None], 0).to(tl.int32)
+    scale = ((byte & 128) << 8 | (byte & 127) << 7).to(tl.int16).to(tl.float16, bitcast=True) * 256.0
     return element(packed & 15) * scale, element(packed >> 4) * scale
 
 
@@ -45,7 +47,8 @@ def product(a: torch.Tensor, sfa: torch.Tensor, b: torch.Tensor, sfb: torch.Tens
     """A @ B.T for each batch, as fp32 [M, N, L]. In memory, every tensor has its batches outermost."""
     (m, row_bytes, l), n = a.shape, len(b)
     out = torch.empty(l, m, n, dtype=torch.float32, device=a.device)
-    a, b, b_rows = a.view(torch.uint8), b.view(torch.uint8), b.stride(2) // row_bytes
+    a, sfa, b, sfb = (tensor.view(torch.uint8) for tensor in (a, sfa, b, sfb))
+    b_rows = b.stride(2) // row_bytes
     grid = (triton.cdiv(m, TILE), triton.cdiv(n, TILE), l)
     product_kernel[grid](a, sfa, b, sfb, out, m, n, b_rows, row_bytes, TILE, STEP)
     return out.permute(1, 2, 0)

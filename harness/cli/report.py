@@ -12,7 +12,8 @@ from harness.views.terminal import plain
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     boards = workspace.boards(arguments.task)
     file = arguments.file or workspace.store.folder / "report.html"
-    write_page(file, render_page(boards, arguments.title))
+    descriptions = {name: task.description for name, task in workspace.competition.tasks.items()}
+    write_page(file, render_page(boards, arguments.title, descriptions))
     if workspace.json:
         workspace.emit({"file": str(file.absolute()), "boards": len(boards)})
     else:

@@ -12,6 +12,7 @@ from harness.compat.targets import HOPPER, Target
 DATA_CENTRE = "a Blackwell data-centre GPU such as the B200"
 ANY_BLACKWELL = "a Blackwell GPU such as the B200"
 COMPILED_OUT = "that code was compiled out"
+NOT_ON_THIS_GPU = "which this GPU does not have"
 # The major versions that have tensor memory. GeForce Blackwell, which is 12, does not.
 TCGEN05_MAJORS = range(10, 12)
 # What torch and Triton say when there is no GPU.

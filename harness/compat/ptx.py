@@ -1,5 +1,6 @@
 """Lowering Blackwell's PTX instructions to older ones that give the same bits."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -35,7 +36,11 @@ def _lowering(instruction: Instruction, opcode: str) -> Callable[[Instruction], 
     if instruction.name == "cvt":
         return {
             ("e2m1x2 f16x2 rn", "e2m1x2", 2): _from_e2m1,
+            ("bf16x2 e2m1x2 rn", "e2m1x2", 2): _bf16_from_e2m1,
+            ("bf16x2 e2m1x2 rn satfinite", "e2m1x2", 2): _bf16_from_e2m1,
             ("e2m1x2 f32 rn satfinite", "f32", 3): _to_e2m1,
+            ("e2m1x2 f16x2 rn satfinite", "f16x2", 2): _halves_to_e2m1,
+            ("bf16x2 e2m1x2 rn satfinite", "bf16x2", 2): _halves_to_e2m1,
         }.get((" ".join(sorted(set(modifiers) - {"relu"})), _last_type(modifiers), len(operands)))
     if _WIDE.match(opcode):
         elements, address = _elements_and_address(instruction) if len(operands) >= 2 else ([], "")
@@ -87,6 +92,32 @@ def _to_e2m1(instruction: Instruction) -> list[str]:
             steps += [f"setp.{'geu' if code % 2 else 'gtu'}.f32 __krp, __krf, {midpoint}"]
             steps += ["@__krp add.u32 __kr0, __kr0, 1"]
     return [*steps, f"{instruction.guard} cvt.u8.u32 {byte}, __kr0"]
+
+
+def _bf16_from_e2m1(instruction: Instruction) -> list[str]:
+    """Convert two FP4 values to bf16, by way of fp16. Each step is exact."""
+    pair, byte = instruction.operands
+    return [
+        ".reg .b32 __krw",
+        *_from_e2m1(dataclasses.replace(instruction, guard="", operands=["__krw", byte])),
+        *_unpacked("__krw", "f16"),
+        f"{instruction.guard} cvt.rn.bf16x2.f32 {pair}, __krv1, __krv0",
+    ]
+
+
+def _halves_to_e2m1(instruction: Instruction) -> list[str]:
+    """Convert two fp16 or bf16 values to FP4, by way of fp32, which holds both exactly."""
+    byte, pair = instruction.operands
+    return [
+        *_unpacked(pair, _last_type(instruction.modifiers).removesuffix("x2")),
+        *_to_e2m1(dataclasses.replace(instruction, operands=[byte, "__krv1", "__krv0"])),
+    ]
+
+
+def _unpacked(pair: str, kind: str) -> list[str]:
+    """Widen a pair's low half into `__krv0`, and its high half into `__krv1`."""
+    steps = [".reg .b16 __krs<2>", ".reg .f32 __krv<2>", f"mov.b32 {{__krs0, __krs1}}, {pair}"]
+    return [*steps, *(f"cvt.f32.{kind} __krv{half}, __krs{half}" for half in (0, 1))]
 
 
 def _elements_and_address(instruction: Instruction) -> tuple[list[str], str]:

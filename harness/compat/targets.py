@@ -13,6 +13,8 @@ _SPELLINGS = {
     **dict.fromkeys(("-code", "--gpu-code"), "code"),
     **dict.fromkeys(("-Xptxas", "--ptxas-options"), "ptxas"),
 }
+# These ask for code that a device link would finish, and torch's builder has no such step.
+_LINK_TIME_OPTIMISATION = ("-dlto", "--dlink-time-opt", "-lto", "--lto", "-gen-opt-lto", "--gen-opt-lto")
 
 
 @dataclass(frozen=True, order=True)
@@ -106,7 +108,7 @@ def _split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, lis
         name, joined, value = argument.partition("=")
         if name in _SPELLINGS:
             values[_SPELLINGS[name]].append(value if joined else next(rest, ""))
-        else:
+        elif argument not in _LINK_TIME_OPTIMISATION:
             kept.append(argument)
     return kept, values
 

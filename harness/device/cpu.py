@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+from harness import machine
 from harness.compat.targets import Target
 from harness.device.base import Memory, Peaks, Reading, Stopwatch
 from harness.device.gate import HostGate
@@ -69,7 +70,7 @@ class CpuDevice:
         self.torch_device = torch.device("cpu")
         self.target: Target | None = None
         self.memory: dict[str, Memory] = {"cpu": HostMemory()}
-        self.memory_bytes = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+        self.memory_bytes = machine.container_bytes() or machine.physical_bytes()
         # There is no datasheet to ask, so these are beyond any CPU at the small shapes.
         self.peaks = Peaks(bytes_a_us=2e6, operations_a_us=1e9)
 

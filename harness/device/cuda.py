@@ -1,5 +1,6 @@
 """A CUDA GPU as a device."""
 
+import functools
 import math
 import os
 from typing import Any
@@ -15,6 +16,7 @@ from harness.device.cuda_memory import CudaMemory
 from harness.device.cuda_stopwatch import CudaStopwatch
 from harness.device.driver import check, cu
 from harness.device.gate import HostGate
+from harness.device.requirements import require_kernels, require_sharing
 
 # The judge's own context and libraries, which torch's allocator does not count.
 _CONTEXT_BYTES = 1 << 30
@@ -28,11 +30,13 @@ class CudaDevice:
 
     def __init__(self, index: int) -> None:
         properties = torch.cuda.get_device_properties(index)
+        require_sharing(properties.name, functools.partial(_attribute, index))
         self.kind = "cuda"
         self.model: str = properties.name
         self.unit = f"GPU-{properties.uuid}"
         self.torch_device = torch.device("cuda", index)
         self.target: Target | None = Target.of((properties.major, properties.minor))
+        require_kernels(self.model, self.target, torch.cuda.get_arch_list())
         self.memory: dict[str, Memory] = {"cuda": CudaMemory(index), "cpu": HostMemory()}
         self.memory_bytes: int = properties.total_memory
         self.peaks = _peaks(index, properties.major)
@@ -68,11 +72,15 @@ class CudaDevice:
         return nvml.conditions(self.unit) | {"others_memory_share": round(others / total, 3)}
 
 
+def _attribute(index: int, name: str) -> int:
+    key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(check(cu.cuDeviceGetAttribute(key, check(cu.cuDeviceGet(index)))))
+
+
 def _peaks(index: int, major: int) -> Peaks:
     def attribute(name: str) -> float:
-        key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         # A chip that shares the host's memory reports none of its own, and then nothing is ruled out.
-        return float(check(cu.cuDeviceGetAttribute(key, check(cu.cuDeviceGet(index)))) or math.inf)
+        return _attribute(index, name) or math.inf
 
     # Clocks are in kHz, and memory moves data on both edges.
     per_clock = _OPERATIONS_PER_CLOCK["to Hopper" if major <= 9 else "later"]

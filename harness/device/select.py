@@ -2,15 +2,21 @@
 
 import torch
 
+from harness import machine
 from harness.device.base import Device
 from harness.device.cpu import CpuDevice
 from harness.errors import UsageError
+
+# The judge and a worker take about half of this, and nvcc on torch's headers more than all of it.
+_LITTLE_MEMORY_BYTES = 4e9
 
 
 def select_device(name: str) -> Device:
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return CpuDevice()
     if not torch.cuda.is_available():
+        if cause := machine.why_no_gpu(torch.version.cuda):
+            raise UsageError(f"--device {name}: this machine's GPU cannot be used: {cause}")
         cause = "torch finds no GPU" if torch.version.cuda else "this is a CPU build of torch"
         raise UsageError(f"--device {name}: {cause}; use --device cpu")
     index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
@@ -20,3 +26,14 @@ def select_device(name: str) -> Device:
     from harness.device.cuda import CudaDevice  # needs the CUDA driver
 
     return CudaDevice(index)
+
+
+def cautions(name: str, device: Device) -> list[str]:
+    """What someone who asked for `--device name` should know before anything is judged on `device`."""
+    found = []
+    if name == "auto" and device.kind == "cpu" and (cause := machine.why_no_gpu(torch.version.cuda)):
+        found.append(f"Judging on the CPU, since this machine's GPU cannot be used: {cause}.")
+    if (limit := machine.container_bytes()) and limit < _LITTLE_MEMORY_BYTES:
+        cure = f"give it {_LITTLE_MEMORY_BYTES / 1e9:g} GB or more"
+        found.append(f"This container has {limit / 1e9:.1f} GB of memory, so entries may be killed; {cure}.")
+    return found

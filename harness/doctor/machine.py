@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 
 import torch
 
+from harness import machine
 from harness.builds import toolkit
 from harness.compat.targets import B200, HOPPER
 from harness.device.base import Device
@@ -23,9 +24,15 @@ def check_machine(device: Device) -> Iterator[Check]:
     """Report the software, the device and the compilers."""
     versions = {"python": platform.python_version(), "torch": str(torch.__version__)} | device.versions()
     yield Check(_SECTION, "software", "ok", ", ".join(f"{name} {value}" for name, value in versions.items()))
+    if limit := machine.container_bytes():
+        yield Check(
+            _SECTION, "memory", "ok", f"this container has {limit / 1e9:.1f} GB, and an entry gets less"
+        )
     gpu = device.target
     if gpu is None:
         yield Check(_SECTION, "device", "warn", f"{device.model}: PyTorch entries only, at the small shapes")
+        if not torch.cuda.is_available() and (cause := machine.why_no_gpu(torch.version.cuda)):
+            yield Check(_SECTION, "GPU", "warn", f"it cannot be used: {cause}")
         yield _tool("`check`", _nvcc(), _NO_NVCC)
     else:
         yield Check(_SECTION, "device", "ok", f"{device.model}, {gpu}")

@@ -99,7 +99,7 @@ class _Actor:
             if method != "start":
                 return getattr(self._judge, method)(*arguments)
             self._judge: JudgeProcess = JudgeProcess(*arguments)
-            return self._judge.model
+            return self._judge.model, self._judge.cautions
         except (UsageError, MachineError, OSError) as error:
             return error
 
@@ -115,7 +115,7 @@ class _RayJudge:
         self._ray, self.kind = ray, kind
         self._actor = ray.remote(_Actor).options(**needs, scheduling_strategy=there).remote()
         try:
-            self.model: str = self._ask("start", competition, kind, hidden)
+            self.model, self.cautions = self._ask("start", competition, kind, hidden)
         except Exception:
             self.close()
             raise

@@ -7,10 +7,11 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from harness.device import nvml
-from harness.errors import UsageError
+from harness.errors import MachineError, UsageError
 from harness.executors.cluster import ray_cluster
 from harness.executors.executor import Executor, Places
 from harness.executors.process import JudgeProcess
+from harness.machine import platform_problem
 from harness.model.competition import Competition
 from harness.model.events import Listener, Step
 from harness.model.job import Devices
@@ -21,6 +22,8 @@ def open_executor(
     competition: Competition, devices: Devices, hidden: Sequence[Path], listener: Listener
 ) -> Iterator[Executor]:
     """Start judges on these devices. `hidden` is what no entry may read, wherever it is judged."""
+    if devices.ray is None and (problem := platform_problem()):
+        raise MachineError(problem)
     listener(Step("kernelrank", "loading torch"))
     with ExitStack() as cleanup:
         if devices.ray is not None:

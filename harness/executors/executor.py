@@ -33,6 +33,7 @@ class RemoteJudge(Protocol):
 
     model: str
     kind: str
+    cautions: list[str]  # what the user should be told of its machine
 
     def is_alive(self) -> bool: ...
 
@@ -205,6 +206,8 @@ class Executor:
     def _started(self, place: str, outcome: Any) -> None:
         if not isinstance(outcome, Exception):
             self._judges[place], self._failures[place] = outcome, 0
+            for caution in outcome.cautions:
+                self._listener(caution)
             return
         self._failures[place] += _ATTEMPTS if isinstance(outcome, UsageError) else 1
         if self._judges or self._busy:

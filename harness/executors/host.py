@@ -31,8 +31,8 @@ def serve(descriptor: int) -> None:
             method, arguments = caller.recv()
             try:
                 if judge is None:
-                    judge = _start(server, *arguments)
-                    outcome: Any = judge.device.model, judge.device.kind
+                    judge, cautions = _start(server, *arguments)
+                    outcome: Any = judge.device.model, judge.device.kind, cautions
                 else:
                     outcome = _perform(judge, method, arguments, caller.send)
             except (UsageError, MachineError, OSError, Failure) as error:
@@ -41,15 +41,18 @@ def serve(descriptor: int) -> None:
             caller.send((outcome, judge is not None and judge.device.works()))
 
 
-def _start(server: ForkServer, competition: Competition, device: str, hidden: Sequence[Path]) -> "Judge":
+def _start(
+    server: ForkServer, competition: Competition, device: str, hidden: Sequence[Path]
+) -> tuple["Judge", list[str]]:
     try:
         with lasting_objects():
-            from harness.device.select import select_device
+            from harness.device.select import cautions, select_device
             from harness.judge.judge import Judge
     except ImportError as error:
         raise UsageError(str(error)) from None
     sys.path.append(str(competition.root))  # a task's code may import a module that lies beside it
-    return Judge(competition, select_device(device), Launcher(competition, server, hidden))
+    chosen = select_device(device)
+    return Judge(competition, chosen, Launcher(competition, server, hidden)), cautions(device, chosen)
 
 
 def _perform(judge: "Judge", method: str, arguments: Sequence[Any], progress: Progress) -> Any:

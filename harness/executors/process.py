@@ -48,7 +48,10 @@ class JudgeProcess:
         far.close()
         self.model: str
         self.kind: str
-        self.model, self.kind = self.call("start", (competition, device, hidden), _START_LIMIT_S)
+        self.cautions: list[str]
+        self.model, self.kind, self.cautions = self.call(
+            "start", (competition, device, hidden), _START_LIMIT_S
+        )
 
     def is_alive(self) -> bool:
         return self._process.poll() is None

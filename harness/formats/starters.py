@@ -4,37 +4,30 @@ A starter that is for one task alone is the whole of `starters/<task>.<language>
 """
 
 import glob
+from importlib.resources import files
 
 from harness.errors import UsageError
 from harness.model.task import Task
 
 LANGUAGES = ("pytorch", "triton", "cuda")
-_FROM_THE_REFERENCE = '''\
-"""This calls the reference. Put your own code in its place."""
-
-from reference import ref_kernel
-
-
-def custom_kernel(data):
-    return ref_kernel(data)
-'''
 
 
 def starters(task: Task) -> dict[str, str]:
-    """The task's starters, by language. A task with none of its own gets one that calls its reference."""
+    """The task's starters, by language. Where it has none, it gets one that calls its reference."""
+    generic = files("harness.formats") / "generic_starters"
+    found = {language: (generic / f"{language}.txt").read_text("utf-8") for language in LANGUAGES}
     if task.templates:
-        return {
-            "pytorch" if language == "python" else language: text for language, text in task.templates.items()
+        return found | {
+            "pytorch" if name == "python" else name: text for name, text in task.templates.items()
         }
     folder = task.root / "starters"
-    found = {}
     for language in LANGUAGES:
         parts = [folder / f"{language}.py", folder / f"{task.name}.py"]
         if all(part.is_file() for part in parts):
             found[language] = "\n\n".join(part.read_text("utf-8", "replace") for part in parts)
     for whole in sorted(folder.glob(f"{glob.escape(task.name)}.*.py")):
         found[whole.suffixes[-2][1:]] = whole.read_text("utf-8", "replace")
-    return {"pytorch": _FROM_THE_REFERENCE} | found
+    return found
 
 
 def starter(task: Task, language: str) -> str:

@@ -35,7 +35,7 @@ from harness.model.job import Options
 from harness.model.run import Attachments, Run
 from harness.model.submission import Submission
 from harness.model.task import Shapes
-from harness.model.verdict import Failure, Verdict
+from harness.model.verdict import GPU_FAULT, Failure, Verdict
 from harness.timing.ceilings import Ceilings, kept_ceilings
 from harness.timing.control import Control, blame_machine, disturbance, take_control
 
@@ -84,6 +84,8 @@ class Judge:
             failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
             verdict, reason = failure.verdict, attempt.folder.without_paths(failure.reason)
             reason += self._other_task(submission, reason)
+            if GPU_FAULT in reason:
+                reason += "\nTo find its line, run `make sanitize` or `kernelrank sanitize` on this entry"
         attempt.findings.log = attempt.folder.without_paths(attempt.findings.log)
         for place, (there, why) in attempt.findings.outcomes.items():
             attempt.findings.outcomes[place] = there, attempt.folder.without_paths(why)[:_SHAPE_REASON_LIMIT]

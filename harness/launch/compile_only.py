@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from harness.builds.resources import Kernel
 from harness.compat.dsl import imports
-from harness.compat.features import emulation_would_help
+from harness.compat.features import NOT_ON_THIS_GPU, emulation_would_help
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
 from harness.launch.launcher import Launcher
@@ -147,8 +147,9 @@ def _conclude(
         raise stop
     if call_error and call_error.verdict is Verdict.BUILD_ERROR:  # of Triton or the CuTe DSL
         raise blame_missing_feature(call_error, compiled.notes)
-    if call_error and call_error.verdict is Verdict.UNSUPPORTED and compiled.notes.obstacle and not lines:
-        raise call_error
+    unsupported = call_error if call_error and call_error.verdict is Verdict.UNSUPPORTED else None
+    if unsupported and ((compiled.notes.obstacle and not lines) or NOT_ON_THIS_GPU in unsupported.reason):
+        raise unsupported
     used_mock = any("used" in line for line in lines)
     if load_error and not (compiled.extensions and (used_mock or load_error.verdict is Verdict.UNSUPPORTED)):
         verdict = Verdict.BUILD_ERROR if load_error.verdict is Verdict.CRASHED else load_error.verdict

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import MachineError
+from harness.machine import platform_problem
 from harness.transport.channel import Channel, Message
 
 # The only variables that a worker inherits: those that find Python's packages, compilers and libraries.
@@ -24,8 +25,8 @@ class ForkServer:
     """The judge's handle on the fork server, the process that workers are forked from."""
 
     def __init__(self) -> None:
-        if sys.platform != "linux":
-            raise MachineError("entries can be judged only on Linux")
+        if problem := platform_problem():
+            raise MachineError(problem)
         self._lock = threading.Lock()
         self._launch()
 

@@ -11,6 +11,7 @@ from harness.launch.forkserver import ForkServer
 from harness.launch.process import WorkerProcess, setup_budget
 from harness.launch.staging import EntryFolder
 from harness.locks import Lock, Progress
+from harness.machine import container_bytes
 from harness.model.competition import Competition
 from harness.model.job import Options
 from harness.model.sandbox_layers import gaps
@@ -47,6 +48,7 @@ class Launcher:
             "writable": [str(folder.stage), str(folder.build), str(folder.artefacts)],
             "hidden": [os.path.abspath(path) for path in hidden],
             "memory_gb": submission.task.memory_limit_gb,
+            "container_bytes": container_bytes(),
             "tool": tool,
             "loader": submission.task.format.entry_loader,
         }

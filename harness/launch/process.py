@@ -13,6 +13,7 @@ from typing import Any
 from harness.compat.notes import Notes
 from harness.launch.forkserver import ForkServer
 from harness.locks import Lock, Progress
+from harness.machine import container_bytes
 from harness.model.job import Options
 from harness.model.task import Task
 from harness.model.verdict import HANDS_OFF, Failure, Verdict
@@ -181,6 +182,8 @@ class WorkerProcess:
         elif code < 0:
             name = signal.Signals(-code).name if -code < signal.SIGRTMIN else f"signal {-code}"
             cause = f"it was killed by {name} ({signal.strsignal(-code)})"
+            if -code == signal.SIGKILL and (limit := container_bytes()):
+                cause += f", perhaps since this container has only {limit / 1e9:.1f} GB of memory"
         else:
             cause = f"it exited with status {code} before it returned"
         if not self._untrusted:

@@ -3,6 +3,7 @@
 from enum import Enum
 
 HANDS_OFF = "rule: leave the timers and the harness alone"
+GPU_FAULT = "a kernel faulted on the GPU"
 FLOOR_RULE = "rule: no time under the device's physical floor"
 
 

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 from rich.console import Console, Group
 from rich.live import Live
+from rich.text import Text
 
 from harness.model.run import Run
 from harness.ranking.board import Board
 from harness.views.table import render_boards, rows_of
-from harness.views.terminal import plain
+from harness.views.terminal import entry_name, figure, headline, plain
 
 # So that the last result stays on the screen.
 _TOP = 8
@@ -29,8 +30,16 @@ def live_boards(console: Console, status: str) -> Iterator[Callable[[Sequence[Bo
 
         def show(boards: Sequence[Board], run: Run | None) -> None:
             own = rows_of([run] if run else [])
-            live.update(
-                Group(footer, render_boards(boards, console.width, own, _TOP, brief=True)), refresh=True
-            )
+            tables = render_boards(boards, console.width, own, _TOP, brief=True)
+            live.update(Group(*([_verdict_line(run)] if run else []), footer, tables), refresh=True)
 
         yield show
+
+
+def _verdict_line(run: Run) -> Text:
+    """The last run in one line, since a long reason pushes its own heading off a small screen."""
+    failed = (shape.reason for shape in run.shapes if shape.reason)
+    detail = f"{figure(run.score_us)} µs" if run.score_us else next(failed, run.reason.partition("\n")[0])
+    line = headline(run.verdict, entry_name(run), detail)
+    line.no_wrap, line.overflow = True, "ellipsis"
+    return line

@@ -9,15 +9,21 @@ from pathlib import Path
 from harness.builds.entry_files import EntryFiles
 from harness.builds.extensions import ExtensionBuilds
 from harness.compat.dsl import cute_refusal
-from harness.compat.features import NEEDS_GPU
+from harness.compat.features import NEEDS_GPU, NOT_ON_THIS_GPU
 from harness.compat.notes import Notes
 from harness.compat.packages import missing_module
 from harness.compat.targets import Target
-from harness.model.verdict import Failure, Verdict
+from harness.model.verdict import GPU_FAULT, Failure, Verdict
 
 _OUR_FRAMES = (f"{Path(__file__).parent.parent}{os.sep}", "<frozen importlib")
 _PLUMBING = re.compile(r"importlib/__init__\.py$|/cutlass/(base|cutlass)_dsl/")
 _OTHER_ARCHITECTURE = re.compile("no kernel image is available|NoKernelImageForDevice|NO_BINARY_FOR_GPU")
+_TYPE_LACKING = re.compile(r"type (\w+) not supported in this architecture")
+_GPU_FAULT = re.compile(
+    r"(?:CUDA error|\[CUDA\]): (an illegal .*? encountered|misaligned address|unspecified launch failure"
+    r"|device-side assert triggered|invalid program counter|hardware stack error"
+    r"|operation not supported on global/shared address space)"
+)
 _COMPILER_ERRORS = {
     "CompilationError",
     "PTXASError",
@@ -67,6 +73,11 @@ def _recognise(error: BaseException, trace: str) -> Failure | None:
         return Failure(Verdict.UNSUPPORTED, f"it needs an NVIDIA GPU ({message})")
     if _OTHER_ARCHITECTURE.search(message):
         return Failure(Verdict.UNSUPPORTED, "it was built for another GPU architecture than this one")
+    if lacking := _TYPE_LACKING.search(message):
+        return Failure(Verdict.UNSUPPORTED, f"it uses Triton's {lacking[1]}, {NOT_ON_THIS_GPU}")
+    if fault := _GPU_FAULT.search(message):
+        # Only the log has the traceback: it shows where the fault was noticed, not which kernel made it.
+        return Failure(Verdict.CRASHED, f"{GPU_FAULT}: {fault[1]}")
     if _COMPILER_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
         return Failure(Verdict.BUILD_ERROR, _triton_location(error) + trace)
     if _was_in_cute_compiler(error):

@@ -23,17 +23,18 @@ def output_excess(total_bytes: int) -> str | None:
     return None
 
 
-def resource_excess(memory_gb: float) -> str | None:
+def resource_excess(memory_gb: float, container_bytes: int | None) -> str | None:
     """Say which limit the caller's descendants have exceeded, or return None."""
     processes = psutil.Process().children(recursive=True)
     if len(processes) > _PROCESS_LIMIT:
         return f"started more than the limit of {_PROCESS_LIMIT} processes"
-    limit_gb = min(memory_gb, _SHARE_OF_MACHINE * psutil.virtual_memory().total / 1e9)
+    limit_gb = min(memory_gb, _SHARE_OF_MACHINE * (container_bytes or psutil.virtual_memory().total) / 1e9)
     # RSS counts shared pages once for each process. PSS does not, but is too slow to read all the time.
     for measure in (lambda p: p.memory_info().rss, lambda p: p.memory_full_info().pss):
         if _total(processes, measure) <= limit_gb * 1e9:
             return None
-    return f"used more than the limit of {limit_gb:.3g} GB of memory"
+    whose = ", which is what this container leaves it" if container_bytes and limit_gb < memory_gb else ""
+    return f"used more than the limit of {limit_gb:.3g} GB of memory{whose}"
 
 
 def _total(processes: list[psutil.Process], measure: Callable[[psutil.Process], int]) -> int:

@@ -50,7 +50,7 @@ def supervise(request: Message, control_fd: int, channel_fd: int, log_fd: int) -
 
     log = Log(output)
     try:
-        ending = _watch(child, isolated, control_socket, log, request["memory_gb"])
+        ending = _watch(child, isolated, control_socket, log, request)
     finally:
         _end_descendants()
     while log.read():
@@ -86,7 +86,7 @@ def _become_worker(request: Message, channel_fd: int, output: int) -> None:
         os._exit(1)
 
 
-def _watch(child: int, isolated: bool, control_socket: Channel, log: Log, memory_gb: float) -> Message:
+def _watch(child: int, isolated: bool, control_socket: Channel, log: Log, request: Message) -> Message:
     """Wait until the worker must end, and say why."""
     counted_at = time.monotonic()
     while True:
@@ -94,7 +94,8 @@ def _watch(child: int, isolated: bool, control_socket: Channel, log: Log, memory
         log.read()
         excess = limits.output_excess(log.total_bytes)
         if not excess and time.monotonic() - counted_at > _COUNT_EVERY_S:
-            excess, counted_at = limits.resource_excess(memory_gb), time.monotonic()
+            excess = limits.resource_excess(request["memory_gb"], request["container_bytes"])
+            counted_at = time.monotonic()
         if excess:
             return {"limit": excess}
         ended, status = os.waitpid(child, os.WNOHANG)

@@ -24,6 +24,14 @@ def nibble(words, index: tl.constexpr):  # noqa: ANN001, ANN201
 
 
 @triton.jit
+def scale(byte):  # noqa: ANN001, ANN201
+    """Decodes E4M3 likewise, since GPUs before sm_89 have no such type."""
+    code = byte.to(tl.int32)
+    bits = ((code & 127) << 7) | ((code & 128) << 8)
+    return bits.to(tl.int16).to(tl.float16, bitcast=True).to(tl.float32) * 256.0
+
+
+@triton.jit
 def gemv(a, b, sfa, sfb, c, m, blocks, ROWS: tl.constexpr, BLOCKS: tl.constexpr):  # noqa: ANN001, ANN201
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)  # counted through all batches
     b_start = (tl.program_id(0) * ROWS // m) * 128 * blocks
@@ -34,8 +42,8 @@ def gemv(a, b, sfa, sfb, c, m, blocks, ROWS: tl.constexpr, BLOCKS: tl.constexpr)
         # A 64-bit word is one block, so words and scales share their offsets.
         a_words = tl.load(a + rows[:, None] * blocks + columns, inside, 0)
         b_words = tl.load(b + b_start + columns, inside, 0)
-        a_scales = tl.load(sfa + rows[:, None] * blocks + columns, inside, 0.0).to(tl.float32)
-        b_scales = tl.load(sfb + b_start + columns, inside, 0.0).to(tl.float32)
+        a_scales = scale(tl.load(sfa + rows[:, None] * blocks + columns, inside, 0))
+        b_scales = scale(tl.load(sfb + b_start + columns, inside, 0))
         # Eight products come to at most 288 in steps of 1/4, which fp16 holds exactly.
         for half in tl.static_range(2):
             a_half, b_half = (a_words >> (32 * half)).to(tl.int32), (b_words >> (32 * half)).to(tl.int32)
@@ -50,5 +58,6 @@ def custom_kernel(data: input_t) -> output_t:
     a, b, sfa, sfb, _, _, c = data
     m, blocks, l = sfa.shape
     a_words, b_words = (operand.permute(2, 0, 1).view(torch.int64) for operand in (a, b))
+    sfa, sfb = sfa.view(torch.uint8), sfb.view(torch.uint8)
     gemv[(m * l // ROWS,)](a_words, b_words, sfa, sfb, c, m, blocks, ROWS, BLOCKS)
     return c

@@ -4,7 +4,7 @@ import pytest
 
 from harness.builds.lines import entry_line, entry_line_of_ptx
 from harness.builds.toolkit import cutlass_home
-from tests.cuda_entries import IMPORTS, check, cuda_entry, inline, needs_nvcc
+from tests.cuda_entries import IMPORTS, check, cuda_entry, gemv_source, inline, needs_nvcc
 from tests.support import CUDA_ENTRY, RIGHT, assert_verdict, entry, json_lines, kernelrank
 
 pytestmark = needs_nvcc
@@ -132,3 +132,10 @@ def test_what_an_entry_works_out_with_no_gpu_is_not_kept(cpu):
 def test_a_target_that_is_none_is_a_wrong_call():
     done = kernelrank("check", CUDA_ENTRY, "--arch", "b200")
     assert done.returncode == 2 and "such as sm_100a" in done.stderr
+
+
+@needs_nvcc
+@pytest.mark.parametrize("flags", [["-arch=sm_100a", "-dlto"], ["-gencode=arch=compute_100a,code=lto_100a"]])
+def test_link_time_optimisation_builds(cpu, flags):
+    compiled = check(cpu, cuda_entry(gemv_source(), flags))
+    assert compiled.verdict == "built" and compiled.extensions[0].kernels, compiled.reason

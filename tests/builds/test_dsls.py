@@ -4,10 +4,11 @@ import importlib.util
 
 import pytest
 
-from harness.compat.targets import HOPPER
+from harness.compat.targets import HOPPER, Target
+from harness.formats.starters import starter
 from tests.compat.tcgen05.libraries import needs_hopper
 from tests.cuda_entries import check, needs_nvcc
-from tests.support import assert_verdict, entry
+from tests.support import ROOT, assert_verdict, entry
 
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="no Triton")
 needs_cute = pytest.mark.skipif(not importlib.util.find_spec("cutlass"), reason="no CuTe DSL")
@@ -38,6 +39,20 @@ def test_each_configuration_of_a_triton_kernel_is_compiled_for_a_b200(cpu):
 def test_tritons_error_has_the_entrys_line(cpu):
     compiled = check(cpu, entry(LAUNCH, TRITON.replace("STEPS", "(24,)")))
     assert_verdict(compiled, "build-error", ".py:6: the kernel did not compile", "power of 2")
+
+
+@needs_triton
+@pytest.mark.parametrize("capability", [(8, 0), (8, 6)])
+def test_our_triton_entries_compile_for_ampere_and_its_lack_of_e4m3_is_unsupported(cpu, capability):
+    gpu, task = Target.of(capability), cpu.competition.default_task
+    for source in (
+        starter(task, "triton"),
+        (ROOT / "submissions" / task.name / "triton_rows.py").read_text(),
+    ):
+        compiled = check(cpu, source, gpu)
+        assert compiled.verdict == "built" and compiled.extensions, compiled.reason
+    scales = entry(LAUNCH.replace("data[6]", "data[2]"), TRITON.replace("STEPS", "(32,)"))
+    assert_verdict(check(cpu, scales, gpu), "unsupported", "fp8e4nv, which this GPU does not have")
 
 
 CUTE = """

@@ -118,6 +118,16 @@ def test_make_hands_its_values_over_as_text(tmp_path):
     assert not (tmp_path / "x").exists()
 
 
+def test_make_hands_over_the_seed_and_the_switches(tmp_path):
+    (python := tmp_path / "python").write_text(
+        f'#!/bin/sh\n[ "$1" = eval.py ] && echo "$@" || echo {python}\n'
+    )
+    python.chmod(0o755)
+    command = ["make", "eval", "SUB=mine", "SEED=7", "IGNORE_DEADLINE=1", f"PYTHON={python}"]
+    said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    assert "eval.py run --ignore-deadline --seed=7 -- mine" in said
+
+
 def test_the_readmes_picture_is_of_the_shipped_board(tmp_path):
     picture = (ROOT / "docs" / "board.svg").read_text()
     records = [run.to_json() for run in shipped_store(tmp_path).index.runs()]

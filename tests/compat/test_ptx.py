@@ -52,6 +52,22 @@ def test_each_form_is_blackwells_and_assembles_for_older_gpus_once_lowered(code,
     assert not assembler_errors(lowered, "sm_90a", tmp_path) + assembler_errors(lowered, "sm_80", tmp_path)
 
 
+@needs_nvcc
+@pytest.mark.parametrize(
+    "code",
+    [
+        "cvt.rn.bf16x2.e2m1x2 %r0, %c;",
+        "@%p cvt.rn.relu.satfinite.bf16x2.e2m1x2 %r0, %c;",
+        "cvt.rn.satfinite.e2m1x2.f16x2 %c, %r0;",
+        "@!%p cvt.rn.satfinite.relu.e2m1x2.bf16x2 %c, %r0;",
+    ],
+)
+def test_the_forms_that_are_newer_than_cuda_13_0_are_lowered_too(code, tmp_path):
+    lowered, counts = lower(code)
+    assert sum(counts.values()) == 1
+    assert not assembler_errors(lowered, "sm_90a", tmp_path) + assembler_errors(lowered, "sm_80", tmp_path)
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -136,6 +152,17 @@ __global__ void exact(uint32_t* decoded, uint32_t* wrong, uint64_t* memory) {
     auto word = [](uint64_t low, uint64_t high) { return high << 32 | low; };
     atomicAdd(wrong + 6, a != word(i, mixed) || b != word(i, i) || c != 7 || d != word(mixed, i));
     atomicAdd(wrong + 7, 1);
+#if __CUDA_ARCH__ < 1000  // CUDA 13.0 cannot assemble these for Blackwell
+    uint32_t pair = uint32_t(v) << 16 | u, half;
+    asm("{ .reg .b8 b; cvt.rn.satfinite.e2m1x2.f16x2 b, %1; cvt.u32.u8 %0, b; }" : "=r"(got) : "r"(pair));
+    atomicAdd(wrong, got != (code(y) << 4 | code(x)));
+    asm("{ .reg .b8 b; cvt.rn.satfinite.e2m1x2.bf16x2 b, %1; cvt.u32.u8 %0, b; }" : "=r"(got) : "r"(pair));
+    atomicAdd(wrong, got != (code(__uint_as_float(v << 16)) << 4 | code(__uint_as_float(u << 16))));
+    BYTE_IN("cvt.rn.bf16x2.e2m1x2", got, i);
+    BYTE_IN("cvt.rn.f16x2.e2m1x2", half, i);
+    atomicAdd(wrong, differ(__uint_as_float(got << 16), __half2float(__ushort_as_half(half))));
+    atomicAdd(wrong, differ(__uint_as_float(got & 0xffff0000), __half2float(__ushort_as_half(half >> 16))));
+#endif
 }
 extern "C" void launch(uint32_t* decoded, uint32_t* wrong, uint64_t* memory) {
     exact<<<256, 256>>>(decoded, wrong, memory);
@@ -158,7 +185,7 @@ return ref_kernel(data)
 def test_the_exactness_check_compiles_and_is_lowered_only_before_blackwell(cpu, capability):
     compiled = check(cpu, cuda_entry(EXACT, body=COMPARE), Target.of(capability))
     assert_verdict(compiled, "built")
-    assert len(compiled.notes.rewrites) == (12 if capability == (9, 0) else 0)
+    assert len(compiled.notes.rewrites) == (15 if capability == (9, 0) else 0)
 
 
 @pytest.mark.gpu

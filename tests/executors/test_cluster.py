@@ -24,15 +24,16 @@ def can_isolate():
 @pytest.mark.skipif(not can_isolate(), reason="no network namespaces")
 @pytest.mark.alone
 @pytest.mark.slow
-def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path):
+@pytest.mark.parametrize("way", ["node", "client"])
+def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path, way):
     write_problem(tmp_path / "qr")
     names = [f"entry{number}" for number in range(5)]
+    (tmp_path / "slow.py").write_text("import time; open('judging', 'w'); time.sleep(1)\n")
     for name in names:
-        slow = "import time; open('judging', 'w'); time.sleep(1)\n"
-        (tmp_path / f"{name}.py").write_text(slow + QR_ENTRY.format("q, r"))
+        (tmp_path / f"{name}.py").write_text("import slow\n" + QR_ENTRY.format("q, r"))
     command, options = installed(tmp_path, "run", "entry*.py", "--task=qr", "--device=cpu")
     with tempfile.TemporaryDirectory() as scratch:  # a short path, for Ray's sockets
-        cluster = [*ISOLATED, sys.executable, "-m", "tests.executors.two_nodes", scratch]
+        cluster = [*ISOLATED, sys.executable, "-m", "tests.executors.two_nodes", scratch, way]
         done = subprocess.run([*cluster, *command], capture_output=True, **options)
     print(done.stdout, done.stderr)
     assert done.returncode == 0 and "doing it again" in done.stderr

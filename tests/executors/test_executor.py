@@ -14,6 +14,8 @@ from tests.support import RIGHT, in_folder, json_lines
 
 
 class FakeJudge:
+    cautions = ()
+
     kind = "cuda"
 
     def __init__(self, model, work):

@@ -16,7 +16,7 @@ from tests.support import wait_for
 SET_FLAGS, UP_AND_RUNNING = 0x8914, 0x41
 
 
-def main(scratch, command):
+def main(scratch, way, command):
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     with socket.socket() as handle:
         fcntl.ioctl(handle, SET_FLAGS, struct.pack("16sH22x", b"lo", UP_AND_RUNNING))
@@ -32,8 +32,13 @@ def main(scratch, command):
         for name in ("head", "other"):
             (scratch / name).mkdir()
             os.environ |= {"KERNELRANK_CACHE": str(scratch / name), "KERNELRANK_LOCKS": str(scratch / name)}
-            node = cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=80 << 20)
-        with subprocess.Popen([*command, f"--ray={cluster.address}"], env=callers) as batch:
+            client = {"ray_client_server_port": 10001} if name == "head" else {}
+            node = cluster.add_node(
+                num_cpus=1, include_dashboard=False, object_store_memory=80 << 20, **client
+            )
+        address = cluster.address if way == "node" else "ray://127.0.0.1:10001"
+        wait_for(lambda: socket.socket().connect_ex(("127.0.0.1", 10001)) == 0)
+        with subprocess.Popen([*command, f"--ray={address}"], env=callers) as batch:
             wait_for(lambda: batch.poll() is not None or any((scratch / "other").glob("*/stage/judging")))
             cluster.remove_node(node, allow_graceful=False)
         return batch.returncode
@@ -42,4 +47,4 @@ def main(scratch, command):
 
 
 if __name__ == "__main__":
-    raise SystemExit(main(Path(sys.argv[1]), sys.argv[2:]))
+    raise SystemExit(main(Path(sys.argv[1]), sys.argv[2], sys.argv[3:]))

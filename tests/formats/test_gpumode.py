@@ -196,7 +196,10 @@ def test_a_competition_file_with_deadlines_and_a_problem_that_is_refused(tmp_pat
         assert (
             "2020-01-01 00:00 UTC; 1 late run not ranked" in in_folder(tmp_path, "leaderboard", *flags).stdout
         )
-    assert "it is late" in in_folder(tmp_path, "show", "closed/mine").stdout
+    assert "--ignore-deadline" in in_folder(tmp_path, "show", "closed/mine").stdout
+    for flags, tasks in [(["--ignore-deadline"], ["closed", "open"]), ([], ["open"])]:
+        rows = json_lines(in_folder(tmp_path, "leaderboard", "--competition=cup.yaml", "--json", *flags))
+        assert [row["task"] for row in rows] == tasks
     assert "\nopen," in (tmp_path / "leaderboard.csv").read_text()
     assert "data['matrix']" in in_folder(tmp_path, "tasks", "set/open").stdout
     checks = json_lines(in_folder(tmp_path, "doctor", "--task=set/open", "--json"))
@@ -252,3 +255,23 @@ def test_a_check_that_faults_on_a_wrong_result_spoils_no_later_run(tmp_path, dev
         (tmp_path / f"{name}.py").write_text(f"custom_kernel = lambda x: x.argsort() + {offset}")
     done = in_folder(tmp_path, "run", "?.py", "--task=p", f"--device={device}", "--mode=test", "--json")
     assert [run["verdict"] for run in json_lines(done)] == ["wrong", "passed"] * 2, done.stdout + done.stderr
+
+
+def test_problems_of_one_name_keep_a_board_each_and_an_edit_or_a_move_makes_no_other(tmp_path):
+    known = {}
+
+    def name_of(folder):
+        competition, name = choose(ROOT, str(folder), None, known)
+        assert competition.task("add").name == name
+        known.update(competition.external_terms)
+        return name
+
+    old, new = (
+        write_problem(tmp_path / parent / "add", QR + extra)
+        for parent, extra in [("v1", ""), ("v2", "a = 1")]
+    )
+    assert [*map(name_of, [old, new, old, new])] == ["add", "add.v2"] * 2
+    for folder in (old, new):
+        (folder / "task.py").write_text("edited = True")
+    assert [*map(name_of, [new, old])] == ["add.v2", "add"]
+    assert name_of(old.parent.rename(tmp_path / "moved") / "add") == "add"

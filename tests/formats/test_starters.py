@@ -1,8 +1,7 @@
-import dataclasses
-
 import pytest
 
 from harness.formats.starters import LANGUAGES, starter
+from tests.problems import task_code
 from tests.support import TASKS, assert_verdict
 
 
@@ -19,6 +18,8 @@ def test_each_starter_passes_or_says_that_it_needs_a_gpu(bench, task, language):
         assert run.full_range and not run.emulated
 
 
-def test_a_task_without_starters_has_one_from_its_reference(cpu, tmp_path):
-    bare = dataclasses.replace(cpu.competition.default_task, root=tmp_path)
-    assert_verdict(cpu.run(starter(bare, "pytorch"), mode="test"), "passed")
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_task_of_ones_own_has_starters_from_its_reference(own_task, language):
+    judge = own_task(task_code("rand(n, 3)", "{'t': data.mT * 2, 'rest': (data.sum(), data[:0], 7)}"))
+    run = judge(starter(judge.task, language), mode="test")
+    assert_verdict(run, "unsupported" if judge.bench.kind == "cpu" and language != "pytorch" else "passed")

@@ -149,7 +149,11 @@ def test_a_hang_at_import_meets_the_build_limit(cpu):
     ("body", "verdict", "phrase"),
     [
         ("torch.cuda._sleep(1 << 60)", "timeout", "longer than 2 s"),
-        ("store[(1,)](data[-1], 1 << 42)", "crashed", "illegal memory access"),
+        (
+            "store[(1,)](data[-1], 1 << 42)",
+            "crashed",
+            "illegal memory access was encountered\nTo find its line",
+        ),
     ],
     ids=["endless kernel", "out of bounds"],
 )

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
-from harness.runner.protocol import Exit, read_cases
+from harness.model.job import Options
+from harness.runner.evaluator import _Evaluator
+from harness.runner.protocol import Case, Exit, read_cases
 from tests.problems import HELPERS, QR_ENTRY, write_problem
 from tests.support import ROOT
 
@@ -14,7 +16,7 @@ CASES = "n: 5; batch: 2; seed: 1; pivot: false\nn: 8; batch: 1; seed: 2\n"
 SECRET = 123456789
 
 
-def evaluate(tmp_path, mode, source, cases=CASES, **variables):
+def evaluate(tmp_path, mode, source, cases=CASES, under=(), **variables):
     folder = tmp_path / mode
     write_problem(folder)
     shutil.copy(ROOT / "eval.py", folder)
@@ -23,7 +25,7 @@ def evaluate(tmp_path, mode, source, cases=CASES, **variables):
     with open(tmp_path / "results", "w+") as results:
         own = {"POPCORN_FD": str(results.fileno()), "POPCORN_SEED": str(SECRET), "PYTHONPATH": str(ROOT)}
         done = subprocess.run(
-            [sys.executable, "eval.py", mode, "cases.txt"],
+            [*under, sys.executable, "eval.py", mode, "cases.txt"],
             cwd=folder,
             env=os.environ | own | variables,
             pass_fds=[results.fileno()],
@@ -71,6 +73,22 @@ def test_a_profile_is_text_in_their_alphabet(tmp_path):
     done, lines = evaluate(tmp_path, "profile", QR_ENTRY.format("q, r"))
     assert done.returncode == 0
     assert "n=8 batch=1" in base64.b64decode(dict(lines)["benchmark.1.report"], b"+*", validate=True).decode()
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("ncu"), reason="no Nsight Compute")
+def test_their_ncu_finds_the_entrys_kernels_in_its_range(tmp_path):
+    ncu = ["ncu", "--clock-control=none", "--nvtx", "--nvtx-include=custom_kernel/", "--launch-count=1"]
+    source = "import torch\ndef custom_kernel(data): return torch.erfinv(data['matrix'])"
+    done, lines = evaluate(tmp_path, "profile", source, under=[*ncu, "--metrics=launch__grid_size"])
+    assert lines[-1] == ("check", "pass") and "erfinv" in done.stdout, done.stdout + done.stderr
+
+
+def test_the_time_limit_is_left_to_the_runner(tmp_path, monkeypatch):
+    (write_problem(tmp_path / "p") / "submission.py").write_text(QR_ENTRY)
+    monkeypatch.chdir(tmp_path / "p")
+    task = _Evaluator("test", [Case("n: 1", {"n": 1}, [])], tmp_path / "cases", tmp_path)._entry.task
+    assert min(Options().limits_s(task)) > 86400
 
 
 def test_no_descriptor_and_a_bad_case_have_their_own_exits(tmp_path):

@@ -20,7 +20,7 @@ from harness.store.store import Store
 from harness.store.withdrawal import Withdrawal, in_force
 from harness.submission.read import submission_from_text
 from tests.problems import write_problem
-from tests.support import RIGHT, ROOT, in_folder, installed, json_lines, rank, record, store_of
+from tests.support import RIGHT, ROOT, in_folder, installed, json_lines, rank, record, shipped_store, store_of
 
 TASK = """
 import torch
@@ -167,23 +167,29 @@ def test_every_executor_hides_the_same_paths(competition, monkeypatch, devices):
     def start(*arguments):
         raise Started(arguments)
 
-    ray = MagicMock()
+    ray, said = MagicMock(), []
     ray.exceptions.RayError = ConnectionError
     ray.nodes.return_value = [
         {"Alive": True, "Resources": {"CPU": 1}, "NodeManagerHostname": "", "NodeID": ""}
     ]
+    ray.available_resources.return_value = {}
     ray.remote().options().remote().perform.remote = start
     monkeypatch.setattr("harness.executors.cluster._connect", lambda address: ray)
     monkeypatch.setattr("harness.executors.devices.JudgeProcess", start)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    with pytest.raises(Started) as started, open_executor(competition, devices, [ROOT / "results"], print):
+    with (
+        pytest.raises(Started) as started,
+        open_executor(competition, devices, [ROOT / "results"], said.append),
+    ):
         pass
     assert [ROOT / "results"] in started.value.args[0]
+    assert any("Other jobs hold every CPU" in str(event) for event in said) == bool(devices.ray)
 
 
 def test_a_task_that_was_deleted_has_no_board_and_gets_it_back(tmp_path):
-    for name in ("task.py", "reference.py", "tasks", "results"):
+    for name in ("task.py", "reference.py", "tasks"):
         (shutil.copytree if "." not in name else shutil.copy)(ROOT / name, tmp_path / name)
+    shipped_store(tmp_path)
     file = tmp_path / "tasks" / "nvfp4_gemm.yml"
     file.rename(tmp_path / "aside")
     assert "nvfp4_gemm on" not in in_folder(tmp_path, "leaderboard").stdout

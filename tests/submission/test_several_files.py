@@ -1,7 +1,11 @@
 """Entries with helper modules and sources beside them, in a folder, or in a zip."""
 
 import hashlib
+import json
+import shutil
+import signal
 import stat
+import subprocess
 import zipfile
 
 import pytest
@@ -12,8 +16,8 @@ from harness import Judge
 from harness.model import bundle
 from harness.submission.find import entries_under, find_entries
 from harness.submission.read import read_submission
-from tests.cuda_entries import check, needs_nvcc
-from tests.support import RIGHT, assert_verdict, in_folder, json_lines
+from tests.cuda_entries import IMPORTS, LAUNCH, check, gemv_source, needs_nvcc
+from tests.support import RIGHT, assert_verdict, entry, in_folder, installed, json_lines
 
 MAIN = """\
 from pathlib import Path
@@ -28,6 +32,19 @@ PROJECT = {
     "ops/plain.py": "from reference import ref_kernel\n",
     "csrc/kernel.cu": '#include "../common.cuh"\n// the kernel\n',
     "common.cuh": "#pragma once\n",
+}
+CUDA_PROJECT = {
+    "submission.py": f"""{IMPORTS}import os
+source = os.path.join(os.path.dirname(__file__), "kernel.cu")
+lib = ctypes.CDLL(load("mine", [source], is_python_module=False))
+{entry(LAUNCH)}""",
+    "kernel.cu": '#include "decode.cuh"\n'
+    + gemv_source(DECODE="h.x = element(byte); h.y = element(byte >> 4);"),
+    "decode.cuh": """#include <cuda_fp16.h>
+__device__ unsigned short element(unsigned code) {
+    return __half_as_ushort(__half2float(__ushort_as_half((code & 8) << 12 | (code & 7) << 9)) * 16384.f);
+}
+""",
 }
 UNUSED = {
     "bench.py": "from submission import custom_kernel\n",
@@ -153,6 +170,35 @@ def test_it_is_judged_and_its_stored_version_needs_no_other_file(tmp_path):
     (tmp_path / "saved.py").write_text(in_folder(tmp_path, "show", "mine", "--source").stdout)
     [again] = json_lines(in_folder(tmp_path, "run", "saved.py", "--mode=test", "--device=cpu", "--json"))
     assert first["verdict"] == again["verdict"] == "passed" and first["sha256"] == again["sha256"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_it_is_edited_under_watch_zipped_merged_and_judged_again_from_its_stored_versions(tmp_path, device):
+    files, edited = (CUDA_PROJECT, "decode.cuh") if device == "cuda" else (PROJECT, "ops/plain.py")
+    folder, flags = lay(tmp_path / "mine", files), [f"--device={device}", "--json"]
+    mistake = ("16384.f", "8192.f") if device == "cuda" else ("\n", " as f\nref_kernel = lambda d: f(d) + 9")
+    command, options = installed(tmp_path, "watch", "mine", *flags)
+    runs = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as watcher:
+        try:
+            for text in (files[edited].replace(*mistake), f"{files[edited]}\n\n", None):
+                runs.append(json.loads(watcher.stdout.readline()))
+                lay(folder, {edited: text} if text else {})
+        finally:
+            watcher.send_signal(signal.SIGINT)
+    assert [run["verdict"] for run in runs] == ["passed", "wrong", "passed"], runs
+    assert len({run["sha256"] for run in runs}) == 3
+    shutil.make_archive(tmp_path / "mine", "zip", tmp_path, "mine")
+    shutil.rmtree(folder)
+    [from_zip] = json_lines(in_folder(tmp_path, "run", "mine.zip", "--mode=test", *flags))
+    assert (from_zip["verdict"], from_zip["sha256"]) == ("passed", runs[2]["sha256"])
+    (tmp_path / "mine.zip").unlink()
+    assert in_folder(tmp_path, "merge", ".", "--out=elsewhere").returncode == 0
+    [again] = json_lines(in_folder(tmp_path, "rerank", "--rounds=1", "--out=elsewhere", *flags))
+    assert (again["verdict"], again["sha256"]) == ("passed", runs[2]["sha256"])
+    [compared] = json_lines(in_folder(tmp_path, "compare", "mine@1", "mine@3", "--rounds=2", *flags))
+    assert compared["a_us"] > 0 < compared["b_us"]
 
 
 def test_the_api_takes_helper_files_and_a_seed_and_an_error_has_the_helpers_line():

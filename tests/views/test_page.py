@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import UsageError
+from harness.ranking.boards import Boards
 from harness.views.page.axis import LogAxis
 from harness.views.page.destination import write_page
 from harness.views.page.history import history_of
@@ -240,7 +241,9 @@ class Browser:
         self.file = folder / "page.html"
 
     def open(self, boards, title="Leaderboard", width=1280, scheme="light", scripts=True):
-        write_page(self.file, render_page(boards, title))
+        write_page(
+            self.file, render_page(boards, title, {b.task: f"{b.task[:99]}\n\n{b.task}" for b in boards})
+        )
         screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width < 500}
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
@@ -292,11 +295,11 @@ def three():
 
 
 def test_hostile_text_stays_text_in_a_browser(browser):
-    outline = "[e.tagName, ...e.getAttributeNames()].join()"
+    outline, elements = "[e.tagName, ...e.getAttributeNames()].join()", ":not(wbr)"
     browser.open(named_boards(f"name{number}" for number in range(len(HOSTILE))))
-    harmless = browser.each("*", outline)
+    harmless = browser.each(elements, outline)
     browser.open(named_boards(HOSTILE), title=HOSTILE[1])
-    assert browser.each("*", outline) == harmless
+    assert browser.each(elements, outline) == harmless
     assert browser.driver.title == HOSTILE[1]
     for name in HOSTILE[:5]:
         assert {name, f"{name}/plain"} <= set(browser.shown_names())
@@ -343,6 +346,31 @@ def test_a_phone_shows_each_score_without_scrolling_sideways(browser, width):
     assert browser.value("document.documentElement.scrollWidth") == width
     assert max(browser.each("td:nth-child(3), .plot", "e.getBoundingClientRect().right")) < width
     assert min(browser.each(".plot text", "e.getBoundingClientRect().height")) >= 12
+
+
+def test_eight_boards_fit_a_laptop_with_their_last_header_and_whole_words(browser, competition, tmp_path):
+    boards = Boards(shipped_store(tmp_path), competition.terms).all()
+    names = {"author": "margarethe_van_der_berg", "submission": "warp_specialised_v12", "judge_clock": True}
+    long = [dataclasses.replace(b, rows=[dataclasses.replace(r, **names) for r in b.rows]) for b in boards]
+    browser.open([*boards, *long])
+    assert browser.each(".scroller", "e.scrollWidth - e.clientWidth") == [0] * 8
+    assert browser.each("nav .task", "e.offsetHeight < 30") == [True] * 8
+    browser.open([*boards, *long], width=360)
+    words = "[...e.childNodes].filter(n => n.data).map(n => (r => (r.selectNode(n), r))(new Range()))"
+    lines = f"{words}.map(r => new Set([...r.getClientRects()].filter(b => b.width).map(b => b.top)).size)"
+    assert {count for name in browser.each("nav .task, h2 > bdi, .name bdi", lines) for count in name} == {1}
+
+
+def test_a_search_finds_rows_past_the_fold_and_the_page_says_what_and_when(browser, three):
+    (row,) = (board := board_of(record())).rows
+    rows = [dataclasses.replace(row, rank=n, submission=f"e{n}") for n in range(1, 61)]
+    browser.open([*three, dataclasses.replace(board, rows=tuple(rows))])
+    assert browser.each(".description > p") == ["task"] * 2
+    assert re.search(r"Updated 2\d{3}-\d\d-\d\d \d\d:\d\d UTC", browser.each("header")[0])
+    (field := browser.driver.find_element("css selector", "[type=search]")).send_keys(" E57")
+    assert browser.shown_names() == ["e57"] and browser.each("output") == ["1 row found"]
+    field.send_keys("\b" * 4)
+    assert len(browser.shown_names()) == 53 and browser.complaints() == []
 
 
 def test_the_page_reads_without_scripts(browser, three):

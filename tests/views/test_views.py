@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -11,9 +12,11 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
+from harness.model.run import ShapeOutcome
 from harness.model.verdict import Verdict
 from harness.store.records import parse_run
 from harness.views.export import boards_csv
+from harness.views.live import live_boards
 from harness.views.result import show_run
 from harness.views.table import render_boards, rows_of
 from tests.support import ROOT, TERMS, placing, rank, record
@@ -99,3 +102,12 @@ def test_a_long_board_shows_its_top_and_ones_own_row():
     text = shown(lambda console: console.print(render_boards(boards, 80, rows_of([runs[40]]))))
     assert [number for number in range(60) if f" entry{number} " in text] == [*range(20), 40]
     assert "21 of 60 rows" in text
+
+
+def test_watch_keeps_the_verdict_under_a_long_reason():
+    shapes = (ShapeOutcome("test", {"n": 1}, Verdict.CRASHED, "KeyError: " + "k" * 200),)
+    run = dataclasses.replace(record("mine"), verdict=Verdict.CRASHED, score_us=None, shapes=shapes)
+    console = Console(file=io.StringIO(), width=80, height=24, force_terminal=True, color_system=None)
+    with live_boards(console, "Watching") as show:
+        show([], run)
+        assert re.search(r"crashed mine KeyError: k+…\nWatching", console.file.getvalue())

@@ -3,11 +3,14 @@
 import base64
 import functools
 import hashlib
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from importlib import resources
 
 import jinja2
+from markupsafe import Markup
 
+from harness import clock
 from harness.model.task import shape_label
 from harness.ranking.board import Board
 from harness.text import plural, printable
@@ -20,13 +23,17 @@ from harness.views.terminal import figure
 
 # Room for any real name, and for a shape of many groups, while no one's text can take over the page.
 _MAX_TEXT_LENGTH = 200
+_MAX_DESCRIPTION_LENGTH = 10_000
 
 
-def render_page(boards: Sequence[Board], title: str) -> str:
-    style, script = _asset("page.css"), _asset("sort.js")
+def render_page(boards: Sequence[Board], title: str, descriptions: Mapping[str, str] | None = None) -> str:
+    """`descriptions` are the tasks', by name."""
+    style, script = _asset("page.css"), _asset("sort.js") + _asset("search.js")
     return _template().render(
         title=title.strip() or "Leaderboard",
         boards=boards,
+        descriptions={task: _paragraphs(text) for task, text in (descriptions or {}).items()},
+        updated=clock.label(clock.read(clock.now()).replace(second=0, microsecond=0)),
         version=__version__,
         style=style,
         script=script,
@@ -45,7 +52,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(figure=figure, plural=plural, shape_label=shape_label)
+    environment.filters.update(figure=figure, plural=plural, shape_label=shape_label, breakable=_breakable)
     environment.globals.update(standings_of=standings_of, roofline_of=roofline_of, history_of=history_of)
     environment.globals.update(remarks=remarks, score_rule=score_rule)
     environment.globals.update(checked_only_names=checked_only_names, checked_only_heading=CHECKED_ONLY)
@@ -61,6 +68,16 @@ def _sanitised(value: object) -> object:
         return value
     text, half = printable(value), _MAX_TEXT_LENGTH // 2
     return text if len(text) <= _MAX_TEXT_LENGTH else f"{text[:half]}…{text[-half:]}"
+
+
+def _breakable(name: str) -> Markup:
+    """A name that may wrap between its words. A browser sees none in `nvfp4_dual_gemm`."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_./])(?=\w)", str(_sanitised(name))))
+
+
+def _paragraphs(description: str) -> list[Markup]:
+    text = printable(description[:_MAX_DESCRIPTION_LENGTH], keep="\n").strip()
+    return [Markup.escape(paragraph) for paragraph in re.split(r"\n\s*\n", text) if paragraph]
 
 
 def _asset(name: str) -> str:
