@@ -8,7 +8,7 @@ from harness.doctor.tasks import check_values
 from harness.model.task import Tolerance
 from harness.transport.forms import as_integers, packed_copy
 from tests.problems import task_code
-from tests.support import RIGHT, assert_verdict, cpu_only, entry
+from tests.support import IN_ROUND, RIGHT, assert_verdict, cpu_only, entry
 
 EVERY_DTYPE = sorted(
     {
@@ -136,7 +136,7 @@ def test_an_update_in_place_is_part_of_the_result_if_the_task_says_so(own_task, 
 def test_an_update_that_is_skipped_only_in_rounds_is_wrong(own_task):
     judge = own_task(task_code("[rand(n)]", "data[0].mul_(2).size(0) and None"), updates=["data[0]"])
     assert_verdict(judge(entry("return data[0].mul_(2)")), "passed")
-    lazy = entry("if sys._getframe(1).f_code.co_name != 'round':\n    data[0].mul_(2)")
+    lazy = entry(f"if not {IN_ROUND}:\n    data[0].mul_(2)")
     assert_verdict(judge(lazy), "wrong", "in a round", "data[0]")
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.timing.crosscheck import MARGIN_SHARE, MARGIN_US
-from tests.support import assert_verdict, entry
+from tests.support import IN_ROUND, assert_verdict, entry
 
 # The entry shares its worker's process, so it can always reach the worker's own objects.
 FIND_WORKER = (
@@ -219,7 +219,7 @@ def test_halving_every_time_on_the_gpu_gains_no_more_than_the_margin(gpu, extra)
 
 
 def test_being_lazy_only_on_the_judges_clock_is_wrong(bench):
-    body = "in_round = 'round' in (sys._getframe(n).f_code.co_name for n in range(1, 7))\n"
+    body = f"in_round = {IN_ROUND}\n"
     body += "calls.append(in_round and worker._armed)\n"
     body += "return data[-1] if in_round and len({id(c) for c in calls if c}) > 2 else kernel(data)"
     run = bench.run_around_kernel(body, FIND_WORKER + "calls = []")

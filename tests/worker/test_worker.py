@@ -8,7 +8,7 @@ import pytest
 from harness.device.base import Reading
 from harness.launch.forkserver import ForkServer
 from harness.timing import sampling
-from tests.support import RIGHT, TASKS, Bench, assert_verdict, entry
+from tests.support import IN_ROUND, RIGHT, TASKS, Bench, assert_verdict, entry
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -41,10 +41,10 @@ def test_an_entry_is_an_ordinary_module(cpu):
 
 
 def test_calls_have_fresh_values_and_new_versions_and_no_shape_reuses_an_address(bench):
-    body = """
+    body = f"""
     a = data[0]
     values = bytes(a.view(torch.uint8)[0, :64, 0].tolist())
-    in_round = sys._getframe(1).f_code.co_name == "round"  # a round's warm-up repeats one set of values
+    in_round = {IN_ROUND}  # a round's warm-up repeats one set of values
     assert (in_round or values not in seen) and (a.data_ptr(), a._version) not in seen
     seen.update([values, (a.data_ptr(), a._version)])
     assert shapes.setdefault(a.data_ptr(), a.shape) == a.shape
