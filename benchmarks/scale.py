@@ -12,10 +12,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import typing
 from pathlib import Path
 
 from benchmarks.common import ROOT, judge, passed, print_table, run_parts
 from harness import clock
+from harness.formats.competition import read_competition
+from harness.phases import Phase
 from harness.store.sharing import take_in
 from harness.store.store import Store
 
@@ -41,11 +44,24 @@ print(time.monotonic() - started)
 """
 
 
+def _as_written_today() -> dict[str, object]:
+    """The keys that a new record has and the shipped ones lack. They make it half as long again."""
+    shapes = read_competition(ROOT).task("nvfp4_gemv").shapes["cuda"]
+    stages = (("test", shapes.tests), ("benchmark", shapes.benchmarks))
+    outcomes = [
+        {"stage": stage, "shape": shape, "verdict": "passed", "reason": ""}
+        for stage, listed in stages
+        for shape in listed
+    ]
+    return {"shapes": outcomes, "phases_s": dict.fromkeys(typing.get_args(Phase), 0.123)}
+
+
 def write_records(folder: Path, count: int, runs_a_version: int) -> None:
     """Copies of a shipped record, under many names on one board."""
     take_in(Store(ROOT))
     shipped = (run for run in Store(ROOT).index.runs() if run.task == "nvfp4_gemv" and run.score_us)
     record, draw, start_us = next(shipped).to_json(), random.Random(0), clock.to_us(clock.read(clock.now()))
+    record |= _as_written_today()
     (store := Store(folder)).create()
     with store.runs_file.open("w") as file:
         for number in range(count):

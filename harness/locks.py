@@ -7,6 +7,8 @@ from pathlib import Path
 
 import filelock
 
+from harness.phases import phase
+
 # Is told what a long operation is doing now.
 Progress = Callable[[str], None]
 # A wait is reported again this often, which also shows that the waiting judge has not hung.
@@ -42,7 +44,7 @@ class Lock:
     def acquire(self) -> None:
         while not self.try_acquire():
             self._progress(self._waiting)
-            with suppress(filelock.Timeout):
+            with phase("waiting"), suppress(filelock.Timeout):
                 self._lock.acquire(timeout=_REMINDER_S)
                 return
 

@@ -12,6 +12,7 @@ from harness.checking.seeds import Seed, differ_in_scale, secret_seeding
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
+from harness.phases import phase
 from harness.transport.inputs import Inputs
 
 _SMALL_SEEDS = 4096
@@ -43,6 +44,7 @@ class Cases:
             return case
         return dataclasses.replace(case, expected=self.answer(case))
 
+    @phase("reference")
     def answer(self, case: Case) -> Outcome:
         """Call the reference on a copy of a case's inputs."""
         assert case.inputs is not None
@@ -59,6 +61,7 @@ class Cases:
         self.saw_wider_dtype |= checker.saw_wider_dtype
         return problem and dataclasses.replace(problem, case=case.name)
 
+    @phase("comparing")
     def mismatch(self, case: Case, outcome: Outcome, keep_inputs: bool = False) -> Mismatch | None:
         """Check an outcome. A task's own check may write to the inputs; `keep_inputs` gives it a copy."""
         checkers: list[Checker] = [self._tolerances(case)] if case.expected else []
@@ -86,6 +89,7 @@ class Cases:
         where = f"at {shape_label(shape)}, `{task.reference}` in reference.py {fault}"
         return BrokenTask(f"the task {task.name} is broken: {where}: {problem.text}")
 
+    @phase("inputs")
     def _inputs(self, name: CaseName) -> Inputs:
         generate = functools.partial(self.functions.generate, name.shape, full_range=name.full_range)
         if name.own_seed is not None:

@@ -24,6 +24,7 @@ from harness.formats.fingerprint import digest
 from harness.locks import Progress
 from harness.model.task import Shape, Task, shape_label
 from harness.model.verdict import Failure
+from harness.phases import phase
 from harness.transport.forms import Form, copy_of
 from harness.transport.paths import matches, updated_in, walk
 from harness.transport.tree import flatten, unflatten
@@ -65,6 +66,7 @@ def validate(functions: TaskFunctions, shapes: Sequence[Shape], progress: Progre
     ]
 
 
+@phase("validation")
 def validate_shape(functions: TaskFunctions, shape: Shape) -> list[str]:
     """Validate the task at one shape, and keep the outcome. Returns the lazy entries that pass."""
 

@@ -4,13 +4,12 @@ import dataclasses
 import functools
 import re
 import secrets
-import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from harness import clock
+from harness import clock, phases
 from harness.checking.cases import Cases
 from harness.checking.context import RunContext
 from harness.checking.task_functions import TaskFunctions
@@ -75,10 +74,9 @@ class Judge:
         seed = secrets.randbits(_SEED_BITS) if options.seed is None else options.seed
         shapes = options.shapes(submission.task, self.device.kind)
         attempt = _Attempt(submission, options, shapes, seed, EntryFolder(submission), Findings(), progress)
-        ran_at, started = clock.now(), time.monotonic()
-        verdict, reason = Verdict.PASSED, ""
+        ran_at, verdict, reason = clock.now(), Verdict.PASSED, ""
         try:
-            with _our_own_faults(attempt.findings, self.device):
+            with phases.recording() as phases_s, _our_own_faults(attempt.findings, self.device):
                 self._run(attempt)
         except Failure as failure:
             failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
@@ -90,7 +88,7 @@ class Judge:
         for place, (there, why) in attempt.findings.outcomes.items():
             attempt.findings.outcomes[place] = there, attempt.folder.without_paths(why)[:_SHAPE_REASON_LIMIT]
         terms = self._competition.terms[submission.task.name]
-        metadata = RunMetadata(self.device, options, seed, terms, ran_at, time.monotonic() - started)
+        metadata = RunMetadata(self.device, options, seed, terms, ran_at, phases_s)
         return make_record(submission, metadata, verdict, reason, attempt.findings)
 
     def prebuild(self, group: Sequence[Submission], options: Options, jobs: int, progress: Progress) -> None:

@@ -35,7 +35,7 @@ class RunMetadata:
     seed: int
     terms: Terms
     ran_at: str
-    duration_s: float
+    phases_s: dict[str, float]
 
 
 def make_record(
@@ -85,7 +85,8 @@ def make_record(
         task_from=submission.task_from,
         submitted_at=submission.submitted_at,
         ran_at=metadata.ran_at,
-        duration_s=round(metadata.duration_s, 2),
+        duration_s=round(sum(metadata.phases_s.values()), 2),
+        phases_s={name: round(spent_s, 3) for name, spent_s in metadata.phases_s.items()},
         device_kind=kind,
         fingerprint=metadata.terms.fingerprints[kind],
         method=METHOD,

@@ -15,6 +15,7 @@ from harness.launch.process import blame_missing_feature
 from harness.locks import Progress
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
+from harness.phases import phase
 from harness.timing.crosscheck import Crosschecker
 from harness.timing.rounds import FixedCost, Rounds, measure_fixed_cost
 from harness.timing.sampling import own_kernel_us
@@ -88,6 +89,7 @@ def examine(
     )
 
 
+@phase("import")
 def _load(context: RunContext, progress: Progress) -> None:
     """Have the worker import the entry."""
     progress("importing")
@@ -143,6 +145,7 @@ def _recorded(stop: _Stop, findings: Findings) -> Iterator[None]:
     findings.outcomes[stop.stage, stop.number] = Verdict.PASSED, ""
 
 
+@phase("checks")
 def _check_shape(
     context: RunContext, stage: str, shape: Shape, name: str, room: Room | None, findings: Findings
 ) -> ShapeCalls:
@@ -166,9 +169,9 @@ def _time_shape(
     context: RunContext, calls: ShapeCalls, shape: Shape, name: str, fixed: FixedCost, findings: Findings
 ) -> Timing:
     where = f"at benchmark shape {shape_label(shape)}"
-    with _located(context, where, findings, calls):
+    with _located(context, where, findings, calls), phase("samples"):
         samples = calls.time(findings.event_pair_us)
-    with _located(context, where, findings):
+    with _located(context, where, findings), phase("rounds"):
         samples, crosscheck = Crosschecker(
             context, Rounds(calls.exchange, context.calls), fixed, shape, name
         ).check(samples)

@@ -6,7 +6,7 @@ import select
 import signal
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from harness.machine import container_bytes
 from harness.model.job import Options
 from harness.model.task import Task
 from harness.model.verdict import HANDS_OFF, Failure, Verdict
+from harness.phases import phase
 from harness.transport.channel import BadMessage, Channel, Message
 
 # A killed worker that holds a GPU may take some seconds to let go of it.
@@ -62,11 +63,12 @@ def first_call_budget(build: Budget, calls: Budget) -> Iterator[Budget]:
     """The limit for a first call at a shape. All of it counts as building, but it may not just run on."""
     limit_s = max(calls.limit_s, _FIRST_CALL_S)
     reason = f"its first call ran for longer than {limit_s:g} s, not counting compiling (--timeout)"
-    if build.limit_s - build.spent_s < limit_s:
-        yield build
-        return
-    yield (budget := Budget(limit_s, Verdict.TIMEOUT, reason, may_compile=True, compiling=build))
-    build.spent_s += budget.spent_s
+    with phase("first_calls"):
+        if build.limit_s - build.spent_s < limit_s:
+            yield build
+            return
+        yield (budget := Budget(limit_s, Verdict.TIMEOUT, reason, may_compile=True, compiling=build))
+        build.spent_s += budget.spent_s
 
 
 class WorkerProcess:
@@ -114,7 +116,8 @@ class WorkerProcess:
         """Wait for the reply to the last request. Other runs may have the device while a compiler works."""
         compiling = building = False
         while True:
-            message = self._receive(((compiling or building) and budget.compiling) or budget)
+            with phase("compiling") if compiling or building else nullcontext():
+                message = self._receive(((compiling or building) and budget.compiling) or budget)
             self.notes.take(message)
             if "building" in message:  # in the worker's own process, where it may be using the device
                 building = bool(message["building"])

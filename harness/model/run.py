@@ -95,6 +95,7 @@ class Run:
     warnings: tuple[str, ...] = ()
     diagnoses: tuple[str, ...] = ()
     shapes: tuple[ShapeOutcome, ...] = ()
+    phases_s: dict[str, float] = field(default_factory=dict)
     merged: bool = field(default=False, compare=False)
 
     @property

@@ -18,6 +18,7 @@ from harness.views.terminal import figure, make_table, plain, print_section
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _BINS = 20
+_LEAST_PHASE_SHARE = 0.01
 # More would push the result off the screen.
 _EXCERPT_LINES = 15
 
@@ -27,6 +28,8 @@ def show_detail(console: Console, run: Run, number: int, placing: Placing | None
     show_error_maps(console, kept.error_maps)
     if kept.samples:
         print_section(console, "Samples, in µs", _distributions(run, kept.samples))
+    if run.phases_s:
+        print_section(console, "Where the run's time went", _phases(run.phases_s))
     print_section(console, "Environment", _environment(run, number))
     if log := kept.log.splitlines():
         title = _title("Log", "last", len(log), "--log")
@@ -61,6 +64,16 @@ def _histogram(ordered: Sequence[float]) -> str:
     for value in ordered:
         counts[min(_BINS - 1, int(_BINS * (value - ordered[0]) / width))] += 1
     return "".join(_BARS[-(-count * (len(_BARS) - 1) // max(counts))] for count in counts)
+
+
+def _phases(phases_s: Mapping[str, float]) -> Table:
+    table, total_s = make_table("Phase", ">Seconds", "Share"), sum(phases_s.values())
+    for name, spent_s in sorted(phases_s.items(), key=lambda item: -item[1]):
+        if spent_s > _LEAST_PHASE_SHARE * total_s:
+            bar = "█" * round(_BINS * spent_s / total_s)
+            share = plain(f"{spent_s / total_s:4.0%} {bar}", "cyan")
+            table.add_row(plain(name.replace("_", " ")), f"{spent_s:.2f}", share)
+    return table
 
 
 def _environment(run: Run, number: int) -> Table:
