@@ -14,6 +14,11 @@ ROOT = Path(__file__).resolve().parent.parent
 _Given = TypeVar("_Given")
 
 
+def with_this_checkout() -> dict[str, str]:
+    """The environment, in which `harness` is this checkout's from any folder."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))}
+
+
 def judge(
     *arguments: str | Path, competition: Path = ROOT, out: str = ""
 ) -> tuple[list[dict[str, Any]], float]:
@@ -31,9 +36,7 @@ def judge(
             out or scratch,
         ]
         started = time.monotonic()
-        done = subprocess.run(
-            command, cwd=competition, env=os.environ | {"PYTHONPATH": str(ROOT)}, stdout=subprocess.PIPE
-        )
+        done = subprocess.run(command, cwd=competition, env=with_this_checkout(), stdout=subprocess.PIPE)
         wall_s = time.monotonic() - started
     runs = [json.loads(line) for line in done.stdout.splitlines()]
     if not runs:

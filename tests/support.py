@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from benchmarks.common import with_this_checkout
 from harness.device.select import select_device
 from harness.judge.judge import Judge
 from harness.launch.launcher import Launcher
@@ -105,7 +105,7 @@ def kernelrank(*arguments, **options):
 
 def installed(folder, *arguments):
     """The command as it is run in a folder of one's own, and the options to run it with."""
-    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(ROOT)}, "text": True}
+    options = {"cwd": folder, "env": with_this_checkout(), "text": True}
     return [sys.executable, "-m", "harness", *map(str, arguments)], options
 
 

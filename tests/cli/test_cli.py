@@ -1,7 +1,6 @@
 """The command line, in processes of its own."""
 
 import csv
-import os
 import signal
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import uuid
 import psutil
 import pytest
 
+from benchmarks.common import with_this_checkout
 from harness.locks import device_lock
 from tests.support import (
     RIGHT,
@@ -32,7 +32,7 @@ def test_a_new_competition_from_first_run_to_board(tmp_path):
     assert kernelrank("init", folder).returncode == 0
 
     def inside(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        environment = with_this_checkout()
         call = [sys.executable, "-m", "harness", *arguments]
         return subprocess.run(call, cwd=folder, env=environment, capture_output=True, text=True)
 

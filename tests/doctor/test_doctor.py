@@ -1,13 +1,13 @@
-import os
 import subprocess
 import sys
 
 import pytest
 
+from benchmarks.common import with_this_checkout
 from harness.device.select import select_device
 from harness.doctor.tasks import check_values
 from harness.formats.competition import copy_bundled, read_competition
-from tests.support import ROOT, TASKS, json_lines, kernelrank
+from tests.support import TASKS, json_lines, kernelrank
 
 
 @pytest.mark.parametrize("kind", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -86,7 +86,5 @@ def test_a_faulty_task_fails_validation_and_says_why(tmp_path, file, old, new, n
 def test_the_doctor_fails_on_a_faulty_competition(tmp_path, file, old, new, code, phrase):
     broken(tmp_path, file, old, new)
     call = [sys.executable, "-m", "harness", "doctor", "--device=cpu", "--task=nvfp4_gemm"]
-    done = subprocess.run(
-        call, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True
-    )
+    done = subprocess.run(call, cwd=tmp_path, env=with_this_checkout(), capture_output=True, text=True)
     assert done.returncode == code and phrase in done.stdout + done.stderr

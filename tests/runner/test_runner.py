@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from benchmarks.common import with_this_checkout
 from harness.model.job import Options
 from harness.runner.evaluator import _Evaluator
 from harness.runner.protocol import Case, Exit, read_cases
@@ -23,11 +24,11 @@ def evaluate(tmp_path, mode, source, cases=CASES, under=(), **variables):
     for name, text in {"submission.py": source, "helpers.py": HELPERS, "cases.txt": cases}.items():
         (folder / name).write_text(text)
     with open(tmp_path / "results", "w+") as results:
-        own = {"POPCORN_FD": str(results.fileno()), "POPCORN_SEED": str(SECRET), "PYTHONPATH": str(ROOT)}
+        own = {"POPCORN_FD": str(results.fileno()), "POPCORN_SEED": str(SECRET)}
         done = subprocess.run(
             [*under, sys.executable, "eval.py", mode, "cases.txt"],
             cwd=folder,
-            env=os.environ | own | variables,
+            env=with_this_checkout() | own | variables,
             pass_fds=[results.fileno()],
             capture_output=True,
             text=True,
