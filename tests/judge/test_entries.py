@@ -100,7 +100,7 @@ def test_real_gpu_entries(gpu, name, task, emulated):
 def test_a_real_blackwell_only_entry(gpu):
     run = gpu.run_file(REAL / "gemm_158766.py", "nvfp4_gemm")
     assert_verdict(run, "passed")
-    assert run.emulated == ("tcgen05",) and not (run.score_us or run.diagnoses)
+    assert run.emulated == ("lowered", "tcgen05") and not (run.score_us or run.diagnoses)
 
 
 @needs_real

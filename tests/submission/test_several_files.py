@@ -42,7 +42,8 @@ lib = ctypes.CDLL(load("mine", [source], is_python_module=False))
     + gemv_source(DECODE="h.x = element(byte); h.y = element(byte >> 4);"),
     "decode.cuh": """#include <cuda_fp16.h>
 __device__ unsigned short element(unsigned code) {
-    return __half_as_ushort(__half2float(__ushort_as_half((code & 8) << 12 | (code & 7) << 9)) * 16384.f);
+    float tiny = __half2float(__ushort_as_half((code & 8) << 12 | (code & 7) << 9));
+    return __half_as_ushort(__float2half(tiny * 16384.f));
 }
 """,
 }
