@@ -58,6 +58,7 @@ def _start(
 def _perform(judge: "Judge", method: str, arguments: Sequence[Any], progress: Progress) -> Any:
     from harness.checking.describe import describe_tensors
     from harness.doctor.examine import examine
+    from harness.judge.hidden import judge_with_hidden_tests
     from harness.profiling.profile import for_outer_ncu, profile
     from harness.profiling.sanitize import sanitize
     from harness.profiling.session import Subject
@@ -71,6 +72,9 @@ def _perform(judge: "Judge", method: str, arguments: Sequence[Any], progress: Pr
         submission, options, *others = arguments
         subject = Subject(judge.launcher, judge.device, submission, options, progress)
         return tools[method](subject, *others)
+    if method == "judge":
+        submission, options = arguments
+        return judge_with_hidden_tests(judge, submission, options, progress)
     if method == "describe":
         return [*describe_tensors(judge.device, *arguments, progress)]  # type: ignore[call-arg]
     if method == "doctor":

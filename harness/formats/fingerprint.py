@@ -33,8 +33,10 @@ def fingerprints(task: Task) -> dict[str, str]:
         definition["tolerance_for"] = {
             path: dataclasses.asdict(own) for path, own in task.tolerance_for.items()
         }
-    shapes = task.written_shapes or task.shapes
-    return {kind: digest(definition | {"shapes": dataclasses.asdict(own)}) for kind, own in shapes.items()}
+    shapes = {kind: dataclasses.asdict(own) for kind, own in (task.written_shapes or task.shapes).items()}
+    for kind, hidden in task.hidden_tests.items():
+        shapes[kind]["hidden_tests"] = hidden
+    return {kind: digest(definition | {"shapes": own}) for kind, own in shapes.items()}
 
 
 def digest(value: object) -> str:

@@ -18,7 +18,7 @@ _ALIASES = ("input_t", "output_t")
 _OPTIONAL = (
     *("description", "default", "work", "input_names", "writable", "scales", *_ALIASES),
     *("full_range", "strict", "limits", "multiple_of", "cpu", "ranking_by", "deadline"),
-    *("reference", "tolerance", "tolerance_for", "check", "updates", "wider_dtype"),
+    *("reference", "tolerance", "tolerance_for", "check", "updates", "wider_dtype", "hidden_tests"),
 )
 _FUNCTIONS = {"generator": "task.py", "reference": "reference.py", "check": "reference.py"}
 _DEADLINE = "2026-03-01T18:00:00+01:00"
@@ -71,6 +71,11 @@ def _statements(task: Task) -> list[ast.stmt]:
     return [s for name in ("task.py", "reference.py") for s in statements_of(name, task.files[name])]
 
 
+def _lists(task: Task, kind: str) -> dict[str, tuple[Shape, ...]]:
+    """A task's lists of shapes for one kind of device, by their keys."""
+    return vars(task.shapes[kind]) | {"hidden_tests": task.hidden_tests.get(kind, ())}
+
+
 def _check_signature(task: Task, generator: ast.FunctionDef) -> None:
     """Refuse a shape that the generator could not be called with, without importing it."""
     arguments, function = generator.args, f"`{task.generator}` in task.py"
@@ -81,8 +86,8 @@ def _check_signature(task: Task, generator: ast.FunctionDef) -> None:
     for name in ("seed", "device", *(["full_range"] if task.full_range else [])):
         if name not in takes:
             raise UsageError(f"tasks/{task.name}.yml, generator: {function} must take `{name}`; add it")
-    for prefix, shapes in (("", task.shapes["cuda"]), ("cpu.", task.shapes["cpu"])):
-        for key, listed in (("tests", shapes.tests), ("benchmarks", shapes.benchmarks)):
+    for prefix, kind in (("", "cuda"), ("cpu.", "cpu")):
+        for key, listed in _lists(task, kind).items():
             for at, shape in enumerate(listed):
                 where = f"tasks/{task.name}.yml, {prefix}{key}[{at}]"
                 for name in shape.keys() - takes:
@@ -111,14 +116,18 @@ class _TaskFile(YamlFile):
         multiples = self.numbers(top.get("multiple_of", {}), "multiple_of", None)
         sections = {"cuda": (top, ""), "cpu": (top, "")}
         if "cpu" in top:
-            sections["cpu"] = self.mapping(top["cpu"], "cpu", ("tests", "benchmarks")), "cpu."
+            on_cpu = self.mapping(top["cpu"], "cpu", ("tests", "benchmarks"), ("hidden_tests",))
+            sections["cpu"] = on_cpu, "cpu."
         written = {kind: self.shapes(*section, multiples) for kind, section in sections.items()}
         shapes = {kind: with_numbers(own, files.values()) for kind, own in written.items()}
-        for kind, (_, prefix) in sections.items():
-            self.require_multiples(shapes[kind], prefix, multiples)
+        hidden = {}
+        for kind, (section, prefix) in sections.items():
+            if "hidden_tests" in section:
+                listed = self.shape_list(section, prefix, "hidden_tests", multiples)
+                hidden[kind] = with_numbers(Shapes(listed, written[kind].tests), files.values()).tests
         if self.flag(top, "strict") and "full_range" not in top:
             raise self.error("strict", "makes the full-range check binding, so add `full_range`")
-        return Task(
+        task = Task(
             name=self.path.stem,
             format=NativeFormat(),
             root=self.path.parent.parent,
@@ -147,7 +156,11 @@ class _TaskFile(YamlFile):
             input_names=self.names(top, "input_names"),
             ranking_by=self.ranking(top, "geom"),
             deadline=self.deadline(top.get("deadline")),
+            hidden_tests=hidden,
         )
+        for kind, (_, prefix) in sections.items():
+            self.require_multiples(_lists(task, kind), prefix, multiples)
+        return task
 
     def code(self, name: str) -> bytes:
         try:
@@ -182,11 +195,13 @@ class _TaskFile(YamlFile):
         return tuple(names)
 
     def shapes(self, section: dict[str, Any], prefix: str, multiples: dict[str, float]) -> Shapes:
-        lists = []
-        for key in ("tests", "benchmarks"):
-            items = self.listed(section[key], prefix + key, "shape, such as `- {m: 128, k: 256}`")
-            lists.append(tuple(self.shape(s, f"{prefix}{key}[{i}]", multiples) for i, s in enumerate(items)))
-        return Shapes(*lists)
+        return Shapes(*(self.shape_list(section, prefix, key, multiples) for key in ("tests", "benchmarks")))
+
+    def shape_list(
+        self, section: dict[str, Any], prefix: str, key: str, multiples: dict[str, float]
+    ) -> tuple[Shape, ...]:
+        items = self.listed(section[key], prefix + key, "shape, such as `- {m: 128, k: 256}`")
+        return tuple(self.shape(item, f"{prefix}{key}[{at}]", multiples) for at, item in enumerate(items))
 
     def shape(self, value: Any, where: str, multiples: dict[str, float]) -> Shape:
         shape = self.mapping(value, where, required=multiples, optional=None)
@@ -198,8 +213,10 @@ class _TaskFile(YamlFile):
                     raise self.error(where, f"{key} must be a number, a word or a list of them")
         return shape
 
-    def require_multiples(self, shapes: Shapes, prefix: str, multiples: dict[str, float]) -> None:
-        for section, listed in vars(shapes).items():
+    def require_multiples(
+        self, lists: dict[str, tuple[Shape, ...]], prefix: str, multiples: dict[str, float]
+    ) -> None:
+        for section, listed in lists.items():
             for at, shape in enumerate(listed):
                 for key, size in [(name, it) for name in multiples for it in as_list(shape[name])]:
                     if rule := broken_promise(key, size, multiples):

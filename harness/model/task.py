@@ -81,6 +81,8 @@ class Task:
     ranking_by: str = "geom"
     deadline: datetime | None = None
     templates: Mapping[str, str] = field(default_factory=dict)  # starters, by language
+    # Shapes that competitors do not see, by kind of device.
+    hidden_tests: Mapping[str, tuple[Shape, ...]] = field(default_factory=dict)
 
     @property
     def may_change(self) -> tuple[str, ...]:
