@@ -7,18 +7,22 @@
 # make profile SUB=file [NCU=1] | sanitize SUB=file [TOOL=] [TASK=] [DEVICE=] [SHAPE=]
 # make leaderboard [TASK=] [AUTHOR=] | report [TASK=] | merge FROM=dir
 # make rerank | doctor [TASK=] [DEVICE=]
+# make serve [HOST=] [PORT=] [URL=] [DEVICE=] [PARTIAL_SANDBOX=1]
+# make invite NAME='a person, or class.csv' [TEAM=] [ORGANISER=1] [REPLACE=1] [REVOKE=1] [URL=]
+# make submit SUB=file [TASK=] [MODE=], with KERNELRANK_SERVER and KERNELRANK_TOKEN set
 # make test | lint | clear-cache | picture
 #
 # RESULTS=dir keeps the results in another folder. COMPETITION=file takes a GPU MODE competition,
-# IGNORE_DEADLINE=1 ranks late runs too, and RAY=address has eval, watch and rerank judge on a cluster.
+# IGNORE_DEADLINE=1 ranks late runs too, and RAY=address has eval, watch, rerank and serve judge on a cluster.
 # $(PYTHON) is used if it has what a target needs. Otherwise .venv is, and is set up on first use.
 
 PYTHON ?= python3
 
 CORE := torch cloudpickle cuda.bindings filelock jinja2 ninja numpy psutil pydantic pynvml rich setuptools yaml
 NEEDS := $(CORE)
-test: NEEDS += pytest pytest_timeout xdist hypothesis
-test: WANTS := ray selenium
+serve test lint: NEEDS += fastapi python_multipart uvicorn
+test: NEEDS += httpx pytest pytest_timeout xdist hypothesis
+test: WANTS := ray schemathesis selenium
 lint: NEEDS += pytest ruff mypy importlinter
 lint: EXTRAS := ,lint
 # Wanted in .venv, but no reason to pass over an interpreter that lacks it.
@@ -30,7 +34,7 @@ with_python = python=$$($(PYTHON) harness/setup_venv.py --needs $(NEEDS) --wants
 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
 VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM \
-	SEED IGNORE_DEADLINE
+	SEED IGNORE_DEADLINE HOST PORT URL PARTIAL_SANDBOX TEAM ORGANISER REPLACE REVOKE
 $(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
@@ -43,7 +47,7 @@ identity := $(task) $(call option,AUTHOR,author)
 setting := $(call option,DEVICE,device) $(call option,SHAPE,shape)
 
 .PHONY: eval watch tasks new check show history withdraw compare profile sanitize leaderboard report rerank \
-	merge doctor clear-cache picture test lint
+	merge doctor serve invite submit clear-cache picture test lint
 
 eval watch:
 	@$(call kernelrank,$(@:eval=run)) $(identity) $(setting) $(call option,MODE,mode) $(call option,RAY,ray) \
@@ -84,6 +88,17 @@ merge:
 
 rerank doctor:
 	@$(call kernelrank,$@) $(task) $(call option,DEVICE,device) $(call option,RAY,ray)
+
+serve:
+	@$(call kernelrank,$@) $(task) $(call option,DEVICE,device) $(call option,RAY,ray) $(call option,HOST,host) \
+		$(call option,PORT,port) $(call option,URL,url) $(call switch,PARTIAL_SANDBOX,partial-sandbox)
+
+invite:
+	@$(call kernelrank,$@) $(call option,TEAM,team) $(call option,URL,url) $(call switch,ORGANISER,organiser) \
+		$(call switch,REPLACE,replace) $(call switch,REVOKE,revoke) $(call operands,NAME)
+
+submit:
+	@$(call kernelrank,$@) $(task) $(call option,MODE,mode) $(call operands,SUB)
 
 clear-cache:
 	@$(call kernelrank,cache) --clear

@@ -9,6 +9,7 @@ from harness.model.job import MODES
 from harness.version import __version__
 
 _AddVerb = Callable[[str, str, str], ArgumentParser]
+DEFAULT_PORT = 8000
 _ENTRY = "a file, a bare name, a folder or a glob"
 _VERSION = "a file, a bare name, a stored version such as mine@2, or a run's id"
 
@@ -30,7 +31,13 @@ def make_parser() -> ArgumentParser:
         sub.add_argument("--json", action="store_true", help="print one JSON object a line and nothing else")
         return sub
 
-    for add_verbs in (_add_entry_verbs, _add_analysis_verbs, _add_board_verbs, _add_upkeep_verbs):
+    for add_verbs in (
+        _add_entry_verbs,
+        _add_analysis_verbs,
+        _add_board_verbs,
+        _add_server_verbs,
+        _add_upkeep_verbs,
+    ):
         add_verbs(verb)
     return parser
 
@@ -58,12 +65,7 @@ def _add_entry_verbs(verb: _AddVerb) -> None:
             "entries", nargs="*", metavar="ENTRY", help=f"{_ENTRY} (default: {default} submissions/)"
         )
         _add_identity(sub)
-        sub.add_argument(
-            "--mode",
-            choices=MODES,
-            default="leaderboard",
-            help="test only checks; benchmark also times; leaderboard (default) also ranks",
-        )
+        _add_mode(sub)
         sub.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
         _add_shape(sub, "try this one shape; never ranked")
         _add_batch(sub)
@@ -168,6 +170,43 @@ def _add_board_verbs(verb: _AddVerb) -> None:
     _add_batch(rerank)
 
 
+def _add_server_verbs(verb: _AddVerb) -> None:
+    serve = verb("serve", "run a competition that people submit to", "serve --device cuda:all")
+    serve.add_argument(
+        "--host", default="127.0.0.1", help="default: 127.0.0.1, which only this machine reaches"
+    )
+    serve.add_argument("--port", type=values.port, default=DEFAULT_PORT, help=f"default: {DEFAULT_PORT}")
+    serve.add_argument("--task", help="a GPU MODE problem's folder, to serve in place of the tasks here")
+    serve.add_argument(
+        "--partial-sandbox",
+        action="store_true",
+        help="start even if this machine lacks a layer of the sandbox",
+    )
+    _add_judging(serve, many=True)
+    _add_cluster(serve)
+
+    invite = verb("invite", "give people tokens and sign-in links for `serve`", "invite class.csv")
+    invite.add_argument("names", nargs="+", metavar="NAME", help="a person's name, or a class list as CSV")
+    invite.add_argument("--team", help="they submit together, under this name")
+    invite.add_argument("--organiser", action="store_true", help="they may run the competition")
+    invite.add_argument("--csv", action="store_true", help="print CSV, for a mail merge")
+    token = invite.add_mutually_exclusive_group()
+    token.add_argument("--replace", action="store_true", help="give new tokens; the old ones stop working")
+    token.add_argument("--revoke", action="store_true", help="make their tokens stop working")
+    for sub in (serve, invite):
+        sub.add_argument("--url", type=values.url, help="the address that people use, as behind a proxy")
+
+    submit = verb(
+        "submit", "send an entry to a server, and follow its run", "submit entry.py --task nvfp4_gemm"
+    )
+    submit.add_argument("entry", metavar="FILE", help="a file, a folder, a zip or a bare name")
+    submit.add_argument("--server", metavar="URL", help="default: $KERNELRANK_SERVER")
+    submit.add_argument("--token", help="default: $KERNELRANK_TOKEN")
+    submit.add_argument("--task", help="default: by the entry's folder or #!POPCORN line")
+    submit.add_argument("--no-wait", action="store_true", help="end once the server has taken it")
+    _add_mode(submit)
+
+
 def _add_upkeep_verbs(verb: _AddVerb) -> None:
     init = verb("init", "copy the bundled competition into a folder, to edit", "init my-competition")
     init.add_argument("folder", type=values.path, metavar="DIR")
@@ -214,14 +253,27 @@ def _add_limit(verb: ArgumentParser, flag: str, covers: str) -> None:
     )
 
 
-def _add_batch(verb: ArgumentParser) -> None:
-    _add_judging(verb, many=True)
+def _add_mode(verb: ArgumentParser) -> None:
+    verb.add_argument(
+        "--mode",
+        choices=MODES,
+        default="leaderboard",
+        help="test only checks; benchmark also times; leaderboard (default) also ranks",
+    )
+
+
+def _add_cluster(verb: ArgumentParser) -> None:
     verb.add_argument(
         "--ray", metavar="ADDRESS", help="judge on a Ray cluster: HOST:PORT, ray://HOST:PORT or auto"
     )
     verb.add_argument(
         "--model", help="with --ray or cuda:all, only devices with this in their name, such as H100"
     )
+
+
+def _add_batch(verb: ArgumentParser) -> None:
+    _add_judging(verb, many=True)
+    _add_cluster(verb)
     verb.add_argument(
         "--jobs",
         type=values.count,

@@ -45,7 +45,8 @@ def _execute(argv: Sequence[str], root: Path | None) -> int:
     arguments = make_parser().parse_args(argv)
     arguments.root = root
     verb = importlib.import_module(f"harness.cli.{arguments.verb}")
-    if arguments.verb in ("init", "cache"):  # these read no competition, so they work beside a broken one
+    # These read no competition, so they work beside a broken one.
+    if arguments.verb in ("init", "cache", "submit"):
         return int(verb.execute(arguments))
     from harness.cli.workspace import Workspace
 

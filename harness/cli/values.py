@@ -20,6 +20,20 @@ def count(text: str) -> int:
     return int(text)
 
 
+def port(text: str) -> int:
+    if not (re.fullmatch(r"[0-9]{1,5}", text) and int(text) < 2**16):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 1 to 65535, or 0 for any that is free")
+    return int(text)
+
+
+def url(text: str) -> str:
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]+)?/?", text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not an address with no path, such as https://example.org"
+        )
+    return text.rstrip("/")
+
+
 def device(text: str) -> str:
     if not DEVICES.fullmatch(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not auto, cpu, cuda or cuda:N")

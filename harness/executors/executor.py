@@ -122,6 +122,26 @@ class Executor:
             return result
         raise self._last_error
 
+    def step(self, take: Callable[[], Request | None]) -> tuple[Request | None, Any]:
+        """For a caller with a queue of its own: give each idle judge what `take` has, and wait a moment.
+
+        Returns a request that has ended, if any, with its result or its exception.
+        """
+        while (place := self._idle_place()) and (request := take()):
+            self._hand_over(place, request)
+        if not (self._judges or self._busy):
+            raise MachineError(f"no device is left ({self._last_error})")
+        return self._next_outcome()
+
+    def wake(self) -> None:
+        """End the wait of `step`, from any thread."""
+        self._events.put(Step("", ""))
+
+    def subjects(self) -> dict[str, str]:
+        """The subject of each judge's request, by its place; empty for one that is idle."""
+        places = {place: self._busy.get(place) for place, j in self._judges.items() if j.model == self.model}
+        return {place: request.subject if request else "" for place, request in places.items()}
+
     def close(self) -> None:
         while self._judges:
             self._judges.popitem()[1].close()

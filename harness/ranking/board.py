@@ -72,6 +72,7 @@ class Board:
     withdrawn_versions: int
     # The author and name of each entry whose latest passing version ran on emulated tensor cores.
     checked_only: tuple[tuple[str, str], ...] = ()
+    outdone: tuple[Row, ...] = ()  # where each author counts once, their other entries
 
     @property
     def shapes(self) -> list[Shape]:
@@ -86,7 +87,7 @@ class Board:
     def milestones(self) -> list[Milestone]:
         found: list[Milestone] = []
         for at_us, score_us, *name in sorted(
-            (*b, r.author, r.submission) for r in self.rows for b in r.bests
+            (*b, r.author, r.submission) for r in (*self.rows, *self.outdone) for b in r.bests
         ):
             if not found or score_us < found[-1].score_us:
                 found.append(Milestone(clock.from_us(at_us), score_us, *name))

@@ -39,6 +39,8 @@ _WHY_NOT = {
 class Boards:
     """Ranks the runs of a store. A task that is not in `terms` has no board."""
 
+    shows_best_version = False  # of each entry, and not its latest
+
     def __init__(self, store: Store, terms: TermsByTask) -> None:
         self._store = store
         self._terms = terms
@@ -56,14 +58,22 @@ class Boards:
         """Where a recorded run stands now."""
         return self._store.index.use(functools.partial(self._placing, run))
 
+    def _label(self, key: BoardKey) -> str:
+        """The name under which the index keeps a board's rows."""
+        return repr(key)
+
+    def _describe(self, terms: Terms) -> str:
+        """All that a board's rows depend on, besides runs and withdrawals."""
+        return repr(terms)
+
     def _board(self, key: BoardKey, database: Connection) -> Board | None:
         rules, (rows, _) = self._update(key, database), self._rows(key, database)
         sql = "SELECT total(stale), total(late), total(disturbed), total(withdrawn) FROM entries"
         stale, late, disturbed, withdrawn = map(
-            int, database.execute(f"{sql} WHERE board = ?", [repr(key)]).fetchone()
+            int, database.execute(f"{sql} WHERE board = ?", [self._label(key)]).fetchone()
         )
         sql = "SELECT author, submission FROM entries WHERE board = ? AND checked_only ORDER BY 1, 2"
-        checked_only = tuple(database.execute(sql, [repr(key)]))
+        checked_only = tuple(database.execute(sql, [self._label(key)]))
         board = Board(*key, rules.terms, rows, stale, late, disturbed, withdrawn, checked_only)
         return board if rows or stale or late or disturbed or withdrawn or checked_only else None
 
@@ -91,7 +101,7 @@ class Boards:
         """The ranked rows, or `only` that of one author and name; and how many the board has."""
         sql = "SELECT score_us, low_us, high_us, author, submission, row FROM entries"
         found = database.execute(
-            f"{sql} WHERE board = ? AND row > '' ORDER BY 1, submitted_at", [repr(key)]
+            f"{sql} WHERE board = ? AND row > '' ORDER BY 1, submitted_at", [self._label(key)]
         ).fetchall()
         baseline_us = next((entry[0] for entry in found if entry[3:5] == BASELINE), None)
         places, rows = ranks(found, key[2]), []
@@ -113,7 +123,7 @@ class Boards:
         )
         withdrawn = {version for version in in_force(self._store.withdrawals()) if version[0] == key[0]}
         kept = database.execute(
-            "SELECT * FROM boards WHERE board = ? AND terms = ?", [repr(key), repr(terms)]
+            "SELECT * FROM boards WHERE board = ? AND terms = ?", [self._label(key), self._describe(terms)]
         )
         _, seen_run, _, old_usual_us, old_withdrawn = kept.fetchone() or (None, 0, None, None, "[]")
         changed = {version[1:3] for version in withdrawn ^ {*map(tuple, json.loads(old_withdrawn))}}
@@ -131,7 +141,7 @@ class Boards:
         for name in changed:
             self._update_entry(key, name, rules, database)
         if changed or seen_run != last_run:
-            state = [repr(key), last_run, repr(terms), usual_us, json.dumps([*withdrawn])]
+            state = [self._label(key), last_run, self._describe(terms), usual_us, json.dumps([*withdrawn])]
             database.execute("REPLACE INTO boards VALUES (?, ?, ?, ?, ?)", state)
         return rules
 
@@ -142,11 +152,18 @@ class Boards:
         for run in counting.by_submission(runs):
             groups[why := rules.exclusion(run, banned)].append(run)
             checked_only = why == counting.CHECKED_ONLY or (checked_only and why != "")
-        row = pool(groups[""], self._store.index.run_at) if groups[""] else {}
+        row = pool(groups[""], self._store.index.run_at, self.shows_best_version) if groups[""] else {}
         figures = [row.get(column) for column in ("score_us", "low_us", "high_us", "submitted_at")]
         counts = [len(groups[why]) for why in (counting.STALE, counting.LATE, counting.DISTURBED)]
         counts.append(len({run.sha256 for run in groups[counting.WITHDRAWN]}))
-        values = [repr(key), *name, *figures, json.dumps(row) if row else "", *counts, int(checked_only)]
+        values = [
+            self._label(key),
+            *name,
+            *figures,
+            json.dumps(row) if row else "",
+            *counts,
+            int(checked_only),
+        ]
         database.execute(f"REPLACE INTO entries VALUES (?{', ?' * (len(values) - 1)})", values)
 
 

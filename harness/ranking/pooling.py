@@ -15,18 +15,23 @@ from harness.store.summary import HOST_COUNTED, JUDGE_CLOCK, WEAK_TASK, WIDER_DT
 _DRIFT = {"cuda": 0.005, "cpu": 0.15}
 
 
-def pool(counted: Sequence[Summary], run_at: Callable[[int], Run]) -> dict[str, Any]:
-    """The fields of an entry's `Row` that need no other entry, given its runs in the order of submission."""
+def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], best: bool = False) -> dict[str, Any]:
+    """The fields of an entry's `Row` that need no other entry, given its runs in the order of submission.
+
+    The row is of its latest version, or with `best` of its fastest.
+    """
     versions: dict[str, list[Summary]] = {}
     for run in counted:
         versions.setdefault(run.sha256, []).append(run)
     bests: list[tuple[int, float]] = []
-    for own in versions.values():
+    shown = counted[-1].sha256
+    for sha256, own in versions.items():
         score_us = statistics.median([run.score_us for run in own]) if len(own) > 1 else own[0].score_us
         if not bests or score_us < bests[-1][1]:
             bests.append((own[0].submitted_us, round(score_us, 3)))
+            shown = sha256 if best else shown
 
-    runs = sorted(versions[counted[-1].sha256], key=lambda run: run.offset)
+    runs = sorted(versions[shown], key=lambda run: run.offset)
     latest, scores_us = runs[-1], [run.score_us for run in runs]
     score_us = statistics.median(scores_us)
     spread = _spread(runs, scores_us, score_us)

@@ -31,13 +31,15 @@ def rerank(service: Service, task: str | None, top: int, rounds: int, options: O
     for board in service.boards.all():
         if board.task in tasks and board.device == service.executor.model:
             leaders = _stored(service, (row.latest for row in board.rows if row.rank <= top))
-            # Each round starts one entry further on, so that drift and position fall on all alike.
-            turns += [
-                leaders[(turn + i) % len(leaders)] for turn in range(rounds) for i in range(len(leaders))
-            ]
+            turns += in_turns(leaders, rounds)
     if not (turns or tried):
         raise UsageError(f"no entry is ranked on {service.executor.model}; judge some with `kernelrank run`")
     yield from service.judge(turns, options)
+
+
+def in_turns(leaders: Sequence[Submission], rounds: int) -> list[Submission]:
+    """Each round starts one entry further on, so that drift and position fall on all alike."""
+    return [leaders[(turn + at) % len(leaders)] for turn in range(rounds) for at in range(len(leaders))]
 
 
 def compare(

@@ -80,6 +80,8 @@ class Service:
         return service, name
 
     def close(self) -> None:
+        """End the judges. A later use of `executor` starts new ones."""
+        vars(self).pop("executor", None)
         self._cleanup.close()
 
     @functools.cached_property
@@ -139,11 +141,15 @@ class Service:
             if self.keeps_csv:
                 self.publish()
 
-    def record(self, run: Run, attachments: Attachments) -> Placing:
-        """Add a run to the store, and bring its entry's row up to date."""
+    def add(self, run: Run, attachments: Attachments) -> None:
+        """Add a run to the store. Its row, and `results/shared/`, follow at the next `publish`."""
         if run.task in (external := self.competition.external_terms):
             self.store.remember({run.task: external[run.task]})
         self.store.add(run, attachments)
+
+    def record(self, run: Run, attachments: Attachments) -> Placing:
+        """Add a run to the store, and bring its entry's row up to date."""
+        self.add(run, attachments)
         _share(self.store, self.listener)
         return self.boards.placing(run)
 

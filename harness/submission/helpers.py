@@ -20,9 +20,9 @@ _KEPT = 8192
 _NAMED_SUFFIXES = NATIVE_SUFFIXES | {".json"}
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
 _DEFINES_KERNEL = re.compile(
-    r"^[^#\n]*(\bdef |\bas |\bimport .*)custom_kernel\b|^\s*custom_kernel\s*=", re.MULTILINE
+    r"^[^#\n]{0,1000}(\bdef |\bas |\bimport .{0,1000})custom_kernel\b|^[ \t]*custom_kernel\s*=", re.MULTILINE
 )
-_IMPORTS_ENTRY = re.compile(r"^\s*(from|import) submission\b", re.MULTILINE)
+_IMPORTS_ENTRY = re.compile(r"^[ \t]*(from|import) submission\b", re.MULTILINE)
 
 
 class Helpers:

@@ -20,7 +20,7 @@ _CODING = re.compile(r"\A((?:[^\n]*\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*)([-\w.]
 _LABEL = re.compile(r"\A(\s*)submission[ \t]+#?\d+[ \t]*$", re.IGNORECASE | re.MULTILINE)
 _FENCED = re.compile(r"\A(\s*)```[a-z0-9]*[ \t]*(\n.*\n)```\s*\Z", re.DOTALL)
 _DIFF = re.compile(
-    r"^(\s*⋯ \d+ unchanged lines?|@@ -\d+(,\d+)? \+\d+|diff --git |[+-] (def|import) )", re.MULTILINE
+    r"^([^\S\n]*⋯ \d+ unchanged lines?|@@ -\d+(,\d+)? \+\d+|diff --git |[+-] (def|import) )", re.MULTILINE
 )
 _BINARY = re.compile(r"[\x00-\x08]")
 

@@ -13,9 +13,13 @@ _LEGEND = "· right   ░ a few wrong   ▒ a third   ▓ two thirds   █ all w
 _CELLS_A_TICK = 16
 
 
-def show_error_maps(console: Console, maps: Sequence[ErrorMap]) -> None:
+def error_map_lines(maps: Sequence[ErrorMap]) -> list[Text]:
     lines = [line for error_map in maps for grid in error_map.grids for line in _draw(error_map, grid)]
-    for line in [*lines, plain(_LEGEND, "dim")] if lines else ():
+    return [*lines, plain(_LEGEND, "dim")] if lines else []
+
+
+def show_error_maps(console: Console, maps: Sequence[ErrorMap]) -> None:
+    for line in error_map_lines(maps):
         console.print(Text("  ") + line, no_wrap=True, overflow="crop")
 
 

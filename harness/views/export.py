@@ -50,13 +50,14 @@ def boards_csv(boards: Sequence[Board]) -> bytes:
     return text.getvalue().encode()
 
 
-def _text_cell(value: str) -> str:
+def text_cell(value: str) -> str:
+    """A cell that a spreadsheet shows as text, and never runs."""
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 _CELLS: dict[type, Callable[[Any], str]] = {
     bool: {True: "true", False: "false"}.__getitem__,
-    str: _text_cell,
-    list: lambda items: _text_cell(" ".join(map(str, items))),
+    str: text_cell,
+    list: lambda items: text_cell(" ".join(map(str, items))),
 }

@@ -23,8 +23,8 @@ from harness.views.terminal import (
 )
 
 
-def show_run(console: Console, run: Run, placing: Placing | None) -> None:
-    """Print a run's verdict, times, notes and rank."""
+def show_run(console: Console, run: Run, placing: Placing | None, standing: str = "") -> None:
+    """Print a run's verdict, times, notes and rank. A server's `standing` takes the place of the last."""
     console.print(headline(run.verdict, entry_name(run), f"in {run.duration_s:.1f} s"))
     lines = [plain(f"task {run.task} (from {run.task_from})", "dim"), plain(f"on {run.device}", "dim")]
     lines += [plain(line) for line in run.reason.splitlines()]
@@ -34,8 +34,8 @@ def show_run(console: Console, run: Run, placing: Placing | None) -> None:
     if run.score_us:
         for table in [_times(run), _speeds(run)] if speed_of(run.benchmarks) else [_times(run)]:
             console.print(indented(table))
-    lines = [plain(note, "yellow") for note in _notes(run)]
-    if standing := _standing(run, placing):
+    lines = [plain(note, "yellow") for note in notes_on(run)]
+    if standing := standing or standing_of(run, placing):
         lines.append(plain(standing, "bold"))
     print_indented(console, lines)
 
@@ -74,7 +74,8 @@ def _speeds(run: Run) -> Table:
     return table
 
 
-def _notes(run: Run) -> list[str]:
+def notes_on(run: Run) -> list[str]:
+    """What its author should know of a run, besides its verdict."""
     notes = [f"warning, {warning}" for warning in run.warnings]
     if run.wider_dtype and run.verdict is Verdict.PASSED:
         notes.append("it returned a wider float than the reference, which this task accepts and marks with W")
@@ -101,7 +102,8 @@ def _notes(run: Run) -> list[str]:
     return notes
 
 
-def _standing(run: Run, placing: Placing | None) -> str:
+def standing_of(run: Run, placing: Placing | None) -> str:
+    """A run's score and rank, or why it has none."""
     row, shapes = placing and placing.row, "that shape" if run.custom_shape else "every shape"
     if run.score_us is None:
         if run.verdict is Verdict.PASSED and TCGEN05 in run.emulated:

@@ -24,16 +24,8 @@ def show_task(
     console: Console, task: Task, shape: Shape, tensors: Sequence[dict[str, Any]], device_kind: str
 ) -> None:
     console.print(plain(task.name, "bold"))
-    lines = task.description.strip().splitlines()
-    lines.append(f"Checked by its own {task.check}" if task.check else f"Tolerance: {_terms(task.tolerance)}")
-    lines += [f"Tolerance of {path}: {_terms(own)}" for path, own in task.tolerance_for.items()]
-    lines += [f"To be updated in place: {', '.join(task.updates)}"] if task.updates else []
-    lines += ["A wider float than expected is accepted, and marked"] if task.accepts_wider_dtype else []
+    lines = [*task.description.strip().splitlines(), *facts_of(task)]
     lines += [f"Deadline: {clock.label(task.deadline)}"] if task.deadline else []
-    if task.multiple_of:
-        lines.append(
-            f"Multiples of: {', '.join(f'{key} {step:g}' for key, step in task.multiple_of.items())}"
-        )
     print_indented(console, [*map(plain, lines)])
 
     table = make_table("", "Name", "Type", "Shape", "Strides", "")
@@ -52,6 +44,20 @@ def show_task(
         sections |= {"Tests on the CPU": on_cpu.tests, "Benchmarks on the CPU": on_cpu.benchmarks}
     for title, shapes in sections.items():
         print_section(console, title, plain("\n".join(map(shape_label, shapes))))
+
+
+def facts_of(task: Task) -> list[str]:
+    """How a task checks results, and what it promises of its sizes."""
+    lines = [f"Checked by its own {task.check}" if task.check else f"Tolerance: {_terms(task.tolerance)}"]
+    lines += [f"Tolerance of {path}: {_terms(own)}" for path, own in task.tolerance_for.items()]
+    lines += [f"To be updated in place: {', '.join(task.updates)}"] if task.updates else []
+    lines += ["A wider float than expected is accepted, and marked"] if task.accepts_wider_dtype else []
+    lines += ["Ranked entries are also checked at hidden shapes"] if task.hidden_tests else []
+    if task.multiple_of:
+        lines.append(
+            f"Multiples of: {', '.join(f'{key} {step:g}' for key, step in task.multiple_of.items())}"
+        )
+    return lines
 
 
 def _sizes(sizes: Sequence[int]) -> str:

@@ -28,7 +28,7 @@ _MAX_DESCRIPTION_LENGTH = 10_000
 
 def render_page(boards: Sequence[Board], title: str, descriptions: Mapping[str, str] | None = None) -> str:
     """`descriptions` are the tasks', by name."""
-    style, script = _asset("page.css"), _asset("sort.js") + _asset("search.js")
+    style, script = asset("page.css"), asset("sort.js") + asset("search.js")
     return _template().render(
         title=title.strip() or "Leaderboard",
         boards=boards,
@@ -44,8 +44,14 @@ def render_page(boards: Sequence[Board], title: str, descriptions: Mapping[str, 
 
 @functools.cache
 def _template() -> jinja2.Template:
+    return make_environment().get_template("page.html")
+
+
+def make_environment(*loaders: jinja2.BaseLoader) -> jinja2.Environment:
+    """The page's templates and those of `loaders`, with every value made safe to show."""
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
+        loader=jinja2.ChoiceLoader([*loaders, jinja2.FunctionLoader(asset)]),
+        auto_reload=False,
         autoescape=True,
         finalize=_sanitised,
         undefined=jinja2.StrictUndefined,
@@ -56,7 +62,8 @@ def _template() -> jinja2.Template:
     environment.globals.update(standings_of=standings_of, roofline_of=roofline_of, history_of=history_of)
     environment.globals.update(remarks=remarks, score_rule=score_rule)
     environment.globals.update(checked_only_names=checked_only_names, checked_only_heading=CHECKED_ONLY)
-    return environment.get_template("page.html")
+    environment.filters.update(paragraphs=_paragraphs)
+    return environment
 
 
 def _sanitised(value: object) -> object:
@@ -80,7 +87,7 @@ def _paragraphs(description: str) -> list[Markup]:
     return [Markup.escape(paragraph) for paragraph in re.split(r"\n\s*\n", text) if paragraph]
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return resources.files("harness.views.page").joinpath(name).read_text(encoding="utf-8")
 
 

@@ -1,0 +1,60 @@
+"""`kernelrank serve`"""
+
+import dataclasses
+import importlib.util
+import signal
+from argparse import Namespace
+from contextlib import suppress
+
+from harness.cli.workspace import Workspace
+from harness.errors import MachineError, UsageError
+from harness.machine import platform_problem
+from harness.model.job import Options
+from harness.model.run import Run
+from harness.model.sandbox_layers import gaps
+from harness.sandbox.available import available_layers
+from harness.service.hosted.host import Host
+from harness.views.export import run_json
+from harness.views.terminal import entry_name, figure, headline, plain
+
+
+def execute(workspace: Workspace, arguments: Namespace) -> int:
+    def show(run: Run) -> None:
+        if workspace.json:
+            workspace.emit(run_json(run, None))
+        else:
+            score = f", {figure(run.score_us)} µs" if run.score_us else ""
+            workspace.console.print(headline(run.verdict, entry_name(run), f"on {run.task}{score}"))
+
+    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart"))):
+        raise UsageError("`serve` needs more packages: run `pip install '.[serve]'` in kernelrank's folder")
+    from harness.server.serving import serving
+
+    host = Host(workspace.service, _options(workspace, arguments))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with host.open(show), serving(host, arguments.host, arguments.port, arguments.url) as url:
+        if workspace.json:
+            workspace.emit({"url": url})
+        else:
+            workspace.console.print(plain(f"Serving at {url}; Ctrl-C stops it, and loses nothing.", "bold"))
+        if not any(person.is_organiser for person in host.people.all()):
+            flag = " ORGANISER=1" if arguments.root else " --organiser"
+            workspace.note(f"There is no organiser yet: {workspace.command('invite', 'NAME', 'YOU')}{flag}")
+        with suppress(KeyboardInterrupt):
+            host.dispatcher.run()
+    return 0
+
+
+def _options(workspace: Workspace, arguments: Namespace) -> Options:
+    """The whole sandbox is required of every run, unless the organiser has said otherwise."""
+    is_required = not (arguments.no_sandbox or arguments.partial_sandbox)
+    if not arguments.ray:  # a cluster's nodes are asked at each run
+        if problem := platform_problem():
+            raise MachineError(problem)
+        missing = "; ".join(gaps([] if arguments.no_sandbox else available_layers()))
+        if missing and is_required:
+            cure = "To accept that, add --partial-sandbox, or PARTIAL_SANDBOX=1 with make"
+            raise UsageError(f"a server runs strangers' code, and here there is {missing}.\n{cure}")
+        if missing:
+            workspace.note(f"Sandbox: {missing}.")
+    return dataclasses.replace(workspace.options(), require_sandbox=is_required)

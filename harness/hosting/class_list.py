@@ -1,0 +1,53 @@
+"""Reading a list of people, as a spreadsheet or a course's website saves it."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.hosting.people import Invitation
+
+SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers"}
+MOST_PEOPLE = 10_000
+# What each column may be headed, in lower case and with letters alone.
+_HEADINGS = {
+    "name": ("name", "fullname", "student", "studentname", "author"),
+    "first": ("firstname", "givenname", "forename", "first"),
+    "last": ("lastname", "surname", "familyname", "last"),
+    "team": ("team", "teamname"),
+    "email": ("email", "emailaddress", "mail"),
+}
+
+
+def read_class_list(text: str, file: Path) -> list[Invitation]:
+    """The people in a table with headings, or in a list with one name a line."""
+    text = re.sub(r"\Asep=.\n", "", text).lstrip("\n")  # Excel's line that names the separator
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
+    except csv.Error as error:
+        raise UsageError(f"{file}, line {reader.line_num}: {error}") from None
+    headings = [re.sub("[^a-z]", "", cell.lower()) for _, row in rows[:1] for cell in row]
+    columns = {key: at for at, it in enumerate(headings) for key in _HEADINGS if it in _HEADINGS[key]}
+    if columns.keys() & {"name", "first", "last"}:
+        rows = rows[1:]
+    elif columns or any(any(row[1:]) for _, row in rows):
+        raise UsageError(f"{file}: its first line must head a column `name`, or `first name` and `last name`")
+    else:
+        columns, headings = {"name": 0}, ["name"]
+    if not 0 < len(rows) <= MOST_PEOPLE:
+        raise UsageError(f"{file} has {len(rows):,} people; a list has 1 to {MOST_PEOPLE:,}")
+    people = []
+    for line, row in rows:
+        cells = dict.fromkeys(_HEADINGS, "") | {key: row[at] for key, at in columns.items() if at < len(row)}
+        if any(row[len(headings) :]):
+            raise UsageError(
+                f"{file}, line {line}: it has more cells than headings; quote a name with a comma"
+            )
+        both = f"{cells['first']} {cells['last']}".strip()
+        if not (name := (both if cells["first"] else cells["name"]) or both):
+            raise UsageError(f"{file}, line {line}: it has no name")
+        people.append(Invitation(name, cells["team"], cells["email"]))
+    return people

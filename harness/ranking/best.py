@@ -1,0 +1,110 @@
+"""A server's boards, on which each author's best version counts once, and the standings over all tasks."""
+
+import dataclasses
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from sqlite3 import Connection
+
+from harness.model.terms import Terms, TermsByTask
+from harness.ranking.board import Board, Row, ranks
+from harness.ranking.boards import BoardKey, Boards
+from harness.ranking.counting import Rules
+from harness.store.store import Store
+
+
+@dataclass(frozen=True, eq=False)
+class BestBoard:
+    """One task's board on a server."""
+
+    board: Board
+    house: Sequence[Row]  # the entries with no author, which are there to be beaten and take no rank
+    rules: Rules
+
+    @cached_property
+    def by_author(self) -> dict[str, Row]:
+        return {row.author: row for row in self.board.rows}
+
+    def of_author(self, author: str) -> Board:
+        """The board with nobody else on it."""
+        rows, outdone = (
+            tuple(row for row in rows if row.author == author)
+            for rows in (self.board.rows, self.board.outdone)
+        )
+        return dataclasses.replace(self.board, rows=rows, outdone=outdone)
+
+
+class BestBoards(Boards):
+    """Ranks a store's runs under an organiser's rules."""
+
+    shows_best_version = True
+
+    def __init__(
+        self, store: Store, terms: TermsByTask, extensions: Mapping[str, datetime], freeze: datetime | None
+    ) -> None:
+        """`extensions` are by author. With a `freeze`, what was submitted after it is left out."""
+        super().__init__(store, terms)
+        self._extensions, self._freeze = extensions, freeze
+
+    def board(self, key: BoardKey, unranked: Collection[str]) -> BestBoard:
+        """One board, without the `unranked` authors."""
+        rules = self.rules(key)
+        whole = self._store.index.use(functools.partial(self._board, key))
+        whole = whole or Board(*key, rules.terms, (), 0, 0, 0, 0)
+        best, outdone = dict[str, Row](), []
+        for row in whole.rows:
+            if row.author and row.author not in unranked and best.setdefault(row.author, row) is not row:
+                outdone.append(row)
+        places = ranks([(row.score_us, row.low_us, row.high_us) for row in best.values()], key[2])
+        sharing = Counter(places)
+        board = dataclasses.replace(
+            whole,
+            rows=tuple(
+                dataclasses.replace(row, rank=rank, tied=sharing[rank] > 1)
+                for row, rank in zip(best.values(), places, strict=True)
+            ),
+            outdone=tuple(outdone),
+            checked_only=tuple(entry for entry in whole.checked_only if entry[0] not in unranked),
+        )
+        return BestBoard(board, [row for row in whole.rows if not row.author], rules)
+
+    def _label(self, key: BoardKey) -> str:
+        return repr(("frozen" if self._freeze else "best", *key))
+
+    def _describe(self, terms: Terms) -> str:
+        return repr((terms, sorted(self._extensions.items()), self._freeze))
+
+    def _update_entry(self, key: BoardKey, name: tuple[str, str], rules: Rules, database: Connection) -> None:
+        usual = rules.terms.deadline if name[0] else None
+        own = usual and max(usual, self._extensions.get(name[0], usual))
+        terms = dataclasses.replace(
+            rules.terms, deadline=min(filter(None, (own, self._freeze)), default=None)
+        )
+        super()._update_entry(key, name, dataclasses.replace(rules, terms=terms), database)
+
+
+@dataclass(frozen=True)
+class Overall:
+    """An author's place over all tasks."""
+
+    rank: int
+    author: str
+    points: float
+    by_task: Mapping[str, float]
+
+
+def overall(boards: Sequence[Board]) -> list[Overall]:
+    """Each task gives 100 points for the best score, and 50 for twice that time."""
+    points = defaultdict[str, dict[str, float]](dict)
+    for board in boards:
+        for row in board.rows:
+            points[row.author][board.task] = round(100 * board.rows[0].score_us / row.score_us, 1)
+    totals = {author: round(sum(own.values()), 1) for author, own in points.items()}
+    found: list[Overall] = []
+    for place, author in enumerate(sorted(totals, key=lambda author: -totals[author]), 1):
+        rank = found[-1].rank if found and found[-1].points == totals[author] else place
+        found.append(Overall(rank, author, totals[author], points[author]))
+    return found

@@ -1,0 +1,1 @@
+"""The web server: a site for people, a JSON API, and the routes that popcorn-cli uses."""

@@ -1,0 +1,79 @@
+"""Who a request is from: by a token in a header, or in the cookie that signing in sets."""
+
+import hmac
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import Depends, Form, Request
+from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer
+
+from harness.hosting.people import Person
+from harness.hosting.refusal import Refusal
+from harness.service.hosted.host import Host
+
+COOKIE = "kernelrank"
+UNKNOWN_TOKEN = "that token is not known here, or was replaced; ask an organiser for a new one"
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+_PopcornId = Annotated[str | None, Depends(APIKeyHeader(name="X-Popcorn-Cli-Id", auto_error=False))]
+
+
+def form_key(request: Request) -> str:
+    """What a signed-in browser's forms must carry. Another site cannot work it out."""
+    return hmac.new(request.cookies.get(COOKIE, "").encode(errors="replace"), b"form", "sha256").hexdigest()
+
+
+async def _host(request: Request) -> Host:
+    host: Host = request.app.state.host
+    return host
+
+
+TheHost = Annotated[Host, Depends(_host)]
+
+
+def _viewer(request: Request, host: TheHost, bearer: _Bearer, popcorn_id: _PopcornId) -> Person | None:
+    """Browsers send cookies unasked, so a cookie counts here only for reading."""
+    if token := bearer.credentials if bearer else popcorn_id:
+        if not (person := host.people.with_token(token)):
+            raise Refusal(UNKNOWN_TOKEN, HTTPStatus.UNAUTHORIZED)
+        return person
+    return signed_in(request) if request.method == "GET" else None
+
+
+def signed_in(request: Request) -> Person | None:
+    host: Host = request.app.state.host
+    return host.people.with_token(request.cookies[COOKIE]) if COOKIE in request.cookies else None
+
+
+Viewer = Annotated[Person | None, Depends(_viewer)]
+
+
+async def _member(viewer: Viewer) -> Person:
+    if viewer is None:
+        raise Refusal("sign in, or send your token as `Authorization: Bearer TOKEN`", HTTPStatus.UNAUTHORIZED)
+    return viewer
+
+
+def _form_sender(request: Request, viewer: Viewer, key: Annotated[str, Form()] = "") -> Person:
+    if viewer:
+        return viewer
+    if not (person := signed_in(request)):
+        raise Refusal("sign in first", HTTPStatus.UNAUTHORIZED)
+    if not hmac.compare_digest(key.encode(errors="replace"), form_key(request).encode()):
+        raise Refusal(
+            "this form is not one of ours, or is out of date; reload the page", HTTPStatus.FORBIDDEN
+        )
+    return person
+
+
+Member = Annotated[Person, Depends(_member)]
+FormSender = Annotated[Person, Depends(_form_sender)]
+
+
+async def organiser(person: Member) -> Person:
+    if not person.is_organiser:
+        raise Refusal("only an organiser may do that", HTTPStatus.FORBIDDEN)
+    return person
+
+
+async def organisers_form(person: FormSender) -> Person:
+    return await organiser(person)

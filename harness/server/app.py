@@ -1,0 +1,77 @@
+"""Putting the routes together, and turning errors into answers."""
+
+from contextlib import suppress
+from http import HTTPStatus
+from importlib import resources
+from typing import Literal
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, Response
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from harness.errors import MachineError, UsageError
+from harness.hosting.refusal import Refusal
+from harness.server import api, board_pages, entry_pages, organiser_pages, popcorn
+from harness.server.access import signed_in
+from harness.server.guard import Guard
+from harness.server.templating import page
+from harness.service.hosted.host import Host
+from harness.version import __version__
+from harness.views.page.render import asset
+
+
+class Error(BaseModel):
+    """Why a request was refused, and what to do."""
+
+    detail: str
+
+
+def make_app(host: Host, url: str) -> FastAPI:
+    """`url` is the address that people use."""
+    # FastAPI's own pages of docs load their scripts from elsewhere.
+    app = FastAPI(
+        title="kernelrank",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        responses={"4XX": {"model": Error}},
+    )
+    app.state.host, app.state.url = host, url
+    app.add_middleware(Guard, url=url)
+    app.add_api_route("/static/{name}", _static, include_in_schema=False)
+    # popcorn-cli's come last, since one of them fits any path of three parts.
+    for module in (api, board_pages, entry_pages, organiser_pages, popcorn):
+        app.include_router(module.router)
+    for kind in (UsageError, MachineError, OSError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _answer)
+    return app
+
+
+def _static(name: Literal["site.css", "site.js"]) -> Response:
+    text = resources.files("harness.server").joinpath("static", name).read_text("utf-8")
+    if name == "site.css":
+        return Response(asset("page.css") + text, media_type="text/css")
+    return Response(text, media_type="text/javascript")
+
+
+def _answer(request: Request, error: Exception) -> Response:
+    """A page for a browser, and `{"detail": ...}` for anything else."""
+    code: int = HTTPStatus.BAD_REQUEST
+    detail, headers = str(error), None
+    if isinstance(error, Refusal):
+        code = error.status
+    elif isinstance(error, HTTPException):
+        code, detail, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, RequestValidationError):
+        code = HTTPStatus.UNPROCESSABLE_ENTITY
+        detail = "; ".join(f"`{it['loc'][-1]}`: {it['msg']}" for it in error.errors())
+    elif not isinstance(error, UsageError):
+        request.app.state.host.note(f"A request could not be served: {error}")
+        code = HTTPStatus.SERVICE_UNAVAILABLE
+        detail = "nothing was saved: the server's disk is full or failing. Tell an organiser, and try again"
+    if "text/html" in request.headers.get("accept", ""):
+        with suppress(MachineError):
+            return page(request, "error", signed_in(request), code, detail=detail, status=code)
+    return JSONResponse({"detail": detail}, code, headers)

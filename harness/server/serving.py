@@ -1,0 +1,47 @@
+"""Listening for requests, in a thread beside the one that judges."""
+
+import os
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from harness.errors import UsageError
+from harness.server.app import make_app
+from harness.service.hosted.host import Host
+
+_GRACE_S = 2
+# A request takes Python's lock many times, and by default waits 5 ms for it each time that a board is ranked.
+_SWITCH_INTERVAL_S = 0.0005
+
+
+@contextmanager
+def serving(host: Host, address: str, port: int, url: str | None = None) -> Iterator[str]:
+    """Answer requests for the block, and give the address that people use. Port 0 takes a free one."""
+    is_ipv6 = ":" in address
+    try:
+        listener = socket.create_server(
+            (address, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET
+        )
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "it is not this machine's"
+        raise UsageError(
+            f"cannot listen on {address}, port {port}: {cause}; change --host or --port"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    name = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{address}]" if is_ipv6 else address
+    url = url or f"http://{name}:{listener.getsockname()[1]}"
+    host.database.set("url", url)
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    # There is no log of requests, so a token that is pasted into an address reaches none.
+    options = {"access_log": False, "log_level": "error", "timeout_graceful_shutdown": _GRACE_S, "ws": "none"}
+    server = uvicorn.Server(uvicorn.Config(make_app(host, url), **options))  # type: ignore[arg-type]
+    (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
+    try:
+        yield url
+    finally:
+        server.should_exit = True
+        thread.join()

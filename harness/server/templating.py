@@ -1,0 +1,61 @@
+"""Rendering the site's pages."""
+
+import functools
+from datetime import datetime, timezone
+from http import HTTPStatus
+from typing import Any
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from markupsafe import Markup
+
+from harness import clock
+from harness.hosting.people import Person
+from harness.server.access import form_key
+from harness.text import printable, shorten
+from harness.views.page.render import make_environment
+
+_LONGEST_BLOCK = 100_000
+
+
+def page(
+    request: Request, name: str, viewer: Person | None, code: int = 200, /, **values: Any
+) -> HTMLResponse:
+    common = {"viewer": viewer, "rules": request.app.state.host.rules, "url": request.app.state.url}
+    return HTMLResponse(
+        part(name, **common, form_key=form_key(request), here=request.url.path, **values), code
+    )
+
+
+def part(name: str, /, **values: Any) -> Markup:
+    return Markup(_environment().get_template(f"{name}.html").render(values))
+
+
+def go_to(path: str) -> RedirectResponse:
+    return RedirectResponse(path, HTTPStatus.SEE_OTHER)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = make_environment(jinja2.PackageLoader("harness.server"))
+    environment.filters.update(whole=_whole, when=_when, utc=_utc)
+    return environment
+
+
+def _whole(text: str) -> Markup:
+    """Text of many lines, such as a log. Other values are cut to the length of a name."""
+    return Markup.escape(printable(shorten(text, _LONGEST_BLOCK), keep="\n\t"))
+
+
+def _utc(instant: datetime | None) -> str:
+    """As a form's field for a time takes it."""
+    return (
+        instant.astimezone(timezone.utc).replace(tzinfo=None).isoformat(timespec="seconds") if instant else ""
+    )
+
+
+def _when(instant: datetime | str) -> Markup:
+    """A time in UTC, which the page's script turns into the reader's own zone."""
+    text = _utc(clock.read(instant) if isinstance(instant, str) else instant)
+    return Markup('<time datetime="{}Z">{} UTC</time>').format(text, text.replace("T", " "))
