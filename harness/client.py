@@ -59,6 +59,8 @@ class Client:
             except urllib.error.HTTPError as refusal:
                 with refusal:
                     kind = Unreachable if refusal.code >= HTTPStatus.INTERNAL_SERVER_ERROR else UsageError
+                    if path.startswith("tasks") and refusal.code == HTTPStatus.NOT_FOUND:
+                        raise LookupError from None
                     is_ours = refusal.headers.get_content_type() == "application/json"
                     detail = json.load(refusal)["detail"] if is_ours else f"{self._server} answers {refusal}"
                 raise kind(detail) from None

@@ -14,6 +14,7 @@ from harness.locks import device_lock
 from harness.model.job import Devices
 from harness.service.service import Service
 from harness.submission.read import submission_from_text
+from tests.browser import open_browser
 from tests.cuda_entries import needs_compiler, needs_nvcc
 from tests.problems import write_task
 from tests.support import ROOT, Bench
@@ -118,6 +119,12 @@ def device(request):
     """For work outside a judge, which must not disturb one that another test is running."""
     with device_lock(select_device(request.param).unit, print):
         yield torch.device(request.param)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with open_browser(tmp_path_factory.mktemp("page")) as browser:
+        yield browser
 
 
 @pytest.fixture

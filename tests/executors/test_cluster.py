@@ -24,14 +24,16 @@ def can_isolate():
 @pytest.mark.skipif(not can_isolate(), reason="no network namespaces")
 @pytest.mark.alone
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["node", "client"])
-def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path, way):
+@pytest.mark.parametrize(("verb", "way"), [("run", "node"), ("run", "client"), ("serve", "node")])
+def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path, verb, way):
     write_problem(tmp_path / "qr")
     names = [f"entry{number}" for number in range(5)]
     (tmp_path / "slow.py").write_text("import time; open('judging', 'w'); time.sleep(1)\n")
     for name in names:
         (tmp_path / f"{name}.py").write_text("import slow\n" + QR_ENTRY.format("q, r"))
     command, options = installed(tmp_path, "run", "entry*.py", "--task=qr", "--device=cpu")
+    if verb == "serve":
+        command = [sys.executable, "-m", "tests.server.on_a_cluster", *command[-2:]]
     with tempfile.TemporaryDirectory() as scratch:  # a short path, for Ray's sockets
         cluster = [*ISOLATED, sys.executable, "-m", "tests.executors.two_nodes", scratch, way]
         done = subprocess.run([*cluster, *command], capture_output=True, **options)

@@ -99,6 +99,7 @@ class Dispatcher:
             our_fault = run.reason if run.verdict is Verdict.HARNESS_ERROR else run.rankable and run.disturbed
         if our_fault and entry.tries + 1 < TRIES:
             self._queue.put_back(entry, entry.tries + 1, our_fault)
+            self._note(f"No verdict on entry {entry.id} ({our_fault}); doing it again.")
         elif run is None:
             self._queue.give_up(entry, our_fault)
         else:

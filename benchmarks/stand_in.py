@@ -1,0 +1,76 @@
+"""A stand-in for the judge, which runs nothing. As a program, it is the command line with that judge."""
+
+import dataclasses
+import functools
+import json
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from benchmarks.common import ROOT
+from harness import clock
+from harness.cli.main import main
+from harness.executors.executor import Executor
+from harness.locks import Progress
+from harness.model.competition import Competition
+from harness.model.run import Attachments, Run
+from harness.model.verdict import Verdict
+from harness.service.service import Service
+from harness.store.records import parse_run
+from harness.store.store import Store
+
+_DEVICES, _DURATION_S = 4, 0.4
+
+
+@functools.cache
+def shipped_run() -> Run:
+    runs = json.loads(min(Store(ROOT).shared.iterdir()).read_bytes())["runs"]
+    return parse_run(
+        json.dumps(next(it for it in runs if it["task"] == "nvfp4_gemv" and it["score_us"])).encode()
+    )
+
+
+class StandIn:
+    """A `RemoteJudge` that believes a source's first line, such as `# passed 25.5` or `# wrong`."""
+
+    def __init__(self, competition: Competition, duration_s: float = 0) -> None:
+        self._competition, self._duration_s = competition, duration_s
+        self.model, self.kind, self.cautions = shipped_run().device, "cuda", list[str]()
+
+    def is_alive(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        pass
+
+    def call(self, method: str, arguments: Sequence[Any], patience_s: float, progress: Progress) -> Any:
+        (submission, options), said = arguments, re.match(r"# ([a-z-]+) ?([0-9.]*)", arguments[0].source)
+        verdict, ran_at = Verdict(said[1] if said else "build-error"), clock.now()
+        is_scored = verdict is Verdict.PASSED and options.mode != "test"
+        time.sleep(self._duration_s)
+        run = dataclasses.replace(
+            shipped_run(),
+            **{key: getattr(submission, key) for key in ("author", "path", "sha256", "submitted_at")},
+            submission=submission.name,
+            task=submission.task.name,
+            fingerprint=self._competition.terms[submission.task.name].fingerprints[self.kind],
+            mode=options.mode,
+            verdict=verdict,
+            reason="" if verdict is Verdict.PASSED else submission.source,
+            score_us=float(said[2]) if said and is_scored else None,
+            benchmarks=shipped_run().benchmarks if is_scored else (),
+            ran_at=ran_at,
+            duration_s=self._duration_s,
+        )
+        return run, Attachments(submission.source, f"log of {submission.source}", [])
+
+
+def _executor(service: Service) -> Executor:
+    start = functools.partial(StandIn, service.competition, _DURATION_S)
+    return Executor({f"stand-in {number}": start for number in range(_DEVICES)}.copy, None, service.listener)
+
+
+if __name__ == "__main__":
+    Service.executor.func = _executor  # type: ignore[attr-defined]
+    raise SystemExit(main())

@@ -1,0 +1,134 @@
+"""A server on loopback: in this process with a stand-in for the judge, or as the real command."""
+
+import functools
+import json
+import subprocess
+import threading
+from contextlib import closing, contextmanager
+from datetime import timedelta
+
+import httpx
+
+from benchmarks.stand_in import StandIn
+from harness.executors.executor import Executor
+from harness.hosting.people import Invitation
+from harness.model.job import Devices, Options
+from harness.server.serving import serving
+from harness.service.hosted.host import Host, now
+from harness.service.service import Service
+from tests.support import ROOT, installed, wait_for
+
+GEMV = "nvfp4_gemv"
+PEOPLE = [
+    Invitation("olga", is_organiser=True),
+    *map(Invitation, ("ann", "bob")),
+    *(Invitation(name, "red") for name in ("cy", "di")),
+]
+
+
+class Judge(StandIn):
+    def __init__(self, service):
+        super().__init__(service.competition, 0.001)
+        self.service = service
+
+    def call(self, method, arguments, *others):
+        run, attachments = super().call(method, arguments, *others)
+        return self.service.after_judging(run) or run, attachments
+
+
+class StandInService(Service):
+    device_count = 1
+    after_judging = staticmethod(lambda run: None)  # may wait, raise, or give another run
+
+    @functools.cached_property
+    def executor(self):
+        places = {f"card {number}": lambda: Judge(self) for number in range(self.device_count)}
+        return Executor(places.copy, None, self.listener)
+
+
+class Site:
+    """Requests are made as someone, by name; None is a stranger."""
+
+    def __init__(self, host, service, http, notes):
+        self.host, self.service, self.http, self.notes = host, service, http, notes
+        self.url, self.tokens = str(http.base_url), {}
+        self.invite(*PEOPLE)
+
+    def invite(self, *invitations):
+        self.tokens |= {it.name: token for it, token in self.host.people.invite(invitations, replace=True)}
+
+    def request(self, who, method, path, headers=(), **options):
+        own = {"Authorization": f"Bearer {self.tokens[who]}"} if who else {}
+        return self.http.request(method, path, headers=own | dict(headers), **options)
+
+    def get(self, who, path, **options):
+        return self.request(who, "GET", path, **options)
+
+    def upload(self, who, source, name="entry.py", **fields):
+        return self.request(who, "POST", "/api/entries", files={"file": (name, source)}, data=fields)
+
+    def submit(self, who, source, name="entry.py", **fields):
+        answer = self.upload(who, source, name, **fields)
+        assert answer.status_code == 202, answer.text
+        return answer.json()["id"]
+
+    def result(self, who, id):
+        def ended():
+            entry = self.get(who, f"/api/entries/{id}").json()
+            return entry if entry["standing"] is not None or entry["state"] == "failed" else None
+
+        return wait_for(ended)
+
+    def judged(self, who, source, name="entry.py", **fields):
+        return self.result(who, self.submit(who, source, name, **fields))
+
+    def organise(self, form, **fields):
+        answer = self.request("olga", "POST", f"/organiser/{form}", data=fields)
+        assert answer.status_code == 303, answer.text
+
+    def board(self, who=None, task=GEMV):
+        self.host.publisher.refresh()
+        return [(it["author"], it["score_us"]) for it in self.get(who, f"/api/boards/{task}").json()["rows"]]
+
+    def records(self):
+        return [*map(json.loads, self.host.store.runs_file.read_text().splitlines())]
+
+
+@contextmanager
+def running_site(folder, home=ROOT, kind=StandInService, devices=1):
+    notes = []
+    service, _ = kind.open(home, folder, None, None, Devices("cpu"), notes.append)
+    service.device_count = devices
+    host = Host(service, Options())
+    with closing(service), host.open(), serving(host, "127.0.0.1", 0) as url:
+        (judging := threading.Thread(target=host.dispatcher.run)).start()
+        try:
+            wait_for(lambda: host.device)
+            with httpx.Client(base_url=url, trust_env=False, verify=False, timeout=120) as http:
+                yield Site(host, service, http, notes)
+        finally:
+            host.dispatcher.stop()
+            judging.join()
+
+
+@contextmanager
+def real_server(folder, *flags):
+    """`kernelrank serve` in `folder`. Gives its process and its address."""
+    command, options = installed(folder, "serve", "--port=0", "--json", "--partial-sandbox", *flags)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
+        try:
+            yield process, json.loads(process.stdout.readline())["url"]
+        finally:
+            process.terminate()
+
+
+def followed(client, sent):
+    return wait_for(lambda: (it := client.get(f"entries/{sent['id']}"))["standing"] is not None and it, 900)
+
+
+def in_hours(hours):
+    return (now() + timedelta(hours=hours)).isoformat()
+
+
+def assert_refused(answer, code, phrase):
+    assert (answer.status_code, phrase in answer.json()["detail"]) == (code, True), answer.text
