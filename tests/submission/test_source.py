@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.submission.helpers import is_entry
 from harness.submission.source import Unreadable, read_source
 
 SOURCE = "# µs, café\ndef custom_kernel(data):\n    return data\n"
@@ -65,3 +66,9 @@ def test_any_bytes_are_source_or_are_refused(read, content):
         assert str(error).startswith("the file")
     else:
         assert b"\0" not in source.encode()
+
+
+def test_a_megabyte_of_blank_lines_or_imports_is_read_without_hanging(tmp_path):
+    for text in ("\n" * 2**20, "import " * 2**17):
+        (file := tmp_path / "entry.py").write_text(text[9:] + "x")
+        assert read_source(file).endswith("x") and not is_entry(file)
