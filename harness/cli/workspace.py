@@ -82,6 +82,8 @@ class Workspace:
     def command(self, verb: str, variable: str, value: str) -> str:
         """A command as this user would type it: with `make` if they came through eval.py."""
         flags = {key: shlex.quote(str(given)) for key, given in self._flags.items() if given}
+        if verb == "invite":  # a token is for every task
+            flags.pop("task", None)
         if self._arguments.root:
             variables = (f" {_MAKE_VARIABLES[key]}={given}" for key, given in flags.items())
             return f"make {verb} {variable}={shlex.quote(value)}{''.join(variables)}"

@@ -10,6 +10,8 @@ from harness.hosting.people import Invitation
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers"}
 MOST_PEOPLE = 10_000
+_MOST_TITLE_LINES = 10
+_NAMES = {"name", "first", "last"}
 # What each column may be headed, in lower case and with letters alone.
 _HEADINGS = {
     "name": ("name", "fullname", "student", "studentname", "author"),
@@ -22,19 +24,22 @@ _HEADINGS = {
 
 def read_class_list(text: str, file: Path) -> list[Invitation]:
     """The people in a table with headings, or in a list with one name a line."""
-    text = re.sub(r"\Asep=.\n", "", text).lstrip("\n")  # Excel's line that names the separator
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    lines = text.split("\n")
+    # A title may stand above the headings, or Excel's line that names the separator.
+    start = next((at for at, line in enumerate(lines[:_MOST_TITLE_LINES]) if _heads_names(line)), 0)
+    delimiter = max(",;\t", key=lines[start].count)
+    table = io.StringIO("\n" * start + "\n".join(lines[start:]))
+    reader = csv.reader(table, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
     except csv.Error as error:
         raise UsageError(f"{file}, line {reader.line_num}: {error}") from None
-    headings = [re.sub("[^a-z]", "", cell.lower()) for _, row in rows[:1] for cell in row]
+    headings = [_heading(cell) for _, row in rows[:1] for cell in row]
     columns = {key: at for at, it in enumerate(headings) for key in _HEADINGS if it in _HEADINGS[key]}
-    if columns.keys() & {"name", "first", "last"}:
+    if columns.keys() & _NAMES:
         rows = rows[1:]
     elif columns or any(any(row[1:]) for _, row in rows):
-        raise UsageError(f"{file}: its first line must head a column `name`, or `first name` and `last name`")
+        raise UsageError(f"{file}: it needs a column headed `name`, or `first name` and `last name`")
     else:
         columns, headings = {"name": 0}, ["name"]
     if not 0 < len(rows) <= MOST_PEOPLE:
@@ -51,3 +56,11 @@ def read_class_list(text: str, file: Path) -> list[Invitation]:
             raise UsageError(f"{file}, line {line}: it has no name")
         people.append(Invitation(name, cells["team"], cells["email"]))
     return people
+
+
+def _heading(cell: str) -> str:
+    return re.sub("[^a-z]", "", cell.lower())
+
+
+def _heads_names(line: str) -> bool:
+    return any(_heading(cell) in _HEADINGS[key] for cell in re.split("[,;\t]", line) for key in _NAMES)

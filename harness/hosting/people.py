@@ -149,7 +149,7 @@ def _clean(name: str) -> str:
 
 
 def _folded(name: str) -> str:
-    return _tidy(name).casefold()
+    return unicodedata.normalize("NFKC", _tidy(name)).casefold()
 
 
 def _hash(token: str) -> str:

@@ -26,6 +26,7 @@ def invite(tmp_path, capsys):
         "name,email\nZoë Müller,z@example.org\nLi Bo,\n".encode(),
         "Full Name;Note\r\nZoë  Müller ;1,5\r\n;\r\nLi Bo;2\r\n".encode("utf-8-sig"),
         "sep=;\r\nID;Surname;First name\r\n1;Müller;Zoë\r\n2;Bo;Li".encode("cp1252"),
+        "GPU course, spring\nTerm: 2\n\nname;email\nZoë Müller;\nLi Bo;".encode(),
         "Student\tE-mail\r\nZoë Müller\tz@example.org\r\nLi Bo\r\n".encode("utf-16"),
         '\n"Zoe\u0308 Mu\u0308ller"\r\rLi Bo,\r'.encode(),
     ],
@@ -40,8 +41,8 @@ def test_a_class_list_as_spreadsheets_save_it(invite, tmp_path, content):
     [
         (b"PK\3\4\0\0\0", "save it as CSV"),
         (b"", "has 0 people"),
-        (b"id,mark\n1,2\n", "must head a column `name`"),
-        (b"Bo, Li\nMay, Ann\n", "must head a column `name`"),
+        (b"id,mark\n1,2\n", "needs a column headed `name`"),
+        (b"Bo, Li\nMay, Ann\n", "needs a column headed `name`"),
         (b"name\nann\nBo, Li\n", "line 3: it has more cells"),
         (b'name\nann\n"bob\ncy\n', "line 4"),
         (b"name,email\nann,\n,b@example.org\n", "line 3: it has no name"),
