@@ -8,7 +8,7 @@
 # make leaderboard [TASK=] [AUTHOR=] | report [TASK=] | merge FROM=dir
 # make rerank | doctor [TASK=] [DEVICE=]
 # make serve [HOST=] [PORT=] [URL=] [DEVICE=] [PARTIAL_SANDBOX=1]
-# make invite NAME='a person, or class.csv' [TEAM=] [ORGANISER=1] [REPLACE=1] [REVOKE=1] [URL=]
+# make invite NAME='a person, or class.csv' [TEAM=] [ORGANISER=1] [REPLACE=1] [REVOKE=1] [REMOVE=1] [URL=]
 # make submit SUB=file [TASK=] [MODE=], with KERNELRANK_SERVER and KERNELRANK_TOKEN set
 # make test | lint | clear-cache | picture
 #
@@ -34,7 +34,7 @@ with_python = python=$$($(PYTHON) harness/setup_venv.py --needs $(NEEDS) --wants
 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
 VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM \
-	SEED IGNORE_DEADLINE HOST PORT URL PARTIAL_SANDBOX TEAM ORGANISER REPLACE REVOKE
+	SEED IGNORE_DEADLINE HOST PORT URL PARTIAL_SANDBOX TEAM ORGANISER REPLACE REVOKE REMOVE
 $(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
@@ -95,7 +95,7 @@ serve:
 
 invite:
 	@$(call kernelrank,$@) $(call option,TEAM,team) $(call option,URL,url) $(call switch,ORGANISER,organiser) \
-		$(call switch,REPLACE,replace) $(call switch,REVOKE,revoke) $(call operands,NAME)
+		$(call switch,REPLACE,replace) $(call switch,REVOKE,revoke) $(call switch,REMOVE,remove) $(call operands,NAME)
 
 submit:
 	@$(call kernelrank,$@) $(task) $(call option,MODE,mode) $(call operands,SUB)

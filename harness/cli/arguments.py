@@ -193,6 +193,9 @@ def _add_server_verbs(verb: _AddVerb) -> None:
     token = invite.add_mutually_exclusive_group()
     token.add_argument("--replace", action="store_true", help="give new tokens; the old ones stop working")
     token.add_argument("--revoke", action="store_true", help="make their tokens stop working")
+    token.add_argument(
+        "--remove", action="store_true", help="take people who have not submitted off the list"
+    )
     for sub in (serve, invite):
         sub.add_argument("--url", type=values.url, help="the address that people use, as behind a proxy")
 

@@ -29,10 +29,12 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     workspace.store.create()
     with closing(Database(workspace.store.results)) as database:
         url = arguments.url or database.setting("url") or f"http://127.0.0.1:{DEFAULT_PORT}"
-        if arguments.revoke:
-            invited = [(person, "") for person in People(database).revoke([it.name for it in invitations])]
+        people, no_link = People(database), "invited already; --replace gives a new link"
+        if arguments.revoke or arguments.remove:
+            undo, no_link = (people.revoke, "revoked") if arguments.revoke else (people.remove, "removed")
+            invited = [(person, "") for person in undo([it.name for it in invitations])]
         else:
-            invited = People(database).invite(invitations, arguments.replace)
+            invited = people.invite(invitations, arguments.replace)
     lines = [_line(person, token, url) for person, token in invited]
     if workspace.json:
         for line in lines:
@@ -42,9 +44,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
         csv.writer(sys.stdout).writerows([_KEYS, *cells])
     else:
         for (person, _), line in zip(invited, lines, strict=True):
-            said = line["link"] or (
-                "revoked" if arguments.revoke else "invited already; --replace gives a new link"
-            )
+            said = line["link"] or no_link
             team = f" ({person.team})" if person.team else ""
             workspace.console.print(plain(f"{person.name}{team}: {said}"), soft_wrap=True)
         if any(token for _, token in invited):

@@ -14,7 +14,7 @@ _MOST_TITLE_LINES = 10
 _NAMES = {"name", "first", "last"}
 # What each column may be headed, in lower case and with letters alone.
 _HEADINGS = {
-    "name": ("name", "fullname", "student", "studentname", "author"),
+    "name": ("name", "names", "fullname", "student", "students", "studentname", "author"),
     "first": ("firstname", "givenname", "forename", "first"),
     "last": ("lastname", "surname", "familyname", "last"),
     "team": ("team", "teamname"),

@@ -75,7 +75,7 @@ class People:
             seen.add(_folded(name))
         with self._database.transaction():
             tokens = [self._invite(invitation, replace) for invitation in invitations]
-            self._require_distinct_teams()
+            self._require_sound_teams()
             return [(self.named(it.name), token) for it, token in zip(invitations, tokens, strict=True)]
 
     def revoke(self, names: Sequence[str]) -> list[Person]:
@@ -84,18 +84,27 @@ class People:
                 self._set(self.named(name), "token_hash", None)
             return [*map(self.named, names)]
 
+    def remove(self, names: Sequence[str]) -> list[Person]:
+        """Undo invitations that were a mistake."""
+        with self._database.transaction():
+            for person in (removed := [*map(self.named, names)]):
+                if self._has_submitted(person):
+                    raise Refusal(f"{person.name} has submitted, and so stays on the list; use --revoke")
+                self._database.query("DELETE FROM people WHERE folded = ?", _folded(person.name))
+        return removed
+
     def ban(self, name: str, reason: str) -> None:
         """Refuse a person's further entries. An empty reason lifts the ban, and likewise below."""
         self._set(self.named(name), "banned", reason)
 
     def disqualify(self, name: str, reason: str) -> None:
         """Take a person, or their team, off every board."""
-        author = self.named(name).author
+        author = self._author(name)
         self._database.query("UPDATE authors SET disqualified = ? WHERE name = ?", reason, author)
 
     def extend(self, name: str, deadline: datetime | None) -> None:
         """Give a person, or their team, a deadline of their own."""
-        text, author = deadline and deadline.isoformat(), self.named(name).author
+        text, author = deadline and deadline.isoformat(), self._author(name)
         self._database.query("UPDATE authors SET deadline = ? WHERE name = ?", text, author)
 
     def _invite(self, invitation: Invitation, replace: bool) -> str:
@@ -103,29 +112,44 @@ class People:
         # A team keeps the spelling that it first had.
         teams = (known for (known,) in self._database.query("SELECT DISTINCT team FROM people"))
         team = next((known for known in teams if _folded(known) == _folded(team)), team)
-        if not self._where("folded = ?", _folded(name)):
+        if is_new := not (replace or self._where("folded = ?", _folded(name))):
             sql = "INSERT INTO people (folded, name, team, email, is_organiser) VALUES (?, ?, ?, '', 0)"
             self._database.query(sql, _folded(name), name, team)
         self._database.query("INSERT OR IGNORE INTO authors (name) VALUES (?)", team or name)
         person = self.named(name)
         if team not in ("", person.team):
-            if self._database.query("SELECT 1 FROM entries WHERE person = ? LIMIT 1", person.name):
+            if self._has_submitted(person):
                 raise Refusal(f"{person.name} has submitted as {person.author}, so cannot move to {team}")
             self._set(person, "team", team)
-        self._set(person, "email", printable(invitation.email.strip()) or person.email)
+        email = printable(invitation.email.strip())
+        if email and person.email.casefold() not in ("", email.casefold()) and not replace:
+            cure = "if this is someone else, add an initial; if not, use --replace"
+            raise Refusal(f"{name} was invited as {person.email}, not {email}; {cure}")
+        self._set(person, "email", email or person.email)
         self._set(person, "is_organiser", invitation.is_organiser or person.is_organiser)
-        if person.has_token and not replace:
+        if not (is_new or replace):
             return ""
         token = f"kr_{secrets.token_hex(20)}"
         self._set(person, "token_hash", _hash(token))
         return token
 
-    def _require_distinct_teams(self) -> None:
+    def _require_sound_teams(self) -> None:
         everyone = self.all()
         teams = {_folded(person.team) for person in everyone}
         for person in everyone:
+            if person.team and person.is_organiser:
+                raise Refusal(f"{person.name} would be an organiser in the team {person.team}; choose one")
             if not person.team and _folded(person.name) in teams:
                 raise Refusal(f"{person.name} would be both a team and someone outside it; rename one")
+
+    def _author(self, name: str) -> str:
+        """The author that a person's name or a team's stands for."""
+        for member in self._where("team = ?", _tidy(name)) if name.strip() else ():
+            return member.team
+        return self.named(name).author
+
+    def _has_submitted(self, person: Person) -> bool:
+        return bool(self._database.query("SELECT 1 FROM entries WHERE person = ? LIMIT 1", person.name))
 
     def _set(self, person: Person, column: str, value: object) -> None:
         self._database.query(f"UPDATE people SET {column} = ? WHERE folded = ?", value, _folded(person.name))

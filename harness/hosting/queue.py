@@ -18,13 +18,14 @@ from harness.hosting.database import Database
 from harness.hosting.refusal import Refusal
 from harness.hosting.rules import Rules
 from harness.model.run import Run
-from harness.model.submission import Submission
+from harness.model.submission import Submission, VersionKey
 from harness.model.task import Task
 from harness.model.verdict import Verdict
 
 State = Literal["waiting", "running", "done", "cancelled", "failed"]
-# The lane of the runs that time the leaders again. No author has this name.
-FINALS = ""
+# The lanes of runs that nobody uploaded: the leaders' in the finals, and those after a task has changed.
+# No author's name begins with a space.
+FINALS, STALE = " finals", " stale"
 _LANES = """
 SELECT lane, min(id), count(*) FROM entries LEFT JOIN turns USING (lane) WHERE state = 'waiting'
 GROUP BY lane ORDER BY ifnull(turn, 0), min(id)
@@ -33,11 +34,11 @@ GROUP BY lane ORDER BY ifnull(turn, 0), min(id)
 
 @dataclass(frozen=True)
 class Entry:
-    """One upload, or one run of the finals."""
+    """One upload, or a further run of one."""
 
     id: int
     run_id: str  # chosen before it is judged, so that a restart can tell whether it was recorded
-    person: str
+    person: str  # who uploaded it; empty for a further run
     author: str
     lane: str
     task: str
@@ -54,6 +55,20 @@ class Entry:
     score_us: float | None
     error: str  # why it is `failed`, or is being tried again
     disqualified: str  # why its version is off the board
+
+    @property
+    def version(self) -> VersionKey:
+        return self.task, self.author, self.name, self.sha256
+
+    @property
+    def outcome(self) -> str:
+        return "disqualified" if self.disqualified else self.verdict or self.state
+
+    @property
+    def is_attempt(self) -> bool:
+        """Whether it is an upload that was, or will be, given a verdict of its own making."""
+        is_ours = self.state == "failed" or self.verdict == Verdict.HARNESS_ERROR
+        return bool(self.person) and not (is_ours or self.state == "cancelled")
 
     @property
     def is_pending(self) -> bool:
@@ -73,12 +88,17 @@ class Queue:
         """Take an entry, or refuse it if its author is at a limit."""
         with self._database.transaction():
             self._require_within_limits(submission, rules)
+            # A version keeps its first name, so that its runs are pooled and a wrong one counts against it.
+            for first in self.uploads_of(submission.author, submission.task.name, submission.sha256)[:1]:
+                if first.disqualified:
+                    raise Refusal(f"this version is disqualified: {first.disqualified}", HTTPStatus.FORBIDDEN)
+                submission = dataclasses.replace(submission, name=first.name)
             return self._insert(submission, mode, person, submission.author)
 
-    def add_finals(self, submissions: Sequence[Submission]) -> None:
-        with self._database.transaction():
-            for submission in submissions:
-                self._insert(submission, "leaderboard", "", FINALS)
+    def add_reruns(self, submissions: Sequence[Submission], lane: str) -> None:
+        """Call it within a transaction."""
+        for submission in submissions:
+            self._insert(submission, "leaderboard", "", lane)
 
     def take(self) -> Entry | None:
         """The entry whose turn it is, now marked as running."""
@@ -107,11 +127,14 @@ class Queue:
                 raise Refusal(f"only a waiting entry can be cancelled; this is {state}", HTTPStatus.CONFLICT)
             self._update(id, state="cancelled", finished_at=clock.now())
 
-    def disqualify(self, entry: Entry, reason: str) -> list[Entry]:
-        """Mark every upload of an entry's source by its author, and return them."""
-        same = "lane = ? AND task = ? AND sha256 = ?", entry.author, entry.task, entry.sha256
-        self._database.query(f"UPDATE entries SET disqualified = ? WHERE {same[0]}", reason, *same[1:])
-        return self.where(*same)
+    def disqualify(self, entry: Entry, reason: str) -> None:
+        """Mark every upload of an entry's version."""
+        with self._database.transaction():
+            for upload in self.uploads_of(entry.author, entry.task, entry.sha256):
+                self._update(upload.id, disqualified=reason)
+
+    def uploads_of(self, author: str, task: str, sha256: str) -> list[Entry]:
+        return self.where("lane = ? AND task = ? AND sha256 = ? ORDER BY id", author, task, sha256)
 
     def get(self, id: int) -> Entry:
         for entry in self.where("id = ?", id) if 0 < id < 2**63 else ():
@@ -123,8 +146,10 @@ class Queue:
         return [Entry(*row) for row in rows]
 
     def of(self, author: str, task: str | None = None, most: int = -1) -> list[Entry]:
-        """An author's uploads, newest first."""
-        return self.where("lane = ? AND task = ifnull(?, task) ORDER BY id DESC LIMIT ?", author, task, most)
+        """An author's uploads, newest first, and any further run that found one at fault."""
+        own = "(lane = ?1 OR lane IN (?2, ?3) AND author = ?1 AND verdict IN ('wrong', 'unfair'))"
+        condition = f"{own} AND task = ifnull(?4, task) ORDER BY id DESC LIMIT ?5"
+        return self.where(condition, author, FINALS, STALE, task, most)
 
     def count(self, *states: State) -> int:
         sql = "SELECT count(*) FROM entries WHERE state IN (SELECT value FROM json_each(?))"
@@ -153,10 +178,6 @@ class Queue:
         return Submission(*details, self.source(entry), "", entry.submitted_at)
 
     def _require_within_limits(self, submission: Submission, rules: Rules) -> None:
-        for entry in self.where(
-            "lane = ? AND sha256 = ? AND disqualified > ''", submission.author, submission.sha256
-        ):
-            raise Refusal(f"this version is disqualified: {entry.disqualified}", HTTPStatus.FORBIDDEN)
         sql = "SELECT count(*) FROM entries WHERE state = 'waiting' AND lane = ?"
         if (waiting := self._database.query(sql, submission.author)[0][0]) >= rules.most_waiting:
             problem = f"the limit of waiting entries is {rules.most_waiting}, and you have {waiting}"

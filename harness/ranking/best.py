@@ -14,6 +14,7 @@ from harness.ranking.board import Board, Row, ranks
 from harness.ranking.boards import BoardKey, Boards
 from harness.ranking.counting import Rules
 from harness.store.store import Store
+from harness.store.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +44,19 @@ class BestBoards(Boards):
     shows_best_version = True
 
     def __init__(
-        self, store: Store, terms: TermsByTask, extensions: Mapping[str, datetime], freeze: datetime | None
+        self,
+        store: Store,
+        terms: TermsByTask,
+        extensions: Mapping[str, datetime],
+        freeze: datetime | None,
+        finals: Collection[str],
     ) -> None:
-        """`extensions` are by author. With a `freeze`, what was submitted after it is left out."""
+        """`extensions` are by author, and `finals` has the ids of the leaders' further runs.
+
+        A `freeze` leaves out what was submitted after it, and the finals, which would show who leads.
+        """
         super().__init__(store, terms)
-        self._extensions, self._freeze = extensions, freeze
+        self._extensions, self._freeze, self._left_out = extensions, freeze, finals if freeze else ()
 
     def board(self, key: BoardKey, unranked: Collection[str]) -> BestBoard:
         """One board, without the `unranked` authors."""
@@ -76,6 +85,9 @@ class BestBoards(Boards):
 
     def _describe(self, terms: Terms) -> str:
         return repr((terms, sorted(self._extensions.items()), self._freeze))
+
+    def _runs_of(self, key: BoardKey, name: tuple[str, str], database: Connection) -> list[Summary]:
+        return [run for run in super()._runs_of(key, name, database) if run.id not in self._left_out]
 
     def _update_entry(self, key: BoardKey, name: tuple[str, str], rules: Rules, database: Connection) -> None:
         usual = rules.terms.deadline if name[0] else None

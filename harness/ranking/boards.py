@@ -145,8 +145,11 @@ class Boards:
             database.execute("REPLACE INTO boards VALUES (?, ?, ?, ?, ?)", state)
         return rules
 
+    def _runs_of(self, key: BoardKey, name: tuple[str, str], database: Connection) -> list[Summary]:
+        return [run for run in summaries_of(database, (key[0], *name)) if run.device == key[1]]
+
     def _update_entry(self, key: BoardKey, name: tuple[str, str], rules: Rules, database: Connection) -> None:
-        runs = [run for run in summaries_of(database, (key[0], *name)) if run.device == key[1]]
+        runs = self._runs_of(key, name, database)
         banned, groups = rules.banned(runs), defaultdict[str, list[Summary]](list)
         checked_only = False
         for run in counting.by_submission(runs):

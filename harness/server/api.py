@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from harness.formats.starters import starters
 from harness.hosting.people import Person
-from harness.hosting.queue import FINALS, Entry, State
+from harness.hosting.queue import Entry, State
 from harness.hosting.refusal import Refusal
 from harness.model.error_map import ErrorMap
 from harness.ranking.best import Overall
@@ -173,7 +173,8 @@ def export(host: TheHost) -> Response:
     host.publisher.refresh()
     if not (live := host.publisher.live).boards:
         raise Refusal("the first judge is still starting; try again in a moment", HTTPStatus.CONFLICT)
-    uploads = host.queue.where("lane != ? AND state != 'cancelled' ORDER BY id", FINALS)
-    content = roster_csv(host.people.all(), uploads, live.boards, live.overall)
+    people = host.people.all()
+    entries = {person.author: host.queue.of(person.author) for person in people}
+    content = roster_csv(people, entries, live.boards, live.overall)
     headers = {"Content-Disposition": 'attachment; filename="standings.csv"'}
     return Response(content, media_type="text/csv", headers=headers)

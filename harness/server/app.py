@@ -67,6 +67,8 @@ def _answer(request: Request, error: Exception) -> Response:
     elif isinstance(error, RequestValidationError):
         code = HTTPStatus.UNPROCESSABLE_ENTITY
         detail = "; ".join(f"`{it['loc'][-1]}`: {it['msg']}" for it in error.errors())
+        if "Expected UploadFile" in detail:
+            detail = "`file` must be a file; with curl, write -F file=@entry.py"
     elif not isinstance(error, UsageError):
         request.app.state.host.note(f"A request could not be served: {error}")
         code = HTTPStatus.SERVICE_UNAVAILABLE

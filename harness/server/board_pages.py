@@ -60,8 +60,8 @@ def task(
     best, published = standings.boards.get(task.name), []
     if best and host.rules.sources_public:
         for row in _search(best, q, number).rows:
-            same = "lane = ? AND task = ? AND sha256 = ? AND verdict = 'passed' LIMIT 1"
-            published += host.queue.where(same, row.author, task.name, row.sha256)
+            uploads = host.queue.uploads_of(row.author, task.name, row.sha256)
+            published += [entry for entry in uploads if entry.score_us][:1]
     return page(
         request,
         "task",

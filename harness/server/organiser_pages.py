@@ -9,6 +9,7 @@ from fastapi.responses import HTMLResponse, Response
 
 from harness.hosting.people import Person
 from harness.hosting.refusal import Refusal
+from harness.hosting.rules import Rules
 from harness.server.access import TheHost, organiser, organisers_form
 from harness.server.templating import go_to, page
 from harness.text import printable
@@ -35,7 +36,10 @@ def overview(request: Request, host: TheHost, person: Annotated[Person, Depends(
 
 
 async def _fields(request: Request) -> set[str]:
-    return {*await request.form()}
+    given, known = {*await request.form()} - {"key"}, [field.name for field in dataclasses.fields(Rules)]
+    if not given or given.difference(known):
+        raise Refusal(f"send a form with some of these fields, and no others: {', '.join(known)}")
+    return given
 
 
 @router.post("/rules", dependencies=_ONLY_ORGANISERS)
@@ -75,13 +79,17 @@ def run_queue(host: TheHost, action: Annotated[Literal["pause", "resume", "final
 def decide_on_person(
     host: TheHost,
     name: _Text,
-    action: Annotated[Literal["ban", "unban", "disqualify", "reinstate", "extend"], Form()],
+    action: Annotated[Literal["ban", "unban", "disqualify", "reinstate", "extend", "unextend"], Form()],
     reason: _Text = "",
     until: _Text = "",
 ) -> Response:
-    """To ban or disqualify needs a reason. To extend with no time takes an extension back."""
+    """To ban or disqualify needs a reason. A team may be named, but not to be banned."""
     if action == "extend":
-        host.people.extend(name, _time(until, "until"))
+        if not (deadline := _time(until, "until")):
+            raise Refusal("say until when")
+        host.extend(name, deadline)
+    elif action == "unextend":
+        host.people.extend(name, None)
     elif action in ("ban", "unban"):
         host.people.ban(name, _required(reason) if action == "ban" else "")
     else:

@@ -146,6 +146,12 @@ def _helper_files(entry: Path, text: str, owns: bool) -> list[Path]:
     return [entry.parent / name for name in helpers.texts]
 
 
+def forget_files() -> None:
+    """Drop the texts that are kept for `watch`. A server reads each file once, and would only grow."""
+    for kept in (_gives_kernel, _has_helpers, _kept_text, _imports_and_strings):
+        kept.cache_clear()
+
+
 def _text_of(file: Path) -> str:
     """A file's text; empty if it has none."""
     try:

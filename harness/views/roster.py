@@ -2,7 +2,6 @@
 
 import csv
 import io
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from harness.hosting.people import Person
@@ -15,28 +14,38 @@ _OF_A_TASK = ("rank", "score_us", "entry", "attempts", "last_verdict")
 
 def roster_csv(
     people: Sequence[Person],
-    entries: Sequence[Entry],
+    entries: Mapping[str, Sequence[Entry]],
     boards: Mapping[str, BestBoard],
     overall: Sequence[Overall],
 ) -> bytes:
-    """`entries` are the uploads, oldest first. A team's members have the same figures."""
-    places, sent = {place.author: place for place in overall}, defaultdict[str, list[Entry]](list)
-    for entry in entries:
-        sent[entry.author].append(entry)
+    """`entries` are by author, newest first. A team's members have the same figures."""
+    places = {place.author: place for place in overall}
     text = io.StringIO()
     writer = csv.writer(text)
     headings = ["name", "team", "email", "status", "reason", "rank", "points"]
     writer.writerow([*headings, *(text_cell(f"{task} {it}") for task in boards for it in _OF_A_TASK)])
     for person in people:
-        place, own = places.get(person.author), sent[person.author]
+        place, own = places.get(person.author), entries[person.author]
         cells: list[object] = [person.name, person.team, person.email, _status(person, place, own)]
-        cells += [person.disqualified or person.banned, place and place.rank, place.points if place else 0]
+        cells += [_reason(person, own), place and place.rank, place.points if place else 0]
         for task, best in boards.items():
-            row, tried = best.by_author.get(person.author), [entry for entry in own if entry.task == task]
+            row = best.by_author.get(person.author)
+            tried = [entry for entry in own if (entry.task, entry.mode) == (task, "leaderboard")]
             cells += [row.rank, row.score_us, row.submission] if row else [None] * 3
-            cells += [len(tried), (tried[-1].verdict or tried[-1].state) if tried else None]
+            cells += [sum(entry.is_attempt for entry in tried), tried[0].outcome if tried else None]
         writer.writerow([text_cell(cell) if isinstance(cell, str) else cell for cell in cells])
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles accents
+
+
+def _reason(person: Person, entries: Sequence[Entry]) -> str:
+    reasons = [person.disqualified, person.banned and f"banned: {person.banned}"]
+    reasons += [
+        f"{entry.name} is disqualified: {entry.disqualified}" for entry in entries if entry.disqualified
+    ]
+    reasons += [
+        f"{entry.name} was {entry.verdict} when judged again" for entry in entries if not entry.person
+    ]
+    return "; ".join(dict.fromkeys(filter(None, reasons)))
 
 
 def _status(person: Person, place: Overall | None, entries: Sequence[Entry]) -> str:

@@ -61,9 +61,20 @@ def test_inviting_again_keeps_a_token_unless_it_is_to_be_replaced(invite):
     [first] = invite("ann", "--json", "--url=https://cup.example/")
     assert first["link"] == f"https://cup.example/sign-in#{first['token']}"
     assert "invited already" in invite("Ann", "bob", "--team=Red")
-    again = invite("ann", "cy", "--team=RED", "--replace", "--json")
+    again = invite("ann", "bob", "--team=RED", "--replace", "--json")
     assert [line["author"] for line in again] == ["Red", "Red"] and again[0]["token"] != first["token"]
-    assert "revoked" in invite("ann", "--revoke") and "#kr_" in invite("ann")
+    assert "revoked" in invite("ann", "--revoke") and "#kr_" not in invite("ann")
+
+
+def test_mistakes_are_caught_or_can_be_undone(invite, tmp_path):
+    invite("Bbo", "--replace", refused="nobody called Bbo")
+    invite("Bbo", "--organiser")
+    invite("Bbo", "--team=Red", refused="an organiser in the team")
+    assert "removed" in invite("bbo", "--remove")
+    assert invite("Bbo", "--json")[0]["organiser"] is False
+    for address, refused in (("a@example.org", ""), ("b@example.org", "add an initial")):
+        (tmp_path / "class.csv").write_text(f"Names,Email\nAnn Lee,{address}")
+        invite(tmp_path / "class.csv", refused=refused)
 
 
 def test_csv_for_a_mail_merge_runs_no_formula(invite):

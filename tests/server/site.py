@@ -55,6 +55,7 @@ class Site:
         self.invite(*PEOPLE)
 
     def invite(self, *invitations):
+        self.host.people.invite(invitations)
         self.tokens |= {it.name: token for it, token in self.host.people.invite(invitations, replace=True)}
 
     def request(self, who, method, path, headers=(), **options):

@@ -75,7 +75,10 @@ def call(site, route, who, **options):
     words = {"language": "cuda", "file": "reference.py", "gpu": "B200", "mode": "test", "id": id}
     action = {"queue": "resume", "people": "unban"}.get(path.rpartition("/")[2], "reinstate")
     form = {"token": "kr_unknown", "action": action, "name": "bob", "id": id} | options.pop("form", {})
-    options |= {"data": form, "files": {"file": ("x.py", "# wrong")}} if method == "POST" else {}
+    if path == "/organiser/rules":  # it refuses fields that it does not know
+        options["data"] = {"title": "Cup", "key": form.get("key", "")}
+    elif method == "POST":
+        options |= {"data": form, "files": {"file": ("x.py", "# wrong")}}
     return site.request(who, method, path.format(name=GEMV, task=GEMV, board=GEMV, **words), **options)
 
 

@@ -130,3 +130,10 @@ def test_a_restart_keeps_the_queue_and_a_second_server_is_refused(tmp_path):
         assert [site.result("ann", id)["score_us"] for id in ids] == [5, 6]
         assert len(site.records()) == 2
     assert "ann" in (tmp_path / "leaderboard.csv").read_text()
+
+
+def test_a_backup_whose_records_are_newer_than_its_queue_records_nothing_twice(site):
+    entry = site.judged("ann", "# passed 5")
+    site.host.queue.put_back(site.host.queue.get(entry["id"]), 0)
+    site.host.dispatcher.wake()
+    assert site.result("ann", entry["id"])["run"] == entry["run"] and len(site.records()) == 1

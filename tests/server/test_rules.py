@@ -6,7 +6,9 @@ from benchmarks.stand_in import shipped_run
 from harness import clock
 from harness.hosting.people import Invitation
 from harness.model.run import Attachments
-from tests.server.site import GEMV, assert_refused, in_hours
+from harness.model.verdict import Verdict
+from tests.problems import task_code, write_task
+from tests.server.site import GEMV, assert_refused, in_hours, running_site
 from tests.support import json_lines, kernelrank, wait_for
 
 
@@ -75,7 +77,7 @@ def test_the_time_of_submission_decides_and_an_extension_is_for_one_team(site):
     late = site.judged("cy", "# passed 5")
     assert_refused(site.upload("bob", "# passed 5"), 400, "deadline")
     assert site.board() == [("red", 5), ("ann", 10)]
-    site.organise("people", name="di", action="extend")
+    site.organise("people", name="red", action="unextend")
     assert site.board() == [("ann", 10)]
     assert site.result("cy", late["id"])["standing"].endswith("it is after the deadline")
 
@@ -114,6 +116,7 @@ def test_a_disqualified_version_cannot_come_back_under_another_name(site):
     site.organise("entry", id=ids[0], action="disqualify", reason="it caches")
     assert site.board() == [("ann", 10)]
     assert site.result("ann", ids[1])["standing"].endswith("disqualified: it caches")
+    assert exported(site)["ann"]["reason"] == "a is disqualified: it caches"
     assert_refused(site.upload("ann", "# passed 1", "c.py"), 403, "it caches")
     site.organise("entry", id=ids[0], action="reinstate")
     assert site.board() == [("ann", 1)]
@@ -172,6 +175,7 @@ def test_a_form_changes_only_the_rules_that_it_names(site):
         *("Cup", 3, "2031-03-01T18:00:00+01:00", "2031-01-01T09:00:00+00:00"),
     )
     for fields, phrase in (
+        ({"dedline": "2032-01-01"}, "no others"),
         ({"opens": "tomorrow"}, "not a time"),
         ({"opens": "2032-01-01"}, "after the opening"),
     ):
@@ -190,3 +194,54 @@ def test_a_large_board_has_pages_and_can_be_searched(site):
         for query, shown in (({}, range(50)), ({"page": 2}, range(50, 60)), ({"q": " who57 "}, [57])):
             text = site.get(None, path, params=query).text
             assert [number for number in range(60) if name.format(number) in text] == [*shown]
+
+
+def test_one_source_under_many_names_is_one_version(site):
+    changes = iter([{}, {"score_us": 10.0}, {}, {"verdict": Verdict.WRONG, "score_us": None}])
+    site.service.after_judging = lambda run: dataclasses.replace(run, **next(changes))
+    for number in range(3):
+        site.judged("ann", "# passed 20", f"entry ({number}).py")
+    assert site.board() == [("ann", 20)]
+    site.judged("ann", "# passed 20", "last.py")
+    assert site.board() == []
+
+
+def test_the_finals_are_the_organisers_and_a_frozen_board_gives_nothing_away(site):
+    site.judged("ann", "# passed 10")
+    site.organise("rules", freeze=clock.now(), sources_public="true")
+    later = site.judged("bob", "# passed 5")["id"]
+    wrong = {"verdict": Verdict.WRONG, "score_us": None}
+    site.service.after_judging = lambda run: run.author == "ann" and dataclasses.replace(run, **wrong)
+    site.organise("queue", action="pause")
+    site.organise("queue", action="finalise")
+    for entry in wait_for(lambda: site.host.queue.where("state = 'waiting'")):
+        for method in ("GET", "DELETE"):
+            assert site.request(entry.author, method, f"/api/entries/{entry.id}").status_code == 403
+    site.organise("queue", action="resume")
+    wait_for(lambda: "but 3 of its 6 runs gave no time" in site.host.finals.state)
+    assert (site.board(), site.board("olga")) == ([("ann", 10)], [("bob", 5)])
+    assert site.get("ann", f"/api/entries/{later}").status_code == 403
+    assert site.result("ann", site.get("ann", "/api/entries").json()[0]["id"])["verdict"] == "wrong"
+    assert exported(site)["ann"]["reason"] == "entry was wrong when judged again"
+
+
+def test_a_changed_tasks_board_fills_up_again_even_after_the_deadline(tmp_path):
+    code = task_code("rand(n)", "data + 1")
+    with running_site(tmp_path, write_task(tmp_path, code)) as site:
+        for source in ("# passed 10", "# passed 20", "# passed 10"):
+            site.judged("ann", source)
+        site.organise("rules", deadline=clock.now())
+    for _ in range(2):
+        with running_site(tmp_path, write_task(tmp_path, code, hidden_tests=[{"n": 5}])) as site:
+            wait_for(
+                lambda: (
+                    site.board(task="t") == [("ann", 10)] and not site.host.queue.count("waiting", "running")
+                )
+            )
+            assert len(site.records()) == 3 + 2
+
+
+def test_an_extension_that_would_do_nothing_is_refused(site):
+    for until, phrase in (("", "until when"), (in_hours(1), "nothing to extend")):
+        form = {"name": "ann", "action": "extend", "until": until}
+        assert_refused(site.request("olga", "POST", "/organiser/people", data=form), 400, phrase)

@@ -13,6 +13,7 @@ from harness.model.events import Step
 from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.verdict import Verdict
+from harness.service.hosted.stale import queue_stale_versions
 from harness.service.service import Service
 
 TRIES = 3
@@ -63,6 +64,7 @@ class Dispatcher:
             self._database.set(DEVICE_MODEL, executor.model)
             self._database.set(DEVICE_KIND, executor.kind)
         self._recover()
+        queue_stale_versions(self._service, self._database, executor.model)
         self.problem = ""
         while not self._stopped.is_set():
             request, outcome = executor.step(self._take)
@@ -74,13 +76,18 @@ class Dispatcher:
         """Settle the entries that were running when judging last stopped."""
         self._running.clear()
         for entry in self._queue.where("state = 'running'"):
-            if runs := self._service.store.index.runs("id = ?", entry.run_id):
-                self._queue.finish(entry, runs[0])
-            else:
+            if not self._finish_if_recorded(entry):
                 self._queue.put_back(entry, entry.tries)
+
+    def _finish_if_recorded(self, entry: Entry) -> bool:
+        if runs := self._service.store.index.runs("id = ?", entry.run_id):
+            self._queue.finish(entry, runs[0])
+        return bool(runs)
 
     def _take(self) -> Request | None:
         while not self._database.setting(PAUSED) and (entry := self._queue.take()):
+            if self._finish_if_recorded(entry):  # as in a backup, whose records are newer than its queue
+                continue
             if task := self._service.competition.tasks.get(entry.task):
                 options = dataclasses.replace(self._options, mode=entry.mode)
                 self._running[str(entry.id)] = entry

@@ -39,11 +39,14 @@ class Finals:
             return
         self._publisher.refresh()
         entries = self._queue.where("lane = ? AND id > ?", FINALS, self._database.setting(_AFTER))
-        timed, turns = {(it.task, it.author, it.name, it.sha256) for it in entries}, []
+        timed, turns = {entry.version for entry in entries}, []
         for best in self._publisher.live.boards.values():
-            runs = [row.latest for row in best.board.rows[:LEADERS] if row.latest.version not in timed]
-            turns += in_turns([*filter(None, map(self._service.stored, runs))], ROUNDS)
-        if turns:
-            self._queue.add_finals(turns)
-        else:
-            self._database.set(_STATE, FINISHED)
+            runs = [row.latest for row in best.board.rows if row.rank <= LEADERS]
+            stored = (self._service.stored(run) for run in runs if run.version not in timed)
+            turns += in_turns([*filter(None, stored)], ROUNDS)
+        untimed = sum(not entry.score_us for entry in entries)
+        with self._database.transaction():
+            self._queue.add_reruns(turns, FINALS)
+            if not turns:
+                doubt = f", but {untimed} of its {len(entries)} runs gave no time; see them below"
+                self._database.set(_STATE, FINISHED + (doubt if untimed else ""))

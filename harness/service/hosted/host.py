@@ -23,6 +23,7 @@ from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.submission import Submission
 from harness.model.task import Task
+from harness.model.verdict import Verdict
 from harness.service.hosted.dispatcher import DEVICE_KIND, DEVICE_MODEL, PAUSED, Dispatcher
 from harness.service.hosted.finals import Finals
 from harness.service.hosted.publisher import Publisher, Standings
@@ -30,6 +31,7 @@ from harness.service.hosted.status import Status, standing, waiting_message
 from harness.service.service import Service
 from harness.store.records import parse_run
 from harness.store.withdrawal import Withdrawal
+from harness.submission.helpers import forget_files
 from harness.submission.read import read_submission
 from harness.text import printable
 
@@ -129,13 +131,19 @@ class Host:
 
     def entry(self, viewer: Person | None, id: int, to_change: bool = False) -> Entry:
         """An entry, for its team or an organiser; for anyone to read once sources are published."""
-        is_public = self.rules.sources_public and not to_change
+        rules = self.rules
+        is_public = rules.sources_public and not to_change
         if not (viewer or is_public):
             raise Refusal("entries are private; sign in, or send your token", HTTPStatus.UNAUTHORIZED)
         entry = self.queue.get(id)
-        if (viewer and (viewer.is_organiser or viewer.author == entry.author)) or (
-            is_public and entry.verdict
-        ):
+        if viewer and viewer.is_organiser:
+            return entry
+        # A further run is the organiser's. Its author sees one that took their version off the board.
+        is_faulty = entry.verdict in (Verdict.WRONG, Verdict.UNFAIR)
+        if viewer and viewer.author == entry.author and (entry.person or is_faulty):
+            return entry
+        is_after_freeze = rules.freeze and clock.read(entry.submitted_at) > rules.freeze
+        if is_public and entry.person and entry.verdict and not is_after_freeze:
             return entry
         raise Refusal("that entry is someone else's", HTTPStatus.FORBIDDEN)
 
@@ -165,9 +173,15 @@ class Host:
 
     def disqualify_entry(self, id: int, reason: str) -> None:
         """Take a version off every board, the local ones too. An empty reason puts it back."""
-        same = self.queue.disqualify(self.queue.get(id), reason)
-        versions = {(entry.task, entry.author, entry.name, entry.sha256) for entry in same}
-        self.store.withdraw(Withdrawal(*version, bool(reason), clock.now()) for version in versions)
+        self.queue.disqualify(entry := self.queue.get(id), reason)
+        self.store.withdraw([Withdrawal(*entry.version, bool(reason), clock.now())])
+
+    def extend(self, name: str, until: datetime) -> None:
+        """Give a person or a team a later deadline."""
+        deadlines = filter(None, map(self.rules.deadline_of, self.competition.tasks.values()))
+        if not any(deadline < until for deadline in deadlines):
+            raise Refusal("no task has a deadline before that time, so there is nothing to extend")
+        self.people.extend(name, until)
 
     def try_again(self, id: int) -> None:
         """Put an entry that could not be judged back in the queue, with its time of submission."""
@@ -190,6 +204,7 @@ class Host:
             file = Path(folder, "upload.zip" if name.suffix.lower() == ".zip" else "upload.py")
             file.write_bytes(content)
             submission = read_submission(file, self.competition, task or None)
+        forget_files()
         if submission.problem:
             raise Refusal(f"{name.name[:LONGEST_NAME]} was not taken: {submission.problem}")
         stem = name.stem[:LONGEST_NAME] or "entry"

@@ -10,6 +10,7 @@ from datetime import datetime
 from harness import clock
 from harness.hosting.database import Database
 from harness.hosting.people import People, Person
+from harness.hosting.queue import FINALS, Queue
 from harness.hosting.rules import Rules
 from harness.ranking.best import BestBoard, BestBoards, Overall, overall
 from harness.service.hosted.dispatcher import DEVICE_KIND, DEVICE_MODEL
@@ -90,6 +91,7 @@ class Publisher:
         }
         extensions = {person.author: person.extension for person in people if person.extension}
         unranked = {person.author for person in people if person.disqualified or person.is_organiser}
-        ranking = BestBoards(self._service.store, terms, extensions, freeze)
+        finals = {entry.run_id for entry in Queue(self._database).where("lane = ?", FINALS)}
+        ranking = BestBoards(self._service.store, terms, extensions, freeze, finals)
         boards = {task: ranking.board((task, *device), unranked) for task in terms}
         return Standings(boards, overall([best.board for best in boards.values()]), freeze)

@@ -52,7 +52,7 @@ def standing(entry: Entry, run: Run, sender: Person | None, standings: Standings
         or (sender and sender.disqualified),
         "an organiser has withdrawn this version": best.rules.is_withdrawn(summary),
         "it is after the deadline": deadline and submitted > deadline,
-        "the task or the device has changed since": run.device != best.board.device
+        "the task or the device has changed since; see the board": run.device != best.board.device
         or not is_current(summary, best.rules.terms),
         "the device was disturbed; submit it again": best.rules.is_disturbed(summary),
     }
