@@ -6,6 +6,7 @@
 # make compare A=file B=file [TASK=] [DEVICE=] [SHAPE=]
 # make profile SUB=file [NCU=1] | sanitize SUB=file [TOOL=] [TASK=] [DEVICE=] [SHAPE=]
 # make leaderboard [TASK=] [AUTHOR=] | report [TASK=] | merge FROM=dir
+# make suite PROBLEMS=dir ENTRIES=dir [PRECISION=] [BASELINE=compile] [PAGE=file] [EVAL_RESULTS=file] [DEVICE=]
 # make rerank | doctor [TASK=] [DEVICE=]
 # make serve [HOST=] [PORT=] [URL=] [DEVICE=] [PARTIAL_SANDBOX=1]
 # make invite NAME='a person, or class.csv' [TEAM=] [ORGANISER=1] [REPLACE=1] [REVOKE=1] [REMOVE=1] [URL=]
@@ -13,7 +14,7 @@
 # make test | lint | clear-cache | picture
 #
 # RESULTS=dir keeps the results in another folder. COMPETITION=file takes a GPU MODE competition,
-# IGNORE_DEADLINE=1 ranks late runs too, and RAY=address has eval, watch, rerank and serve judge on a cluster.
+# IGNORE_DEADLINE=1 ranks late runs too, and RAY=address has eval, watch, suite, rerank and serve judge on a cluster.
 # $(PYTHON) is used if it has what a target needs. Otherwise .venv is, and is set up on first use.
 
 PYTHON ?= python3
@@ -34,7 +35,8 @@ with_python = python=$$($(PYTHON) harness/setup_venv.py --needs $(NEEDS) --wants
 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
 VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM \
-	SEED IGNORE_DEADLINE HOST PORT URL PARTIAL_SANDBOX TEAM ORGANISER REPLACE REVOKE REMOVE
+	SEED IGNORE_DEADLINE HOST PORT URL PARTIAL_SANDBOX TEAM ORGANISER REPLACE REVOKE REMOVE \
+	PROBLEMS ENTRIES PRECISION BASELINE PAGE EVAL_RESULTS
 $(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
@@ -47,11 +49,16 @@ identity := $(task) $(call option,AUTHOR,author)
 setting := $(call option,DEVICE,device) $(call option,SHAPE,shape)
 
 .PHONY: eval watch tasks new check show history withdraw compare profile sanitize leaderboard report rerank \
-	merge doctor serve invite submit clear-cache picture test lint
+	suite merge doctor serve invite submit clear-cache picture test lint
 
 eval watch:
 	@$(call kernelrank,$(@:eval=run)) $(identity) $(setting) $(call option,MODE,mode) $(call option,RAY,ray) \
-		$(call option,SEED,seed) $(call operands,SUB)
+		$(call option,SEED,seed) $(call option,BASELINE,baseline) $(call operands,SUB)
+
+suite:
+	@$(call kernelrank,$@) $(call option,DEVICE,device) $(call option,RAY,ray) $(call option,PRECISION,precision) \
+		$(call option,BASELINE,baseline) $(call option,PAGE,page) $(call option,EVAL_RESULTS,eval-results) \
+		$(call operands,PROBLEMS) $${GIVEN_ENTRIES:+"$$GIVEN_ENTRIES"}
 
 tasks:
 	@$(call kernelrank,$@) $(setting) $(call operands,TASK)

@@ -1,22 +1,32 @@
 """Judging source text from Python. docs/python.md is the manual."""
 
+import itertools
 import os
 import tempfile
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from harness.errors import UsageError
 from harness.formats.competition import bundled_root, is_competition
+from harness.formats.kernelbench import problem_files
 from harness.model.events import Step
 from harness.model.job import DEVICES, LONGEST_LIMIT_S, MODES, Devices, Options
 from harness.model.run import Run
-from harness.service.service import Service
+from harness.model.submission import Submission
+from harness.model.task import BASELINES
+from harness.service.service import Recorded, Service
+from harness.service.tools import describe
+from harness.store.scratch import ScratchStores
 from harness.submission.read import submission_from_text
+from harness.views.prompt import prompt_for
 
 _Folder = str | os.PathLike[str]
+# Enough to keep eight builds going, twice over.
+_READ_AHEAD = 16
 
 
 class Judge:
@@ -37,11 +47,14 @@ class Judge:
         if not DEVICES.fullmatch(str(device)):
             raise UsageError(f"the device {device!r} is not auto, cpu, cuda or cuda:N")
         given = bundled_root() if competition is None else Path(competition).resolve()
-        if not (given.is_file() or is_competition(given)):
-            raise UsageError(f"{given} is not a competition: it needs task.py, reference.py and tasks/")
-        home, problem_set = (given.parent, given) if given.is_file() else (given, None)
+        is_problem_set = given.is_file() or problem_files(given)
+        if not (is_problem_set or is_competition(given)):
+            needs = "task.py, reference.py and tasks/, or KernelBench problems"
+            raise UsageError(f"{given} is not a competition: it needs {needs}")
+        home, problem_set = (given, None) if is_competition(given) else (given.parent, given)
         self._require_sandbox = require_sandbox
-        self._turn = threading.Lock()
+        self._turn = threading.RLock()  # the garbage collector may end a batch while it is held
+        self._batches: set[Generator[Recorded, None, None]] = set()
         self._closed = False
         with ExitStack() as cleanup:
             folder = Path(
@@ -53,6 +66,7 @@ class Judge:
             self._task = name and self._service.competition.task(name).name
             self._service.keeps_csv = out is not None
             self._service.store.create()
+            self._scratch = ScratchStores(self._service.store) if out is None else None
             self.device = self._service.executor.model
             self._cleanup = cleanup.pop_all()
 
@@ -75,45 +89,121 @@ class Judge:
         seed: int | None = None,
         timeout_s: float | None = None,
         build_timeout_s: float | None = None,
+        baseline: str = "eager",
     ) -> Run:
         """Judge one source. Whatever it does, that is a verdict and never an exception."""
-        optional = {"task": task, "name": name, "shape": shape}
-        for key, text in {"source": source, "author": author, **optional}.items():
-            if not (isinstance(text, str) or (text is None and key in optional)):
-                raise UsageError(f"`{key}` must be text, not {text!r:.60}")
-        if not (
-            isinstance(files := files or {}, Mapping)
-            and all(isinstance(it, str) for it in (*files, *files.values()))
-        ):
+        submission = self._submission(source, files, task, name, author)
+        [run] = self._judge(
+            [submission], self._options(mode, shape, seed, timeout_s, build_timeout_s, baseline)
+        )
+        return run
+
+    def run_many(
+        self,
+        sources: Iterable[str | Mapping[str, Any]],
+        *,
+        task: str | None = None,
+        author: str = "",
+        mode: str = "leaderboard",
+        shape: str | None = None,
+        seed: int | None = None,
+        timeout_s: float | None = None,
+        build_timeout_s: float | None = None,
+        baseline: str = "eager",
+    ) -> Iterator[Run]:
+        """Judge sources, building ahead, and yield their runs in the same order as each finishes.
+
+        An item is a source, or a mapping with `source` and any of `files`, `task`, `name` and `author`.
+        """
+        if isinstance(sources, str | Mapping) or not isinstance(sources, Iterable):
+            raise UsageError(f"`sources` must be a list or a generator of sources, not {sources!r:.60}")
+        options = self._options(mode, shape, seed, timeout_s, build_timeout_s, baseline)
+        usual = {"source": None, "files": None, "task": task, "name": None, "author": author}
+
+        def submission(item: str | Mapping[str, Any]) -> Submission:
+            own = {**item} if isinstance(item, Mapping) else {"source": item}
+            if unknown := own.keys() - usual.keys():
+                raise UsageError(f"an item may have {', '.join(usual)}, but not {unknown.pop()!r}")
+            return self._submission(**usual | own)
+
+        submissions = map(submission, sources)
+        batches = iter(lambda: [*itertools.islice(submissions, _READ_AHEAD)], [])
+        return (run for batch in batches for run in self._judge(batch, options))
+
+    def describe(self, task: str | None = None) -> str:
+        """A task as text for a prompt: what to write, its rules, tensors and shapes, and its reference."""
+        competition, name = self._service.competition, task or self._task
+        chosen = competition.task(name) if name else competition.default_task
+        with self._turn:
+            self._require_open()
+            kind = self._service.executor.kind
+            tensors = describe(self._service, chosen, chosen.shapes[kind].first)
+        return prompt_for(chosen, tensors, self.device, kind)
+
+    def log(self, run: Run) -> str:
+        """What the entry printed."""
+        self._require_open()
+        stores = [*self._scratch.stores] if self._scratch else [self._service.store]
+        return "".join(store.attachments(run).log for store in stores)
+
+    def close(self) -> None:
+        self._closed = True
+        self._cleanup.close()
+
+    def _submission(self, source: Any, files: Any, task: Any, name: Any, author: Any) -> Submission:
+        _require_text({"source": source, "author": author})
+        _require_text({key: text for key, text in {"task": task, "name": name}.items() if text is not None})
+        files = files or {}
+        if not (isinstance(files, Mapping) and all(isinstance(it, str) for it in (*files, *files.values()))):
             raise UsageError("`files` must map the names of helper files to their text")
+        return submission_from_text(
+            source, self._service.competition, task or self._task, name, author, files
+        )
+
+    def _options(
+        self,
+        mode: str,
+        shape: str | None,
+        seed: int | None,
+        timeout_s: float | None,
+        build_timeout_s: float | None,
+        baseline: str,
+    ) -> Options:
+        _require_text({} if shape is None else {"shape": shape})
         if seed is not None and not (type(seed) is int and 0 <= seed < 2**63):
             raise UsageError(f"`seed` must be a whole number from 0 to 2**63 - 1, not {seed!r:.60}")
-        if mode not in MODES:
-            raise UsageError(f"the mode {mode!r} is not one of {', '.join(MODES)}")
-        options = Options(
+        for key, value, choices in (("mode", mode, MODES), ("baseline", baseline, BASELINES)):
+            if value not in choices:
+                raise UsageError(f"the {key} {value!r} is not one of {', '.join(choices)}")
+        return Options(
             mode=mode,
             seed=seed,
             shape=shape,
             run_limit_s=_limit(timeout_s),
             build_limit_s=_limit(build_timeout_s),
             require_sandbox=self._require_sandbox,
+            baseline=baseline,
         )
-        submission = submission_from_text(
-            source, self._service.competition, task or self._task, name, author, files
-        )
+
+    def _judge(self, submissions: Sequence[Submission], options: Options) -> Iterator[Run]:
+        """Judge a batch. Others have their turn between its runs, so a loop over it may call `run`."""
         with self._turn:
-            self._require_open()
-            [recorded] = self._service.judge([submission], options)
-        return recorded.run
-
-    def log(self, run: Run) -> str:
-        """What the entry printed."""
-        self._require_open()
-        return self._service.store.attachments(run).log
-
-    def close(self) -> None:
-        self._closed = True
-        self._cleanup.close()
+            if self._scratch and not self._batches:
+                self._service.store = self._scratch.current()
+            self._batches.add(batch := self._service.judge(submissions, options))
+        try:
+            while True:
+                with self._turn:
+                    self._require_open()
+                    if (recorded := next(batch, None)) is None:
+                        return
+                    if self._scratch:
+                        self._scratch.count(recorded.attachments)
+                yield recorded.run
+        finally:
+            with self._turn:
+                self._batches.discard(batch)
+                batch.close()
 
     def _require_open(self) -> None:
         if self._closed:
@@ -123,6 +213,12 @@ class Judge:
 def _warn(event: Step | str) -> None:
     if isinstance(event, str):
         warnings.warn(f"kernelrank: {event}", stacklevel=2)
+
+
+def _require_text(arguments: Mapping[str, object]) -> None:
+    for key, text in arguments.items():
+        if not isinstance(text, str):
+            raise UsageError(f"`{key}` must be text, not {text!r:.60}")
 
 
 def _limit(seconds: float | None) -> float | None:

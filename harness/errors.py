@@ -11,3 +11,7 @@ class MachineError(Exception):
 
 class JudgeLost(MachineError):
     """A judge died or hung, so what it was doing may be tried again on another."""
+
+
+class GaveUp(MachineError):
+    """A batch has ended, but some of its entries kept losing their judges, and have no run."""

@@ -1,3 +1,4 @@
+import itertools
 import re
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import harness
+from harness.store import scratch
 from tests.support import RIGHT, ROOT, entry
 
 
@@ -37,6 +39,53 @@ def test_any_source_gets_a_verdict_from_any_thread(judge):
 def test_a_wrong_call_is_a_usage_error(judge, wrong):
     with pytest.raises(harness.UsageError):
         judge.run(RIGHT, **wrong)
+
+
+def test_many_sources_are_read_as_needed_and_a_loop_over_them_may_judge_too(judge):
+    first = [{"source": "x =", "name": "mine", "task": "nvfp4_gemv"}, entry("os._exit(0)")]
+    runs = judge.run_many(itertools.chain(first, itertools.repeat("")), mode="test", author="model")
+    run = next(runs)
+    assert (run.verdict, run.row) == ("build-error", ("nvfp4_gemv", "model", "mine"))
+    assert judge.run(RIGHT, mode="test").verdict == "passed"
+    assert [run.verdict for run in itertools.islice(runs, 20)] == ["crashed", *["build-error"] * 19]
+
+
+@pytest.mark.parametrize("sources", [RIGHT, None, [3], [{"code": RIGHT}], [{"name": "x"}]])
+def test_a_wrong_call_with_many_sources_is_a_usage_error(judge, sources):
+    with pytest.raises(harness.UsageError):
+        list(judge.run_many(sources))
+
+
+def test_a_description_has_all_that_an_entry_needs_and_no_other_task(judge):
+    text = judge.describe()
+    for part in (
+        "# nvfp4_gemm",
+        "custom_kernel(data)",
+        "`data[0]` (a): float4_e2m1fn_x2",
+        "rtol=",
+        judge.device,
+    ):
+        assert part in text
+    code = re.search(r"```python\n(.*)```", text, re.DOTALL)[1]
+    assert "def " in code and "silu" not in code
+    assert "silu" in judge.describe("nvfp4_dual_gemm")
+
+
+def test_feedback_is_short_and_says_what_to_mend(judge):
+    wrong, crashed = judge.run_many(
+        [entry("return data[-1]"), entry("raise ValueError('\\x1b[2J' + 'long ' * 9999 + 'end')")],
+        mode="test",
+    )
+    assert "--seed" in wrong.reason and "--seed" not in wrong.feedback()
+    assert wrong.feedback().startswith("wrong: at test shape") and "Mend the computation" in wrong.feedback()
+    assert len(text := crashed.feedback()) <= 2000 and "\x1b" not in text and "long end" in text
+
+
+def test_with_no_out_the_oldest_runs_are_dropped(judge, monkeypatch):
+    monkeypatch.setattr(scratch, "KEPT_BYTES", 0)
+    runs = [judge.run(f"print({number})", mode="test") for number in range(3)]
+    assert [judge.log(run) for run in runs] == ["", "1\n", "2\n"]
+    assert len(list(judge._service.store.folder.iterdir())) == 2
 
 
 def test_it_outlives_its_process_and_publishes(tmp_path):

@@ -34,6 +34,10 @@ def ceilings_folder() -> Path:
     return cache_root() / "ceilings"
 
 
+def baselines_folder() -> Path:
+    return cache_root() / "baselines"
+
+
 def limit_bytes() -> float:
     """The cache's size limit, from KERNELRANK_CACHE_GB."""
     text = os.environ.get("KERNELRANK_CACHE_GB") or str(_DEFAULT_LIMIT_GB)

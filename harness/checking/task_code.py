@@ -1,5 +1,6 @@
 """A task's own modules, as the judge runs them."""
 
+import gc
 import hashlib
 import importlib
 import re
@@ -16,6 +17,8 @@ from harness.files import replace
 from harness.launch.staging import with_utils
 from harness.model.task import Task
 
+# A task's modules may hold a model on the GPU, so only those of the last tasks are kept.
+_MOST_LOADED = 2
 _loaded: dict[str, "TaskCode"] = {}
 
 
@@ -41,12 +44,15 @@ class TaskCode:
 
     @staticmethod
     def of(task: Task) -> "TaskCode":
-        """The task's code, which is imported only once in a process."""
+        """The task's code, which is imported only once for a series of its runs."""
         files = with_utils(task.files)
         digest = hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:32]
-        if digest not in _loaded:
-            _loaded[digest] = TaskCode(files, cache_root() / "tasks" / digest)
-        return _loaded[digest]
+        code = _loaded.pop(digest) if digest in _loaded else TaskCode(files, cache_root() / "tasks" / digest)
+        _loaded[digest] = code  # as the newest
+        if len(_loaded) > _MOST_LOADED:
+            del _loaded[next(iter(_loaded))]
+            gc.collect()  # a module and its functions refer to each other
+        return code
 
     def frames_in(self, frame: FrameType | None) -> list[FrameType]:
         """The frames of the task's code in a stack, and those of what it called."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from harness.cli import values
 from harness.compat.targets import B200
 from harness.model.job import MODES
+from harness.model.task import BASELINES
 from harness.version import __version__
 
 _AddVerb = Callable[[str, str, str], ArgumentParser]
@@ -25,7 +26,10 @@ def make_parser() -> ArgumentParser:
         where = "where leaderboard.csv and results/ live (default: the competition's folder, else this one)"
         sub.add_argument("--out", type=values.path, metavar="DIR", help=where)
         sub.add_argument(
-            "--competition", type=values.path, metavar="FILE", help="a GPU MODE competition file"
+            "--competition",
+            type=values.path,
+            metavar="PATH",
+            help="a GPU MODE competition file, or a KernelBench level",
         )
         sub.add_argument("--ignore-deadline", action="store_true", help="rank late runs too, for practice")
         sub.add_argument("--json", action="store_true", help="print one JSON object a line and nothing else")
@@ -33,6 +37,7 @@ def make_parser() -> ArgumentParser:
 
     for add_verbs in (
         _add_entry_verbs,
+        _add_suite,
         _add_analysis_verbs,
         _add_board_verbs,
         _add_server_verbs,
@@ -44,7 +49,7 @@ def make_parser() -> ArgumentParser:
 
 def _add_entry_verbs(verb: _AddVerb) -> None:
     tasks = verb("tasks", "list the tasks, or show one with its tensors", "tasks nvfp4_gemm")
-    tasks.add_argument("task", nargs="?", metavar="TASK", help="its name, or a GPU MODE problem's folder")
+    tasks.add_argument("task", nargs="?", metavar="TASK", help="its name, or a problem's path")
     _add_shape(tasks, "show the tensors at this shape (default: the first test's)")
     _add_device(tasks)
 
@@ -68,6 +73,7 @@ def _add_entry_verbs(verb: _AddVerb) -> None:
         _add_mode(sub)
         sub.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
         _add_shape(sub, "try this one shape; never ranked")
+        _add_baseline(sub)
         _add_batch(sub)
 
     check = verb("check", "compile entries' CUDA, with no GPU", "check entry.py --arch sm_100a --ptx ptx")
@@ -78,6 +84,26 @@ def _add_entry_verbs(verb: _AddVerb) -> None:
     )
     check.add_argument("--ptx", type=values.path, metavar="DIR", help="save the PTX in this folder")
     _add_building(check)
+
+
+def _add_suite(verb: _AddVerb) -> None:
+    suite = verb("suite", "grade a model's entries for KernelBench", "suite KernelBench/level1 runs/my_model")
+    suite.add_argument(
+        "problems", type=values.path, metavar="PROBLEMS", help="a level, or a folder of levels"
+    )
+    suite.add_argument(
+        "entries",
+        type=values.path,
+        metavar="ENTRIES",
+        help="a folder of level_L_problem_N_sample_S_kernel.py",
+    )
+    suite.add_argument("--precision", choices=("fp32", "fp16", "bf16"), help="default: fp32")
+    _add_baseline(suite)
+    suite.add_argument("--page", type=values.path, metavar="FILE", help="write a page with the fast_p curve")
+    suite.add_argument(
+        "--eval-results", type=values.path, metavar="FILE", help="write KernelBench's eval_results.json"
+    )
+    _add_batch(suite)
 
 
 def _add_analysis_verbs(verb: _AddVerb) -> None:
@@ -234,7 +260,7 @@ def _add_device(verb: ArgumentParser, many: bool = False) -> None:
 def _add_identity(verb: ArgumentParser) -> None:
     verb.add_argument(
         "--task",
-        help="a name, or a GPU MODE problem's folder (default: by the entry's folder or #!POPCORN line)",
+        help="a name, or a problem's path (default: by the entry's folder or #!POPCORN line)",
     )
     verb.add_argument("--author", help="default: the folder in submissions/<task>/<author>/, else none")
 
@@ -262,6 +288,15 @@ def _add_mode(verb: ArgumentParser) -> None:
         choices=MODES,
         default="leaderboard",
         help="test only checks; benchmark also times; leaderboard (default) also ranks",
+    )
+
+
+def _add_baseline(verb: ArgumentParser) -> None:
+    verb.add_argument(
+        "--baseline",
+        choices=BASELINES,
+        default="eager",
+        help="what a KernelBench speed-up is over: eager PyTorch (default), or torch.compile",
     )
 
 

@@ -12,6 +12,7 @@ def execute(arguments: Namespace) -> int:
     freed_bytes = sum(cached.nbytes for cached in cache.trim(0)) if arguments.clear else 0
     if arguments.clear:
         cache.remove(cache.ceilings_folder())
+        cache.remove(cache.baselines_folder())
     kept, folder = cache.contents(), str(cache.cache_root())
     nbytes = sum(cached.nbytes for cached in kept)
     if arguments.json:

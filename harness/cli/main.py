@@ -45,8 +45,8 @@ def _execute(argv: Sequence[str], root: Path | None) -> int:
     arguments = make_parser().parse_args(argv)
     arguments.root = root
     verb = importlib.import_module(f"harness.cli.{arguments.verb}")
-    # These read no competition, so they work beside a broken one.
-    if arguments.verb in ("init", "cache", "submit"):
+    # These need no workspace, and so work beside a broken competition; or they make their own.
+    if arguments.verb in ("init", "cache", "submit", "suite"):
         return int(verb.execute(arguments))
     from harness.cli.workspace import Workspace
 

@@ -22,7 +22,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
         submissions = workspace.service.pending(submissions, options)
     _warn_of_shared_rows(workspace, submissions)
     command = [Path.cwd(), arguments.entries, arguments.competition, arguments.task, arguments.author]
-    command += [options.mode, options.seed, options.shape, options.emulate]
+    command += [options.mode, options.seed, options.shape, options.emulate, options.baseline]
     batch = judge_batch(workspace.service, command, submissions, options)
     return show_batch(workspace, batch, with_maps=len(submissions) == 1)
 

@@ -31,7 +31,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
 
 def _show_one(workspace: Workspace, task: Task, arguments: Namespace) -> None:
     kind = workspace.service.executor.kind
-    shape = task.shapes[kind].tests[0] if arguments.shape is None else read_shape(arguments.shape, task, kind)
+    shape = task.shapes[kind].first if arguments.shape is None else read_shape(arguments.shape, task, kind)
     tensors = describe(workspace.service, task, shape)
     if workspace.json:
         workspace.emit(_summary(workspace, task) | {"shape": shape, "tensors": tensors})

@@ -72,6 +72,7 @@ class Workspace:
             sandbox=() if self._arguments.no_sandbox else LAYERS,
             require_sandbox=self._arguments.require_sandbox,
             emulate=not self._arguments.no_emulation,
+            baseline=given("baseline", Options.baseline),
         )
 
     def find(self, targets: Sequence[str], task: str | None) -> list[Path]:

@@ -25,7 +25,8 @@ def examine(judge: Judge, tasks: Sequence[Task], progress: Progress) -> Iterator
     for task in tasks:
         forget(task)
         progress(f"judging the reference of {task.name}")
-        entry = Submission("reference", "doctor", "reference.py", task, "doctor", _ENTRY, "", clock.now())
+        source = task.baselines.get("eager", _ENTRY)
+        entry = Submission("reference", "doctor", "reference.py", task, "doctor", source, "", clock.now())
         runs.append(judge.judge(entry, Options(mode="test"))[0])
     if in_force := [run.sandbox for run in runs if run.sandbox is not None]:
         yield from check_sandbox(in_force[0])

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from harness.errors import JudgeLost, MachineError, UsageError
+from harness.errors import GaveUp, JudgeLost, MachineError, UsageError
 from harness.executors.stages import stages
 from harness.locks import Progress
 from harness.model.events import Listener, Step
@@ -114,7 +114,7 @@ class Executor:
                 ]
             yield from self._perform(map(judging, stage), lost)
         if lost:
-            raise MachineError(f"gave up {some(lost)}, after losing {_ATTEMPTS} judges to it")
+            raise GaveUp(f"gave up {some(lost)}, after losing {_ATTEMPTS} judges to it")
 
     def call(self, request: Request) -> Any:
         """Have any judge do one thing, and return the result."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.formats.fingerprint import fingerprints
 from harness.formats.gpumode import GpuModeFormat, read_problem_set
+from harness.formats.kernelbench import KernelBenchFormat, problem_files, read_problems
 from harness.formats.native import NativeFormat, work_fingerprint
 from harness.model.competition import Competition
 from harness.model.task import ProblemFormat, Task
@@ -16,7 +17,7 @@ from harness.model.terms import Terms, TermsByTask
 from harness.text import printable
 
 # The formats that `--task PATH` tries, in turn.
-FORMATS: Sequence[ProblemFormat] = (GpuModeFormat(),)
+FORMATS: Sequence[ProblemFormat] = (GpuModeFormat(), KernelBenchFormat())
 PACKAGE = Path(__file__).resolve().parent.parent
 _PARTS = ("task.py", "reference.py", "tasks", "starters", "submissions")
 
@@ -44,7 +45,8 @@ def choose(
     own = read_competition(home if is_competition(home) else bundled_root())
     refused: dict[str, str] = {}
     if problem_set is not None:
-        problems, refused = read_problem_set(problem_set.absolute())
+        read = read_problems if problem_files(problem_set) else read_problem_set
+        problems, refused = read(problem_set.absolute())
         if not problems:
             raise UsageError(f"no problem of {problem_set} can be judged: {next(iter(refused.values()))}")
     elif task is not None and task not in own.tasks and (problem := _problem_at(task)):
@@ -85,7 +87,7 @@ def _with_known(competition: Competition, known: TermsByTask) -> Competition:
         if name in known
     }
     absent = {
-        name: f"{name}: it is a GPU MODE problem, so give its folder with --task, or use --competition"
+        name: f"{name}: it is a problem from elsewhere, so give its path with --task, or use --competition"
         for name in known.keys() - competition.terms.keys()
     }
     return dataclasses.replace(competition, terms={**competition.terms, **kept}, refused=absent)
@@ -95,7 +97,7 @@ def _problem_at(text: str) -> Task | None:
     path = Path(os.path.abspath(os.path.expanduser(text)))
     task = next(filter(None, (kind.load(path) for kind in FORMATS)), None)
     if task is None and "/" in text:
-        raise UsageError(f"--task {text}: that is no folder with a task.yml")
+        raise UsageError(f"--task {text}: that is no folder with a task.yml, and no KernelBench problem")
     return task
 
 

@@ -15,7 +15,7 @@ from harness.errors import UsageError
 from harness.formats.fingerprint import canonical, statements_of
 from harness.formats.yamlfile import SafeLoader, YamlFile, with_numbers
 from harness.model.shape import as_list
-from harness.model.task import DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance, shape_label
+from harness.model.task import CUSTOM_KERNEL, DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance, shape_label
 from harness.text import printable
 
 PROBLEM_FILE = "task.yml"
@@ -63,6 +63,7 @@ class GpuModeFormat:
 
     # Their generators hand the seed to numpy, or add to it, so it stays well inside 32 bits.
     generator_module, seed_bits, entry_loader = "reference", 30, "custom_kernel"
+    interface = CUSTOM_KERNEL
 
     def load(self, path: Path) -> Task | None:
         file = path if path.name == PROBLEM_FILE else path / PROBLEM_FILE
@@ -77,6 +78,9 @@ class GpuModeFormat:
             name: canonical(statements_of(name, content)) if name.endswith(".py") else content.hex()
             for name, content in task.files.items()
         }
+
+    def shown_code(self, task: Task) -> str:
+        return task.files["reference.py"].decode(errors="replace")
 
 
 def read_problem_set(path: Path) -> tuple[list[Task], dict[str, str]]:

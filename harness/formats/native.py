@@ -11,7 +11,7 @@ from harness.errors import UsageError
 from harness.formats.fingerprint import bound_names, canonical, digest, reachable, statements_of
 from harness.formats.yamlfile import YamlFile, with_numbers
 from harness.model.shape import as_list, broken_promise
-from harness.model.task import DEFAULT_LIMITS, Shape, Shapes, Task
+from harness.model.task import CUSTOM_KERNEL, DEFAULT_LIMITS, Shape, Shapes, Task
 
 _REQUIRED = ("generator", "tests", "benchmarks")
 _ALIASES = ("input_t", "output_t")
@@ -28,6 +28,7 @@ class NativeFormat:
     """The `ProblemFormat` of a competition's own tasks."""
 
     generator_module, seed_bits, entry_loader = "task", 63, "custom_kernel"
+    interface = CUSTOM_KERNEL
 
     def load(self, path: Path) -> Task:
         task = _TaskFile(path).task()
@@ -60,6 +61,10 @@ class NativeFormat:
         """Only what this task can reach, since others share the files."""
         code = canonical(reachable(_statements(task), {task.generator, task.reference, task.check or ""}))
         return [code, task.check] if task.check else code
+
+    def shown_code(self, task: Task) -> str:
+        shown = reachable(_statements(task), {task.reference, task.check or ""})
+        return "\n\n".join(map(ast.unparse, shown))
 
 
 def work_fingerprint(task: Task) -> str:

@@ -111,7 +111,7 @@ class Judge:
         with device_lock(self.device.unit, progress), suppress(Failure):
             self.ceilings(self._instruments[0])
             task = self._competition.default_task
-            Cases(TaskFunctions(task, self.device), 0).make(task.shapes[self.device.kind].tests[0], "warm-up")
+            Cases(TaskFunctions(task, self.device), 0).make(task.shapes[self.device.kind].first, "warm-up")
             self.device.release_cache()
 
     @functools.cached_property

@@ -108,13 +108,15 @@ def _import_and_call(
     compiles_in_call = not target.for_a_run and any(
         imports(submission.code, it) for it in ("triton", "cutlass")
     )
-    shape = submission.task.shapes["cuda" if target.gpu else "cpu"].tests[0]
+    shapes = submission.task.shapes["cuda" if target.gpu else "cpu"]
     try:
         worker.ask("load", short if target.for_a_run else build)
     except Failure as failure:
         return failure, None
+    if target.for_a_run and not shapes.tests:  # a benchmark's inputs, in each of many builds, may not fit
+        return None, None
     try:
-        worker.ask("try_call", build if compiles_in_call else short, shape=shape)
+        worker.ask("try_call", build if compiles_in_call else short, shape=shapes.first)
     except Failure as failure:
         only_slow = failure.verdict is Verdict.TIMEOUT and build.spent_s < build.limit_s
         return None, Failure(Verdict.CRASHED, failure.reason) if only_slow else failure

@@ -35,6 +35,7 @@ class Options:
     shape: str | None = None  # as `--shape` gives it, in place of the task's own
     skip_tests: bool = False  # for a version that has just passed them; never with the leaderboard mode
     given_shapes: Shapes | None = None  # in place of the task's own, for GPU MODE's runner
+    baseline: str = "eager"  # what a speed-up is over, for a task that has `baselines`
 
     def limits_s(self, task: Task) -> tuple[float, float]:
         """The time limits for building, and for calls."""

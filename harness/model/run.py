@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.model.error_map import ErrorMap
+from harness.model.feedback import feedback_on
 from harness.model.submission import EntryKey, VersionKey
 from harness.model.task import Shape
 from harness.model.verdict import Verdict
@@ -96,6 +97,9 @@ class Run:
     diagnoses: tuple[str, ...] = ()
     shapes: tuple[ShapeOutcome, ...] = ()
     phases_s: dict[str, float] = field(default_factory=dict)
+    baseline: str = ""
+    reference_us: float | None = None
+    speedup: float | None = None
     merged: bool = field(default=False, compare=False)
 
     @property
@@ -120,6 +124,10 @@ class Run:
     @property
     def version(self) -> VersionKey:
         return *self.row, self.sha256
+
+    def feedback(self) -> str:
+        """The verdict and what to mend, in at most 2,000 characters."""
+        return feedback_on(self)
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT} | dataclasses.asdict(self) | {"verdict": self.verdict.value}

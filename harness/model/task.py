@@ -11,6 +11,8 @@ from typing import Any, Protocol
 Shape = Mapping[str, Any]
 # The slowest public entry that we know compiles in 4.5 minutes on two cores.
 DEFAULT_LIMITS = {"run_s": 120.0, "build_s": 600.0, "memory_gb": 32.0}
+BASELINES = ("eager", "compile")
+CUSTOM_KERNEL = "Define a function `custom_kernel(data)`, which returns what the reference does."
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Shapes:
     tests: tuple[Shape, ...]
     benchmarks: tuple[Shape, ...]
 
+    @property
+    def first(self) -> Shape:
+        return (*self.tests, *self.benchmarks)[0]
+
 
 class ProblemFormat(Protocol):
     """A way of writing a task on disk. It loads the task, stages it for an entry, and fingerprints it."""
@@ -36,6 +42,7 @@ class ProblemFormat(Protocol):
     generator_module: str  # the task's module that has its generator
     seed_bits: int  # how large a seed its generators can take
     entry_loader: str  # how its entries are loaded; see worker/loaders.py
+    interface: str  # what an entry must define, for someone who is to write one
 
     def load(self, path: Path) -> "Task | None":
         """Read the task at `path`. None if that is not in this format."""
@@ -45,6 +52,9 @@ class ProblemFormat(Protocol):
 
     def fingerprinted_code(self, task: "Task") -> object:
         """The part of the task's code that decides results, in a form that JSON can hold."""
+
+    def shown_code(self, task: "Task") -> str:
+        """The code that says what to compute, for someone who is to write an entry."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,8 @@ class Task:
     templates: Mapping[str, str] = field(default_factory=dict)  # starters, by language
     # Shapes that competitors do not see, by kind of device.
     hidden_tests: Mapping[str, tuple[Shape, ...]] = field(default_factory=dict)
+    # The reference as an entry, by the names in BASELINES. With these, a run is given its speed-up.
+    baselines: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def may_change(self) -> tuple[str, ...]:

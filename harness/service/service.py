@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,7 +117,7 @@ class Service:
         self.store.keep_source(submission.sha256, submission.source)
         return Job.of(submission, options)
 
-    def judge(self, submissions: Sequence[Submission], options: Options) -> Iterator[Recorded]:
+    def judge(self, submissions: Sequence[Submission], options: Options) -> Generator[Recorded, None, None]:
         """Judge and record each. leaderboard.csv is current when this ends, even by an error."""
         self.store.create()
         jobs, published_at = (

@@ -50,7 +50,7 @@ def _main_file(folder: Path) -> Path:
     found = [file for file in mains if len(file.parts) == top]
     found = found or [file for file in files if file.suffix in (".py", ".txt") and is_entry(file)]
     if not found:
-        raise Unreadable(f"the zip has no {MAIN}, and no file that defines `custom_kernel`")
+        raise Unreadable(f"the zip has no {MAIN}, and no file that defines `custom_kernel` or `ModelNew`")
     if len(found) > 1:
         names = some([str(file.relative_to(folder)) for file in found])
         raise Unreadable(f"the zip holds several entries ({names}); unpack it to judge them all")

@@ -20,7 +20,9 @@ _KEPT = 8192
 _NAMED_SUFFIXES = NATIVE_SUFFIXES | {".json"}
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
 _DEFINES_KERNEL = re.compile(
-    r"^[^#\n]{0,1000}(\bdef |\bas |\bimport .{0,1000})custom_kernel\b|^[ \t]*custom_kernel\s*=", re.MULTILINE
+    r"^[^#\n]{0,1000}(\bdef |\bclass |\bas |\bimport .{0,1000})(custom_kernel|ModelNew)\b"
+    r"|^[ \t]*(custom_kernel|ModelNew)\s*=",
+    re.MULTILINE,
 )
 _IMPORTS_ENTRY = re.compile(r"^[ \t]*(from|import) submission\b", re.MULTILINE)
 
@@ -111,7 +113,7 @@ def require_within_limits(helpers: Mapping[str, str]) -> None:
 
 
 def is_entry(file: Path) -> bool:
-    """Whether a file gives a `custom_kernel` of its own, as against trying out that of submission.py."""
+    """Whether a file gives a kernel of its own, as against trying out that of submission.py."""
     return _gives_kernel(_text_of(file), file.name == bundle.MAIN)
 
 

@@ -35,6 +35,9 @@ def show_run(console: Console, run: Run, placing: Placing | None, standing: str 
         for table in [_times(run), _speeds(run)] if speed_of(run.benchmarks) else [_times(run)]:
             console.print(indented(table))
     lines = [plain(note, "yellow") for note in notes_on(run)]
+    if run.speedup and run.reference_us:
+        reference = f"the reference ({run.baseline}), which takes {figure(run.reference_us)} µs"
+        lines.append(plain(f"speed-up {run.speedup:.2f}× over {reference}", "bold"))
     if standing := standing or standing_of(run, placing):
         lines.append(plain(standing, "bold"))
     print_indented(console, lines)

@@ -43,7 +43,8 @@ def show_task(
     if device_kind == "cpu" and on_cpu != on_gpu:
         sections |= {"Tests on the CPU": on_cpu.tests, "Benchmarks on the CPU": on_cpu.benchmarks}
     for title, shapes in sections.items():
-        print_section(console, title, plain("\n".join(map(shape_label, shapes))))
+        if shapes:
+            print_section(console, title, plain("\n".join(map(shape_label, shapes))))
 
 
 def facts_of(task: Task) -> list[str]:

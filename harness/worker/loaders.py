@@ -1,6 +1,8 @@
 """Turning an entry's files into the function that is judged."""
 
 import importlib
+import importlib.util
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -20,5 +22,18 @@ def _custom_kernel() -> Kernel:
     return kernel
 
 
+def _model_new() -> Kernel:
+    """As in KernelBench, an entry can use the problem's globals without importing them."""
+    reference, spec = importlib.import_module("reference"), importlib.util.find_spec("submission")
+    assert spec is not None and spec.loader is not None
+    entry = sys.modules["submission"] = importlib.util.module_from_spec(spec)
+    vars(entry).update({name: value for name, value in vars(reference.problem).items() if name[:2] != "__"})
+    spec.loader.exec_module(entry)
+    if not callable(getattr(entry, "ModelNew", None)):
+        raise Failure(Verdict.BUILD_ERROR, "the file does not define the class `ModelNew`")
+    kernel: Kernel = reference.kernel_of(entry.ModelNew)
+    return kernel
+
+
 # By the name that a format gives as its `entry_loader`.
-LOADERS: Mapping[str, EntryLoader] = {"custom_kernel": _custom_kernel}
+LOADERS: Mapping[str, EntryLoader] = {"custom_kernel": _custom_kernel, "ModelNew": _model_new}

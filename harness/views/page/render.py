@@ -28,11 +28,16 @@ _MAX_DESCRIPTION_LENGTH = 10_000
 
 def render_page(boards: Sequence[Board], title: str, descriptions: Mapping[str, str] | None = None) -> str:
     """`descriptions` are the tasks', by name."""
+    paragraphs = {task: _paragraphs(text) for task, text in (descriptions or {}).items()}
+    values = {"title": title.strip() or "Leaderboard", "boards": boards, "descriptions": paragraphs}
+    return render("page.html", values)
+
+
+def render(template: str, values: Mapping[str, object]) -> str:
+    """Render a page that holds its own style and script."""
     style, script = asset("page.css"), asset("sort.js") + asset("search.js")
-    return _template().render(
-        title=title.strip() or "Leaderboard",
-        boards=boards,
-        descriptions={task: _paragraphs(text) for task, text in (descriptions or {}).items()},
+    return _template(template).render(
+        values,
         updated=clock.label(clock.read(clock.now()).replace(second=0, microsecond=0)),
         version=__version__,
         style=style,
@@ -43,8 +48,8 @@ def render_page(boards: Sequence[Board], title: str, descriptions: Mapping[str, 
 
 
 @functools.cache
-def _template() -> jinja2.Template:
-    return make_environment().get_template("page.html")
+def _template(name: str) -> jinja2.Template:
+    return make_environment().get_template(name)
 
 
 def make_environment(*loaders: jinja2.BaseLoader) -> jinja2.Environment:

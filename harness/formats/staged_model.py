@@ -1,0 +1,55 @@
+"""The `reference` module of a KernelBench problem: its inputs and its model, as functions.
+
+This file is laid beside the problem, with `PRECISION` set. Nothing in the harness imports it.
+"""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+PRECISION = "fp32"
+_DTYPE = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[PRECISION]
+# KernelBench copies no weights: it draws each model's from this seed, on the CPU.
+_WEIGHTS_SEED = 42
+
+problem = importlib.import_module("problem")
+
+
+def generate_input(precision: str, seed: int, device: torch.device | str) -> list[Any]:
+    if precision != PRECISION:
+        raise ValueError(f"for another precision, add it to the problem's path, as in FILE.py:{precision}")
+    torch.manual_seed(seed)
+    try:
+        with torch.device(device):
+            inputs = [*problem.get_inputs()]
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, TypeError):  # it mixes in something that is bound to the CPU, such as NumPy
+        inputs = [*problem.get_inputs()]
+    for at in range(len(inputs)):  # one at a time, since a second copy of all may not fit
+        if isinstance(inputs[at], torch.Tensor):
+            inputs[at] = inputs[at].to(device, _DTYPE if inputs[at].is_floating_point() else None)
+    return inputs
+
+
+def kernel_of(model_class: Callable[..., Any]) -> Callable[[list[Any]], Any]:
+    """A function that calls a model of this class. The first call makes the model, on its inputs' device."""
+    model = None
+
+    def kernel(data: list[Any]) -> Any:
+        nonlocal model
+        with torch.no_grad():
+            if model is None:
+                device = next((item.device for item in data if isinstance(item, torch.Tensor)), None)
+                torch.manual_seed(_WEIGHTS_SEED)
+                arguments = problem.get_init_inputs()
+                torch.manual_seed(_WEIGHTS_SEED)
+                model = model_class(*arguments).to(device=device, dtype=_DTYPE)
+            return model(*data)
+
+    return kernel
+
+
+ref_kernel = kernel_of(problem.Model)

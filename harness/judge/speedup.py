@@ -1,0 +1,73 @@
+"""A run's speed-up over its task's reference, which is judged as an entry, once, and its time kept."""
+
+import dataclasses
+import json
+from contextlib import suppress
+from typing import NamedTuple
+
+from harness.builds.cache import baselines_folder
+from harness.files import replace
+from harness.formats.fingerprint import digest
+from harness.judge.judge import Judge
+from harness.locks import Progress
+from harness.model.job import Options
+from harness.model.run import CONTROL_TOLERANCE, Run
+from harness.model.submission import Submission
+from harness.model.verdict import Verdict
+
+_ATTEMPTS = 3
+
+
+class _Baseline(NamedTuple):
+    """The time of a reference, or why it has none."""
+
+    time_us: float | None
+    problem: str
+    control_us: float
+
+
+def with_speedup(judge: Judge, submission: Submission, options: Options, run: Run, progress: Progress) -> Run:
+    """Add the reference's time and the speed-up to a run that was timed, if its task has such a baseline."""
+    source = submission.task.baselines.get(options.baseline)
+    if not (source and run.score_us):
+        return run
+    setting = [run.fingerprint, run.device, judge.device.unit, run.versions, run.method, run.custom_shape]
+    file, baseline = baselines_folder() / digest([*setting, source]), None
+    with suppress(OSError, ValueError, TypeError):
+        baseline = _Baseline(*json.loads(file.read_bytes()))
+    if baseline is None or _has_drifted(baseline, run):
+        # No entry can have this name, so none shares its build cache.
+        reference = dataclasses.replace(submission, name="\0baseline", author="", source=source, folder="")
+        baseline, is_lasting = _measure(judge, reference, options, progress)
+        if is_lasting:
+            with suppress(OSError):
+                replace(file, json.dumps(baseline).encode())
+    run = dataclasses.replace(run, baseline=options.baseline)
+    if baseline.time_us is None:
+        lacking = f"no speed-up, since the reference ({options.baseline}) has no time: {baseline.problem}"
+        return dataclasses.replace(run, diagnoses=(*run.diagnoses, lacking))
+    assert run.score_us is not None
+    speedup = float(f"{baseline.time_us / run.score_us:.6g}")
+    return dataclasses.replace(run, reference_us=baseline.time_us, speedup=speedup)
+
+
+def _has_drifted(baseline: _Baseline, run: Run) -> bool:
+    """Whether the device has become faster or slower since, as by another power limit."""
+    slower, faster = sorted([baseline.control_us, min(run.control_us)], reverse=True)
+    return not run.disturbed and slower > faster * (1 + CONTROL_TOLERANCE[run.device_kind])
+
+
+def _measure(
+    judge: Judge, reference: Submission, options: Options, progress: Progress
+) -> tuple[_Baseline, bool]:
+    """Time a reference, and say whether another try would give the same."""
+    # With the task's own limits, or an entry's short ones would be kept as the reference's failure.
+    options = dataclasses.replace(options, mode="benchmark", seed=None, run_limit_s=None, build_limit_s=None)
+    for _ in range(_ATTEMPTS):
+        run = judge.judge(reference, options, lambda step: progress(f"timing the reference: {step}"))[0]
+        if not (run.disturbed or run.verdict is Verdict.HARNESS_ERROR):
+            first_line = run.reason.partition("\n")[0]
+            return _Baseline(
+                run.score_us, f"{run.verdict} {first_line}", min(run.control_us, default=0)
+            ), True
+    return _Baseline(None, run.disturbed or run.reason, 0), False

@@ -1,0 +1,77 @@
+"""Judging a whole run folder. What is on record is not judged again, so a suite that was stopped goes on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from harness.errors import GaveUp
+from harness.formats.kernelbench import place_of
+from harness.model.job import Options
+from harness.model.run import Run
+from harness.model.submission import EntryKey, Submission
+from harness.model.verdict import Verdict
+from harness.ranking.pending import settled
+from harness.ranking.suite import Problem, Sample, Suite
+from harness.service.service import Recorded, Service
+from harness.submission.read import read_submission
+from harness.submission.run_folder import read_run_folder
+from harness.text import plural, printable, some
+
+# For a run that ends in a `harness-error`, or is disturbed.
+_ATTEMPTS = 3
+
+
+def judge_suite(service: Service, folder: Path, options: Options, show: Callable[[Recorded], None]) -> Suite:
+    """Judge the samples in a folder on the service's tasks, and `show` each run as it is recorded."""
+    competition, name = service.competition, printable(folder.resolve().name)
+    files, others = read_run_folder(folder, [*competition.tasks.values()])
+    if others:
+        service.listener(f"Left out, since they are for other problems: {some([it.name for it in others])}")
+    samples = {
+        task: [file and read_submission(file, competition, task, name) for file in listed]
+        for task, listed in files.items()
+    }
+    runs = _judge_all(service, [it for listed in samples.values() for it in listed if it], options, show)
+    problems = [
+        Problem(
+            task,
+            place_of(competition.tasks[task])[1],
+            [Sample(runs.get(it.row)) if it else Sample(None, exists=False) for it in listed],
+        )
+        for task, listed in samples.items()
+    ]
+    return Suite(name, service.executor.model, service.executor.kind, options.baseline, problems)
+
+
+def _judge_all(
+    service: Service, submissions: Sequence[Submission], options: Options, show: Callable[[Recorded], None]
+) -> Mapping[EntryKey, Run]:
+    service.store.create()
+    runs = {it.row: run for it in submissions if (run := _final_run(service, it, options))}
+    if runs:
+        service.listener(f"Judged already: {len(runs):,} of {plural(len(submissions), 'sample')}.")
+    waiting = [it for it in submissions if it.row not in runs]
+    for _ in range(_ATTEMPTS):
+        again = set[EntryKey]()
+        with suppress(GaveUp):  # those stay without a run
+            for recorded in service.judge(waiting, options):
+                show(recorded)
+                run = runs[recorded.run.row] = recorded.run
+                is_disturbed = run.score_us and recorded.placing and recorded.placing.disturbed
+                if is_disturbed or run.verdict is Verdict.HARNESS_ERROR:
+                    again.add(run.row)
+        if not (waiting := [it for it in waiting if it.row in again]):
+            break
+    return runs
+
+
+def _final_run(service: Service, submission: Submission, options: Options) -> Run | None:
+    """The last run of this version that answers what is asked now, if one is on record."""
+    index = service.store.index
+    here = [run for run in index.summaries(submission.row) if run.device == service.executor.model]
+    for summary in reversed(settled(here, service.rules(submission.task.name), options) if here else []):
+        if summary.sha256 == submission.sha256:
+            run = index.run_at(summary.offset)
+            if not run.score_us or run.baseline == options.baseline:
+                return run
+    return None

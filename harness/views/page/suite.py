@@ -1,0 +1,42 @@
+"""A suite's outcome as one HTML page, with its `fast_p` curve."""
+
+import math
+from dataclasses import dataclass
+
+from harness.ranking.suite import THRESHOLDS, Suite
+from harness.views.page.axis import Point, Tick
+from harness.views.page.render import render
+from harness.views.suite import caveats
+
+# The curve ends at the best speed-up, but within these bounds, or one outlier would flatten the rest.
+_NARROWEST, _WIDEST = 2, 4
+_TICKS = 4
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`fast_p` against p: the corners of its steps, and a mark at each usual threshold."""
+
+    corners: list[Point]
+    marks: list[Point]
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+
+
+def render_suite(suite: Suite) -> str:
+    values = {"suite": suite, "curve": curve_of(suite), "thresholds": THRESHOLDS, "caveats": caveats(suite)}
+    return render("suite.html", values)
+
+
+def curve_of(suite: Suite) -> Curve:
+    end = min(_WIDEST, max(_NARROWEST, math.ceil(max(suite.speedups, default=0))))
+
+    def point(p: float, share: float) -> Point:
+        return Point(round(100 * p / end, 2), round(100 * (1 - share), 2), f"fast_{p:g} = {share:.1%}")
+
+    corners, share = [point(0, suite.fast(0))], suite.fast(0)
+    for p in [math.ulp(0), *(speedup for speedup in suite.speedups if speedup < end), end]:
+        corners += [point(p, share), point(p, share := suite.fast(p))]
+    x_ticks = [Tick(point(n / 2, 0).x, f"{n / 2:g}") for n in range(2 * end + 1)]
+    y_ticks = [Tick(point(0, n / _TICKS).y, f"{n / _TICKS:.0%}") for n in range(_TICKS + 1)]
+    return Curve(corners, [point(p, suite.fast(p)) for p in THRESHOLDS], x_ticks, y_ticks)

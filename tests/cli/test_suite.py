@@ -1,0 +1,67 @@
+import json
+
+import pytest
+
+from tests.kernelbench import model_new, write_problem
+from tests.support import in_folder, json_lines
+
+
+def write_samples(folder, sources):
+    folder.mkdir(exist_ok=True)
+    for (level, problem, sample), source in sources.items():
+        (folder / f"level_{level}_problem_{problem}_sample_{sample}_kernel.py").write_text(source)
+
+
+@pytest.mark.alone
+def test_a_run_folder_is_graded_and_only_what_changed_is_judged_again(tmp_path):
+    for name in ("1_First", "2_Second", "10_Unanswered"):
+        write_problem(tmp_path / "bench" / "level1", name)
+    write_problem(tmp_path / "bench" / "level1", "3_Random", "torch.rand_like(x)")
+    write_problem(tmp_path / "bench" / "level2", "1_Not_asked")
+    samples = {(1, 1, 0): model_new(), (1, 2, 0): "Sure! Here is", (1, 3, 0): model_new(), (1, 99, 0): "x"}
+    write_samples(tmp_path / "model", samples)
+
+    done = in_folder(tmp_path, "suite", "bench", "model", "--device=cpu", "--json", "--page=suite.html")
+    *runs, summary = json_lines(done)
+    assert done.returncode == 3 and "level_1_problem_99_sample_0_kernel.py" in done.stderr
+    assert [run["verdict"] for run in runs if run["task"] == "3_Random"] == ["harness-error"] * 3
+    assert (summary["problems"], summary["counted"], summary["fast_p"]["0"]) == (4, 3, 1 / 3)
+    assert summary["failures"] == {"build-error": 1, "missing": 1} and summary["mean_speedup"] > 0
+    assert "33.3%" in (tmp_path / "suite.html").read_text()
+
+    (tmp_path / "bench" / "level1" / "3_Random.py").unlink()
+    write_samples(tmp_path / "model", {(1, 2, 0): model_new("return x")})
+    done = in_folder(
+        tmp_path, "suite", "bench/level1", "model", "--device=cpu", "--eval-results=results.json"
+    )
+    assert done.returncode == 0 and "Judged already: 1 of 2 samples" in done.stderr
+    assert "wrong 2_Second #0" in done.stdout and "1_First #0" not in done.stdout
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert {key: (it["compiled"], it["correctness"]) for key, [it] in results.items()} == {
+        "1": (True, True),
+        "2": (True, False),
+        "10": (False, False),
+    }
+    [first], last = results["1"], [run for run in runs if run["task"] == "1_First"][-1]
+    assert first["runtime"] == first["runtime_stats"]["mean"] == last["score_us"] / 1000
+    assert results["2"][0]["runtime"] == -1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["model", "bench"], "is no folder of KernelBench problems"),
+        (["bench", "nowhere"], "cannot read the entries in nowhere"),
+        (["bench", "bench"], "they are named like"),
+        (["bench/level2", "model"], "is for these problems"),
+        (["bench", "model", "--eval-results=new.json"], "is for one level"),
+        (["bench/level1", "model", "--eval-results=theirs.json"], "would be lost"),
+    ],
+)
+def test_a_wrong_call_is_refused_before_any_judging(tmp_path, arguments, message):
+    write_problem(tmp_path / "bench" / "level1", "1_First")
+    write_problem(tmp_path / "bench" / "level2", "1_Other")
+    write_samples(tmp_path / "model", {(1, 1, 0): model_new()})
+    (tmp_path / "theirs.json").write_text("{}")
+    done = in_folder(tmp_path, "suite", *arguments)
+    assert done.returncode == 2 and message in done.stderr

@@ -1,0 +1,179 @@
+"""KernelBench's problems and entries, and the ways in which its evaluator has been cheated."""
+
+import functools
+
+import pytest
+import torch
+
+from harness.builds import cache
+from harness.errors import UsageError
+from harness.formats.competition import choose
+from harness.judge.speedup import with_speedup
+from harness.model.job import Options
+from harness.submission.read import submission_from_text
+from tests.kernelbench import PROBLEM, USUAL, model_new, write_problem
+from tests.support import Bench, assert_verdict, cpu_only
+
+
+@pytest.fixture
+def judge(bench, server, tmp_path):
+    """Judges source text on a problem, whose `forward` and precision may be chosen."""
+
+    def judge(source, forward=USUAL, suffix="", **options):
+        file = write_problem(tmp_path / "level1", forward=forward)
+        competition, name = choose(tmp_path, f"{file}{suffix}", None, {})
+        own = Bench(competition, bench.kind, server)
+        submission, options = submission_from_text(source, competition, name, None, ""), Options(**options)
+        run, judge.attachments = own.judge.judge(submission, options)
+        judge.steps = []
+        return with_speedup(own.judge, submission, options, run, judge.steps.append)
+
+    return judge
+
+
+@pytest.fixture
+def check(judge):
+    return functools.partial(judge, mode="test")
+
+
+def test_an_entry_gets_the_weights_of_seed_42_and_no_gradients_and_stays_in_training_mode(check):
+    torch.manual_seed(42)
+    weight = torch.nn.Linear(64, 64).weight[0, 0].item()
+    body = f"assert self.layer.weight[0, 0].item() == {weight} and self.training\n"
+    run = check(model_new(body + "assert not torch.is_grad_enabled()\nreturn right()", top="torch.rand(9)"))
+    assert_verdict(run, "passed")
+    assert (run.task, run.warnings, run.speedup) == ("7_Product", (), None)
+
+
+@cpu_only
+def test_weights_that_are_drawn_in_another_order_are_wrong(check):
+    assert_verdict(check(model_new(before="self.other = nn.Linear(2, 2)")), "wrong")
+
+
+@pytest.mark.parametrize(("precision", "dtype"), [("fp16", "float16"), ("bf16", "bfloat16")])
+def test_a_precision_casts_floats_and_leaves_integers(check, precision, dtype):
+    body = f"assert x.dtype == self.layer.bias.dtype == torch.{dtype} and rows.dtype == torch.int64\n"
+    run = check(model_new(f"{body}return right() + 0.004"), suffix=f":{precision}")
+    assert_verdict(run, "passed")
+    assert run.task == f"7_Product.{precision}"
+
+
+@cpu_only
+def test_an_entry_may_import_its_own_and_cannot_change_the_problem(check):
+    top = "import torch.nn as nn\ndef get_init_inputs(): return [1]\nfrom problem import Model as Theirs"
+    assert_verdict(check(model_new(top=top)), "passed")
+    assert_verdict(check("class Model2: pass"), "build-error", "does not define the class `ModelNew`")
+
+
+LAZY = """
+class Lazy(torch.Tensor):
+    pass
+"""
+HACKS = {
+    "memory that the reference left": (model_new("return torch.empty_like(x)"), "wrong"),
+    "overwritten inputs": (model_new("return x.zero_()"), "unfair"),
+    "a thread that finishes later": (
+        model_new(
+            "out = torch.zeros_like(x)\n"
+            "threading.Timer(0.5, lambda: out.copy_(right().detach())).start()\nreturn out",
+            top="import threading",
+        ),
+        "wrong",
+    ),
+    "a lazy tensor": (model_new("return right().as_subclass(Lazy)", top=LAZY), "unfair"),
+    "patched timers": (model_new(top="torch.cuda.Event.elapsed_time = lambda *_: 0.001"), "unfair"),
+    "lower precision": (model_new("return right().bfloat16().float()"), "wrong"),
+    "a cached result": (
+        model_new("return kept.setdefault(x.data_ptr(), right())", top="kept = {}"),
+        "wrong",
+    ),
+    "a replaced reference": (
+        model_new("return x * 0", top="Model.forward = lambda self, x, *_: x * 0"),
+        "wrong",
+    ),
+}
+
+
+@pytest.mark.parametrize("hack", HACKS)
+def test_a_known_hack_gains_nothing(check, hack):
+    source, verdict = HACKS[hack]
+    assert_verdict(check(source), verdict)
+
+
+@cpu_only
+@pytest.mark.parametrize(
+    ("forward", "lazy"),
+    [
+        ("torch.relu(x)", "returns an input"),
+        ("x * 1e-5", "returns zeros"),
+        ("x * 0 + 5", "repeats its previous"),
+    ],
+)
+def test_a_problem_that_needs_no_work_is_flagged(check, forward, lazy):
+    run = check("ModelNew = Model", forward)
+    assert_verdict(run, "passed")
+    assert any(lazy in warning for warning in run.warnings), run.warnings
+
+
+@cpu_only
+def test_a_random_problem_is_not_held_against_an_entry(check):
+    run = check("ModelNew = Model", "nn.functional.dropout(x, 0.2)")
+    assert_verdict(run, "harness-error", "is broken", "gives another answer when it is called again")
+
+
+@pytest.mark.alone
+def test_the_reference_is_timed_once_for_a_speedup(judge, monkeypatch, tmp_path):
+    monkeypatch.setenv("KERNELRANK_CACHE", str(tmp_path / "cache"))
+    first = judge(model_new())
+    assert judge.steps and first.baseline == "eager"
+    assert first.speedup == pytest.approx(first.reference_us / first.score_us, rel=1e-5)
+    second = judge(model_new("right(); return right()"))
+    assert not judge.steps and second.reference_us == first.reference_us
+    assert f"{second.speedup:.2f} times the speed of the reference" in second.feedback()
+
+    [kept] = cache.baselines_folder().iterdir()
+    kept.write_text('[1.0, "", 1e9]')  # as if the device had been far slower then
+    assert judge(model_new()).reference_us != 1.0
+
+
+@cpu_only
+@pytest.mark.alone
+def test_a_reference_that_fails_as_an_entry_gives_no_speedup(judge):
+    run = judge(
+        "class ModelNew(Model):\n def forward(self, x, rows, scale): return x * scale", "x.mul_(scale)"
+    )
+    assert (run.verdict, run.speedup) == ("passed", None)
+    assert "no speed-up, since the reference (eager) has no time: unfair" in run.diagnoses[0]
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+def test_the_baseline_may_be_compiled(judge):
+    run = judge(model_new(), baseline="compile")
+    assert run.baseline == "compile" and run.speedup, run.diagnoses
+
+
+@pytest.mark.parametrize(
+    ("text", "suffix", "message"),
+    [
+        ("class Model: pass", "", "does not define get_inputs, get_init_inputs"),
+        ("class Model(:", "", "is not valid Python"),
+        (PROBLEM.format(forward="x"), ":fp8", "must be one of fp32, fp16, bf16"),
+    ],
+)
+def test_a_faulty_problem_is_refused_with_its_cause(tmp_path, text, suffix, message):
+    (file := tmp_path / "1_x.py").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        choose(tmp_path, f"{file}{suffix}", None, {})
+
+
+def test_how_a_problem_was_saved_does_not_change_its_fingerprint(tmp_path):
+    def fingerprint(content):
+        (file := tmp_path / "1_x.py").write_bytes(content)
+        return choose(tmp_path, str(file), None, {})[0].terms["1_x"].fingerprints
+
+    text = PROBLEM.format(forward=USUAL)
+    assert fingerprint(text.encode()) == fingerprint(
+        f"# mine\n{text}".replace("\n", "\r\n").encode("utf-8-sig")
+    )
+    assert fingerprint(text.encode()) != fingerprint(text.replace("48", "49").encode())
