@@ -22,14 +22,17 @@ from harness.builds import inputs, tensor_cores, toolkit
 from harness.builds.artefacts import About, Artefacts, Key
 from harness.builds.commands import CommandFailed, Commands
 from harness.builds.nvcc import CudaCompilation
+from harness.builds.slim_headers import SlimHeaders
 from harness.compat import features, targets
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
 from harness.compat.tcgen05.lowering import NotEmulated
 from harness.model import emulation
 
-_SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_CCBIN")
+_FULL_HEADERS = "KERNELRANK_FULL_HEADERS"
+_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_CCBIN", _FULL_HEADERS)
 _LIBRARY_MISSING = re.compile(r"fatal error: (cutlass/|cute/|cublas)\S*: No such file")
+_PTXAS_ERROR = re.compile(r"^ptxas\b.*\b(error|fatal)\b", re.MULTILINE)
 _ARCH_GUARD_ERROR = re.compile(r"error: #error|static.?assert\W+\d{3}\s*>=?\s*1\d{3}")
 
 
@@ -133,10 +136,10 @@ class Build:
         lowering = step.is_cuda and self._setting.lowers and emulation.VERSIONS[emulation.LOWERED]
         compilers = map(toolkit.version_of, (step.arguments[0], "gcc"))
         toolchain = [*compilers, torch.__version__, sys.version, str(lowering)]
-        searched = [os.environ.get(name, "") for name in _SEARCH_PATHS]
+        variables = [os.environ.get(name, "") for name in _VARIABLES]
         files = inputs.files_named(step.arguments, self._folder)
         files += tensor_cores.emulation_sources() if self._setting.tensor_cores else []
-        return Key(step.arguments, [self._folder, step.source.parent], [*toolchain, *searched, *files])
+        return Key(step.arguments, [self._folder, step.source.parent], [*toolchain, *variables, *files])
 
     def _fetch(self, step: _Step) -> About | None:
         return self._artefacts.fetch(self._key(step), step.output)
@@ -158,14 +161,31 @@ class Build:
         if found:
             return found
         key = self._key(step)
-        about = self._compile_cuda(step, key) if step.is_cuda else self._compile_host(step)
+        about = self._with_slim_headers(step, key) or self._run_compiler(step, key, self._commands)
         self._artefacts.keep(key, step.output, about)
         return about
 
-    def _compile_cuda(self, step: _Step, key: Key) -> About:
+    def _with_slim_headers(self, step: _Step, key: Key) -> About | None:
+        """Compile with stand-ins for torch's headers. None if the real ones are needed, or may be."""
+        if os.environ.get(_FULL_HEADERS) or not (headers := SlimHeaders(step.source)).may_serve:
+            return None
+        compiler, *flags = step.arguments
+        slim = dataclasses.replace(step, arguments=[compiler, *headers.write(step.output), *flags])
+        try:
+            about = self._run_compiler(slim, key, self._commands.attempt())
+        except CommandFailed as failure:
+            if _PTXAS_ERROR.search(str(failure)):  # which comes after all parsing
+                raise
+            return None
+        return about if headers.have_served(about.headers) else None
+
+    def _run_compiler(self, step: _Step, key: Key, commands: Commands) -> About:
+        return self._compile_cuda(step, key, commands) if step.is_cuda else self._compile_host(step, commands)
+
+    def _compile_cuda(self, step: _Step, key: Key, commands: Commands) -> About:
         scratch = step.output.with_suffix(".steps")
         scratch.mkdir(exist_ok=True)
-        compilation = CudaCompilation(self._commands, step.arguments, step.source, scratch)
+        compilation = CudaCompilation(commands, step.arguments, step.source, scratch)
 
         def inspect(code: str) -> None:
             if missing := self._missing_feature(code):
@@ -174,19 +194,17 @@ class Build:
                 self._artefacts.keep(key, step.output, About(headers=compilation.headers(), refusal=missing))
                 raise self._notes.refuse(missing)
 
-        emulator = (
-            tensor_cores.TensorCoreBuild(self._commands, self._artefacts) if step.tensor_cores else None
-        )
+        emulator = tensor_cores.TensorCoreBuild(commands, self._artefacts) if step.tensor_cores else None
         try:
             return compilation.run(f"_{key.name[:16]}", inspect, self._setting.lowers, emulator)
         except NotEmulated as lacking:
             raise self._notes.refuse(lacking.reason) from None
 
-    def _compile_host(self, step: _Step) -> About:
+    def _compile_host(self, step: _Step, commands: Commands) -> About:
         if self._missing_feature(_text(step.source)):
-            self._commands.run([*step.arguments, "-E"])  # preprocess, since an `#if` may exclude it
+            commands.run([*step.arguments, "-E"])  # preprocess, since an `#if` may exclude it
             self._require_features(inputs.own_code(step.output, self._folder))
-        log = self._commands.run(step.arguments)
+        log = commands.run(step.arguments)
         return About(log, inputs.headers_in(Path(f"{step.output}.d"), self._folder))
 
     def _link(self, step: _Step) -> None:

@@ -27,6 +27,15 @@ class Commands:
         self._lock = threading.Lock()
         self._running: set[subprocess.Popen[bytes]] = set()
         self._first_error: BaseException | None = None
+        self._attempts: list[Commands] = []
+
+    def attempt(self) -> "Commands":
+        """Commands whose failure does not end these, though a failure of these ends them."""
+        attempt = Commands(self.folder)
+        with self._lock:
+            attempt._slots, attempt._first_error = self._slots, self._first_error
+            self._attempts.append(attempt)
+        return attempt
 
     def run(self, command: str | Sequence[str], environment: Mapping[str, str] | None = None) -> str:
         """Run a command and return what it printed. A string is run by the shell."""
@@ -61,9 +70,15 @@ class Commands:
         try:
             return job()
         except BaseException as error:
-            with self._lock:
-                self._first_error = self._first_error or error
-                for process in self._running:
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL)
-            raise self._first_error from None
+            raise self._fail(error) from None
+
+    def _fail(self, error: BaseException) -> BaseException:
+        """Kill all that is running, and return the first error."""
+        with self._lock:
+            self._first_error = self._first_error or error
+            for process in self._running:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            for attempt in self._attempts:
+                attempt._fail(error)
+            return self._first_error

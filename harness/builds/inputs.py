@@ -11,6 +11,8 @@ from pathlib import Path
 
 from harness.builds import toolkit
 
+# Ends the name of a folder of stand-ins for torch's headers.
+SLIM_SUFFIX = ".slim-headers"
 _LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
 
 
@@ -22,7 +24,7 @@ def headers_in(depfile: Path, folder: Path) -> list[str]:
     rule = depfile.read_text(errors="surrogateescape").replace("\\\n", " ").partition(": ")[2]
     words = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in re.findall(r"(?:\\.|\S)+", rule))
     files = (os.path.join(folder, word) for word in words)
-    return [file for file in files if _is_cutlass(file) or not _is_system(file)]
+    return [file for file in files if is_cutlass(file) or not _is_system(file)]
 
 
 def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
@@ -39,16 +41,16 @@ def own_code(preprocessed: Path, folder: Path) -> str:
     """The preprocessed source, without what came from system or CUTLASS headers."""
     pieces = _LINE_MARKER.split(preprocessed.read_text(errors="replace"))
     paths = {name: os.path.join(folder, name) for name in set(pieces[1::2])}
-    own = {name for name, path in paths.items() if not (_is_cutlass(path) or _is_system(path))}
+    own = {name for name, path in paths.items() if not (is_cutlass(path) or _is_system(path))}
     return "".join(code for name, code in zip(pieces[1::2], pieces[2::2], strict=True) if name in own)
 
 
-def _is_cutlass(file: str) -> bool:
+def is_cutlass(file: str) -> bool:
     return bool(re.search(r"/include/(cutlass|cute)/", file))
 
 
 def _is_system(file: str) -> bool:
-    return _real_folder(os.path.dirname(file)).startswith(_system_folders())
+    return f"{SLIM_SUFFIX}/" in file or _real_folder(os.path.dirname(file)).startswith(_system_folders())
 
 
 @functools.cache
