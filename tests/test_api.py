@@ -98,9 +98,11 @@ def test_it_outlives_its_process_and_publishes(tmp_path):
 
 
 @pytest.mark.parametrize("_", ["auto", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_the_manuals_example_runs_without_torch_in_the_caller(_):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)[1]
+@pytest.mark.parametrize(("number", "verdicts"), [(0, ["passed", "wrong"]), (1, ["wrong", "passed"])])
+def test_the_manuals_examples_run_without_torch_in_the_caller(_, number, verdicts):
+    manual = (ROOT / "docs" / "python.md").read_text()
+    example = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[number]
     program = f"{example}\nimport sys; assert 'torch' not in sys.modules"
     done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert [line.split()[0] for line in done.stdout.splitlines()[:2]] == ["passed", "wrong"]
+    assert re.findall(r"^(passed|wrong)\b", done.stdout, re.MULTILINE) == verdicts

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shutil
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,10 @@ from harness.errors import UsageError
 from harness.locks import Lock, Progress
 
 _DEFAULT_LIMIT_GB = 10
+# Every run looks at each entry's size, so there must not be too many, however small.
+MOST_ENTRIES = 10_000
+# A lock's file cannot safely be removed, so all entries share this many. Two of one lock only take turns.
+_LOCKS = 4096
 # Only folders named like this are ever removed, whatever else the cache's folder holds.
 _ENTRY_FOLDER = re.compile(r"\w*-[0-9a-f]{16}")
 
@@ -52,12 +57,23 @@ def folder_lock(folder: Path, progress: Progress = lambda step: None) -> Lock:
     # Outside the folder, which can then be removed while its lock is held.
     locks = folder.parent / "locks"
     locks.mkdir(parents=True, exist_ok=True)
-    return Lock(locks / folder.name, "waiting for another run of this entry", progress)
+    return Lock(
+        locks / str(zlib.crc32(folder.name.encode()) % _LOCKS),
+        "waiting for another run of this entry",
+        progress,
+    )
 
 
 def note_use(folder: Path) -> None:
-    """Record an entry's size and time of use in its folder, so that no run has to walk the whole cache."""
-    (folder / "size").write_text(str(_measure(folder)))
+    """Record an entry's size and time of use in its folder, so that no run has to walk the whole cache.
+
+    The folder of an entry that keeps nothing is removed.
+    """
+    (folder / "size").unlink(missing_ok=True)
+    if nbytes := _measure(folder):
+        (folder / "size").write_text(str(nbytes))
+    else:
+        remove(folder)
 
 
 def _measure(folder: Path) -> int:
@@ -87,7 +103,7 @@ def trim(most_bytes: float) -> list[Cached]:
     kept, removed = contents(), []
     excess = sum(cached.nbytes for cached in kept) - most_bytes
     for cached in kept:
-        if excess <= 0 and most_bytes:
+        if excess <= 0 and most_bytes and len(kept) - len(removed) <= MOST_ENTRIES:
             break
         lock = folder_lock(cached.folder)
         if lock.try_acquire():

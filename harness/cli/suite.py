@@ -16,7 +16,7 @@ from harness.views.export import run_json
 from harness.views.page.destination import write_page
 from harness.views.page.suite import render_suite
 from harness.views.suite import eval_results, show_suite, suite_json
-from harness.views.terminal import headline, plain
+from harness.views.terminal import cause_of, headline, plain
 
 
 def execute(arguments: Namespace) -> int:
@@ -52,9 +52,9 @@ def _show_run(workspace: Workspace, recorded: Recorded) -> None:
     if workspace.json:
         workspace.emit(run_json(run, recorded.placing))
         return
-    failed = next((shape.reason for shape in run.shapes if shape.reason), run.reason.rpartition("\n")[2])
+    detail = f"{run.speedup:.2f}×" if run.speedup else cause_of(run)
     sample = run.submission.removesuffix("_kernel").rpartition("_")[2]
-    line = headline(run.verdict, f"{run.task} #{sample}", f"{run.speedup:.2f}×" if run.speedup else failed)
+    line = headline(run.verdict, f"{run.task} #{sample}", detail)
     workspace.console.print(line, no_wrap=True, overflow="ellipsis")
 
 

@@ -64,7 +64,9 @@ class NativeFormat:
 
     def shown_code(self, task: Task) -> str:
         shown = reachable(_statements(task), {task.reference, task.check or ""})
-        return "\n\n".join(map(ast.unparse, shown))
+        # The two files are shown as one, so neither imports the other, nor a module twice.
+        own = (it for it in shown if not (isinstance(it, ast.ImportFrom) and it.module == "task"))
+        return "\n\n".join(dict.fromkeys(map(ast.unparse, own)))
 
 
 def work_fingerprint(task: Task) -> str:

@@ -15,7 +15,8 @@ LANGUAGES = ("pytorch", "triton", "cuda")
 def starters(task: Task) -> dict[str, str]:
     """The task's starters, by language. Where it has none, it gets one that calls its reference."""
     generic = files("harness.formats") / "generic_starters"
-    found = {language: (generic / f"{language}.txt").read_text("utf-8") for language in LANGUAGES}
+    fitting = LANGUAGES if task.format.entry_loader == "custom_kernel" else ()
+    found = {language: (generic / f"{language}.txt").read_text("utf-8") for language in fitting}
     if task.templates:
         return found | {
             "pytorch" if name == "python" else name: text for name, text in task.templates.items()

@@ -24,13 +24,12 @@ class Sample:
     @property
     def outcome(self) -> str:
         """Its verdict, or why it has none."""
-        if not self.exists:
-            return MISSING
-        return (
-            NOT_JUDGED
-            if not self.run or self.run.verdict is Verdict.HARNESS_ERROR
-            else self.run.verdict.value
-        )
+        if self.run is None:
+            return NOT_JUDGED if self.exists else MISSING
+        # With no sandbox on record no worker was started, so it is the problem that cannot run here.
+        never_tried = self.run.verdict is Verdict.UNSUPPORTED and self.run.sandbox is None
+        is_ours = self.run.verdict is Verdict.HARNESS_ERROR
+        return NOT_JUDGED if never_tried or is_ours else self.run.verdict.value
 
     @property
     def passed(self) -> bool:
@@ -59,9 +58,9 @@ class Problem:
         return next((it.run.warnings for it in self.samples if it.run and it.run.warnings), ())
 
     def pass_at(self, k: int) -> float:
-        """The chance that one of `k` samples passes. With fewer than that, the chance that any does."""
+        """The chance that one of `k` samples passes. At least that many must have been judged."""
         count, failed = len(self.judged), sum(not sample.passed for sample in self.judged)
-        return 1 - math.comb(failed, min(k, count)) / math.comb(count, min(k, count))
+        return 1 - math.comb(failed, k) / math.comb(count, k)
 
 
 @dataclass(frozen=True)
@@ -90,9 +89,12 @@ class Suite:
 
     @property
     def pass_at_k(self) -> dict[int, float]:
-        most, judged = len(self.problems[0].samples), [it for it in self.problems if it.judged]
-        ks = sorted({most, *(k for k in _USUAL_K if k < most)})
-        return {k: sum(problem.pass_at(k) for problem in judged) / (len(judged) or 1) for k in ks}
+        most = len(self.problems[0].samples)
+        return {
+            k: statistics.fmean(chances)
+            for k in sorted({most, *(k for k in _USUAL_K if k < most)})
+            if (chances := [problem.pass_at(k) for problem in self.problems if len(problem.judged) >= k])
+        }
 
     @property
     def mean_speedup(self) -> float | None:

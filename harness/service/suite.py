@@ -11,7 +11,7 @@ from harness.model.run import Run
 from harness.model.submission import EntryKey, Submission
 from harness.model.verdict import Verdict
 from harness.ranking.pending import settled
-from harness.ranking.suite import Problem, Sample, Suite
+from harness.ranking.suite import NOT_JUDGED, Problem, Sample, Suite
 from harness.service.service import Recorded, Service
 from harness.submission.read import read_submission
 from harness.submission.run_folder import read_run_folder
@@ -57,12 +57,18 @@ def _judge_all(
             for recorded in service.judge(waiting, options):
                 show(recorded)
                 run = runs[recorded.run.row] = recorded.run
-                is_disturbed = run.score_us and recorded.placing and recorded.placing.disturbed
-                if is_disturbed or run.verdict is Verdict.HARNESS_ERROR:
+                if _was_unlucky(recorded):
                     again.add(run.row)
         if not (waiting := [it for it in waiting if it.row in again]):
             break
     return runs
+
+
+def _was_unlucky(recorded: Recorded) -> bool:
+    run, placing = recorded.run, recorded.placing
+    if run.verdict is Verdict.HARNESS_ERROR:
+        return not run.reason.startswith(f"the task {run.task}")  # a broken problem stays broken
+    return bool(run.score_us and placing and placing.disturbed)
 
 
 def _final_run(service: Service, submission: Submission, options: Options) -> Run | None:
@@ -72,6 +78,7 @@ def _final_run(service: Service, submission: Submission, options: Options) -> Ru
     for summary in reversed(settled(here, service.rules(submission.task.name), options) if here else []):
         if summary.sha256 == submission.sha256:
             run = index.run_at(summary.offset)
-            if not run.score_us or run.baseline == options.baseline:
+            lacks_speedup = run.score_us and run.baseline != options.baseline
+            if not (lacks_speedup or Sample(run).outcome == NOT_JUDGED):
                 return run
     return None

@@ -74,6 +74,13 @@ def entry_name(run: Run | Row) -> str:
     return f"{run.author}/{run.submission}" if run.author else run.submission
 
 
+def cause_of(run: Run) -> str:
+    """Why a run failed, in one line."""
+    lines = run.reason.splitlines() or [""]
+    usual = lines[-1] if lines[0].startswith("Traceback") else lines[0]
+    return next((shape.reason for shape in run.shapes if shape.reason), usual)
+
+
 def add_speed_columns(table: Table) -> None:
     for header in ("GB/s", "TFLOP/s", "SoL"):
         table.add_column(header, justify="right", no_wrap=True)

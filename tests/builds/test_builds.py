@@ -119,6 +119,15 @@ def test_the_least_recently_used_builds_go_first(cpu, tmp_path, monkeypatch):
     assert [cached.folder.name[0] for cached in cache.contents()] == ["a", "c"]
 
 
+def test_many_small_entries_do_not_pile_up(cpu, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELRANK_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_ENTRIES", 2)
+    for name in "abc":
+        cpu.run("open(__import__('os').path.expanduser('~/x'), 'w').write('x')", name=name, mode="test")
+    cpu.run("keeps = 'nothing'", name="d", mode="test")
+    assert [cached.folder.name[0] for cached in cache.contents()] == ["b", "c"]
+
+
 def test_clearing_spares_what_is_in_use_and_what_is_not_ours(tmp_path, monkeypatch):
     monkeypatch.setenv("KERNELRANK_CACHE", str(tmp_path))
     idle, busy, other = (tmp_path / name for name in (f"a-{'0' * 16}", f"b-{'0' * 16}", "my-notes"))

@@ -24,7 +24,7 @@ def test_a_run_folder_is_graded_and_only_what_changed_is_judged_again(tmp_path):
     done = in_folder(tmp_path, "suite", "bench", "model", "--device=cpu", "--json", "--page=suite.html")
     *runs, summary = json_lines(done)
     assert done.returncode == 3 and "level_1_problem_99_sample_0_kernel.py" in done.stderr
-    assert [run["verdict"] for run in runs if run["task"] == "3_Random"] == ["harness-error"] * 3
+    assert [run["verdict"] for run in runs if run["task"] == "3_Random"] == ["harness-error"]
     assert (summary["problems"], summary["counted"], summary["fast_p"]["0"]) == (4, 3, 1 / 3)
     assert summary["failures"] == {"build-error": 1, "missing": 1} and summary["mean_speedup"] > 0
     assert "33.3%" in (tmp_path / "suite.html").read_text()

@@ -8,6 +8,7 @@ import torch
 from harness.builds import cache
 from harness.errors import UsageError
 from harness.formats.competition import choose
+from harness.formats.starters import starter, starters
 from harness.judge.speedup import with_speedup
 from harness.model.job import Options
 from harness.submission.read import submission_from_text
@@ -165,6 +166,13 @@ def test_a_faulty_problem_is_refused_with_its_cause(tmp_path, text, suffix, mess
     (file := tmp_path / "1_x.py").write_text(text)
     with pytest.raises(UsageError, match=message):
         choose(tmp_path, f"{file}{suffix}", None, {})
+
+
+@cpu_only
+def test_its_only_starter_passes(check, tmp_path):
+    competition, name = choose(tmp_path, str(write_problem(tmp_path / "level1")), None, {})
+    assert list(starters(competition.task(name))) == ["pytorch"]
+    assert_verdict(check(starter(competition.task(name), "pytorch")), "passed")
 
 
 def test_how_a_problem_was_saved_does_not_change_its_fingerprint(tmp_path):

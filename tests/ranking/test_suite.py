@@ -37,6 +37,12 @@ def test_a_harness_error_lowers_no_figure():
     assert (found["problems"], found["counted"], found["not_judged"], found["failures"]) == (2, 1, 3, {})
 
 
+def test_what_a_problem_lacks_is_left_out_and_what_an_entry_lacks_is_a_failure():
+    problems, entrys = (Sample(record(verdict=Verdict.UNSUPPORTED, sandbox=it)) for it in (None, ()))
+    found = suite_json(suite([right(3), right(3)], [problems, MISSING], [entrys, entrys]))
+    assert found["fast_p"]["0"] == 0.5 and found["pass_at_k"] == {1: 1 / 3, 2: 0.5}
+
+
 def test_with_nothing_judged_there_is_still_a_page():
     assert suite_json(suite([OURS]))["mean_speedup"] is None
     assert "Left out of every figure" in render_suite(suite([OURS]))

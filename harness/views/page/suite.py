@@ -7,6 +7,7 @@ from harness.ranking.suite import THRESHOLDS, Suite
 from harness.views.page.axis import Point, Tick
 from harness.views.page.render import render
 from harness.views.suite import caveats
+from harness.views.terminal import cause_of
 
 # The curve ends at the best speed-up, but within these bounds, or one outlier would flatten the rest.
 _NARROWEST, _WIDEST = 2, 4
@@ -25,7 +26,7 @@ class Curve:
 
 def render_suite(suite: Suite) -> str:
     values = {"suite": suite, "curve": curve_of(suite), "thresholds": THRESHOLDS, "caveats": caveats(suite)}
-    return render("suite.html", values)
+    return render("suite.html", values | {"cause_of": cause_of})
 
 
 def curve_of(suite: Suite) -> Curve:
