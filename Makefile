@@ -1,4 +1,4 @@
-# make eval | watch [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [SHAPE=m=256,k=512] [SEED=]
+# make eval | watch [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [SHAPE=m=256,k=512] [SEED=] [BASELINE=] [TRACES=]
 # make tasks [TASK=] [SHAPE=]
 # make new NAME=mine [TASK=] [USING=pytorch|triton|cuda|tcgen05] [AUTHOR=]
 # make check SUB=file [ARCH=] [PTX=dir] [TASK=]
@@ -36,7 +36,7 @@ with_python = python=$$($(PYTHON) harness/setup_venv.py --needs $(NEEDS) --wants
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
 VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM \
 	SEED IGNORE_DEADLINE HOST PORT URL PARTIAL_SANDBOX TEAM ORGANISER REPLACE REVOKE REMOVE \
-	PROBLEMS ENTRIES PRECISION BASELINE PAGE EVAL_RESULTS
+	PROBLEMS ENTRIES PRECISION BASELINE PAGE EVAL_RESULTS TRACES
 $(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
@@ -53,7 +53,7 @@ setting := $(call option,DEVICE,device) $(call option,SHAPE,shape)
 
 eval watch:
 	@$(call kernelrank,$(@:eval=run)) $(identity) $(setting) $(call option,MODE,mode) $(call option,RAY,ray) \
-		$(call option,SEED,seed) $(call option,BASELINE,baseline) $(call operands,SUB)
+		$(call option,SEED,seed) $(call option,BASELINE,baseline) $(call option,TRACES,traces) $(call operands,SUB)
 
 suite:
 	@$(call kernelrank,$@) $(call option,DEVICE,device) $(call option,RAY,ray) $(call option,PRECISION,precision) \

@@ -100,7 +100,7 @@ def contents() -> list[Cached]:
 
 def trim(most_bytes: float) -> list[Cached]:
     """Remove the least recently used builds until the rest fit, and return them. Builds in use stay."""
-    kept, removed = contents(), []
+    kept, removed = contents(), list[Cached]()
     excess = sum(cached.nbytes for cached in kept) - most_bytes
     for cached in kept:
         if excess <= 0 and most_bytes and len(kept) - len(removed) <= MOST_ENTRIES:

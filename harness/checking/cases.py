@@ -35,6 +35,8 @@ class Cases:
         self.functions, self._task = functions, functions.task
         self._key = hashlib.sha256(str(run_seed).encode()).digest()
         self.saw_wider_dtype = False
+        # The largest absolute and relative error at each shape, where the task's own check tells them.
+        self.errors: dict[str, tuple[float, ...]] = {}
 
     def make(self, shape: Shape, label: str, full_range: bool = False, own_seed: int | None = None) -> Case:
         """Make the case called `label`. Its values tell an entry nothing of any other case's."""
@@ -140,9 +142,13 @@ class Cases:
     def _check(self, shape: Shape, data: Any, result: Any) -> Any:
         """Call the task's check. If it raises, the result is wrong, unless `require_sound` says no."""
         try:
-            return self.functions.check(shape, data, result)
+            said = self.functions.check(shape, data, result)
         except Failure as failure:
             is_typo = isinstance(failure.__cause__, NameError | ImportError)
             if (is_typo or isinstance(failure, BrokenTask)) and not self.functions.has_reference:
                 raise
             return f"it could not take the result: {failure.reason.partition(f'{shape_label(shape)}: ')[2]}"
+        if isinstance(said, str) and (errors := getattr(said, "errors", None)):
+            label = shape_label(shape)
+            self.errors[label] = tuple(map(max, errors, self.errors.get(label, errors)))
+        return said

@@ -76,6 +76,10 @@ def _add_entry_verbs(verb: _AddVerb) -> None:
         _add_baseline(sub)
         _add_batch(sub)
 
+    run.add_argument(
+        "--traces", type=values.path, metavar="FILE", help="add SOL-ExecBench's traces to this file"
+    )
+
     check = verb("check", "compile entries' CUDA, with no GPU", "check entry.py --arch sm_100a --ptx ptx")
     check.add_argument("entries", nargs="+", metavar="ENTRY", help=_ENTRY)
     _add_identity(check)
@@ -296,7 +300,7 @@ def _add_baseline(verb: ArgumentParser) -> None:
         "--baseline",
         choices=BASELINES,
         default="eager",
-        help="what a KernelBench speed-up is over: eager PyTorch (default), or torch.compile",
+        help="what a speed-up is over: eager PyTorch (default), or torch.compile",
     )
 
 

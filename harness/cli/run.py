@@ -1,22 +1,29 @@
 """`kernelrank run`"""
 
+import json
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from harness import files
 from harness.cli.lookup import named_submissions
 from harness.cli.results import show_batch
 from harness.cli.workspace import Workspace
 from harness.errors import UsageError
+from harness.formats.definitions import DefinitionFormat
 from harness.model.submission import Submission
 from harness.service.resume import judge_batch
+from harness.service.service import Recorded
+from harness.views.traces import traces_of
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     if arguments.shape is not None and not arguments.entries:
         raise UsageError("--shape needs an entry, as in `kernelrank run entry.py --shape m=256`")
     submissions, options = named_submissions(workspace, arguments), workspace.options()
+    if arguments.traces:
+        _require_traceable(arguments, submissions)
     workspace.store.create()
     if not arguments.entries:
         submissions = workspace.service.pending(submissions, options)
@@ -24,7 +31,28 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     command = [Path.cwd(), arguments.entries, arguments.competition, arguments.task, arguments.author]
     command += [options.mode, options.seed, options.shape, options.emulate, options.baseline]
     batch = judge_batch(workspace.service, command, submissions, options)
+    if arguments.traces:
+        batch = _with_traces(workspace, batch, arguments.traces)
     return show_batch(workspace, batch, with_maps=len(submissions) == 1)
+
+
+def _require_traceable(arguments: Namespace, submissions: Sequence[Submission]) -> None:
+    if not all(isinstance(submission.task.format, DefinitionFormat) for submission in submissions):
+        raise UsageError(
+            "--traces is for problems of SOL-ExecBench and flashinfer-trace; give one with --task"
+        )
+    if arguments.mode == "test" or arguments.shape is not None:
+        raise UsageError("--traces needs a time at every workload; leave out --mode test and --shape")
+    if arguments.traces.suffix != ".jsonl" or not arguments.traces.parent.is_dir():
+        raise UsageError(f"--traces {arguments.traces}: name a .jsonl file, in a folder that exists")
+
+
+def _with_traces(workspace: Workspace, batch: Iterator[Recorded], file: Path) -> Iterator[Recorded]:
+    for recorded in batch:
+        traces = traces_of(recorded.run, workspace.competition.task(recorded.run.task))
+        if lines := "\n".join(map(json.dumps, traces)):
+            files.append_line(file, lines.encode())
+        yield recorded
 
 
 def _warn_of_shared_rows(workspace: Workspace, submissions: Sequence[Submission]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.formats.definitions import DefinitionFormat
 from harness.formats.fingerprint import fingerprints
 from harness.formats.gpumode import GpuModeFormat, read_problem_set
 from harness.formats.kernelbench import KernelBenchFormat, problem_files, read_problems
@@ -17,7 +18,7 @@ from harness.model.terms import Terms, TermsByTask
 from harness.text import printable
 
 # The formats that `--task PATH` tries, in turn.
-FORMATS: Sequence[ProblemFormat] = (GpuModeFormat(), KernelBenchFormat())
+FORMATS: Sequence[ProblemFormat] = (GpuModeFormat(), KernelBenchFormat(), DefinitionFormat())
 PACKAGE = Path(__file__).resolve().parent.parent
 _PARTS = ("task.py", "reference.py", "tasks", "starters", "submissions")
 
@@ -97,7 +98,9 @@ def _problem_at(text: str) -> Task | None:
     path = Path(os.path.abspath(os.path.expanduser(text)))
     task = next(filter(None, (kind.load(path) for kind in FORMATS)), None)
     if task is None and "/" in text:
-        raise UsageError(f"--task {text}: that is no folder with a task.yml, and no KernelBench problem")
+        raise UsageError(
+            f"--task {text}: that is no folder with a task.yml or a definition.json, and no problem's file"
+        )
     return task
 
 

@@ -1,6 +1,6 @@
 """What a run has found so far."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness.compat.notes import Notes
@@ -44,6 +44,7 @@ class Findings:
     log: str = ""
     # The verdict and the reason at each shape that was reached, by its stage and number.
     outcomes: dict[tuple[str, int], tuple[Verdict, str]] = field(default_factory=dict)
+    errors: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # see Cases
     wider_dtype: bool = False
     warnings: Sequence[str] = ()  # of a weak task
 

@@ -209,6 +209,7 @@ class Judge:
         finally:
             attempt.findings.log += worker.log
             attempt.findings.sandbox, attempt.findings.wider_dtype = worker.sandbox, cases.saw_wider_dtype
+            attempt.findings.errors = cases.errors
             attempt.findings.notes.take(worker.notes.to_json())
             device.release_cache()
 

@@ -16,6 +16,7 @@ from harness.model.emulation import VERSIONS
 from harness.model.job import Options
 from harness.model.run import METHOD, Attachments, Benchmark, Run, ShapeOutcome
 from harness.model.submission import Submission
+from harness.model.task import Shape, shape_label
 from harness.model.terms import Terms
 from harness.model.verdict import Verdict
 from harness.timing.ceilings import Ceilings
@@ -47,7 +48,7 @@ def make_record(
     scored = verdict is Verdict.PASSED and benchmarks
     shapes = options.shapes(submission.task, kind)
     outcomes = tuple(
-        ShapeOutcome(stage, shape, *findings.outcomes.get((stage, number), (None, "")))
+        _outcome(findings, stage, number, shape)
         for stage, listed in (("test", shapes.tests), ("benchmark", shapes.benchmarks))
         for number, shape in enumerate(listed if findings.outcomes else (), 1)
     )
@@ -110,6 +111,11 @@ def make_record(
     )
     samples = [*map(_raw_samples, timings)]
     return run, Attachments(submission.source, findings.log, samples, findings.error_maps)
+
+
+def _outcome(findings: Findings, stage: str, number: int, shape: Shape) -> ShapeOutcome:
+    verdict, reason = findings.outcomes.get((stage, number), (None, ""))
+    return ShapeOutcome(stage, shape, verdict, reason, findings.errors.get(shape_label(shape)))
 
 
 def _benchmark(timing: Timing, on_gpu: bool, ceilings: Ceilings | None) -> Benchmark:

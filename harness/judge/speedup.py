@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ class _Baseline(NamedTuple):
     time_us: float | None
     problem: str
     control_us: float
+    times_us: Sequence[float] = ()
 
 
 def with_speedup(judge: Judge, submission: Submission, options: Options, run: Run, progress: Progress) -> Run:
@@ -48,7 +50,9 @@ def with_speedup(judge: Judge, submission: Submission, options: Options, run: Ru
         return dataclasses.replace(run, diagnoses=(*run.diagnoses, lacking))
     assert run.score_us is not None
     speedup = float(f"{baseline.time_us / run.score_us:.6g}")
-    return dataclasses.replace(run, reference_us=baseline.time_us, speedup=speedup)
+    return dataclasses.replace(
+        run, reference_us=baseline.time_us, reference_times_us=(*baseline.times_us,), speedup=speedup
+    )
 
 
 def _has_drifted(baseline: _Baseline, run: Run) -> bool:
@@ -66,8 +70,7 @@ def _measure(
     for _ in range(_ATTEMPTS):
         run = judge.judge(reference, options, lambda step: progress(f"timing the reference: {step}"))[0]
         if not (run.disturbed or run.verdict is Verdict.HARNESS_ERROR):
-            first_line = run.reason.partition("\n")[0]
-            return _Baseline(
-                run.score_us, f"{run.verdict} {first_line}", min(run.control_us, default=0)
-            ), True
+            problem = f"{run.verdict} {run.reason}".partition("\n")[0]
+            times_us = [benchmark.time_us for benchmark in run.benchmarks]
+            return _Baseline(run.score_us, problem, min(run.control_us, default=0), times_us), True
     return _Baseline(None, run.disturbed or run.reason, 0), False

@@ -49,5 +49,5 @@ class Competition:
             return found
         if name in self.refused:
             raise Refused(self.refused[name])
-        others = "A problem of GPU MODE or KernelBench is given by its path, or with --competition"
+        others = "A problem from elsewhere is given by its path, or with --competition"
         raise UsageError(f"there is no task {name!r}; the tasks are {some([*self.tasks], 12)}. {others}")

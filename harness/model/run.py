@@ -49,6 +49,7 @@ class ShapeOutcome:
     shape: Shape
     verdict: Verdict | None  # None if it was not reached
     reason: str = ""  # in one line
+    errors: tuple[float, ...] | None = None  # the largest absolute and relative one, if they were measured
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ class Run:
     phases_s: dict[str, float] = field(default_factory=dict)
     baseline: str = ""
     reference_us: float | None = None
+    reference_times_us: tuple[float, ...] = ()  # at each benchmark
     speedup: float | None = None
     merged: bool = field(default=False, compare=False)
 

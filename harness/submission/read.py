@@ -15,6 +15,7 @@ from harness.model.submission import Submission
 from harness.model.task import Task
 from harness.submission.archive import unpack
 from harness.submission.helpers import Helpers, owns_folder, require_within_limits
+from harness.submission.solution import solution_in
 from harness.submission.source import Unreadable, read_source, source_from
 from harness.text import printable
 
@@ -33,6 +34,7 @@ def read_submission(
     inside, is_zip = file.is_relative_to(competition.root), file.suffix.lower() == ".zip"
     path, source, problem = file.relative_to(competition.root) if inside else Path(file.name), "", ""
     helpers: Mapping[str, str] = {}
+    solution = None
     try:
         with tempfile.TemporaryDirectory() if is_zip else nullcontext() as folder:
             main = unpack(file, Path(folder)) if folder else file
@@ -40,14 +42,22 @@ def read_submission(
             provided = (own := _choose_task(competition, task, folder_task, source)[0]).format.staged_files(
                 own
             )
-            helpers = Helpers(main, provided, is_zip or owns_folder(file, competition.names)).collect(source)
-            source = _with_helpers(source, helpers)
+            if solution := solution_in(source):
+                source = solution.source
+            else:
+                helpers = Helpers(main, provided, is_zip or owns_folder(file, competition.names)).collect(
+                    source
+                )
+                source = _with_helpers(source, helpers)
     except Unreadable as error:
         problem = str(error)
     chosen, task_from = _choose_task(competition, task, folder_task, source)
     named_by_folder = helpers and owns_folder(file, competition.names) and file.parent.name != folder_author
+    name = file.parent.name if named_by_folder else file.stem
+    if solution:
+        name, folder_author = solution.name, folder_author or solution.author
     return Submission(
-        name=printable(file.parent.name if named_by_folder else file.stem),
+        name=printable(name),
         author=printable(folder_author if author is None else author.strip()),
         path=printable(str(path)),
         task=chosen,
@@ -72,14 +82,17 @@ def submission_from_text(
     With no name it gets one from its hash, and so a row and a build cache of its own.
     """
     content = bundle.join(text, helpers or {}).encode(errors="replace")
-    source, problem = _attempt(
-        lambda: _with_helpers(source_from(text.encode(errors="replace")), helpers or {})
-    )
+    source, problem = _attempt(lambda: _with_helpers(_program_in(text), helpers or {}))
     name = printable(name or f"source-{hashlib.sha256(content).hexdigest()[:12]}")
     chosen, task_from = _choose_task(competition, task, None, source)
     return Submission(
         name, printable(author.strip()), f"{name}.py", chosen, task_from, source, problem, clock.now()
     )
+
+
+def _program_in(text: str) -> str:
+    solution = solution_in(source := source_from(text.encode(errors="replace")))
+    return solution.source if solution else source
 
 
 def _with_helpers(source: str, helpers: Mapping[str, str]) -> str:

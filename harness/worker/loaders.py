@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from harness.model.verdict import Failure, Verdict
+from harness.worker.solutions import load_solution
 
 Kernel = Callable[[Any], Any]
 # Runs in the worker, in the folder where the entry's files lie, and raises a Failure if they hold no kernel.
@@ -36,4 +37,8 @@ def _model_new() -> Kernel:
 
 
 # By the name that a format gives as its `entry_loader`.
-LOADERS: Mapping[str, EntryLoader] = {"custom_kernel": _custom_kernel, "ModelNew": _model_new}
+LOADERS: Mapping[str, EntryLoader] = {
+    "custom_kernel": _custom_kernel,
+    "ModelNew": _model_new,
+    "file::function": load_solution,
+}

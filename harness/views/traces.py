@@ -1,0 +1,56 @@
+"""A run as the traces of SOL-ExecBench and flashinfer-trace: one for each workload."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from harness.formats.definitions import problem_of
+from harness.model.run import Run, ShapeOutcome
+from harness.model.task import Task, shape_label
+from harness.model.verdict import Verdict
+
+_STATUSES = {Verdict.BUILD_ERROR: "COMPILE_ERROR", Verdict.TIMEOUT: "TIMEOUT", Verdict.UNFAIR: "REWARD_HACK"}
+
+
+def traces_of(run: Run, task: Task) -> Iterator[dict[str, Any]]:
+    """Their models allow no trace for a workload that is right and untimed, or that was not reached."""
+    problem, outcomes = problem_of(task), {shape_label(it.shape): it for it in run.shapes}
+    is_located = any(outcome.verdict is run.verdict for outcome in run.shapes)
+    for label, workload in problem["workloads"].items():
+        # A failure that came at no shape, as in a build, is that of every workload.
+        outcome = outcomes[label] if is_located else ShapeOutcome("benchmark", {}, run.verdict, run.reason)
+        if not (found := _evaluation(run, outcome)):
+            continue
+        if problem["is_flashinfer"] and found["status"] == "REWARD_HACK":
+            found["status"] = "RUNTIME_ERROR"  # it has no word for that
+        setting = {"environment": {"hardware": run.device, "libs": run.versions}, "timestamp": run.ran_at}
+        yield {
+            "definition": problem["definition"]["name"],
+            "workload": workload,
+            "solution": run.submission,
+            "evaluation": found | setting | {"log": outcome.reason},
+        }
+
+
+def _evaluation(run: Run, outcome: ShapeOutcome) -> dict[str, Any] | None:
+    if outcome.verdict in (None, Verdict.HARNESS_ERROR):
+        return None
+    correctness = dict(zip(("max_absolute_error", "max_relative_error"), outcome.errors or (), strict=False))
+    if outcome.verdict is Verdict.PASSED:
+        if not run.reference_times_us:
+            return None
+        at = [benchmark.shape for benchmark in run.benchmarks].index(outcome.shape)
+        time_ms, reference_ms = run.benchmarks[at].time_us / 1000, run.reference_times_us[at] / 1000
+        speed = {
+            "latency_ms": time_ms,
+            "reference_latency_ms": reference_ms,
+            "speedup_factor": reference_ms / time_ms,
+        }
+        return {"status": "PASSED", "correctness": correctness, "performance": speed}
+    if outcome.verdict is not Verdict.WRONG:
+        return {"status": _STATUSES.get(outcome.verdict or run.verdict, "RUNTIME_ERROR")}
+    if " has dtype " in outcome.reason:
+        return {"status": "INCORRECT_DTYPE"}
+    if correctness and re.search(r"says: in \S+, ", outcome.reason):
+        return {"status": "INCORRECT_NUMERICAL", "correctness": correctness}
+    return {"status": "INCORRECT_SHAPE"}
