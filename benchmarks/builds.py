@@ -1,22 +1,16 @@
-"""`one`: a cold build beside plain `load_inline`. `batch`: a cold batch beside one entry at a time.
-
-With no argument it does both. It exits 1 if the batch misses its target.
-"""
+"""A cold batch beside one entry at a time. It exits 1 if the batch misses its target."""
 
 import ast
 import itertools
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import ROOT, judge, passed, run_parts
+from benchmarks.common import ROOT, judge, passed
 
 KERNEL = ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"
 # As most real entries are written: tensors cross into C++, so both files have all of torch's headers.
 ENTRY = """
-import time
 from torch.utils.cpp_extension import load_inline
 
 CUDA = {kernel!r} + '''
@@ -27,10 +21,8 @@ torch::Tensor run(std::vector<torch::Tensor> data) {{
     return data[6];
 }}
 '''
-started = time.monotonic()
 declaration = "torch::Tensor run(std::vector<torch::Tensor> data);"
 custom_kernel = load_inline({name!r}, declaration, CUDA, functions="run", extra_cuda_cflags=["-O3"]).run
-print(time.monotonic() - started)
 """
 
 
@@ -45,41 +37,25 @@ def write_entries(folder: Path) -> list[Path]:
     return files
 
 
-def from_cold(*arguments: str | Path) -> tuple[float, float]:
-    """The seconds that the first entry's run spent in `load_inline`, and the whole command's."""
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as out:
-        os.environ["KERNELRANK_CACHE"] = cache
-        runs, wall_s = judge(*arguments, out=out)
-        log = Path(out, "results", "runs", f"{passed(runs)[0]['id']}.log").read_text()
-    if disturbed := [run["disturbed"] for run in runs if run["disturbed"]]:
-        raise SystemExit(f"a run was disturbed: {disturbed[0]}")
-    return float(log.split()[-1]), wall_s
-
-
-def one(files: list[Path]) -> bool:
-    """At the same time, so that both see the host in the same state. Together they use five cores."""
+def from_cold(*arguments: str | Path) -> float:
+    """The seconds that a whole command takes."""
     with tempfile.TemporaryDirectory() as cache:
-        path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])  # for ninja
-        environment = os.environ | {"TORCH_EXTENSIONS_DIR": cache, "PATH": path}
-        with subprocess.Popen([sys.executable, files[0]], env=environment, stdout=subprocess.PIPE) as plain:
-            ours_s = from_cold(files[0], "--mode=test")[0]
-            plain_s = float(plain.communicate()[0].split()[-1])
-    print(f"A cold build: {plain_s:.1f} s with plain load_inline, {ours_s:.1f} s in kernelrank", flush=True)
-    return True
-
-
-def batch(files: list[Path]) -> bool:
-    batch_s = from_cold(*files)[1]
-    print(f"Eight entries from cold, as a batch: {batch_s:.1f} s", flush=True)
-    serial_s = from_cold(*files, "--jobs=1")[1]
-    print(f"One after another: {serial_s:.1f} s, so {batch_s / serial_s:.2f} of that (target: a third)")
-    return batch_s <= serial_s / 3
+        os.environ["KERNELRANK_CACHE"] = cache
+        runs, wall_s = judge(*arguments)
+    if disturbed := [run["disturbed"] for run in passed(runs) if run["disturbed"]]:
+        raise SystemExit(f"a run was disturbed: {disturbed[0]}")
+    return wall_s
 
 
 def main() -> int:
     print(f"{len(os.sched_getaffinity(0))} cores")
     with tempfile.TemporaryDirectory() as folder:
-        return run_parts([one, batch], write_entries(Path(folder)), __doc__)
+        files = write_entries(Path(folder))
+        batch_s = from_cold(*files)
+        print(f"Eight entries from cold, as a batch: {batch_s:.1f} s", flush=True)
+        serial_s = from_cold(*files, "--jobs=1")
+    print(f"One after another: {serial_s:.1f} s, so {batch_s / serial_s:.2f} of that (target: a third)")
+    return int(batch_s > serial_s / 3)
 
 
 if __name__ == "__main__":

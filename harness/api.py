@@ -6,11 +6,11 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from harness.errors import UsageError
+from harness.errors import MachineError, UsageError
 from harness.formats.competition import bundled_root, is_competition
 from harness.formats.kernelbench import problem_files
 from harness.model.events import Step
@@ -54,7 +54,7 @@ class Judge:
         home, problem_set = (given, None) if is_competition(given) else (given.parent, given)
         self._require_sandbox = require_sandbox
         self._turn = threading.RLock()  # the garbage collector may end a batch while it is held
-        self._batches: set[Generator[Recorded, None, None]] = set()
+        self._batches: dict[Generator[Recorded, None, None], Sequence[Submission]] = {}
         self._closed = False
         with ExitStack() as cleanup:
             folder = Path(
@@ -148,7 +148,10 @@ class Judge:
 
     def close(self) -> None:
         self._closed = True
-        self._cleanup.close()
+        with self._cleanup:
+            for batch in [*self._batches]:
+                with suppress(ValueError):  # another thread is in it, and will end it
+                    batch.close()
 
     def _submission(self, source: Any, files: Any, task: Any, name: Any, author: Any) -> Submission:
         _require_text({"source": source, "author": author})
@@ -188,22 +191,33 @@ class Judge:
     def _judge(self, submissions: Sequence[Submission], options: Options) -> Iterator[Run]:
         """Judge a batch. Others have their turn between its runs, so a loop over it may call `run`."""
         with self._turn:
-            if self._scratch and not self._batches:
-                self._service.store = self._scratch.current()
-            self._batches.add(batch := self._service.judge(submissions, options))
+            self._require_open()
+            self._make_room()
+            self._batches[batch := self._service.judge(submissions, options)] = submissions
         try:
-            while True:
+            for submission in submissions:
                 with self._turn:
                     self._require_open()
-                    if (recorded := next(batch, None)) is None:
-                        return
+                    recorded = next(batch)
                     if self._scratch:
                         self._scratch.count(recorded.attachments)
+                if recorded.run.version != (*submission.row, submission.sha256):
+                    raise MachineError(f"gave up {submission.name}, after losing its judge again and again")
                 yield recorded.run
+            with self._turn:
+                next(batch, None)  # raises if the last run could not be recorded
         finally:
             with self._turn:
-                self._batches.discard(batch)
+                self._batches.pop(batch, None)
                 batch.close()
+
+    def _make_room(self) -> None:
+        """Go on to a new scratch store if this one is full, with the sources that are still to be judged."""
+        if self._scratch and (store := self._scratch.current()) is not self._service.store:
+            self._service.store = store
+            store.create()
+            for submission in itertools.chain(*self._batches.values()):
+                store.keep_source(submission.sha256, submission.source)
 
     def _require_open(self) -> None:
         if self._closed:

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import harness
+from harness.errors import JudgeLost
+from harness.executors.process import JudgeProcess
 from harness.store import scratch
 from tests.support import RIGHT, ROOT, entry
 
@@ -83,9 +85,31 @@ def test_feedback_is_short_and_says_what_to_mend(judge):
 
 def test_with_no_out_the_oldest_runs_are_dropped(judge, monkeypatch):
     monkeypatch.setattr(scratch, "KEPT_BYTES", 0)
+    next(unfinished := judge.run_many(["", "x = 1", RIGHT], mode="test"))
     runs = [judge.run(f"print({number})", mode="test") for number in range(3)]
     assert [judge.log(run) for run in runs] == ["", "1\n", "2\n"]
     assert len(list(judge._service.store.folder.iterdir())) == 2
+    assert [run.verdict for run in unfinished] == ["build-error", "passed"]
+
+
+def test_runs_stay_in_order_when_a_judge_is_lost_and_a_batch_that_is_left_is_published(tmp_path, monkeypatch):
+    call, losses = JudgeProcess.call, {"b": 1, "d": 3}
+
+    def unlucky(self, method, arguments, *others):
+        if method == "judge" and losses.get(name := arguments[0].name):
+            losses[name] -= 1
+            raise JudgeLost("by the test")
+        return call(self, method, arguments, *others)
+
+    monkeypatch.setattr(JudgeProcess, "call", unlucky)
+    with harness.Judge(device="cpu", out=tmp_path) as judge, pytest.warns(UserWarning, match="Lost"):
+        runs = judge.run_many({"source": "", "name": name} for name in "abcde")
+        assert [run.submission for run in itertools.islice(runs, 3)] == ["a", "b", "c"]
+        with pytest.raises(harness.MachineError, match="gave up d"):
+            next(runs)
+        (tmp_path / "leaderboard.csv").unlink()
+        next(left := judge.run_many(["", ""]))
+    assert left and (tmp_path / "leaderboard.csv").exists()
 
 
 def test_it_outlives_its_process_and_publishes(tmp_path):

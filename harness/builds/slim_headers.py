@@ -35,8 +35,11 @@ _UNNEEDED = re.compile(r"^#include <ATen/(Context|DeviceGuard|TensorUtils|Tracer
 _WOULD_DIFFER = re.compile(
     # With the stand-ins, `torch::zeros` and its kin are ATen's functions, which know nothing of gradients.
     r"requires_grad|\bautograd\b|\btensor\s*\(\s*\{|::\s*tensor\s*\("
+    # A name that they lack could be the source's own here, and ambiguous with the real ones.
+    r"|\busing\s+namespace\s+(::)?(at|torch|c10)\s*;"
     # A macro that they lack would choose another branch.
-    r"|#\s*(el)?if[^\n]*\b(TORCH_(?!VERSION)|AT_|C10_|P[Yy]_|PYBIND11_|RECORD_)"
+    r"|#\s*(el)?if[^\n]*\b(TORCH_(?!VERSION)|AT_|C10_|CAFFE|P[Yy]_|PYBIND11_|RECORD_|HAS_(IMPL|PT2)_"
+    r"|D?CHECK\b|[DV]?LOG(_IF)?\b|SOFT_ASSERT\b)"
 )
 _UMBRELLA = re.compile(r"#\s*include\s*.(torch/(extension|all|torch|types)|ATen/ATen)\.h")
 _LOCAL_INCLUDE = re.compile(r'#\s*include\s*"([^"\n]+)"')

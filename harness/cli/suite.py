@@ -1,6 +1,7 @@
 """`kernelrank suite`"""
 
 import json
+import re
 from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
@@ -9,7 +10,7 @@ from harness import files
 from harness.cli.workspace import Workspace, short
 from harness.errors import UsageError
 from harness.formats.kernelbench import problem_files
-from harness.ranking.suite import NOT_JUDGED, Suite
+from harness.ranking.suite import Suite
 from harness.service.service import Recorded
 from harness.service.suite import judge_suite
 from harness.views.export import run_json
@@ -18,12 +19,16 @@ from harness.views.page.suite import render_suite
 from harness.views.suite import eval_results, show_suite, suite_json
 from harness.views.terminal import cause_of, headline, plain
 
+_IS_OURS = re.compile(rb'"kernelrank"|\A\{\}\Z')
+
 
 def execute(arguments: Namespace) -> int:
     problems = arguments.problems.resolve()
     if not problem_files(problems):
         kinds = "files such as 19_ReLU.py, or folders such as level1"
         raise UsageError(f"{arguments.problems} is no folder of KernelBench problems, with {kinds}")
+    if arguments.precision and not problems.is_dir():
+        raise UsageError(f"{arguments.problems} names a precision already; leave out --precision")
     if arguments.competition:
         raise UsageError("suite takes its problems from PROBLEMS; leave out --competition")
     if arguments.eval_results:
@@ -35,7 +40,7 @@ def execute(arguments: Namespace) -> int:
         )
         workspace.emit(suite_json(suite)) if workspace.json else show_suite(workspace.console, suite)
         _write_files(workspace, suite, arguments)
-    return 3 if suite.outcomes[NOT_JUDGED] else 0
+    return 0 if suite.is_complete else 3
 
 
 def _require_writable(file: Path, problems: Path) -> None:
@@ -43,7 +48,9 @@ def _require_writable(file: Path, problems: Path) -> None:
         raise UsageError(
             f"--eval-results is for one level, so give its folder, such as {problems / 'level1'}"
         )
-    if file.exists() and not (file.is_file() and b'"kernelrank"' in file.read_bytes()):
+    if not file.parent.is_dir():
+        raise UsageError(f"--eval-results {file}: there is no folder {file.parent}")
+    if file.exists() and not (file.is_file() and _IS_OURS.search(file.read_bytes())):
         raise UsageError(f"{file} was not written by kernelrank, and would be lost; move it, or name another")
 
 

@@ -165,7 +165,7 @@ class Executor:
                     again = request.losses < _ATTEMPTS
                     plan = "doing it again" if again else "giving it up"
                     self._listener(f"Lost {request.subject} ({outcome}); {plan}.")
-                    waiting.append(request) if again else lost.append(request.subject)
+                    waiting.appendleft(request) if again else lost.append(request.subject)
                 elif request and isinstance(outcome, Exception):
                     raise outcome
                 elif request:

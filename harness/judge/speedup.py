@@ -72,5 +72,6 @@ def _measure(
         if not (run.disturbed or run.verdict is Verdict.HARNESS_ERROR):
             problem = f"{run.verdict} {run.reason}".partition("\n")[0]
             times_us = [benchmark.time_us for benchmark in run.benchmarks]
-            return _Baseline(run.score_us, problem, min(run.control_us, default=0), times_us), True
+            is_lasting = run.verdict in (Verdict.PASSED, Verdict.WRONG, Verdict.UNFAIR)
+            return _Baseline(run.score_us, problem, min(run.control_us, default=0), times_us), is_lasting
     return _Baseline(None, run.disturbed or run.reason, 0), False

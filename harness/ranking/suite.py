@@ -1,5 +1,6 @@
 """What a model's samples for a set of problems add up to: `fast_p`, pass@k and the mean speed-up."""
 
+import functools
 import math
 import statistics
 from collections import Counter
@@ -26,10 +27,21 @@ class Sample:
         """Its verdict, or why it has none."""
         if self.run is None:
             return NOT_JUDGED if self.exists else MISSING
-        # With no sandbox on record no worker was started, so it is the problem that cannot run here.
-        never_tried = self.run.verdict is Verdict.UNSUPPORTED and self.run.sandbox is None
-        is_ours = self.run.verdict is Verdict.HARNESS_ERROR
-        return NOT_JUDGED if never_tried or is_ours else self.run.verdict.value
+        is_ours = self.run.verdict is Verdict.HARNESS_ERROR or self.blames_problem
+        return NOT_JUDGED if is_ours else self.run.verdict.value
+
+    @property
+    def blames_problem(self) -> bool:
+        """Whether its run found the problem broken, or unable to run here."""
+        if self.run and self.run.verdict is Verdict.HARNESS_ERROR:
+            return self.run.reason.startswith(f"the task {self.run.task}")
+        # With no sandbox on record, no worker was started.
+        return bool(self.run and self.run.verdict is Verdict.UNSUPPORTED and self.run.sandbox is None)
+
+    @property
+    def lacks_reference(self) -> bool:
+        """Whether it was timed, and its problem's reference could not be."""
+        return bool(self.passed and self.run and self.run.score_us and not self.speedup)
 
     @property
     def passed(self) -> bool:
@@ -51,7 +63,14 @@ class Problem:
     @property
     def judged(self) -> list[Sample]:
         """The samples that count: all but those that failed through no fault of the model's."""
-        return [sample for sample in self.samples if sample.outcome != NOT_JUDGED]
+        return [sample for sample in self.samples if self.counts(sample)]
+
+    def counts(self, sample: Sample) -> bool:
+        return not self.is_broken and sample.outcome != NOT_JUDGED
+
+    @functools.cached_property
+    def is_broken(self) -> bool:
+        return any(sample.blames_problem for sample in self.samples)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -76,16 +95,20 @@ class Suite:
     @property
     def firsts(self) -> list[Sample]:
         """Sample 0 of each problem where it counts. As in KernelBench, speed is measured on these alone."""
-        return [it.samples[0] for it in self.problems if it.samples[0].outcome != NOT_JUDGED]
+        return [it.samples[0] for it in self.problems if it.counts(it.samples[0])]
 
     @property
     def speedups(self) -> list[float]:
         return sorted(sample.speedup for sample in self.firsts if sample.speedup)
 
-    def fast(self, p: float) -> float:
-        """The share of problems that are right, and over `p` times as fast as the reference."""
-        count = sum(sample.passed and (p == 0 or (sample.speedup or 0) > p) for sample in self.firsts)
-        return count / (len(self.firsts) or 1)
+    def fast(self, p: float) -> float | None:
+        """The share of problems that are right, and over `p` times as fast as the reference.
+
+        None if no problem counts. Above 0, one whose reference has no time does not.
+        """
+        counted = [sample for sample in self.firsts if p == 0 or not sample.lacks_reference]
+        count = sum(sample.passed and (p == 0 or (sample.speedup or 0) > p) for sample in counted)
+        return count / len(counted) if counted else None
 
     @property
     def pass_at_k(self) -> dict[int, float]:
@@ -102,7 +125,13 @@ class Suite:
 
     @property
     def outcomes(self) -> Counter[str]:
-        return Counter(sample.outcome for problem in self.problems for sample in problem.samples)
+        pairs = ((problem, sample) for problem in self.problems for sample in problem.samples)
+        return Counter(sample.outcome if problem.counts(sample) else NOT_JUDGED for problem, sample in pairs)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every sample counts in every figure."""
+        return not (self.outcomes[NOT_JUDGED] or any(sample.lacks_reference for sample in self.firsts))
 
     @property
     def disturbed(self) -> int:

@@ -9,6 +9,7 @@ from harness.formats.kernelbench import place_of
 from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.submission import EntryKey, Submission
+from harness.model.task import Task
 from harness.model.verdict import Verdict
 from harness.ranking.pending import settled
 from harness.ranking.suite import NOT_JUDGED, Problem, Sample, Suite
@@ -65,9 +66,9 @@ def _judge_all(
 
 
 def _was_unlucky(recorded: Recorded) -> bool:
-    run, placing = recorded.run, recorded.placing
-    if run.verdict is Verdict.HARNESS_ERROR:
-        return not run.reason.startswith(f"the task {run.task}")  # a broken problem stays broken
+    run, placing, sample = recorded.run, recorded.placing, Sample(recorded.run)
+    if sample.outcome == NOT_JUDGED:
+        return not sample.blames_problem
     return bool(run.score_us and placing and placing.disturbed)
 
 
@@ -78,7 +79,14 @@ def _final_run(service: Service, submission: Submission, options: Options) -> Ru
     for summary in reversed(settled(here, service.rules(submission.task.name), options) if here else []):
         if summary.sha256 == submission.sha256:
             run = index.run_at(summary.offset)
-            lacks_speedup = run.score_us and run.baseline != options.baseline
-            if not (lacks_speedup or Sample(run).outcome == NOT_JUDGED):
-                return run
+            return run if _holds(run, submission.task, options) else None
     return None
+
+
+def _holds(run: Run, task: Task, options: Options) -> bool:
+    """Whether a verdict would be the same with this command's flags, and whatever was installed since."""
+    if run.verdict is Verdict.TIMEOUT:
+        return any(f"longer than {limit_s:g} s" in run.reason for limit_s in options.limits_s(task))
+    if run.score_us:
+        return bool(run.speedup) and run.baseline == options.baseline
+    return run.verdict is not Verdict.UNSUPPORTED

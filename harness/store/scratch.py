@@ -23,7 +23,7 @@ class ScratchStores:
         self._nbytes += _BYTES_A_RUN + len(attachments.source) + len(attachments.log)
 
     def current(self) -> Store:
-        """The store to add to. It may be a new one, so ask only while no job is waiting."""
+        """The store to add to, which is a new one if the last is full."""
         if self._nbytes > KEPT_BYTES:
             self._generation, self._nbytes = self._generation + 1, 0
             self.stores.insert(0, Store(self._folder, Path(self._folder, f"results-{self._generation}")))

@@ -38,11 +38,11 @@ def show_suite(console: Console, suite: Suite) -> None:
     )
     console.print(plain(f"\n{suite.name} on {suite.device}: {size}", "bold"))
     speeds = make_table("p", *(f">{p:g}" for p in THRESHOLDS))
-    speeds.add_row("fast_p", *(f"{suite.fast(p):.1%}" for p in THRESHOLDS))
+    speeds.add_row("fast_p", *(percent(suite.fast(p)) for p in THRESHOLDS))
     print_section(console, f"Right, and over p times as fast as the reference ({suite.baseline})", speeds)
     figures = make_table(*(f">pass@{k}" for k in suite.pass_at_k), ">Mean speed-up")
     mean = f"{suite.mean_speedup:.2f}×" if suite.mean_speedup else "-"
-    figures.add_row(*(f"{share:.1%}" for share in suite.pass_at_k.values()), mean)
+    figures.add_row(*map(percent, suite.pass_at_k.values()), mean)
     print_section(console, "Right in k tries; and the geometric mean of those that are right", figures)
     outcomes = make_table("Outcome", ">Samples")
     for outcome, count in suite.outcomes.most_common():
@@ -52,16 +52,20 @@ def show_suite(console: Console, suite: Suite) -> None:
         console.print(plain(caveat, "yellow"))
 
 
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
 def caveats(suite: Suite) -> list[str]:
     """What a reader must know before quoting the figures."""
     unjudged = [it.name for it in suite.problems if len(it.judged) < len(it.samples)]
     weak = [problem.name for problem in suite.problems if problem.warnings]
-    untimed = sum(sample.passed and not sample.speedup for sample in suite.firsts)
+    untimed = sum(sample.lacks_reference for sample in suite.firsts)
     found = {
         "These times are a CPU's, and say nothing of GPU speed.": suite.device_kind == "cpu",
         f"Left out of every figure, as no fault of the model's: samples of {some(unjudged)}": unjudged,
         f"Counted, though an entry that does no work would pass: {some(weak)}": weak,
-        f"Right, but with no speed-up, and so only in fast_0: {plural(untimed, 'problem')}": untimed,
+        f"Left out of fast_p above 0, as the reference has no time: {plural(untimed, 'problem')}": untimed,
         f"Timed while the device was disturbed: {plural(suite.disturbed, 'problem')}": suite.disturbed,
     }
     return [text for text, holds in found.items() if holds]
@@ -83,9 +87,7 @@ def eval_results(suite: Suite, attachments: Callable[[Run], Attachments]) -> dic
 
     return {
         str(problem.number): [
-            result(number, sample)
-            for number, sample in enumerate(problem.samples)
-            if sample.outcome != NOT_JUDGED
+            result(number, sample) for number, sample in enumerate(problem.samples) if problem.counts(sample)
         ]
         for problem in suite.problems
         if problem.judged

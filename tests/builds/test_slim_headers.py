@@ -43,7 +43,7 @@ def test_a_usual_extension_is_built_with_them_and_works(cpu):
 
 @needs_compiler
 def test_a_source_that_needs_more_gets_the_real_ones_and_sees_no_error(cpu):
-    code = f"#include <ATen/ATen.h>\nusing namespace at;\nTensor f() {{ return ones({{1}}); }}{IS_SLIM}"
+    code = f"#include <ATen/ATen.h>\nat::Tensor f(at::Tensor x) {{ return relu(x); }}{IS_SLIM}"
     options = "is_python_module=False, no_implicit_headers=True, verbose=True"
     top = f"{IMPORTS}print('slim:', ctypes.CDLL(load_inline('more', {code!r}, {options})).is_slim())"
     assert_verdict(cpu.run(entry("return ref_kernel(data)", top), mode="test"), "passed")
@@ -79,11 +79,13 @@ def headers_for(folder, code, header=""):
         "auto x = torch::ones({1}, torch::requires_grad());",
         "auto x = torch::tensor({1.0, 2.0});",
         "#ifdef TORCH_LIBRARY\n#endif",
+        "#ifndef CHECK\n#define CHECK(x)\n#endif",
+        "using namespace at; const int stride = 2;",
         "#if 0\n# elif defined(AT_FORALL_X)\n#endif",
     ],
 )
 def test_they_are_not_used_where_code_would_compile_and_differ(tmp_path, code):
-    assert headers_for(tmp_path, "#if TORCH_VERSION_MAJOR > 1\n#endif").may_serve
+    assert headers_for(tmp_path, "#if TORCH_VERSION_MAJOR > 1 && !defined(CHECK_CUDA)\n#endif").may_serve
     assert not headers_for(tmp_path, code).may_serve
     assert not headers_for(tmp_path, "", header=code).may_serve
     (elsewhere := tmp_path / "found_by_a_flag.h").write_text(code)

@@ -1,9 +1,13 @@
+import dataclasses
 import json
 
 import pytest
 
+from harness.model.job import Options
+from harness.model.verdict import Verdict
+from harness.service.suite import _holds
 from tests.kernelbench import model_new, write_problem
-from tests.support import in_folder, json_lines
+from tests.support import in_folder, json_lines, record
 
 
 def write_samples(folder, sources):
@@ -48,6 +52,23 @@ def test_a_run_folder_is_graded_and_only_what_changed_is_judged_again(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("fields", "options", "holds"),
+    [
+        ({"verdict": Verdict.WRONG}, {}, True),
+        ({"verdict": Verdict.UNSUPPORTED}, {}, False),
+        ({"verdict": Verdict.TIMEOUT, "reason": "its calls took longer than 5 s"}, {"run_limit_s": 5}, True),
+        ({"verdict": Verdict.TIMEOUT, "reason": "its calls took longer than 5 s"}, {}, False),
+        ({"score_us": 1, "speedup": 2, "baseline": "eager"}, {}, True),
+        ({"score_us": 1, "speedup": 2, "baseline": "eager"}, {"baseline": "compile"}, False),
+        ({"score_us": 1, "baseline": "eager"}, {}, False),
+    ],
+)
+def test_a_verdict_that_flags_or_the_machine_gave_is_not_taken_over(competition, fields, options, holds):
+    run = dataclasses.replace(record(), **{"score_us": None} | fields)
+    assert _holds(run, competition.default_task, Options(**options)) is holds
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["model", "bench"], "is no folder of KernelBench problems"),
@@ -62,6 +83,6 @@ def test_a_wrong_call_is_refused_before_any_judging(tmp_path, arguments, message
     write_problem(tmp_path / "bench" / "level1", "1_First")
     write_problem(tmp_path / "bench" / "level2", "1_Other")
     write_samples(tmp_path / "model", {(1, 1, 0): model_new()})
-    (tmp_path / "theirs.json").write_text("{}")
+    (tmp_path / "theirs.json").write_text('{"1": []}')
     done = in_folder(tmp_path, "suite", *arguments)
     assert done.returncode == 2 and message in done.stderr

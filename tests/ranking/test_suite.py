@@ -40,18 +40,24 @@ def test_a_harness_error_lowers_no_figure():
 def test_what_a_problem_lacks_is_left_out_and_what_an_entry_lacks_is_a_failure():
     problems, entrys = (Sample(record(verdict=Verdict.UNSUPPORTED, sandbox=it)) for it in (None, ()))
     found = suite_json(suite([right(3), right(3)], [problems, MISSING], [entrys, entrys]))
-    assert found["fast_p"]["0"] == 0.5 and found["pass_at_k"] == {1: 1 / 3, 2: 0.5}
+    assert found["fast_p"]["0"] == 0.5 and found["pass_at_k"] == {1: 0.5, 2: 0.5}
+    assert (found["not_judged"], found["failures"]) == (2, {"unsupported": 2})
+
+
+def test_a_reference_with_no_time_is_not_held_against_the_model():
+    found = suite([right(3)], [right(None)], [WRONG])
+    assert (found.fast(0), found.fast(1), found.is_complete) == (2 / 3, 0.5, False)
 
 
 def test_with_nothing_judged_there_is_still_a_page():
-    assert suite_json(suite([OURS]))["mean_speedup"] is None
+    assert {*suite_json(suite([OURS]))["fast_p"].values()} == {None}
     assert "Left out of every figure" in render_suite(suite([OURS]))
 
 
 def test_the_curve_steps_down_at_each_speedup():
-    curve = curve_of(suite([right(0.5)], [right(1.5)], [right(None)], [WRONG]))
+    curve = curve_of(suite([right(0.5)], [right(1.5)], [MISSING], [WRONG]))
     corners = [*dict.fromkeys((point.x, point.y) for point in curve.corners)]
-    assert corners == [(0, 25), (0, 50), (25, 50), (25, 75), (75, 75), (75, 100), (100, 100)]
+    assert corners == [(0, 50), (25, 50), (25, 75), (75, 75), (75, 100), (100, 100)]
 
 
 def test_markup_stays_text_in_the_page():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness.ranking.suite import THRESHOLDS, Suite
 from harness.views.page.axis import Point, Tick
 from harness.views.page.render import render
-from harness.views.suite import caveats
+from harness.views.suite import caveats, percent
 from harness.views.terminal import cause_of
 
 # The curve ends at the best speed-up, but within these bounds, or one outlier would flatten the rest.
@@ -26,18 +26,21 @@ class Curve:
 
 def render_suite(suite: Suite) -> str:
     values = {"suite": suite, "curve": curve_of(suite), "thresholds": THRESHOLDS, "caveats": caveats(suite)}
-    return render("suite.html", values | {"cause_of": cause_of})
+    return render("suite.html", values | {"cause_of": cause_of, "percent": percent})
 
 
 def curve_of(suite: Suite) -> Curve:
     end = min(_WIDEST, max(_NARROWEST, math.ceil(max(suite.speedups, default=0))))
 
+    def fast(p: float) -> float:
+        return suite.fast(p) or 0
+
     def point(p: float, share: float) -> Point:
         return Point(round(100 * p / end, 2), round(100 * (1 - share), 2), f"fast_{p:g} = {share:.1%}")
 
-    corners, share = [point(0, suite.fast(0))], suite.fast(0)
+    corners, share = [point(0, fast(0))], fast(0)
     for p in [math.ulp(0), *(speedup for speedup in suite.speedups if speedup < end), end]:
-        corners += [point(p, share), point(p, share := suite.fast(p))]
+        corners += [point(p, share), point(p, share := fast(p))]
     x_ticks = [Tick(point(n / 2, 0).x, f"{n / 2:g}") for n in range(2 * end + 1)]
     y_ticks = [Tick(point(0, n / _TICKS).y, f"{n / _TICKS:.0%}") for n in range(_TICKS + 1)]
-    return Curve(corners, [point(p, suite.fast(p)) for p in THRESHOLDS], x_ticks, y_ticks)
+    return Curve(corners, [point(p, fast(p)) for p in THRESHOLDS], x_ticks, y_ticks)
