@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import re
 import sys
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -38,6 +39,7 @@ class TaskCode:
         importlib.invalidate_caches()
         # A judge that this code hangs for good leaves its stack here, for the one that replaces it.
         self.last_words = (folder / "hung.txt").open("a+")
+        weakref.finalize(self, self.last_words.close)
         self.last_words.seek(0)
         self.hung_at = self.line_in(self.last_words.read())
         self.last_words.truncate(0)

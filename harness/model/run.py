@@ -1,14 +1,14 @@
 """A run's record. docs/records.md describes each field."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from harness.model.error_map import ErrorMap
-from harness.model.feedback import feedback_on
+from harness.model.feedback import feedback
 from harness.model.submission import EntryKey, VersionKey
-from harness.model.task import Shape
+from harness.model.task import Shape, shape_label
 from harness.model.verdict import Verdict
 
 # The version of the record's layout. A new field with a default needs no new version.
@@ -129,7 +129,22 @@ class Run:
 
     def feedback(self) -> str:
         """The verdict and what to mend, in at most 2,000 characters."""
-        return feedback_on(self)
+        timing = "\n".join([*self._timing_lines(), *self.diagnoses])
+        return feedback(self.verdict, timing if self.verdict is Verdict.PASSED else self.reason)
+
+    def _timing_lines(self) -> Iterator[str]:
+        if not self.score_us:
+            yield "right at every shape, and not timed"
+            return
+        speedup = f", which is {self.speedup:.2f} times the speed of the reference" if self.speedup else ""
+        yield f"right, in {self.score_us:,.1f} µs{speedup}"
+        if self.disturbed:
+            yield f"Do not trust this time: {self.disturbed}"
+        if any(benchmark.host_counted for benchmark in self.benchmarks):
+            yield "The call kept the GPU waiting, and that time counts. Avoid synchronising in it."
+        for benchmark in self.benchmarks if len(self.benchmarks) > 1 else ():
+            floor = f"; the hardware's limit is {benchmark.floor_us:,.1f}" if benchmark.floor_us else ""
+            yield f"at {shape_label(benchmark.shape)}: {benchmark.time_us:,.1f} µs{floor}"
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT} | dataclasses.asdict(self) | {"verdict": self.verdict.value}
