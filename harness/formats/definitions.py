@@ -50,7 +50,8 @@ class DefinitionFormat:
         problem = problem_of(task)
         deciding = {key: problem["definition"][key] for key in problem["definition"].keys() - {"description"}}
         code = canonical(statements_of(_CODE, task.files[_CODE]))
-        return [code, deciding, problem["workloads"], problem["is_flashinfer"]]
+        order = [*deciding["inputs"], *deciding["outputs"]]  # of the arguments; a fingerprint sorts keys
+        return [code, deciding, order, problem["workloads"], problem["is_flashinfer"]]
 
     def shown_code(self, task: Task) -> str:
         return task.files[_CODE].decode()
@@ -79,7 +80,7 @@ def _task(file: Path, workloads_file: Path, root: Path, is_flashinfer: bool) -> 
         raise UsageError(f"{where}: {error}") from None
     if not workloads:
         raise UsageError(f"{workloads_file} holds no workload")
-    shapes = tuple(_shapes(workloads))
+    shapes = tuple(_shapes(definition, workloads))
     problem = {
         "definition": definition.model_dump(exclude={"reference"}),
         "workloads": {
@@ -123,6 +124,8 @@ def _text(file: Path) -> str:
 
 
 def _require_sound(definition: "Definition") -> None:
+    if "/" in definition.name or not 0 < len(definition.name.strip(". ")) <= 200:
+        raise ValueError("its `name` must do for a folder: 1 to 200 characters, and no slash")
     if definition.op_type == "sampling":
         raise ValueError("a sampling problem cannot be judged, since its answers are random")
     for name, axis in definition.axes.items():
@@ -152,9 +155,10 @@ def _require_fit(workload: "Workload", definition: "Definition") -> None:
             raise ValueError(f"the input {name} needs {needs[spec.type][0]}")
 
 
-def _shapes(workloads: Sequence["Workload"]) -> Iterator[Shape]:
+def _shapes(definition: "Definition", workloads: Sequence["Workload"]) -> Iterator[Shape]:
     """Each workload's axes, with its number where those do not tell it from the others."""
-    counts = Counter(frozenset(workload.axes.items()) for workload in workloads)
-    for number, workload in enumerate(workloads, 1):
-        is_own = workload.axes and counts[frozenset(workload.axes.items())] == 1
-        yield workload.axes if is_own else {**workload.axes, "workload": number}
+    names = [name for name, axis in definition.axes.items() if axis.type == "var"]
+    shapes = [{name: workload.axes[name] for name in names} for workload in workloads]
+    counts = Counter(map(shape_label, shapes))
+    for number, shape in enumerate(shapes, 1):
+        yield shape if shape and counts[shape_label(shape)] == 1 else {**shape, "workload": number}

@@ -25,7 +25,7 @@ class TensorSpec(BaseModel):
 class Definition(BaseModel):
     """What to compute."""
 
-    name: Annotated[str, Field(pattern=r"^[^/.][^/]{0,199}$")]
+    name: str
     op_type: str | None = None
     description: str | None = None
     axes: dict[str, Axis]

@@ -11,7 +11,7 @@ from harness.submission.source import Unreadable
 
 # Its files lie here, so that none can collide with the task's.
 _FOLDER = "solution"
-_LOOKS_LIKE_ONE = re.compile(r'\s*\{\s*"\w+"\s*:')
+_LOOKS_LIKE_ONE = re.compile(r'(?:[ \t]*(?:(?://|#).*)?\n)*[ \t]*\{\s*"\w+"\s*:')
 
 
 class Solution(NamedTuple):

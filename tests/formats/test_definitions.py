@@ -146,6 +146,7 @@ def test_zeros_fail_even_within_the_tolerance(check, tmp_path):
     [
         ('{"name": "x"}', "is JSON, but no solution: `sources`: Field required"),
         (solution({"main.py": FILLING})[:-9], "Invalid JSON"),
+        ("// mine\n" + solution({"main.py": FILLING}), "Invalid JSON"),
         (solution({"other.py": FILLING}), "main.py, which is not among its `sources`"),
         (solution({"../main.py": FILLING}), "cannot name a helper file"),
         (solution({"main.py": "x = 1"}), "does not define the function `go`"),
@@ -180,9 +181,20 @@ def test_inputs_are_drawn_by_their_names_and_types(tmp_path):
     )
 
 
+@cpu_only
+def test_an_input_may_come_from_a_file(check, tmp_path):
+    save_file = pytest.importorskip("safetensors.torch").save_file
+    stored = {"x": {"type": "safetensors", "path": "x.safetensors", "tensor_key": "key"}}
+    folder = write_problem(tmp_path / "p", [WORKLOADS[0] | {"inputs": INPUTS | stored}])
+    save_file({"key": torch.full((4, 100), 2.0)}, folder / "x.safetensors")
+    run = check(returning("torch.full_like(x, 6)"), folder)
+    assert run.verdict == "passed" and "repeats its previous answer" in run.warnings[0]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
+        ({"name": "../up"}, "must do for a folder"),
         ({"op_type": "sampling"}, "cannot be judged"),
         ({"reference": "x = 1"}, "does not define `run`"),
         ({"reference": "def run("}, "its `reference` is not valid Python"),
@@ -196,6 +208,18 @@ def test_inputs_are_drawn_by_their_names_and_types(tmp_path):
 def test_a_faulty_problem_is_refused_with_its_cause(tmp_path, changes, message):
     with pytest.raises(UsageError, match=message):
         choose(tmp_path, str(write_problem(tmp_path, **changes)), None, {})
+
+
+def test_the_order_of_inputs_changes_a_fingerprint_and_that_of_a_workloads_axes_does_not(tmp_path):
+    def fingerprint(sizes, inputs):
+        axes = DEFINITION["axes"] | {"k": {"type": "var"}}
+        write_problem(tmp_path, [WORKLOADS[0] | {"axes": sizes}], axes=axes, inputs=inputs)
+        return choose(tmp_path, str(tmp_path), None, {})[0].terms["scaled"].fingerprints
+
+    inputs = DEFINITION["inputs"]
+    usual = fingerprint({"m": 1, "k": 2}, inputs)
+    assert fingerprint({"k": 2, "m": 1}, inputs) == usual
+    assert fingerprint({"m": 1, "k": 2}, dict(reversed(inputs.items()))) != usual
 
 
 @pytest.mark.alone
