@@ -70,8 +70,8 @@ def note_use(folder: Path) -> None:
     The folder of an entry that keeps nothing is removed.
     """
     (folder / "size").unlink(missing_ok=True)
-    if nbytes := _measure(folder):
-        (folder / "size").write_text(str(nbytes))
+    if any(files for _, _, files in os.walk(folder)):
+        (folder / "size").write_text(str(_measure(folder)))
     else:
         remove(folder)
 
