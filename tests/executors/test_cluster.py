@@ -30,7 +30,8 @@ def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path, verb, way):
     names = [f"entry{number}" for number in range(5)]
     (tmp_path / "slow.py").write_text("import time; open('judging', 'w'); time.sleep(1)\n")
     for name in names:
-        (tmp_path / f"{name}.py").write_text("import slow\n" + QR_ENTRY.format("q, r"))
+        # Each differs, since a server would record copies under the name of the first.
+        (tmp_path / f"{name}.py").write_text(f"import slow\n# {name}\n" + QR_ENTRY.format("q, r"))
     command, options = installed(tmp_path, "run", "entry*.py", "--task=qr", "--device=cpu")
     if verb == "serve":
         command = [sys.executable, "-m", "tests.server.on_a_cluster", *command[-2:]]
