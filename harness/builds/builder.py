@@ -122,7 +122,7 @@ class Build:
         named = Target.named_in(" ".join([*before, *flags, *after]))
         for_blackwell = not named or any(target.is_blackwell for target in named)
         emulated = self._setting.tensor_cores and bool(
-            for_blackwell or features.dormant_feature(_text(step.source), gpu)
+            for_blackwell or features.dormant_feature(inputs.text_of(step.source), gpu)
         )
         if emulated:
             # With line information, a fault can be traced to the entry's source.
@@ -149,7 +149,7 @@ class Build:
         try:
             return self._commands.together(jobs)
         except CommandFailed as failure:
-            gpu, source = self._setting.gpu, "\n".join(_text(step.source) for step in steps)
+            gpu, source = self._setting.gpu, "\n".join(inputs.text_of(step.source) for step in steps)
             if _LIBRARY_MISSING.search(str(failure)):  # irrelevant if this GPU could not use the library
                 self._require_features(source)
             if gpu and _ARCH_GUARD_ERROR.search(str(failure)) and features.dormant_feature(source, gpu):
@@ -201,7 +201,7 @@ class Build:
             raise self._notes.refuse(lacking.reason) from None
 
     def _compile_host(self, step: _Step, commands: Commands) -> About:
-        if self._missing_feature(_text(step.source)):
+        if self._missing_feature(inputs.text_of(step.source)):
             commands.run([*step.arguments, "-E"])  # preprocess, since an `#if` may exclude it
             self._require_features(inputs.own_code(step.output, self._folder))
         log = commands.run(step.arguments)
@@ -225,9 +225,5 @@ class Build:
             self._notes.rewrote(emulation.LOWERED, f"{opcode} lowered ×{count}")
         gpu = self._setting.gpu
         for step in () if self._setting.tensor_cores else steps:
-            if gpu and (compiled_out := features.dormant_feature(_text(step.source), gpu)):
+            if gpu and (compiled_out := features.dormant_feature(inputs.text_of(step.source), gpu)):
                 self._notes.obstacle = compiled_out
-
-
-def _text(file: Path) -> str:
-    return file.read_text(errors="replace")

@@ -39,10 +39,14 @@ def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
 
 def own_code(preprocessed: Path, folder: Path) -> str:
     """The preprocessed source, without what came from system or CUTLASS headers."""
-    pieces = _LINE_MARKER.split(preprocessed.read_text(errors="replace"))
+    pieces = _LINE_MARKER.split(text_of(preprocessed))
     paths = {name: os.path.join(folder, name) for name in set(pieces[1::2])}
     own = {name for name, path in paths.items() if not (is_cutlass(path) or _is_system(path))}
     return "".join(code for name, code in zip(pieces[1::2], pieces[2::2], strict=True) if name in own)
+
+
+def text_of(file: Path) -> str:
+    return file.read_text(errors="replace")
 
 
 def is_cutlass(file: str) -> bool:

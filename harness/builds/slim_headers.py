@@ -10,7 +10,7 @@ from pathlib import Path
 
 from torch.utils import cpp_extension
 
-from harness.builds.inputs import SLIM_SUFFIX, is_cutlass
+from harness.builds.inputs import SLIM_SUFFIX, is_cutlass, text_of
 
 _ALWAYS = (
     *("ATen/core/Tensor.h", "ATen/Dispatch.h", "ATen/TensorOperators.h"),
@@ -57,9 +57,9 @@ class SlimHeaders:
         include, folder = Path(cpp_extension.include_paths()[0]), output.with_suffix(SLIM_SUFFIX)
         # TensorOperators.h includes that of `empty_like`.
         named = sorted({f"ATen/ops/{name}.h" for name in ("empty_like", *_OPERATOR.findall(self._code))})
-        operators = {header: _text(include / header) for header in named if (include / header).is_file()}
+        operators = {header: text_of(include / header) for header in named if (include / header).is_file()}
         # Its own text has the names that torch adds to ATen's, such as kFloat16.
-        types = _text(include / "torch/csrc/api/include/torch/types.h")
+        types = text_of(include / "torch/csrc/api/include/torch/types.h")
         headers = {
             **{name: _UNNEEDED.sub("", text) for name, text in operators.items() if "ListRef" not in text},
             "ATen/ATen.h": _including(*_ALWAYS, *operators, *_wanted(_OF_ATEN, self._code)),
@@ -75,7 +75,9 @@ class SlimHeaders:
 
     def have_served(self, headers: Iterable[str]) -> bool:
         """Whether they were enough for these headers too, which the compiler turned out to read."""
-        code = "\n".join([self._code, *(_text(Path(header)) for header in headers if not is_cutlass(header))])
+        code = "\n".join(
+            [self._code, *(text_of(Path(header)) for header in headers if not is_cutlass(header))]
+        )
         same_parts = _wanted(_OF_EXTENSION, code) == _wanted(_OF_EXTENSION, self._code)
         return same_parts and not _WOULD_DIFFER.search(code)
 
@@ -84,7 +86,7 @@ def _with_own_headers(file: Path, seen: set[Path]) -> Iterator[str]:
     """A file's text, and that of each header that it includes from beside it."""
     if file.is_file() and file.resolve() not in seen:
         seen.add(file.resolve())
-        yield (text := _text(file))
+        yield (text := text_of(file))
         for name in _LOCAL_INCLUDE.findall(text):
             yield from _with_own_headers(file.parent / name, seen)
 
@@ -95,7 +97,3 @@ def _wanted(parts: Mapping[str, tuple[str, ...]], code: str) -> list[str]:
 
 def _including(*headers: str) -> str:
     return "#pragma once\n" + "".join(f"#include <{header}>\n" for header in headers)
-
-
-def _text(file: Path) -> str:
-    return file.read_text(errors="replace")
