@@ -41,6 +41,8 @@ def test_a_run_comes_back_whole_with_its_attachments(store):
         (json.dumps(record().to_json() | {"score_us": "fast"}), "`score_us` cannot be 'fast'"),
         (json.dumps(record().to_json() | {"benchmarks": []}), "a score without times"),
         (json.dumps({"format": 1}), "`id` is missing"),
+        (json.dumps(record().to_json() | {"shapes": [{"stage": "test"}]}), "`shape` is missing"),
+        (json.dumps(record().to_json() | {"shapes": None}), "`shapes` cannot be None"),
     ],
     ids=lambda text: text[:20],
 )
