@@ -10,12 +10,15 @@ from harness.checking.checker import Checker, FunctionChecker, ToleranceChecker
 from harness.checking.mismatch import CaseName, Mismatch
 from harness.checking.seeds import Seed, differ_in_scale, secret_seeding
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
+from harness.checking.writes import Loan
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
 from harness.phases import phase
 from harness.transport.inputs import Inputs
 
 _SMALL_SEEDS = 4096
+# In smaller inputs, a write may well change nothing by chance, and a copy costs little.
+_LARGE_BYTES = 16 << 20
 _needs_small_seeds: dict[tuple[str, str, str], bool] = {}
 
 
@@ -34,6 +37,7 @@ class Cases:
     def __init__(self, functions: TaskFunctions, run_seed: int) -> None:
         self.functions, self._task = functions, functions.task
         self._key = hashlib.sha256(str(run_seed).encode()).digest()
+        self._writes: dict[str, bool] = {}  # whether the reference writes to its inputs, by shape
         self.saw_wider_dtype = False
         # The largest absolute and relative error at each shape, where the task's own check tells them.
         self.errors: dict[str, tuple[float, ...]] = {}
@@ -44,7 +48,10 @@ class Cases:
         case = Case(name, self._inputs(name), None)
         if self._task.check and not self._task.updates:
             return case
-        return dataclasses.replace(case, expected=self.answer(case))
+        if expected := self._expected(case):
+            return dataclasses.replace(case, expected=expected)
+        del case
+        return self.make(*name)
 
     @phase("reference")
     def answer(self, case: Case) -> Outcome:
@@ -90,6 +97,21 @@ class Cases:
         fault = f"fails `{task.check}`" if task.check else "gives another answer when it is called again"
         where = f"at {shape_label(shape)}, `{task.reference}` in reference.py {fault}"
         return BrokenTask(f"the task {task.name} is broken: {where}: {problem.text}")
+
+    @phase("reference")
+    def _expected(self, case: Case) -> Outcome | None:
+        """The reference's answer, or None if it has spoiled the case's inputs.
+
+        A reference that left its first copy of large inputs alone gets no more copies at that shape.
+        """
+        assert case.inputs is not None
+        if self._task.updates or sum(map(len, case.inputs.regions)) < _LARGE_BYTES:
+            return self.answer(case)
+        shape, label = case.name.shape, shape_label(case.name.shape)
+        loan = Loan(case.inputs, copied=self._writes.get(label, True))
+        expected = self.functions.answer(shape, self.functions.rebuild(shape, case.inputs, loan.tensors))
+        self._writes[label] = self._writes.get(label) or loan.was_written()
+        return None if self._writes[label] and not loan.copied else expected
 
     @phase("inputs")
     def _inputs(self, name: CaseName) -> Inputs:

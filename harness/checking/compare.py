@@ -1,7 +1,9 @@
 """Comparing the values of a tensor or a number with the expected ones, whatever their dtype."""
 
 import cmath
-from typing import Any
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +16,17 @@ from harness.transport.forms import as_integers
 
 _FP4 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 _EXACT = Tolerance()
+_PIECE_ELEMENTS = 1 << 24
+
+
+class _Worst(NamedTuple):
+    """The wrong element to name in one piece of a tensor. Of several pieces', the least is named."""
+
+    slack: float  # how far within its tolerance it is, so below zero
+    place: list[int]
+    values: str
+    how_many: int  # of the piece's elements are wrong
+    hints: list[str]  # what they all have in common
 
 
 def is_whole(value: Any) -> bool:
@@ -29,32 +42,31 @@ def compare(name: str, got: Any, wanted: Any, tolerance: Tolerance) -> Mismatch 
         if _numbers_agree(got, wanted, tolerance):
             return None
         return Mismatch(f"{name} is {_value_text(got)}; expected {_value_text(wanted)}")
-    got = got if got.dtype == wanted.dtype else got.to(wanted.dtype)
-    whole, got, wanted = is_whole(wanted), as_numbers(got), as_numbers(wanted)
-    if whole and tolerance == _EXACT:
-        wrong, error, allowed = as_integers(got) != as_integers(wanted), None, None
-    else:
-        doubles = wanted.double()
-        allowed = tolerance.atol + tolerance.rtol * doubles.abs()
-        if tolerance.atol_rms:
-            squares = doubles.nan_to_num(0, 0, 0).square().sum()
-            allowed += tolerance.atol_rms * (squares / doubles.isfinite().sum()).sqrt()
-        error = _distance(got, wanted) if whole else (got - wanted).abs()
-        wrong = ~((error <= allowed) & (error < torch.inf))
-        if not whole and wrong.any():
-            wrong &= (got != wanted) & ~(got.isnan() & wanted.isnan())
-    if not wrong.any():
+    is_exact = is_whole(wanted) and tolerance == _EXACT
+    atol = tolerance.atol + (tolerance.atol_rms and tolerance.atol_rms * _root_mean_square(wanted))
+    axis, start, masks, found = _cut(wanted)[1], 0, [], []
+    for piece, right in zip(in_pieces(got, wanted.dtype), in_pieces(wanted), strict=True):
+        wrong, worst = _compare_piece(piece, right, None if is_exact else (atol, tolerance.rtol))
+        masks.append(wrong)
+        if worst:
+            place = [at + start * (own == axis) for own, at in enumerate(worst.place)]
+            found.append(worst._replace(place=place))
+        start += right.shape[axis] if right.dim() else 0
+    if not found:
         return None
-    excess = wrong.double() if error is None or allowed is None else (error - allowed).nan_to_num(torch.inf)
-    worst = tuple(int(i) for i in torch.unravel_index(excess.masked_fill(~wrong, -1).argmax(), got.shape))
-    margin = float(allowed[worst]) if allowed is not None else 0.0
+    wrong, worst = torch.cat(masks, axis) if len(masks) > 1 else masks[0], min(found)
+    hint = next((f" ({hint})" for hint in worst.hints if all(hint in it.hints for it in found)), "")
     text = (
-        f"{int(wrong.sum()):,} of {got.numel():,} elements of {name} are wrong{_hint(got, wanted, wrong)}; "
-        f"the {'first' if error is None else 'worst'} is {list(worst)}: "
-        f"{_told_apart(got[worst].item(), wanted[worst].item())}"
+        f"{sum(it.how_many for it in found):,} of {wrong.numel():,} elements of {name} are wrong{hint}; "
+        f"the {'first' if is_exact else 'worst'} is {worst.place}: {worst.values}"
     )
-    text += f" ± {margin:.3g}" if 0 < margin < torch.inf else ""
     return Mismatch(text, [map_errors(name, wrong)])
+
+
+def in_pieces(tensor: Tensor, dtype: torch.dtype | None = None) -> Iterator[Tensor]:
+    """A tensor `as_numbers`, a piece at a time: several GB of it would not fit as doubles."""
+    for piece in tensor.split(*_cut(tensor)) if tensor.numel() > _PIECE_ELEMENTS else [tensor]:
+        yield as_numbers(piece.to(dtype or tensor.dtype))
 
 
 def as_numbers(tensor: Tensor) -> Tensor:
@@ -75,6 +87,50 @@ def as_numbers(tensor: Tensor) -> Tensor:
     return tensor if is_plain else as_integers(tensor)
 
 
+def _cut(tensor: Tensor) -> tuple[int, int]:
+    """The length of a piece, and the axis that it is cut along: the first that is long enough."""
+    count, shape = max(1, math.ceil(tensor.numel() / _PIECE_ELEMENTS)), tensor.shape or (1,)
+    axis = next(axis for axis, length in enumerate(shape) if length >= min(count, max(shape)))
+    return max(1, shape[axis] // count), axis
+
+
+def _root_mean_square(tensor: Tensor) -> float:
+    """Of the finite values."""
+    squares = count = 0.0
+    for piece in map(Tensor.double, in_pieces(tensor)):
+        squares += float(piece.nan_to_num(0, 0, 0).square().sum())
+        count += int(piece.isfinite().sum())
+    return math.sqrt(squares / (count or 1))
+
+
+def _compare_piece(
+    got: Tensor, wanted: Tensor, tolerances: tuple[float, float] | None
+) -> tuple[Tensor, _Worst | None]:
+    """The mask of the wrong elements, and the worst. With no absolute and relative tolerance, bits count."""
+    if tolerances is None:
+        wrong = as_integers(got) != as_integers(wanted)
+    else:
+        allowed = wanted.double().abs().mul_(tolerances[1]).add_(tolerances[0])
+        error = _distance(got, wanted) if is_whole(wanted) else (got - wanted).abs_()
+        wrong = ~((error <= allowed) & (error < torch.inf))
+    if not wrong.any():
+        return wrong, None
+    if not is_whole(wanted):
+        wrong &= (got != wanted) & ~(got.isnan() & wanted.isnan())
+    if not (how_many := int(wrong.sum())):
+        return wrong, None
+    excess = ((error - allowed).nan_to_num(torch.inf) if tolerances else wrong.double()).masked_fill(
+        ~wrong, -1
+    )
+    index = tuple(int(at) for at in torch.unravel_index(excess.argmax(), got.shape))
+    values, margin = (
+        _told_apart(got[index].item(), wanted[index].item()),
+        tolerances and float(allowed[index]),
+    )
+    values += f" ± {margin:.3g}" if margin and 0 < margin < torch.inf else ""
+    return wrong, _Worst(-float(excess[index]), [*index], values, how_many, _hints(got, wanted, wrong))
+
+
 def _distance(got: Tensor, wanted: Tensor) -> Tensor:
     """How far apart integers are. Beyond 2**53, two that differ can be the same as doubles."""
     rough = (got.double() - wanted.double()).abs()
@@ -93,7 +149,7 @@ def _numbers_agree(got: Any, wanted: Any, tolerance: Tolerance) -> bool:
     return bool(abs(got - wanted) <= tolerance.atol + (tolerance.rtol + tolerance.atol_rms) * abs(wanted))
 
 
-def _hint(got: Tensor, wanted: Tensor, wrong: Tensor) -> str:
+def _hints(got: Tensor, wanted: Tensor, wrong: Tensor) -> list[str]:
     hints = {"all of them are zero": as_integers(got) == 0}
     if got.is_floating_point():
         hints = {
@@ -102,7 +158,7 @@ def _hint(got: Tensor, wanted: Tensor, wrong: Tensor) -> str:
             "all of them are infinite": got.isinf(),
             "all of them are zero": got == 0,
         }
-    return next((f" ({text})" for text, holds in hints.items() if holds[wrong].all()), "")
+    return [text for text, holds in hints.items() if holds[wrong].all()]
 
 
 def _told_apart(got: Any, wanted: Any) -> str:

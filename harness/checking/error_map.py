@@ -26,10 +26,11 @@ def map_errors(name: str, wrong: Tensor) -> ErrorMap:
 
 def _grid(wrong: Tensor, down: int | None, across: int) -> Grid:
     plane = wrong.unsqueeze(-1).movedim((wrong.dim() if down is None else down, across), (0, 1))
-    plane = plane.reshape(*plane.shape[:2], -1).sum(2)
     height, width = _cell(len(plane), _MOST_ROWS), _cell(plane.shape[1], _MOST_COLUMNS)
-    plane = torch.nn.functional.pad(plane, (0, -plane.shape[1] % width, 0, -len(plane) % height))
-    counts = plane.reshape(len(plane) // height, height, -1, width).sum((1, 3))
+    # Cell by cell, since torch would first widen the whole of a large mask to 64 bits.
+    counts = torch.stack(
+        [torch.stack([it.sum() for it in row.split(width, 1)]) for row in plane.split(height)]
+    )
     return Grid(down, across, height, width, counts.tolist())
 
 

@@ -3,7 +3,7 @@
 import importlib
 import random
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple
 
@@ -84,8 +84,13 @@ class TaskFunctions:
         return inputs
 
     def copy(self, shape: Shape, inputs: Inputs) -> Any:
+        """An argument like that of `inputs`, in memory of its own."""
+        return self.rebuild(shape, inputs, inputs.recipe.tensors([it.clone() for it in inputs.regions]))
+
+    def rebuild(self, shape: Shape, inputs: Inputs, tensors: Sequence[torch.Tensor]) -> Any:
+        """An argument like that of `inputs`, around other tensors."""
         with self._running(shape):
-            return inputs.copy()
+            return inputs.recipe.data(tensors)
 
     def call_reference(self, shape: Shape, data: Any) -> Any:
         with self._running(shape):

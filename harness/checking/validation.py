@@ -15,7 +15,7 @@ import torch
 
 from harness.builds.cache import cache_root
 from harness.checking.cases import Case, Cases
-from harness.checking.compare import as_numbers
+from harness.checking.compare import in_pieces
 from harness.checking.task_code import TaskCode
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
 from harness.errors import JudgeLost
@@ -140,7 +140,7 @@ def _require_named_parts(cases: Cases, case: Case) -> None:
 
 def _require_numbers(cases: Cases, case: Case) -> None:
     outputs = [tensor for tensor in flatten(case.expected)[1] if tensor.is_floating_point()]
-    nans = sum(int(as_numbers(output).isnan().sum()) for output in outputs)
+    nans = sum(int(piece.isnan().sum()) for output in outputs for piece in in_pieces(output))
     if nans > _MOST_NAN_SHARE * sum(output.numel() for output in flatten(case.expected)[1]):
         task, label = cases.functions.task, shape_label(case.name.shape)
         fault = f"`{task.reference}` in reference.py gives almost nothing but NaN; its values may overflow"

@@ -9,6 +9,22 @@ from harness.transport.inputs import Inputs, View
 from harness.transport.paths import matches, walk
 
 
+class Loan:
+    """A case's tensors as the reference gets them: on the same memory, or on a copy of it."""
+
+    def __init__(self, inputs: Inputs, copied: bool) -> None:
+        self.copied, self._originals = copied, inputs.regions
+        self._regions = [region.clone() for region in inputs.regions] if copied else inputs.regions
+        self.tensors = inputs.recipe.tensors(self._regions)
+        self._versions = [tensor._version for tensor in self.tensors]
+
+    def was_written(self) -> bool:
+        """Whether torch counted a write, or a copy's bytes have changed."""
+        if self._versions != [tensor._version for tensor in self.tensors]:
+            return True
+        return self.copied and not all(map(_equal, self._regions, self._originals))
+
+
 def changed_inputs(inputs: Inputs, after: Sequence[Tensor], writable: Sequence[str]) -> Iterator[str]:
     """The paths of the tensors, other than the `writable` ones, whose regions now have other bytes."""
     if "data" in writable:

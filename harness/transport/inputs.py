@@ -99,10 +99,6 @@ class Inputs:
         pieces = [(region.device.type, len(region)) for region in self.regions]
         self.recipe = Recipe(pickled, [views[id(tensor)] for tensor in self.tensors], pieces)
 
-    def copy(self) -> Any:
-        """An argument like this one, in memory of its own."""
-        return self.recipe.data(self.recipe.tensors([region.clone() for region in self.regions]))
-
 
 def pickle_around_tensors(data: Any) -> tuple[bytes, list[Tensor]]:
     """Pickle `data` with a number in place of each dense tensor, and list those tensors."""

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from harness.checking import cases
 from harness.checking.compare import compare
 from harness.doctor.tasks import check_values
 from harness.model.task import Tolerance
@@ -116,10 +117,35 @@ def test_a_check_of_the_tasks_own_accepts_any_order_of_ties(own_task, reference)
 
 @cpu_only
 @pytest.mark.parametrize("write", ["data[0].data.add_(data[1])", "data[0].numpy().__iadd__(data[1].numpy())"])
-def test_a_reference_that_writes_in_place_is_noticed_however_it_does(own_task, write):
+@pytest.mark.parametrize("large_bytes", [0, 1 << 30], ids=["large", "small"])
+def test_a_reference_that_writes_in_place_is_noticed_however_it_does(
+    own_task, write, large_bytes, monkeypatch
+):
+    monkeypatch.setattr(cases, "_LARGE_BYTES", large_bytes)
     judge = own_task(task_code("rand(n), rand(n)", f"({write}, data[0])[1]"), writable=["data[0]"])
     assert_verdict(judge(entry("return data[0] + data[1]")), "passed")
     assert_verdict(judge(entry("return data[0]")), "wrong")
+
+
+@cpu_only
+def test_a_reference_that_writes_to_large_inputs_only_now_and_then(own_task, monkeypatch):
+    monkeypatch.setattr(cases, "_LARGE_BYTES", 0)
+    answer = "(calls.append(1), data.mul_(2) if len(calls) % 3 == 0 else data * 2)[1]"
+    assert_verdict(own_task(task_code("rand(n)", answer, "calls = []"))(entry("return data * 2")), "passed")
+
+
+@pytest.mark.parametrize("shape", [(1000,), (3, 50, 7), (6, 6, 6, 6)], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int64, torch.complex64], ids=str)
+def test_a_large_tensor_is_compared_in_pieces_to_the_same_effect(device, shape, dtype, monkeypatch):
+    draw = torch.Generator().manual_seed(0)
+    wanted = (100 * torch.rand(shape, generator=draw) + 20).to(device, dtype)
+    some = (torch.rand(shape, generator=draw) < 0.01).to(device)
+    tolerance = Tolerance() if dtype is torch.int64 else Tolerance(0.01, 0.01, 0.01)
+    results = [wanted, wanted.masked_fill(some, 0), wanted + 9 * some]
+    whole = [compare("it", got, wanted, tolerance) for got in results]
+    monkeypatch.setattr("harness.checking.compare._PIECE_ELEMENTS", 40)
+    assert [compare("it", got, wanted, tolerance) for got in results] == whole
+    assert whole[0] is None and "all of them are zero" in whole[1].text and whole[2].maps
 
 
 def test_an_update_in_place_is_part_of_the_result_if_the_task_says_so(own_task, bench):
