@@ -90,12 +90,12 @@ class Judge:
         timeout_s: float | None = None,
         build_timeout_s: float | None = None,
         baseline: str = "eager",
+        min_own_share: float | None = None,
     ) -> Run:
         """Judge one source. Whatever it does, that is a verdict and never an exception."""
         submission = self._submission(source, files, task, name, author)
-        [run] = self._judge(
-            [submission], self._options(mode, shape, seed, timeout_s, build_timeout_s, baseline)
-        )
+        options = self._options(mode, shape, seed, timeout_s, build_timeout_s, baseline, min_own_share)
+        [run] = self._judge([submission], options)
         return run
 
     def run_many(
@@ -110,6 +110,7 @@ class Judge:
         timeout_s: float | None = None,
         build_timeout_s: float | None = None,
         baseline: str = "eager",
+        min_own_share: float | None = None,
     ) -> Iterator[Run]:
         """Judge sources, building ahead, and yield their runs in the same order as each finishes.
 
@@ -117,7 +118,7 @@ class Judge:
         """
         if isinstance(sources, str | Mapping) or not isinstance(sources, Iterable):
             raise UsageError(f"`sources` must be a list or a generator of sources, not {sources!r:.60}")
-        options = self._options(mode, shape, seed, timeout_s, build_timeout_s, baseline)
+        options = self._options(mode, shape, seed, timeout_s, build_timeout_s, baseline, min_own_share)
         usual = {"source": None, "files": None, "task": task, "name": None, "author": author}
 
         def submission(item: str | Mapping[str, Any]) -> Submission:
@@ -171,6 +172,7 @@ class Judge:
         timeout_s: float | None,
         build_timeout_s: float | None,
         baseline: str,
+        min_own_share: float | None,
     ) -> Options:
         _require_text({} if shape is None else {"shape": shape})
         if seed is not None and not (type(seed) is int and 0 <= seed < 2**63):
@@ -178,6 +180,10 @@ class Judge:
         for key, value, choices in (("mode", mode, MODES), ("baseline", baseline, BASELINES)):
             if value not in choices:
                 raise UsageError(f"the {key} {value!r} is not one of {', '.join(choices)}")
+        if min_own_share is not None and not (
+            type(min_own_share) in (int, float) and 0 <= min_own_share <= 1
+        ):
+            raise UsageError(f"`min_own_share` must be a number from 0 to 1, not {min_own_share!r:.60}")
         return Options(
             mode=mode,
             seed=seed,
@@ -186,6 +192,7 @@ class Judge:
             build_limit_s=_limit(build_timeout_s),
             require_sandbox=self._require_sandbox,
             baseline=baseline,
+            min_own_share=min_own_share,
         )
 
     def _judge(self, submissions: Sequence[Submission], options: Options) -> Iterator[Run]:

@@ -9,7 +9,7 @@ from typing import Literal
 
 Phase = Literal[
     "waiting", "setup", "validation", "import", "compiling", "inputs", "reference", "comparing",
-    "first_calls", "checks", "samples", "rounds",
+    "first_calls", "checks", "samples", "rounds", "tracing",
 ]  # fmt: skip
 
 

@@ -73,7 +73,7 @@ def _add_entry_verbs(verb: _AddVerb) -> None:
         _add_mode(sub)
         sub.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
         _add_shape(sub, "try this one shape; never ranked")
-        _add_baseline(sub)
+        _add_grading(sub)
         _add_batch(sub)
 
     run.add_argument(
@@ -102,7 +102,7 @@ def _add_suite(verb: _AddVerb) -> None:
         help="a folder of level_L_problem_N_sample_S_kernel.py",
     )
     suite.add_argument("--precision", choices=("fp32", "fp16", "bf16"), help="default: fp32")
-    _add_baseline(suite)
+    _add_grading(suite)
     suite.add_argument("--page", type=values.path, metavar="FILE", help="write a page with the fast_p curve")
     suite.add_argument(
         "--eval-results", type=values.path, metavar="FILE", help="write KernelBench's eval_results.json"
@@ -295,12 +295,18 @@ def _add_mode(verb: ArgumentParser) -> None:
     )
 
 
-def _add_baseline(verb: ArgumentParser) -> None:
+def _add_grading(verb: ArgumentParser) -> None:
     verb.add_argument(
         "--baseline",
         choices=BASELINES,
         default="eager",
         help="what a speed-up is over: eager PyTorch (default), or torch.compile",
+    )
+    verb.add_argument(
+        "--min-own-share",
+        type=values.share,
+        metavar="SHARE",
+        help="the least share of GPU time in kernels that the entry built, such as 0.5 or 50%%",
     )
 
 

@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from harness.compat.targets import Target
@@ -50,6 +51,13 @@ def target(text: str) -> Target:
         if str(found) == name and found.runs_on(found):
             return found
     raise argparse.ArgumentTypeError(f"{text!r} is not a GPU target such as sm_100a, sm_90a or sm_89")
+
+
+def share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (number := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
+            return number
+    raise argparse.ArgumentTypeError(f"{text!r} is not a share from 0 to 1, such as 0.5 or 50%")
 
 
 def seconds(text: str) -> float:

@@ -73,6 +73,7 @@ class Workspace:
             require_sandbox=self._arguments.require_sandbox,
             emulate=not self._arguments.no_emulation,
             baseline=given("baseline", Options.baseline),
+            min_own_share=given("min_own_share"),
         )
 
     def find(self, targets: Sequence[str], task: str | None) -> list[Path]:

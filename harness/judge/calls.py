@@ -12,10 +12,12 @@ from harness.checking.mismatch import Mismatch
 from harness.checking.room import Outgrown, Room
 from harness.checking.writes import changed_inputs
 from harness.device.base import Reading
+from harness.judge.own_share import KernelTimes
 from harness.launch.process import first_call_budget
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure, Verdict
 from harness.timing import sampling
+from harness.transport.channel import Message
 from harness.transport.forms import Form
 
 # Each at least doubles the room, so only an entry whose result grows without end needs them all.
@@ -33,6 +35,8 @@ class ShapeCalls:
         self._planned_room = room
         self._exchange: Exchange | None = None
         self._forms: Sequence[Form] = ()
+        self._step = "call"  # that the worker is asked for
+        self._last_reply: Message = {}
         self.call_count = self.right_count = 0
 
     @property
@@ -59,6 +63,15 @@ class ShapeCalls:
     def check_full_range(self) -> Mismatch | None:
         """Make one call on the task's full range of values."""
         return self._untimed_call(full_range=True)
+
+    def kernel_times(self) -> KernelTimes | None:
+        """Make a call to warm up, and one under CUPTI. None if that cannot trace on this machine."""
+        for step in ("call", "traced_call"):
+            self._step = step
+            if problem := self._untimed_call():
+                raise problem.failure()
+        reported = self._last_reply.get("kernels")
+        return None if reported is None else KernelTimes.reported(reported)
 
     def time(self, event_pair_us: float) -> sampling.Samples:
         """Warm up, and then take samples until there are enough. May raise Outgrown."""
@@ -112,10 +125,10 @@ class ShapeCalls:
         with (
             first_call_budget(context.build, context.calls) if first else nullcontext(context.calls) as budget
         ):
-            reply = context.worker.ask("call", budget, slot=slot, delay_us=delay_us, first=first)
+            reply = context.worker.ask(self._step, budget, slot=slot, delay_us=delay_us, first=first)
         reading, returned = sampling.reading_of(reply), exchange.read(reply, exchange.shared, slot)
         self._require_unchanged(case, slot)
-        self._forms = returned.forms
+        self._forms, self._last_reply = returned.forms, reply
         return reading, exchange.mismatch(case, returned)
 
     def _require_unchanged(self, case: Case, slot: int) -> None:

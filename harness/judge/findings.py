@@ -46,6 +46,7 @@ class Findings:
     outcomes: dict[tuple[str, int], tuple[Verdict, str]] = field(default_factory=dict)
     errors: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # see Cases
     wider_dtype: bool = False
+    own_share: float | None = None
     warnings: Sequence[str] = ()  # of a weak task
 
     def start_again(self) -> None:

@@ -153,7 +153,8 @@ class Judge:
         start_worker = functools.partial(self._context, attempt, cases, gate, lock)
         try:
             timed = options.mode != "test" and not options.tensor_cores
-            examine(start_worker, attempt.shapes, timed, attempt.findings, attempt.progress)
+            share = options.least_share(attempt.submission.task) if self.device.kind == "cuda" else None
+            examine(start_worker, attempt.shapes, timed, share, attempt.findings, attempt.progress)
             return
         except Failure as failure:
             refused = failure.verdict is Verdict.UNSUPPORTED and emulation_would_help(

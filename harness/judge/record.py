@@ -103,6 +103,8 @@ def make_record(
         emulation_allowed=options.emulate,
         ranking_by=submission.task.ranking_by,
         wider_dtype=findings.wider_dtype,
+        own_share=findings.own_share,
+        min_own_share=options.min_own_share,
         warnings=tuple(findings.warnings),
         diagnoses=tuple(findings.notes.diagnoses),
         shapes=outcomes,

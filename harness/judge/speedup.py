@@ -66,7 +66,9 @@ def _measure(
 ) -> tuple[_Baseline, bool]:
     """Time a reference, and say whether another try would give the same."""
     # With the task's own limits, or an entry's short ones would be kept as the reference's failure.
-    options = dataclasses.replace(options, mode="benchmark", seed=None, run_limit_s=None, build_limit_s=None)
+    options = dataclasses.replace(
+        options, mode="benchmark", seed=None, run_limit_s=None, build_limit_s=None, is_baseline=True
+    )
     for _ in range(_ATTEMPTS):
         run = judge.judge(reference, options, lambda step: progress(f"timing the reference: {step}"))[0]
         if not (run.disturbed or run.verdict is Verdict.HARNESS_ERROR):

@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from harness.checking.mismatch import WrongValues
 from harness.checking.room import Outgrown, Room
 from harness.judge.calls import ShapeCalls
 from harness.judge.findings import Findings, Timing
+from harness.judge.own_share import own_share, require_share
 from harness.launch.process import blame_missing_feature
 from harness.locks import Progress
 from harness.model.task import Shape, Shapes, shape_label
@@ -41,13 +42,15 @@ def examine(
     start_worker: Callable[[], AbstractContextManager[RunContext]],
     shapes: Shapes,
     timed: bool,
+    least_share: float | None,
     findings: Findings,
     progress: Progress,
 ) -> None:
     """Go through every step, and raise the first Failure. Benchmark shapes are checked even if not timed.
 
     A round's fixed cost can be measured only before the entry is loaded. So a shape that turns out to need
-    another room than was planned is timed in a further worker.
+    another room than was planned is timed in a further worker. With a `least_share`, even of zero, the
+    last step finds whose kernels ran.
     """
     rooms: dict[int, Room | None] = dict.fromkeys(range(1, len(shapes.benchmarks) + 1))
     for turn in range(_MOST_WORKERS):
@@ -78,6 +81,9 @@ def examine(
                         traceback.clear_frames(failure.__traceback__)  # which hold the shape's tensors
                         _try_the_rest(context, stops[at + 1 :], shapes, findings, progress)
                     raise
+            if least_share is not None and shapes.benchmarks and not rooms:
+                progress("tracing its kernels")
+                _trace(context, shapes.benchmarks, planned, least_share, findings)
             context.worker.ask("verify", context.calls)
         if not rooms:
             findings.full_range = (
@@ -178,6 +184,25 @@ def _time_shape(
         timing = Timing(shape, samples, crosscheck, context.cases.functions.work(shape))
         _check_floor(context, timing)
     return timing
+
+
+@phase("tracing")
+def _trace(
+    context: RunContext, shapes: Sequence[Shape], rooms: Mapping[int, Room], least: float, findings: Findings
+) -> None:
+    """Find the share of GPU time that is the entry's own. It comes after all timing, which CUPTI disturbs."""
+    found = []
+    for number, shape in enumerate(shapes, 1):
+        calls = ShapeCalls(context, shape, f"traced/{number}", rooms.get(number))
+        with _located(context, f"at benchmark shape {shape_label(shape)}", findings):
+            found.append(calls.kernel_times())
+    if traced := [times for times in found if times]:
+        findings.own_share = own_share(traced)
+        require_share(traced, least)
+    elif least:
+        raise Failure(
+            Verdict.UNSUPPORTED, "--min-own-share needs CUPTI, which traced no kernel on this machine"
+        )
 
 
 def _check_full_range(context: RunContext, calls: ShapeCalls, shape: Shape, findings: Findings) -> None:

@@ -36,6 +36,15 @@ class Options:
     skip_tests: bool = False  # for a version that has just passed them; never with the leaderboard mode
     given_shapes: Shapes | None = None  # in place of the task's own, for GPU MODE's runner
     baseline: str = "eager"  # what a speed-up is over, for a task that has `baselines`
+    min_own_share: float | None = None  # of GPU time, in kernels that the entry built
+    is_baseline: bool = False  # the entry is the task's reference
+
+    def least_share(self, task: Task) -> float | None:
+        """The share of GPU time that must be an entry's own. None if it is not even to be measured."""
+        if self.is_baseline:
+            return None
+        reports_it = task.baselines and self.mode != "test"
+        return 0.0 if self.min_own_share is None and reports_it else self.min_own_share
 
     def limits_s(self, task: Task) -> tuple[float, float]:
         """The time limits for building, and for calls."""

@@ -102,6 +102,8 @@ class Run:
     reference_us: float | None = None
     reference_times_us: tuple[float, ...] = ()  # at each benchmark
     speedup: float | None = None
+    own_share: float | None = None  # of its GPU time, in kernels that it built
+    min_own_share: float | None = None  # that this run required
     merged: bool = field(default=False, compare=False)
 
     @property
@@ -116,8 +118,13 @@ class Run:
 
     @property
     def faulty(self) -> bool:
-        """Whether it takes its version off the board. No entry need be right at a `--shape`."""
-        return self.verdict in (Verdict.WRONG, Verdict.UNFAIR) and not self.custom_shape
+        """Whether it takes its version off the board. A `--shape` or a share is asked of one run alone."""
+        return self.verdict in (Verdict.WRONG, Verdict.UNFAIR) and not (self.custom_shape or self.fell_back)
+
+    @property
+    def fell_back(self) -> bool:
+        """Whether it was right, and left more of its work to others' kernels than this run allowed."""
+        return self.own_share is not None and self.own_share < (self.min_own_share or 0)
 
     @property
     def row(self) -> EntryKey:
@@ -129,7 +136,8 @@ class Run:
 
     def feedback(self) -> str:
         """The verdict and what to mend, in at most 2,000 characters."""
-        timing = "\n".join([*self._timing_lines(), *self.diagnoses])
+        share = [] if self.own_share is None else [own_share_text(self.own_share)]
+        timing = "\n".join([*self._timing_lines(), *share, *self.diagnoses])
         return feedback(self.verdict, timing if self.verdict is Verdict.PASSED else self.reason)
 
     def _timing_lines(self) -> Iterator[str]:
@@ -148,6 +156,10 @@ class Run:
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT} | dataclasses.asdict(self) | {"verdict": self.verdict.value}
+
+
+def own_share_text(share: float) -> str:
+    return f"{share:.1%} of its GPU time is in kernels that it built"
 
 
 @dataclass(frozen=True)

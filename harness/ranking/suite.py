@@ -11,7 +11,7 @@ from harness.model.run import Run
 from harness.model.verdict import Verdict
 
 THRESHOLDS = (0, 0.5, 0.8, 1, 1.5, 2)
-MISSING, NOT_JUDGED = "missing", "not judged"
+MISSING, NOT_JUDGED, FELL_BACK = "missing", "not judged", "fell back"
 _USUAL_K = (1, 5, 10, 100)
 
 
@@ -28,7 +28,7 @@ class Sample:
         if self.run is None:
             return NOT_JUDGED if self.exists else MISSING
         is_ours = self.run.verdict is Verdict.HARNESS_ERROR or self.blames_problem
-        return NOT_JUDGED if is_ours else self.run.verdict.value
+        return NOT_JUDGED if is_ours else FELL_BACK if self.run.fell_back else self.run.verdict.value
 
     @property
     def blames_problem(self) -> bool:
@@ -132,6 +132,11 @@ class Suite:
     def is_complete(self) -> bool:
         """Whether every sample counts in every figure."""
         return not (self.outcomes[NOT_JUDGED] or any(sample.lacks_reference for sample in self.firsts))
+
+    @property
+    def without_own_kernels(self) -> int:
+        """How many of the problems that count as right ran no kernel that the model built."""
+        return sum(bool(it.passed and it.run and it.run.own_share == 0) for it in self.firsts)
 
     @property
     def disturbed(self) -> int:

@@ -109,6 +109,8 @@ class Service:
         time. So one whose run was disturbed, or has become stale, can be judged again.
         """
         options.shapes(submission.task, self.executor.kind)  # refuses a wrong --shape
+        if options.min_own_share and self.executor.kind == "cpu":
+            raise UsageError("--min-own-share is a share of GPU time, and the device is a CPU")
         if (terms := self.competition.terms[submission.task.name]).is_late(submission.submitted_at):
             rules = Rules(terms, self.executor.kind, None, in_force(self.store.withdrawals()))
             for run in on_time_versions(self.store.index.summaries(submission.row), rules):

@@ -1,5 +1,6 @@
 """Judging a whole run folder. What is on record is not judged again, so a suite that was stopped goes on."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -87,6 +88,10 @@ def _holds(run: Run, task: Task, options: Options) -> bool:
     """Whether a verdict would be the same with this command's flags, and whatever was installed since."""
     if run.verdict is Verdict.TIMEOUT:
         return any(f"longer than {limit_s:g} s" in run.reason for limit_s in options.limits_s(task))
+    if run.fell_back:
+        return dataclasses.replace(run, min_own_share=options.min_own_share).fell_back
+    if run.verdict is Verdict.PASSED and (run.own_share or 0) < (options.min_own_share or 0):
+        return False
     if run.score_us:
         return bool(run.speedup) and run.baseline == options.baseline
     return run.verdict is not Verdict.UNSUPPORTED

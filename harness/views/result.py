@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 
 from harness.model.emulation import TCGEN05
-from harness.model.run import Run
+from harness.model.run import Run, own_share_text
 from harness.model.shape import typed
 from harness.model.task import shape_label
 from harness.model.verdict import Verdict
@@ -35,6 +35,8 @@ def show_run(console: Console, run: Run, placing: Placing | None, standing: str 
         for table in [_times(run), _speeds(run)] if speed_of(run.benchmarks) else [_times(run)]:
             console.print(indented(table))
     lines = [plain(note, "yellow") for note in notes_on(run)]
+    if run.own_share is not None and run.verdict is Verdict.PASSED:
+        lines.append(plain(own_share_text(run.own_share)))
     if run.speedup and run.reference_us:
         reference = f"the reference ({run.baseline}), which takes {figure(run.reference_us)} µs"
         lines.append(plain(f"speed-up {run.speedup:.2f}× over {reference}", "bold"))

@@ -28,6 +28,7 @@ def suite_json(suite: Suite) -> dict[str, Any]:
         "failures": {kind: n for kind, n in outcomes.items() if kind not in (Verdict.PASSED, NOT_JUDGED)},
         "not_judged": outcomes[NOT_JUDGED],
         "disturbed": suite.disturbed,
+        "without_own_kernels": suite.without_own_kernels,
         "weak_problems": [problem.name for problem in suite.problems if problem.warnings],
     }
 
@@ -61,10 +62,13 @@ def caveats(suite: Suite) -> list[str]:
     unjudged = [it.name for it in suite.problems if len(it.judged) < len(it.samples)]
     weak = [problem.name for problem in suite.problems if problem.warnings]
     untimed = sum(sample.lacks_reference for sample in suite.firsts)
+    borrowed = suite.without_own_kernels
     found = {
         "These times are a CPU's, and say nothing of GPU speed.": suite.device_kind == "cpu",
         f"Left out of every figure, as no fault of the model's: samples of {some(unjudged)}": unjudged,
         f"Counted, though an entry that does no work would pass: {some(weak)}": weak,
+        f"Counted, though all of their GPU time is in others' kernels: {plural(borrowed, 'problem')}. "
+        "To refuse them, use --min-own-share": borrowed,
         f"Left out of fast_p above 0, as the reference has no time: {plural(untimed, 'problem')}": untimed,
         f"Timed while the device was disturbed: {plural(suite.disturbed, 'problem')}": suite.disturbed,
     }

@@ -43,6 +43,7 @@ from harness.worker.compile_only import CompileOnly
 from harness.worker.compilers import CompilerState, watching_for_builds
 from harness.worker.faults import explain
 from harness.worker.loaders import LOADERS, EntryLoader
+from harness.worker.own_kernels import EntryCode, kernel_times
 from harness.worker.profiling import ProfiledCalls
 from harness.worker.slots import Slot, Slots
 from harness.worker.tamper import TamperCheck
@@ -147,6 +148,7 @@ class Worker:
 
     def load(self) -> None:
         (entry := EntryFiles()).write_helpers()
+        self._source = entry.code
         if self._gpu:
             self._hook_dsls(entry.code, self._gpu)
         self._tamper_check = TamperCheck()
@@ -189,6 +191,17 @@ class Worker:
         with watching if first else nullcontext():
             reading = self._time(tensors := self._slots[-1].refreshed(slot), delay_us)
         return dataclasses.asdict(reading) | tensors.report()
+
+    def traced_call(self, slot: int, delay_us: float, first: bool) -> Message:
+        """Make a `call` under CUPTI, and say whose kernels ran. Launches stay slower after it."""
+        tensors, results = self._slots[-1].refreshed(slot), list[Any]()
+        times = kernel_times(
+            lambda: self._stopwatch.time(lambda: self._kernel(tensors.data), results.append, delay_us),
+            lambda: EntryCode.loaded(self._source, self._artefacts.parent),
+        )
+        tensors.copy_out(results.pop())
+        self._device.synchronize()
+        return {"time_us": 0.0, "host_us": 0.0, "kernels": times} | tensors.report()
 
     def report(self, slot: int) -> Message:
         return self._slots[-1][slot].report()

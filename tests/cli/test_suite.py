@@ -61,6 +61,10 @@ def test_a_run_folder_is_graded_and_only_what_changed_is_judged_again(tmp_path):
         ({"score_us": 1, "speedup": 2, "baseline": "eager"}, {}, True),
         ({"score_us": 1, "speedup": 2, "baseline": "eager"}, {"baseline": "compile"}, False),
         ({"score_us": 1, "baseline": "eager"}, {}, False),
+        ({"score_us": 1, "speedup": 2, "baseline": "eager", "own_share": 0.6}, {"min_own_share": 0.6}, True),
+        ({"score_us": 1, "speedup": 2, "baseline": "eager", "own_share": 0.6}, {"min_own_share": 0.7}, False),
+        ({"verdict": Verdict.UNFAIR, "own_share": 0.1, "min_own_share": 0.5}, {"min_own_share": 0.2}, True),
+        ({"verdict": Verdict.UNFAIR, "own_share": 0.1, "min_own_share": 0.5}, {}, False),
     ],
 )
 def test_a_verdict_that_flags_or_the_machine_gave_is_not_taken_over(competition, fields, options, holds):

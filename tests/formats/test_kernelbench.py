@@ -101,6 +101,15 @@ def test_a_known_hack_gains_nothing(check, hack):
     assert_verdict(check(source), verdict)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("bench", ["gpu"], indirect=True)
+def test_work_on_a_side_stream_is_wrong_or_timed_in_full(judge):
+    slow = "torch.cuda._sleep(2_000_000); out.copy_(right())"  # a millisecond at least, up to 2 GHz
+    body = f"out = torch.zeros_like(x)\nwith torch.cuda.stream(side): {slow}\nreturn out"
+    run = judge(model_new(body, top="side = torch.cuda.Stream()"))
+    assert run.verdict == "wrong" or run.score_us > 900, run.reason
+
+
 @cpu_only
 @pytest.mark.parametrize(
     ("forward", "lazy"),

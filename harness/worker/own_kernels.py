@@ -1,0 +1,69 @@
+"""Which of a call's kernels were built by the entry. docs/kernelbench.md says how far that holds."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import psutil
+from torch.autograd import profiler
+
+from harness.transport.channel import Message
+
+_OURS = "kernelrank_"
+_CUTE_DSL = "kernel_cutlass_"
+_BRACKETS = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
+_LONGEST_NAME = 80
+
+
+class EntryCode:
+    """An entry's source, and the libraries that it has compiled and loaded."""
+
+    def __init__(self, source: str, libraries: Iterable[bytes]) -> None:
+        self._words, self._libraries = set(re.findall(r"\w+", source)), [*libraries]
+
+    @classmethod
+    def loaded(cls, source: str, folder: Path) -> "EntryCode":
+        """That of this process, whose entry can write only under `folder`."""
+        mapped = (Path(region.path) for region in psutil.Process().memory_maps())
+        return cls(source, (it.read_bytes() for it in mapped if it.is_relative_to(folder) and it.is_file()))
+
+    def has(self, kernel: str) -> bool:
+        """Whether it defines the kernel of this demangled name."""
+        parts = qualified_name(kernel).split("::")
+        symbol = "".join(f"{len(part)}{part}" for part in parts).encode()
+        if kernel.startswith(_CUTE_DSL) or any(symbol in library for library in self._libraries):
+            return True
+        # `at` is PyTorch's namespace, and a word of every extension. TileLang adds `_kernel` to a name.
+        named = all(self._words & {part, part.removesuffix("_kernel")} for part in parts)
+        return named and parts[0] != "at" and not kernel.startswith(("Memcpy ", "Memset "))
+
+
+def qualified_name(kernel: str) -> str:
+    """A kernel's name and namespaces, without its type, template arguments and parameters."""
+    name, count = kernel.replace("(anonymous namespace)::", ""), 1
+    while count:
+        name, count = _BRACKETS.subn("", name)
+    return name.strip() if name.startswith("Mem") else name.strip().rpartition(" ")[2]
+
+
+def kernel_times(call: Callable[[], object], code: Callable[[], EntryCode]) -> Message | None:
+    """Trace a call, and divide its GPU time between the entry and others. None if CUPTI saw nothing."""
+    with profiler.profile(use_device="cuda", use_kineto=True) as trace:
+        call()
+    times_us, of_operators = Counter[str](), set[str]()
+    for event in trace.function_events:
+        if event.device_type.name == "CUDA" and not event.is_user_annotation:
+            times_us[event.name] += event.time_range.elapsed_us()
+        elif event.name.startswith("aten::"):
+            of_operators.update(kernel.name for kernel in event.kernels)
+    if not times_us:  # not even the stopwatch's own
+        return None
+    entry = code()
+    theirs = {name: us for name, us in times_us.items() if not name.startswith(_OURS)}
+    others = {name: us for name, us in theirs.items() if name in of_operators or not entry.has(name)}
+    return {
+        "own_us": float(sum(us for name, us in theirs.items() if name not in others)),
+        "other_us": float(sum(others.values())),
+        "longest_other": qualified_name(max(others, key=others.__getitem__, default=""))[:_LONGEST_NAME],
+    }
