@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +17,8 @@ from harness.transport.forms import as_integers
 _FP4 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 _EXACT = Tolerance()
 _PIECE_ELEMENTS = 1 << 24
+# Of the tolerance. The rest is far more than fp32 can lose in rounding.
+_WELL_WITHIN = 0.999
 
 
 class _Worst(NamedTuple):
@@ -44,6 +46,8 @@ def compare(name: str, got: Any, wanted: Any, tolerance: Tolerance) -> Mismatch 
         return Mismatch(f"{name} is {_value_text(got)}; expected {_value_text(wanted)}")
     is_exact = is_whole(wanted) and tolerance == _EXACT
     atol = tolerance.atol + (tolerance.atol_rms and tolerance.atol_rms * _root_mean_square(wanted))
+    if _is_well_within(got, wanted, atol, tolerance.rtol):
+        return None
     axis, start, masks, found = _cut(wanted)[1], 0, [], []
     for piece, right in zip(in_pieces(got, wanted.dtype), in_pieces(wanted), strict=True):
         wrong, worst = _compare_piece(piece, right, None if is_exact else (atol, tolerance.rtol))
@@ -65,8 +69,7 @@ def compare(name: str, got: Any, wanted: Any, tolerance: Tolerance) -> Mismatch 
 
 def in_pieces(tensor: Tensor, dtype: torch.dtype | None = None) -> Iterator[Tensor]:
     """A tensor `as_numbers`, a piece at a time: several GB of it would not fit as doubles."""
-    for piece in tensor.split(*_cut(tensor)) if tensor.numel() > _PIECE_ELEMENTS else [tensor]:
-        yield as_numbers(piece.to(dtype or tensor.dtype))
+    return (as_numbers(piece.to(dtype or tensor.dtype)) for piece in _split(tensor))
 
 
 def as_numbers(tensor: Tensor) -> Tensor:
@@ -87,11 +90,26 @@ def as_numbers(tensor: Tensor) -> Tensor:
     return tensor if is_plain else as_integers(tensor)
 
 
+def _split(tensor: Tensor) -> Sequence[Tensor]:
+    return tensor.detach().split(*_cut(tensor)) if tensor.numel() > _PIECE_ELEMENTS else [tensor.detach()]
+
+
 def _cut(tensor: Tensor) -> tuple[int, int]:
     """The length of a piece, and the axis that it is cut along: the first that is long enough."""
     count, shape = max(1, math.ceil(tensor.numel() / _PIECE_ELEMENTS)), tensor.shape or (1,)
     axis = next(axis for axis, length in enumerate(shape) if length >= min(count, max(shape)))
     return max(1, shape[axis] // count), axis
+
+
+def _is_well_within(got: Tensor, wanted: Tensor, atol: float, rtol: float) -> bool:
+    """A quick check in fp32, at a third of the cost. It passes nothing near the limit, and no NaN."""
+    if wanted.dtype not in (torch.float16, torch.bfloat16, torch.float32) or not wanted.numel():
+        return False
+    peaks = []
+    for piece, right in zip(_split(got), map(Tensor.float, _split(wanted)), strict=True):
+        error = (piece.to(wanted.dtype) - right).abs_()
+        peaks.append(error.sub_(right.abs(), alpha=rtol * _WELL_WITHIN).max())
+    return float(torch.stack(peaks).max()) <= atol * _WELL_WITHIN
 
 
 def _root_mean_square(tensor: Tensor) -> float:

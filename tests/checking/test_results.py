@@ -148,6 +148,19 @@ def test_a_large_tensor_is_compared_in_pieces_to_the_same_effect(device, shape, 
     assert whole[0] is None and "all of them are zero" in whole[1].text and whole[2].maps
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
+def test_the_quick_check_draws_the_line_where_doubles_do(device, dtype):
+    wanted, tolerance = (
+        torch.tensor([[3.0], [-1000.0], [0.0]], device=device).to(dtype),
+        Tolerance(0.01, 0.02),
+    )
+    allowed = tolerance.atol + tolerance.rtol * wanted.double().abs()
+    for share in (0.9, 0.9989, 0.99999, 1.00001, 1.0011, 1.1, torch.inf, torch.nan):
+        for got, right, limit in zip((wanted + share * allowed).to(dtype), wanted, allowed, strict=True):
+            is_right = bool((got.double() - right.double()).abs() <= limit)
+            assert (compare("it", got, right, tolerance) is None) is is_right
+
+
 def test_an_update_in_place_is_part_of_the_result_if_the_task_says_so(own_task, bench):
     code, skips = task_code("rand(n), rand(n)", "data[1].add_(data[0]) * 2"), entry("return sum(data) * 2")
     judge = own_task(code, updates=["data[1]"])
