@@ -62,7 +62,7 @@ class ExtensionBuilds:
         sources = call["sources"] = [os.fspath(source) for source in call["sources"]]
         try:
             if call["with_cuda"] or any(source.endswith((".cu", ".cuh")) for source in sources):
-                call["extra_ldflags"] = [*(call["extra_ldflags"] or ()), *self._prepare_cuda()]
+                call["extra_ldflags"] = self._prepare_cuda(call["extra_ldflags"] or ())
             for source in sources:
                 _fix_cutlass_includes(Path(source))
             self._break_stale_lock(Path(call["build_directory"], "lock"))
@@ -83,8 +83,8 @@ class ExtensionBuilds:
             if lock.stat().st_mtime < self._started_at:
                 lock.unlink()
 
-    def _prepare_cuda(self) -> list[str]:
-        """Check that CUDA code can be built, and return extra flags for the linker."""
+    def _prepare_cuda(self, link_flags: Sequence[str]) -> list[str]:
+        """Check that CUDA code can be built, and complete the entry's flags for the linker."""
         if self._setting.gpu is None:
             raise self._notes.refuse(
                 "it builds a CUDA extension, which needs an NVIDIA GPU; `check` compiles it without one"
@@ -93,7 +93,8 @@ class ExtensionBuilds:
         if home is None:
             raise self._notes.refuse("it needs nvcc; install the CUDA toolkit, or set CUDA_HOME")
         cpp_extension.CUDA_HOME = str(home)
-        return [f"-L{home}/lib64/stubs"]  # for -lcuda, where the driver has no libcuda.so symlink
+        stubs = f"-L{home}/lib64/stubs"  # for -lcuda, where the driver has no libcuda.so symlink
+        return [*(found for flag in link_flags for found in toolkit.link_flags(flag, home)), stubs]
 
     def _arch_flags(self, cflags: list[str] | None = None) -> list[str]:
         """Return only the architecture flags that the entry asked for.

@@ -47,6 +47,18 @@ def extra_includes(cutlass: Path | None) -> list[str]:
     return flags
 
 
+def link_flags(flag: str, home: Path) -> list[str]:
+    """Make a flag such as `-lcudnn` name the library in NVIDIA's wheels, if the toolkit at `home` lacks it.
+
+    Wheels have only names like libcudnn.so.9, which the linker does not look for.
+    """
+    if re.fullmatch(r"-l\w+", flag) and not any(home.glob(f"lib*/lib{flag[2:]}.so")):
+        for folder in _package_folders("nvidia"):
+            for library in folder.glob(f"*/lib/lib{flag[2:]}.so.*"):
+                return [f"-L{library.parent}", f"-l:{library.name}", f"-Wl,-rpath,{library.parent}"]
+    return [flag]
+
+
 def without_absolute_cutlass(source: str) -> str:
     """Rewrite an `#include` of CUTLASS by its path on the author's machine, so that ours is found."""
     return _ABSOLUTE_CUTLASS.sub(

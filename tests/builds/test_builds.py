@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.builds import cache
+from harness.builds import cache, toolkit
 from harness.model.job import Options
 from tests.cuda_entries import IMPORTS, cuda_entry, gemv_source, needs_compiler
 from tests.support import ROOT, assert_verdict, entry, json_lines, kernelrank
@@ -108,6 +108,17 @@ def test_the_driver_and_cublas_can_be_linked(gpu):
     source = extension(code, "assert lib.f() == 0\nreturn ref_kernel(data)")
     options = "with_cuda=True, extra_ldflags=['-lcuda', '-lcublas', '-lcublasLt']"
     assert_verdict(gpu.run(source.replace("verbose=True", options), mode="test"), "passed")
+
+
+def test_a_library_that_only_nvidias_wheels_have_is_linked_from_there(tmp_path, monkeypatch):
+    wheel, home = tmp_path / "nvidia" / "cudnn" / "lib", tmp_path / "cuda"
+    for file in (wheel / "libcudnn.so.9", wheel / "libcublas.so.13", home / "lib64" / "libcublas.so"):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+    monkeypatch.setattr(toolkit, "_package_folders", lambda name: [tmp_path / name])
+    assert toolkit.link_flags("-lcudnn", home) == [f"-L{wheel}", "-l:libcudnn.so.9", f"-Wl,-rpath,{wheel}"]
+    for flag in ("-lcublas", "-lm", "-l*", "-O2"):
+        assert toolkit.link_flags(flag, home) == [flag]
 
 
 def test_the_least_recently_used_builds_go_first(cpu, tmp_path, monkeypatch):
