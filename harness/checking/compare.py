@@ -103,13 +103,13 @@ def _cut(tensor: Tensor) -> tuple[int, int]:
 
 def _is_well_within(got: Tensor, wanted: Tensor, atol: float, rtol: float) -> bool:
     """A quick check in fp32, at a third of the cost. It passes nothing near the limit, and no NaN."""
-    if wanted.dtype not in (torch.float16, torch.bfloat16, torch.float32) or not wanted.numel():
+    if wanted.dtype not in (torch.float16, torch.bfloat16, torch.float32) or not wanted.numel() or rtol > 1:
         return False
     peaks = []
     for piece, right in zip(_split(got), map(Tensor.float, _split(wanted)), strict=True):
         error = (piece.to(wanted.dtype) - right).abs_()
         peaks.append(error.sub_(right.abs(), alpha=rtol * _WELL_WITHIN).max())
-    return float(torch.stack(peaks).max()) <= atol * _WELL_WITHIN
+    return float(torch.stack(peaks).max()) < atol * _WELL_WITHIN
 
 
 def _root_mean_square(tensor: Tensor) -> float:

@@ -16,13 +16,19 @@ class Loan:
         self.copied, self._originals = copied, inputs.regions
         self._regions = [region.clone() for region in inputs.regions] if copied else inputs.regions
         self.tensors = inputs.recipe.tensors(self._regions)
-        self._versions = [tensor._version for tensor in self.tensors]
+        self._before = self._state()
 
     def was_written(self) -> bool:
-        """Whether torch counted a write, or a copy's bytes have changed."""
-        if self._versions != [tensor._version for tensor in self.tensors]:
-            return True
-        return self.copied and not all(map(_equal, self._regions, self._originals))
+        is_spoiled = self.copied and not all(map(_equal, self._regions, self._originals))
+        return is_spoiled or self._state() != self._before
+
+    def _state(self) -> list[int]:
+        """torch's counts of writes, and checksums for the writes that it does not count."""
+        sums = []
+        for region in self._regions:
+            words, rest = region.tensor_split([len(region) // 8 * 8])
+            sums += [int(words.view(torch.int64).sum() if len(words) else 0), *rest.tolist()]
+        return [*sums, *(tensor._version for tensor in self.tensors)]
 
 
 def changed_inputs(inputs: Inputs, after: Sequence[Tensor], writable: Sequence[str]) -> Iterator[str]:

@@ -122,9 +122,9 @@ class ShapeCalls:
         context, exchange = self._context, self.exchange
         exchange.write(case, exchange.shared, slot)
         context.device.synchronize()
-        with (
-            first_call_budget(context.build, context.calls) if first else nullcontext(context.calls) as budget
-        ):
+        # Reading a trace can take far longer than the call.
+        later = context.calls if self._step == "call" else context.build
+        with first_call_budget(context.build, context.calls) if first else nullcontext(later) as budget:
             reply = context.worker.ask(self._step, budget, slot=slot, delay_us=delay_us, first=first)
         reading, returned = sampling.reading_of(reply), exchange.read(reply, exchange.shared, slot)
         self._require_unchanged(case, slot)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from harness.model.job import Options
 from harness.model.verdict import Verdict
 from harness.ranking.counting import Rules, by_submission, is_current
-from harness.store.summary import Summary
+from harness.store.summary import FELL_BACK, Summary
 
 
 def settled(runs: Sequence[Summary], rules: Rules, options: Options) -> list[Summary]:
@@ -15,7 +15,8 @@ def settled(runs: Sequence[Summary], rules: Rules, options: Options) -> list[Sum
         alike = run.mode in (options.mode, "leaderboard") and is_current(run, rules.terms)
         refused_emulation = run.verdict == Verdict.UNSUPPORTED and run.emulation_allowed != options.emulate
         unlucky = run.verdict == Verdict.HARNESS_ERROR or (run.rankable and rules.is_disturbed(run))
-        return alike and not (refused_emulation or unlucky)
+        rule_lifted = FELL_BACK in run.marks and not options.min_own_share
+        return alike and not (refused_emulation or unlucky or rule_lifted)
 
     return [*filter(is_final, by_submission(runs))]
 

@@ -14,6 +14,8 @@ from harness.model.verdict import FLOOR_RULE, Verdict
 HOST_COUNTED, JUDGE_CLOCK, WIDER_DTYPE, WEAK_TASK = "host_counted", "judge_clock", "wider_dtype", "weak_task"
 # It was `wrong` for returning a wider float than expected.
 TOO_WIDE = "too_wide"
+# It was `unfair` only under --min-own-share.
+FELL_BACK = "fell_back"
 _TOO_WIDE = re.compile(
     r"the result\S* has dtype (float32; expected b?float16|float64; expected b?float(16|32))\b"
 )
@@ -72,6 +74,8 @@ class Summary(NamedTuple):
             marks.add(WEAK_TASK)
         if run.verdict is Verdict.WRONG and _TOO_WIDE.search(run.reason) and "check says" not in run.reason:
             marks.add(TOO_WIDE)
+        if run.fell_back:
+            marks.add(FELL_BACK)
         comparable = timed and current and run.control_us and not run.disturbed
         # In the fields' order, and flags as ints: this runs for every record, and SQLite binds a bool slowly.
         return cls(

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -21,6 +22,7 @@ class EntryCode:
 
     def __init__(self, source: str, libraries: Iterable[bytes]) -> None:
         self._words, self._libraries = set(re.findall(r"\w+", source)), [*libraries]
+        self._functions = set(re.findall(r"\bdef\s+(\w+)", source))
 
     @classmethod
     def loaded(cls, source: str, folder: Path) -> "EntryCode":
@@ -32,11 +34,14 @@ class EntryCode:
         """Whether it defines the kernel of this demangled name."""
         parts = qualified_name(kernel).split("::")
         symbol = "".join(f"{len(part)}{part}" for part in parts).encode()
-        if kernel.startswith(_CUTE_DSL) or any(symbol in library for library in self._libraries):
+        if any(symbol in library for library in self._libraries):
             return True
-        # `at` is PyTorch's namespace, and a word of every extension. TileLang adds `_kernel` to a name.
-        named = all(self._words & {part, part.removesuffix("_kernel")} for part in parts)
-        return named and parts[0] != "at" and not kernel.startswith(("Memcpy ", "Memset "))
+        if kernel.startswith(_CUTE_DSL):  # then comes the function's name, and then its arguments
+            return any(f"{kernel}_".startswith(f"{_CUTE_DSL}{name}_") for name in self._functions)
+        if "tilelang" in self._words and parts[0].removesuffix("_kernel") in self._functions:
+            return True
+        # `at` is PyTorch's namespace, and a word of every extension.
+        return parts[0] != "at" and self._words.issuperset(parts)
 
 
 def qualified_name(kernel: str) -> str:
@@ -49,10 +54,13 @@ def qualified_name(kernel: str) -> str:
 
 def kernel_times(call: Callable[[], object], code: Callable[[], EntryCode]) -> Message | None:
     """Trace a call, and divide its GPU time between the entry and others. None if CUPTI saw nothing."""
-    with profiler.profile(use_device="cuda", use_kineto=True) as trace:
+    trace = None
+    with ExitStack() as tracing:
+        with suppress(RuntimeError):  # as when another profiler is at work
+            trace = tracing.enter_context(profiler.profile(use_device="cuda", use_kineto=True))
         call()
     times_us, of_operators = Counter[str](), set[str]()
-    for event in trace.function_events:
+    for event in trace.function_events if trace else ():
         if event.device_type.name == "CUDA" and not event.is_user_annotation:
             times_us[event.name] += event.time_range.elapsed_us()
         elif event.name.startswith("aten::"):

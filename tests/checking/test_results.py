@@ -127,11 +127,14 @@ def test_a_reference_that_writes_in_place_is_noticed_however_it_does(
     assert_verdict(judge(entry("return data[0]")), "wrong")
 
 
-@cpu_only
-def test_a_reference_that_writes_to_large_inputs_only_now_and_then(own_task, monkeypatch):
+@pytest.mark.parametrize("write", ["data.mul_(2)", "data.data.mul_(2)"])
+def test_a_reference_that_writes_to_large_inputs_only_now_and_then(own_task, monkeypatch, write):
     monkeypatch.setattr(cases, "_LARGE_BYTES", 0)
-    answer = "(calls.append(1), data.mul_(2) if len(calls) % 3 == 0 else data * 2)[1]"
-    assert_verdict(own_task(task_code("rand(n)", answer, "calls = []"))(entry("return data * 2")), "passed")
+    answer = f"(calls.append(1), {write} if len(calls) % 3 == 0 else data * 2)[1]"
+    judge = own_task(
+        task_code("rand(n + 1), rand(0), rand(1)", f"(lambda data: {answer})(data[0])", "calls = []")
+    )
+    assert_verdict(judge(entry("return data[0] * 2")), "passed")
 
 
 @pytest.mark.parametrize("shape", [(1000,), (3, 50, 7), (6, 6, 6, 6)], ids=str)

@@ -3,15 +3,26 @@
 import pytest
 
 from harness.formats.competition import choose
+from harness.judge import steps
 from harness.judge.own_share import KernelTimes, own_share, require_share
+from harness.model.job import Options
 from harness.model.verdict import Failure, Verdict
+from harness.ranking.counting import Rules
+from harness.ranking.pending import settled
+from harness.store.summary import Summary
 from harness.submission.read import submission_from_text
 from harness.worker.own_kernels import EntryCode
 from tests.cuda_entries import IMPORTS, inline, needs_nvcc
 from tests.kernelbench import write_problem
-from tests.support import Bench, assert_verdict, in_folder, rank, record
+from tests.problems import task_code
+from tests.support import TERMS, Bench, assert_verdict, cpu_only, in_folder, rank, record
 
-SOURCE = "@triton.jit\ndef scale(x): ...\nmain = 1  # Kernel, at, native, elementwise, Memcpy"
+SOURCE = """
+import tilelang
+from flash_attn.ops.triton.rotary import apply_rotary
+def scale(x): ...
+def main(): ...  # Kernel, at, native, elementwise_kernel, Memcpy
+"""
 LIBRARY = (
     b"\0_ZN7cutlass13device_kernelI4GemmEEvT_\0_ZN12_GLOBAL__N_16tiled4EPf\0_Z24fused_elementwise_kernelPf\0"
 )
@@ -24,7 +35,9 @@ LIBRARY = (
         ("main_kernel", True),
         ("void cutlass::device_kernel<Gemm<(int)4, Tile<1, 2> > >(Gemm::Params)", True),
         ("(anonymous namespace)::tiled4(float*)", True),
-        ("kernel_cutlass_gemm_tensorptr_0", True),
+        ("kernel_cutlass_scale_tensorptr_0", True),
+        ("kernel_cutlass_rotary_tensorptr_0", False),
+        ("rotary_kernel", False),
         ("void at::native::elementwise_kernel<128, 2, at::native::(anonymous namespace)::F>(int)", False),
         ("void cutlass::Kernel2<cutlass_80_simt_sgemm_128x32_8x5_nn_align1>(Params)", False),
         ("std::enable_if<!(false), void>::type internal::gemvx::kernel<int, float>(Params<float>)", False),
@@ -59,6 +72,20 @@ def test_breaking_one_runs_rule_leaves_the_version_on_the_board():
     refused = record(verdict=Verdict.UNFAIR, own_share=0.1, min_own_share=0.5)
     assert rank([record(), refused])[0].rows
     assert not rank([record(), record(verdict=Verdict.UNFAIR)])
+    runs, rules = [Summary.of(refused)], Rules(TERMS["task"], "cuda", None, ())
+    assert settled(runs, rules, Options(min_own_share=0.5)) and not settled(runs, rules, Options())
+
+
+@cpu_only
+def test_tracing_does_not_use_up_dynamos_compiles(own_task, monkeypatch):
+    """A CPU has no share to report, but can go through the same calls."""
+    examine = steps.examine
+    monkeypatch.setattr("harness.judge.judge.examine", lambda *given: examine(*given[:3], 0.0, *given[4:]))
+    judge = own_task(task_code("rand(n)", "data * 2"), benchmarks=[{"n": n} for n in range(2, 12)])
+    options = "fullgraph=True, dynamic=False, backend='eager'"
+    run = judge(f"import torch\ncustom_kernel = torch.compile(lambda x: x * 2, {options})", mode="test")
+    assert_verdict(run, "passed")
+    assert "tracing" in run.phases_s and run.own_share is None
 
 
 @pytest.mark.parametrize(
