@@ -18,7 +18,7 @@ TCGEN05_MAJORS = range(10, 12)
 # What torch and Triton say when there is no GPU.
 NEEDS_GPU = re.compile(
     r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|no CUDA-capable device|0 active drivers"
-    r"|Tried to instantiate dummy base class|not linked with support for cuda"
+    r"|Tried to instantiate dummy base class|not linked with support for cuda|without ATen_cuda"
 )
 
 _TOKEN = re.compile(

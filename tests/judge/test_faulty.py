@@ -86,6 +86,7 @@ def test_ignoring_what_the_competitions_values_never_use(bench, mask):
         ("", "build-error", "empty"),
         ("import no_such_package\n", "unsupported", "`no_such_package`"),
         ("import torch\ntorch.zeros(1).cuda()\n", "unsupported", "needs an NVIDIA GPU"),
+        ("import torch\ntorch.Generator(device='cuda')\n", "unsupported", "needs an NVIDIA GPU"),
         ("raise SystemExit(0)\n", "crashed", "sys.exit"),
     ],
 )
