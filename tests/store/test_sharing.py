@@ -56,7 +56,7 @@ def a_run(name, **fields):
 def clones(tmp_path, request):
     git(tmp_path, "init", "--bare", "origin")
     git(tmp_path, "clone", "--config", f"core.autocrlf={request.param}", "origin", "a")
-    shutil.copy(ROOT / ".gitignore", tmp_path / "a")
+    (tmp_path / "a" / ".gitignore").write_text("leaderboard.csv\n")
     git(tmp_path / "a", "add", "-A")
     git(tmp_path / "a", "commit", "-m", "start")
     git(tmp_path / "a", "push", "--set-upstream", "origin", "HEAD")
@@ -93,6 +93,17 @@ def test_runs_that_are_not_committed_block_no_pull_and_outlive_a_checkout_and_a_
     publish(b)
     git(a, "pull")
     assert mine.id in command(a)
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this copy of kernelrank is not a clone")
+def test_judging_changes_none_of_the_results_that_kernelrank_ships(tmp_path):
+    for name in git(ROOT, "ls-files", ".gitignore", "results", "leaderboard.csv").splitlines():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / name)
+    git(tmp_path, "init")
+    git(tmp_path, "add", "--all", "--force")
+    assert len(command(tmp_path, a_run("x"))) > 1
+    assert git(tmp_path, "diff", "--name-only") == ""
 
 
 def test_withdrawals_and_the_terms_of_a_problem_travel_too(clones):
