@@ -1,12 +1,14 @@
 """Running the command line as a user does, and printing figures beside their targets."""
 
+import argparse
+import itertools
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,10 +21,16 @@ def with_this_checkout() -> dict[str, str]:
     return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))}
 
 
+def parser_with_device(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--device", default="cuda", help="default: cuda; cpu only tries the benchmark out")
+    return parser
+
+
 def judge(
-    *arguments: str | Path, competition: Path = ROOT, out: str = ""
+    *arguments: str | Path, competition: Path = ROOT, out: str = "", device: str = "cuda"
 ) -> tuple[list[dict[str, Any]], float]:
-    """The records of one `run` command on the GPU, and its wall time in seconds."""
+    """The records of one `run` command, and its wall time in seconds."""
     with tempfile.TemporaryDirectory() as scratch:
         command = [
             sys.executable,
@@ -30,7 +38,7 @@ def judge(
             "harness",
             "run",
             *arguments,
-            "--device=cuda",
+            f"--device={device}",
             "--json",
             "--out",
             out or scratch,
@@ -60,7 +68,7 @@ def run_parts(parts: Sequence[Callable[[_Given], bool]], given: _Given, usage: s
     return int(not all(met))
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """As Markdown, ready for the docs."""
-    for row in (header, ["---"] * len(header), *rows):
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """As Markdown, ready for the docs. Each row is printed as soon as it is made."""
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print(f"| {' | '.join(row)} |", flush=True)

@@ -3,15 +3,13 @@
 With no argument it does both. It exits 1 if a target is missed.
 """
 
-import json
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
 
 from benchmarks.common import ROOT, passed, run_parts
+from benchmarks.edit import waits_under_watch
 from harness.model.job import Devices, Options
 from harness.model.submission import Submission
 from harness.ranking.comparison import CANNOT_TELL, SLOWER, Difference, differences
@@ -35,32 +33,8 @@ def custom_kernel(data):
 
 
 def watch(folder: Path) -> bool:
-    entry, draft = folder / "entry.py", folder / ".draft"
-    entry.write_text(SOURCE)
-    command = [
-        sys.executable,
-        "-m",
-        "harness",
-        "watch",
-        str(entry),
-        "--device=cuda",
-        "--json",
-        f"--out={folder}",
-    ]
-    waits_s = []
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as watcher:
-        try:
-            assert watcher.stdout is not None
-            passed([json.loads(watcher.stdout.readline())])
-            for number in range(SAVES):
-                time.sleep(0.5)
-                draft.write_text(f"{SOURCE}# {number}\n")
-                saved_at = time.monotonic()
-                draft.replace(entry)
-                passed([json.loads(watcher.stdout.readline())])
-                waits_s.append(round(time.monotonic() - saved_at, 2))
-        finally:
-            watcher.terminate()
+    (entry := folder / "entry.py").write_text(SOURCE)
+    waits_s = waits_under_watch(entry, [f"{SOURCE}# {number}\n" for number in range(SAVES)], "cuda")
     print(f"From a save to its verdict: {waits_s} s (target: 3)", flush=True)
     return max(waits_s) <= 3
 

@@ -1,0 +1,58 @@
+"""What the benchmarks compare, with no timing."""
+
+from pathlib import Path
+
+import pytest
+
+from benchmarks.batch import changes, paired
+from benchmarks.problems import lay_out, their_stage
+from benchmarks.reference_copies import choose
+from harness.runner.protocol import read_cases
+from tests.problems import HELPERS, write_problem
+
+EVALUATOR = (
+    "import os; os.write(int(os.environ['POPCORN_FD']), b'test.0.error: check: pass\\ncheck: fail\\n')"
+)
+
+
+def laid_out(tmp_path, **keys):
+    problem = write_problem(tmp_path / "problems" / "qr", **keys)
+    (problem.parent / "eval.py").write_text(EVALUATOR)
+    (entry := tmp_path / "entry.py").write_text("custom_kernel = id\n")
+    (folder := tmp_path / "runner").mkdir()
+    lay_out(problem, entry, folder)
+    return folder
+
+
+@pytest.mark.parametrize(("keys", "timed"), [({}, 1), ({"ranking_by": "geom"}, 2)])
+def test_their_evaluator_gets_its_files_and_only_the_cases_that_a_ranked_run_times(tmp_path, keys, timed):
+    folder = laid_out(tmp_path, **keys)
+    assert (folder / "submission.py").read_text() == "custom_kernel = id\n"
+    assert (folder / "helpers.py").read_text() == HELPERS
+    assert (folder / "test.txt").read_text() == "n: 5; batch: 2; seed: 1; pivot: False\n"
+    assert len(read_cases(folder / "benchmark.txt")) == len(read_cases(folder / "leaderboard.txt")) == timed
+
+
+def test_a_stage_that_fails_gives_no_time(tmp_path):
+    with pytest.raises(SystemExit, match="did not pass the entry in `test`"):
+        their_stage(laid_out(tmp_path), "test")
+
+
+def run(name, score_us, verdict="passed"):
+    return dict(task="t", author="", submission=name, sha256=name, verdict=verdict, score_us=score_us)
+
+
+def test_a_batch_is_held_to_each_entrys_own_verdict_and_score():
+    batch = [run("d", None, "wrong"), run("c", None, "timeout"), run("b", 103), run("a", 101)]
+    alone = [run("a", 100), run("b", 100), run("c", 100), run("d", None, "wrong")]
+    assert changes(paired(batch, alone)) == [["t/b", "103 µs", "100 µs"], ["t/c", "timeout", "passed"]]
+    with pytest.raises(SystemExit, match="the same entries"):
+        paired(batch[1:], alone)
+
+
+def test_problems_are_chosen_evenly_from_the_levels_by_the_seed():
+    problems = [Path(level, f"{n}_x.py") for level, count in (("a", 20), ("b", 3)) for n in range(count)]
+    chosen = choose(problems, 8, seed=0)
+    assert "".join(file.parent.name for file in chosen) == "abababaa"
+    assert chosen == choose(problems, 10, seed=0)[:8] != choose(problems, 8, seed=1)
+    assert sorted(choose(problems, 100, seed=0)) == sorted(problems)
