@@ -1,14 +1,13 @@
 """Running the command line as a user does, and printing figures beside their targets."""
 
 import argparse
-import itertools
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -68,7 +67,11 @@ def run_parts(parts: Sequence[Callable[[_Given], bool]], given: _Given, usage: s
     return int(not all(met))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """As Markdown, ready for the docs. Each row is printed as soon as it is made."""
-    for row in itertools.chain([header, ["---"] * len(header)], rows):
-        print(f"| {' | '.join(row)} |", flush=True)
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """As Markdown, ready for the docs."""
+    for row in (header, ["---"] * len(header), *rows):
+        print_row(row)
+
+
+def print_row(row: Sequence[str]) -> None:
+    print(f"| {' | '.join(row)} |", flush=True)

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.common import judge, parser_with_device, print_table
+from benchmarks.common import judge, parser_with_device, print_row, print_table
 from harness.formats.kernelbench import problem_files
 
 MOST_CHANGE = 0.03
@@ -45,14 +45,12 @@ def main() -> int:
     found = [file for level in given.problems for file in problem_files(level.resolve())]
     if not (chosen := choose(found, given.count, given.seed)):
         parser.error("these folders hold no KernelBench problem")
-    met: list[bool] = []
-
-    def row_of(problem: Path) -> list[str]:
+    print_table(["Problem", "Wall time", "Verdict", "Speed-up", "Note"], [])
+    met = []
+    for problem in chosen:
         row, good = judge_copy(problem, given.device)
+        print_row(row)
         met.append(good)
-        return row
-
-    print_table(["Problem", "Wall time", "Verdict", "Speed-up", "Note"], map(row_of, chosen))
     print(f"{sum(met)} of {len(met)} meet the targets")
     return int(not all(met))
 
