@@ -31,7 +31,9 @@ class EntryCode:
         return cls(source, (it.read_bytes() for it in mapped if it.is_relative_to(folder) and it.is_file()))
 
     def has(self, kernel: str) -> bool:
-        """Whether it defines the kernel of this demangled name."""
+        """Whether it defines the kernel of this name, as the profiler gives it."""
+        if kernel.startswith("_Z"):  # a name of over 1,024 characters, as CUTLASS makes, stays mangled
+            return any(kernel.encode() in library for library in self._libraries)
         parts = qualified_name(kernel).split("::")
         symbol = "".join(f"{len(part)}{part}" for part in parts).encode()
         if any(symbol in library for library in self._libraries):

@@ -35,6 +35,8 @@ LIBRARY = (
         ("main_kernel", True),
         ("void cutlass::device_kernel<Gemm<(int)4, Tile<1, 2> > >(Gemm::Params)", True),
         ("(anonymous namespace)::tiled4(float*)", True),
+        ("_ZN7cutlass13device_kernelI4GemmEEvT_", True),
+        ("_ZN7cutlass13device_kernelI4ConvEEvT_", False),
         ("kernel_cutlass_scale_tensorptr_0", True),
         ("kernel_cutlass_rotary_tensorptr_0", False),
         ("rotary_kernel", False),
