@@ -37,7 +37,7 @@ class Cases:
     def __init__(self, functions: TaskFunctions, run_seed: int) -> None:
         self.functions, self._task = functions, functions.task
         self._key = hashlib.sha256(str(run_seed).encode()).digest()
-        self._writes: dict[str, bool] = {}  # whether the reference writes to its inputs, by shape
+        self.writes: dict[str, bool] = {}  # whether the reference writes to its large inputs, by shape
         self.saw_wider_dtype = False
         # The largest absolute and relative error at each shape, where the task's own check tells them.
         self.errors: dict[str, tuple[float, ...]] = {}
@@ -108,10 +108,10 @@ class Cases:
         if self._task.updates or sum(map(len, case.inputs.regions)) < _LARGE_BYTES:
             return self.answer(case)
         shape, label = case.name.shape, shape_label(case.name.shape)
-        loan = Loan(case.inputs, copied=self._writes.get(label, True))
+        loan = Loan(case.inputs, copied=self.writes.get(label, True))
         expected = self.functions.answer(shape, self.functions.rebuild(shape, case.inputs, loan.tensors))
-        self._writes[label] = self._writes.get(label) or loan.was_written()
-        return None if self._writes[label] and not loan.copied else expected
+        self.writes[label] = self.writes.get(label) or loan.was_written()
+        return None if self.writes[label] and not loan.copied else expected
 
     @phase("inputs")
     def _inputs(self, name: CaseName) -> Inputs:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from harness.checking.cases import Cases
+from harness.checking.memory_turns import MemoryTurns
 from harness.device.base import Device
 from harness.device.gate import HostGate
 from harness.launch.process import Budget, WorkerProcess
@@ -21,6 +22,7 @@ class RunContext:
     device: Device
     cases: Cases
     memory: SharedMemory
+    turns: MemoryTurns
     gate: HostGate
     worker: WorkerProcess
     setup: Budget  # for steps that run no entry

@@ -38,6 +38,7 @@ class Exchange:
     def __init__(self, context: RunContext, room: Room, budget: Budget) -> None:
         self.context, self.room = context, room
         self._recipes: dict[int, Recipe] = {}
+        self._staged: Recipe | None = None  # of the inputs in the first private slot
         context.device.release_cache()
         self.shared, self.private = context.memory.lay_out(room.layout)
         context.worker.ask(
@@ -54,15 +55,24 @@ class Exchange:
         assert case.inputs is not None
         if (room := self.room.with_inputs(case)) != self.room:
             raise Outgrown(room)
-        self.send_recipe(case, slot)
+        self._send_recipe(case.inputs.recipe, slot)
         for target, region in zip(
             blocks.inputs(slot, case.inputs.recipe.regions), case.inputs.regions, strict=True
         ):
             target.copy_(region)
+        if blocks is self.private and slot == 0:
+            self._staged = case.inputs.recipe
 
-    def send_recipe(self, case: Case, slot: int) -> None:
-        assert case.inputs is not None
-        recipe, last = case.inputs.recipe, self._recipes.get(slot)
+    def repeat_staged(self, slots: range) -> None:
+        """Give these shared slots the inputs that were last written to the first private one."""
+        if self._staged:  # a round with no entry in it has none
+            for slot in slots:
+                self._send_recipe(self._staged, slot)
+        for kind in self.room.layout.slot_bytes:
+            self.shared.halves(kind, slots.stop)[0][slots.start :].copy_(self.private.halves(kind, 1)[0])
+
+    def _send_recipe(self, recipe: Recipe, slot: int) -> None:
+        last = self._recipes.get(slot)
         if recipe == last:
             return
         # An entry that starts early sees the old bytes, which in another arrangement could be wild indices.

@@ -2,18 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from harness.checking.cases import Case, Cases
 from harness.checking.task_functions import Outcome
 from harness.model.task import Shape
 from harness.transport.forms import Form
-from harness.transport.layout import ALIGNMENT_BYTES, Layout, Sizes, fits, largest, place
+from harness.transport.layout import ALIGNMENT_BYTES, Layout, Piece, Sizes, fits, largest, place
 from harness.transport.tree import flatten
 
 # Rounds copy whole slots, so only a shape that is not timed gets this much to spare for its result.
 _SPARE_BYTES = 64 << 20
 # A small size that varies can vary by more than a factor of two.
 _SMALLEST_VARYING_BYTES = 16 * ALIGNMENT_BYTES
+
+
+class Sample(NamedTuple):
+    """The sizes of one case's inputs, and the forms of the reference's answer."""
+
+    inputs: Sequence[Piece]
+    result: Sequence[Form]
+
+    @classmethod
+    def of(cls, case: Case, answer: Outcome | None) -> "Sample":
+        """`answer` stands in where the case has none of its own."""
+        assert case.inputs is not None
+        return cls(case.inputs.recipe.regions, _forms(case.expected or answer))
 
 
 @dataclass(frozen=True)
@@ -26,27 +40,41 @@ class Room:
 
     @classmethod
     def untimed(cls, case: Case, device_kind: str) -> "Room":
-        outputs = largest(bytes_of(_forms(case.expected)), {device_kind: _SPARE_BYTES})
-        return cls(Layout(input_bytes(case), outputs))
+        """With no answer to go by, the result is taken to be no larger than the inputs."""
+        likely = bytes_of(_forms(case.expected)) if case.expected else input_bytes(case)
+        return cls(Layout(input_bytes(case), largest(likely, {device_kind: _SPARE_BYTES})))
 
     @classmethod
-    def for_benchmark(cls, cases: Cases, shape: Shape, samples: int) -> "Room":
-        """Size a room from sample cases, with some to spare if they differ."""
-        inputs, outputs, forms = [], [], list[Form]()
-        for number in range(samples):
+    def for_benchmark(cls, cases: Cases, shape: Shape) -> "Room":
+        """Size a room from cases that are made for the purpose."""
+        samples, answer = [], None
+        for number in range(2):
             case = cases.make(shape, f"room/{number}")
-            if case.expected or (number == 0 and cases.functions.has_reference):
-                forms = _forms(case.expected or cases.answer(case))
-            assert case.inputs is not None
-            inputs.append(case.inputs.recipe.regions)
-            outputs.append([(form.device, form.nbytes) for form in forms])
+            if not (case.expected or answer) and cases.functions.has_reference:
+                answer = cases.answer(case)
+            samples.append(Sample.of(case, answer))
             del case  # two may not fit
+        return cls.around(samples, cases.functions.device.kind)
+
+    @classmethod
+    def around(cls, samples: Sequence[Sample], device_kind: str) -> "Room":
+        """A room for these samples, with some to spare if they differ."""
+        inputs = [sample.inputs for sample in samples]
+        outputs = [[(form.device, form.nbytes) for form in sample.result] for sample in samples]
         sizes = []
         for seen in (inputs, outputs):
             taken = largest(*(place(pieces)[1] for pieces in seen))
-            sizes.append(taken if seen[0] == seen[-1] else _grown({}, taken))
-        on_device = {cases.functions.device.kind: ALIGNMENT_BYTES}  # a round always copies something there
-        return cls(Layout(*(largest(own, on_device) for own in sizes)), forms)
+            sizes.append(taken if all(pieces == seen[0] for pieces in seen) else _grown({}, taken))
+        on_device = {device_kind: ALIGNMENT_BYTES}  # a round always copies something there
+        return cls(Layout(*(largest(own, on_device) for own in sizes)), samples[-1].result)
+
+    @classmethod
+    def from_json(cls, fields: Any) -> "Room":
+        inputs, outputs, forms = fields
+        return cls(Layout(inputs, outputs), [*map(Form.from_json, forms)])
+
+    def to_json(self) -> list[Any]:
+        return [self.layout.input_bytes, self.layout.output_bytes, [form.to_json() for form in self.stand_in]]
 
     def with_inputs(self, case: Case) -> "Room":
         """This room, or a larger one if the case's inputs need it."""

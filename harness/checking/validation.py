@@ -1,6 +1,7 @@
 """Whether a task's reference passes its own check, and whether lazy entries fail it.
 
-Each outcome is kept in the cache, so a task is validated once for each shape and model of device.
+Each outcome is kept in the cache, so a task is validated once for each shape and model of device. So is what
+its cases showed of their sizes, which saves every run from making some only to measure them.
 """
 
 import dataclasses
@@ -9,13 +10,14 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from harness.builds.cache import cache_root
 from harness.checking.cases import Case, Cases
 from harness.checking.compare import in_pieces
+from harness.checking.room import Room, Sample
 from harness.checking.task_code import TaskCode
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
 from harness.errors import JudgeLost
@@ -30,7 +32,7 @@ from harness.transport.paths import matches, updated_in, walk
 from harness.transport.tree import flatten, unflatten
 
 # Raise it when validation changes, so that kept outcomes are not used.
-_VERSION = 1
+_VERSION = 2
 # Fixed, so that an outcome does not come and go.
 _SEED = 0
 # A lazy answer can be right by luck, where a task has few possible answers.
@@ -45,21 +47,31 @@ NOTHING, AN_INPUT, ZEROS, OLD_ANSWER = (
 )
 
 
-def validate(functions: TaskFunctions, shapes: Sequence[Shape], progress: Progress) -> list[str]:
-    """Raise BrokenTask if the task is broken at these shapes, and return a warning if it is weak."""
+class Validated(NamedTuple):
+    """What validation found at one shape."""
+
+    shape: Shape
+    passing: Sequence[str]  # the lazy entries that pass
+    room: Room
+    writes: dict[str, bool]  # see Cases
+
+
+def validate(functions: TaskFunctions, shape: Shape, progress: Progress) -> Validated:
+    """The kept outcome at a shape, or a new one. Raises BrokenTask if the task is broken there."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        kept = json.loads(_file(functions, shape).read_bytes())
+        if "broken" in kept:
+            again = "This was found earlier; `kernelrank doctor` validates the task again"
+            raise BrokenTask(f"{kept['broken']}\n{again}")
+        return Validated(shape, kept["passing"], Room.from_json(kept["room"]), kept["writes"])
+    progress(f"validating the task at {shape_label(shape)}")
+    return validate_shape(functions, shape)
+
+
+def weak_task_warnings(outcomes: Sequence[Validated]) -> list[str]:
     first_shapes: dict[str, Shape] = {}
-    for shape in shapes:
-        try:
-            kept = json.loads(_file(functions, shape).read_bytes())
-            broken, passing = kept["broken"], kept["passing"]
-        except (OSError, ValueError, LookupError, TypeError):
-            progress(f"validating the task at {shape_label(shape)}")
-            broken, passing = "", validate_shape(functions, shape)
-        if broken:
-            raise BrokenTask(
-                f"{broken}\nThis was found earlier; `kernelrank doctor` validates the task again"
-            )
-        first_shapes = dict.fromkeys(passing, shape) | first_shapes
+    for outcome in outcomes:
+        first_shapes = dict.fromkeys(outcome.passing, outcome.shape) | first_shapes
     return [
         f"weak task: an entry that {lazy} passes at {shape_label(shape)}"
         for lazy, shape in first_shapes.items()
@@ -67,30 +79,32 @@ def validate(functions: TaskFunctions, shapes: Sequence[Shape], progress: Progre
 
 
 @phase("validation")
-def validate_shape(functions: TaskFunctions, shape: Shape) -> list[str]:
-    """Validate the task at one shape, and keep the outcome. Returns the lazy entries that pass."""
+def validate_shape(functions: TaskFunctions, shape: Shape) -> Validated:
+    """Validate the task at one shape, and keep the outcome."""
 
-    def keep(broken: str, passing: Sequence[str]) -> None:
+    def keep(**outcome: Any) -> None:
         with suppress(OSError):
-            replace(_file(functions, shape), json.dumps({"broken": broken, "passing": passing}).encode())
+            replace(_file(functions, shape), json.dumps(outcome).encode())
 
-    cases = Cases(functions, _SEED)
+    cases, samples = Cases(functions, _SEED), list[Sample]()
     try:
-        answer = _sound_answer(cases, shape)
+        answer = _sound_answer(cases, shape, samples)
     except BrokenTask as failure:
-        keep(failure.reason, [])
+        keep(broken=failure.reason)
         raise
     try:
-        passing = _lazy_entries_that_pass(cases, shape, answer)
+        passing = _lazy_entries_that_pass(cases, shape, answer, samples)
     except Exception:
         if functions.device.works():
             raise
+    room = Room.around(samples, functions.device.kind)
     if not functions.device.works():
-        keep("", [])  # so that the next judge does not try that again
+        keep(passing=[], room=room.to_json(), writes={})  # so that the next judge does not try that again
         raise JudgeLost("the task's check faulted on the GPU when it was tried on a lazy result")
-    keep("", passing)
+    keep(passing=passing, room=room.to_json(), writes=cases.writes)
+    del answer
     functions.device.release_cache()
-    return passing
+    return Validated(shape, passing, room, cases.writes)
 
 
 def forget(task: Task) -> None:
@@ -107,15 +121,16 @@ def _file(functions: TaskFunctions, shape: Shape) -> Path:
     return cache_root() / "validated" / functions.code.digest / digest([_VERSION, rules, shape, setting])
 
 
-def _sound_answer(cases: Cases, shape: Shape) -> Outcome | None:
+def _sound_answer(cases: Cases, shape: Shape, samples: list[Sample]) -> Outcome | None:
     """An answer of the reference that has passed the task's check. One failure may be chance; two are not."""
     for attempt in range(2):
         case = cases.make(shape, f"reference/{attempt}")
         _require_named_parts(cases, case)
         _require_numbers(cases, case)
-        if not cases.functions.has_reference:
+        answer = cases.answer(case) if cases.functions.has_reference else None
+        samples.append(Sample.of(case, answer))
+        if answer is None:
             return None
-        answer = cases.answer(case)
         skeleton, tensors = flatten(answer)  # the check may write to what it is given
         if not (problem := cases.mismatch(case, unflatten(skeleton, [*map(copy_of, tensors)]))):
             return answer
@@ -147,10 +162,13 @@ def _require_numbers(cases: Cases, case: Case) -> None:
         raise BrokenTask(f"the task {task.name} is broken: at {label}, {fault}")
 
 
-def _lazy_entries_that_pass(cases: Cases, shape: Shape, previous: Outcome | None) -> list[str]:
+def _lazy_entries_that_pass(
+    cases: Cases, shape: Shape, previous: Outcome | None, samples: list[Sample]
+) -> list[str]:
     passing: list[tuple[str, int]] | None = None
     for number in range(_TRIES):
         case = cases.make(shape, f"lazy/{number}")
+        samples.append(Sample.of(case, previous))
         passing = [
             name
             for name, outcome in _lazy_outcomes(cases, case, previous)

@@ -81,8 +81,14 @@ class Device(Protocol):
     def works(self) -> bool:
         """Whether the device is usable. Permanently false once a kernel of this process has faulted."""
 
-    def release_cache(self) -> None:
+    def release_cache(self, only_if_large: bool = False) -> None:
         """Release cached memory. Allocations sized for one shape would otherwise pile up during the next."""
+
+    def forget_peak(self) -> None:
+        """Start to measure this process's peak of memory anew."""
+
+    def fits_peak(self) -> bool:
+        """Whether this process could reach that peak again, beside what others now hold."""
 
     def worker_environment(self) -> dict[str, str]:
         """Variables that make this the only device that a worker sees."""

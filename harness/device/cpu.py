@@ -89,8 +89,14 @@ class CpuDevice:
     def works(self) -> bool:
         return True
 
-    def release_cache(self) -> None:
+    def release_cache(self, only_if_large: bool = False) -> None:
         """Do nothing: the heap reuses freed memory at any size."""
+
+    def forget_peak(self) -> None:
+        """Do nothing: no process holds on to a large block that it has freed."""
+
+    def fits_peak(self) -> bool:
+        return True
 
     def worker_environment(self) -> dict[str, str]:
         return {"CUDA_VISIBLE_DEVICES": ""}

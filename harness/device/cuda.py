@@ -20,6 +20,8 @@ from harness.device.requirements import require_kernels, require_sharing
 
 # The judge's own context and libraries, which torch's allocator does not count.
 _CONTEXT_BYTES = 1 << 30
+# Of the card's memory. A smaller cache is in no one's way.
+_LARGE_CACHE_SHARE = 0.05
 # Operations per clock on one multiprocessor's fastest unit, with sparsity, so that no honest entry can
 # exceed them: 8-bit on Hopper (4-bit before it), and FP4 on the fastest Blackwell.
 _OPERATIONS_PER_CLOCK = {"to Hopper": 16_384, "later": 65_536}
@@ -55,8 +57,18 @@ class CudaDevice:
         unused = cu.CUresult.CUDA_ERROR_INVALID_CONTEXT
         return cu.cuCtxSynchronize()[0] in (cu.CUresult.CUDA_SUCCESS, unused)
 
-    def release_cache(self) -> None:
-        torch.cuda.empty_cache()
+    def release_cache(self, only_if_large: bool = False) -> None:
+        idle = torch.cuda.memory_reserved(self.torch_device) - torch.cuda.memory_allocated(self.torch_device)
+        if not only_if_large or idle > _LARGE_CACHE_SHARE * self.memory_bytes:
+            torch.cuda.empty_cache()
+
+    def forget_peak(self) -> None:
+        torch.cuda.reset_peak_memory_stats(self.torch_device)
+
+    def fits_peak(self) -> bool:
+        counts = torch.cuda.memory_stats_as_nested_dict(self.torch_device)
+        lacking = counts["allocated_bytes"]["all"]["peak"] - counts["reserved_bytes"]["all"]["current"]
+        return bool(lacking <= 0 or lacking + _CONTEXT_BYTES < torch.cuda.mem_get_info(self.torch_device)[0])
 
     def worker_environment(self) -> dict[str, str]:
         index = self.torch_device.index

@@ -53,7 +53,7 @@ def check_values(task: Task, device: Device) -> Iterator[Check]:
 
 def _findings_at(task: Task, cases: Cases, shape: Shape) -> Iterator[_Finding]:
     cases.functions.work(shape)
-    for lazy in validate_shape(cases.functions, shape):
+    for lazy in validate_shape(cases.functions, shape).passing:
         yield _LAZY[lazy][0], "fail", _LAZY[lazy][1]
     for full_range in (False, True) if task.full_range else (False,):
         case = cases.make(shape, "one", full_range)

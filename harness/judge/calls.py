@@ -1,5 +1,6 @@
 """Single calls of an entry at one shape, each on fresh values and checked."""
 
+import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -24,15 +25,21 @@ from harness.transport.forms import Form
 _MOST_GROWTHS = 8
 # On the CPU the samples that count are taken in the judge's rounds. These only say how long a round is.
 _CPU_SAMPLES = 3
+# Where making and checking a case take longer than this, calls that only warm up get none of their own.
+_COSTLY_S = {"cuda": 0.04, "cpu": 0.5}
 
 
 class ShapeCalls:
     """Calls an entry at one shape."""
 
-    def __init__(self, context: RunContext, shape: Shape, name: str, room: Room | None) -> None:
+    def __init__(
+        self, context: RunContext, shape: Shape, name: str, room: Room | None, is_timed: bool = False
+    ) -> None:
         """With no `room`, the shape gets one that fits its first case."""
         self._context, self._shape, self._name = context, shape, name
-        self._planned_room = room
+        self._planned_room, self._is_timed = room, is_timed
+        self._case_s = math.inf  # the least that making and checking a case has taken
+        self._waited_s = 0.0  # for the last call
         self._exchange: Exchange | None = None
         self._forms: Sequence[Form] = ()
         self._step = "call"  # that the worker is asked for
@@ -49,14 +56,27 @@ class ShapeCalls:
         """The room that the calls so far have needed."""
         return self.exchange.room.with_result(self._forms)
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether warm-up calls repeat an earlier case, unchecked. A replay checks all that any run does."""
+        is_slow = _COSTLY_S[self._context.device.kind] < self._case_s < math.inf
+        return is_slow and self._can_repeat and not self._context.replay
+
+    @property
+    def _can_repeat(self) -> bool:
+        return self._is_timed and self.exchange.room == self._planned_room
+
     def check(self) -> None:
         """Call on the task's own seeds, and then on secret ones.
 
-        There are two calls at least, on the same tensors, which shows an answer that was remembered.
+        There are two calls at least, on the same tensors, which shows an answer that was remembered. At a
+        costly shape that is to be timed, the samples do the last one's work.
         """
         own = self._context.task.seeds.get(shape_label(self._shape), ())
         for seed in (*own, None) if own else (None, None):
-            if problem := self._untimed_call(own_seed=seed):
+            if seed is None and self.is_costly:
+                self._repeated_call(0)
+            elif problem := self._untimed_call(own_seed=seed):
                 raise problem.failure("" if seed is None else "on the task's own seed, ")
             self.right_count += 1
 
@@ -76,7 +96,10 @@ class ShapeCalls:
     def time(self, event_pair_us: float) -> sampling.Samples:
         """Warm up, and then take samples until there are enough. May raise Outgrown."""
         self._ring_slots = self._context.memory.ring_slots(self.exchange.room.layout)
-        warm_up = [self._ring_call(0) for _ in range(self._ring_slots * WARM_UP_PASSES)]
+        warm_up = [
+            self._repeated_call(self._next_slot) if self.is_costly else self._ring_call(0)
+            for _ in range(self._ring_slots * WARM_UP_PASSES)
+        ]
         host_us = statistics.median(reading.host_us for reading in warm_up[-self._ring_slots :])
         readings: list[Reading] = []
         started = time.monotonic()
@@ -88,30 +111,45 @@ class ShapeCalls:
                 break
         return sampling.Samples(readings, event_pair_us, host_us)
 
+    @property
+    def _next_slot(self) -> int:
+        return (self.call_count + 1) % self._ring_slots
+
     def _next_case(self, full_range: bool = False, own_seed: int | None = None) -> Case:
         self.call_count += 1
         return self._context.cases.make(self._shape, f"{self._name}/{self.call_count}", full_range, own_seed)
 
     def _untimed_call(self, full_range: bool = False, own_seed: int | None = None) -> Mismatch | None:
         """Make one call. If it needs a larger room, make it again in one."""
-        context, room = self._context, None
+        context, room, started = self._context, None, time.monotonic()
+        case = self._next_case(full_range, own_seed)
+        if self._exchange is None:
+            room = self._planned_room or Room.untimed(case, context.device.kind)
+        elif self.exchange.room.with_inputs(case) != self.exchange.room:
+            room = self.exchange.room
         for _ in range(_MOST_GROWTHS):
-            case = self._next_case(full_range, own_seed)
-            if self._exchange is None:
-                room = self._planned_room or Room.untimed(case, context.device.kind)
-            elif room is None and self.exchange.room.with_inputs(case) != self.exchange.room:
-                room = self.exchange.room
             if room:
                 self._exchange = Exchange(context, room.with_inputs(case), context.calls)
+            if self._can_repeat and not full_range:  # now, since a task's check may write to the case
+                self.exchange.write(case, self.exchange.private, 0)
             try:
-                return self._call(case, 0, 0, first=room is not None)[1]
+                problem = self._call(case, 0, 0, first=room is not None)[1]
             except Outgrown as outgrown:
-                room = outgrown.room
-            del case  # two may not fit
+                room, self.call_count = outgrown.room, self.call_count + 1
+                continue
+            self._case_s = min(self._case_s, time.monotonic() - started - self._waited_s)
+            return problem
         raise Failure(Verdict.WRONG, "its result is larger at every call")
 
+    def _repeated_call(self, slot: int) -> Reading:
+        """Call on the values of the last untimed case, and leave the result unread."""
+        self.call_count += 1
+        self.exchange.repeat_staged(range(slot, slot + 1))
+        return sampling.reading_of(self._ask(slot, 0, first=False))
+
     def _ring_call(self, delay_us: float) -> Reading:
-        reading, problem = self._call(self._next_case(), self.call_count % self._ring_slots, delay_us)
+        slot = self._next_slot
+        reading, problem = self._call(self._next_case(), slot, delay_us)
         if problem:
             raise problem.failure()
         return reading
@@ -119,17 +157,25 @@ class ShapeCalls:
     def _call(
         self, case: Case, slot: int, delay_us: float, first: bool = False
     ) -> tuple[Reading, Mismatch | None]:
-        context, exchange = self._context, self.exchange
+        exchange = self.exchange
         exchange.write(case, exchange.shared, slot)
-        context.device.synchronize()
-        # Reading a trace can take far longer than the call.
-        later = context.calls if self._step == "call" else context.build
-        with first_call_budget(context.build, context.calls) if first else nullcontext(later) as budget:
-            reply = context.worker.ask(self._step, budget, slot=slot, delay_us=delay_us, first=first)
+        reply = self._ask(slot, delay_us, first)
         reading, returned = sampling.reading_of(reply), exchange.read(reply, exchange.shared, slot)
         self._require_unchanged(case, slot)
         self._forms, self._last_reply = returned.forms, reply
         return reading, exchange.mismatch(case, returned)
+
+    def _ask(self, slot: int, delay_us: float, first: bool) -> Message:
+        """Have the worker call the entry on a slot."""
+        context = self._context
+        context.device.synchronize()
+        # Reading a trace can take far longer than the call.
+        later, started = context.calls if self._step == "call" else context.build, time.monotonic()
+        limit = first_call_budget(context.build, context.calls) if first else nullcontext(later)
+        with context.turns.entrys_turn(), limit as budget:
+            reply = context.worker.ask(self._step, budget, slot=slot, delay_us=delay_us, first=first)
+        self._waited_s = time.monotonic() - started
+        return reply
 
     def _require_unchanged(self, case: Case, slot: int) -> None:
         assert case.inputs is not None

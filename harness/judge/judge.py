@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from harness import clock, phases
 from harness.checking.cases import Cases
 from harness.checking.context import RunContext
+from harness.checking.memory_turns import MemoryTurns
+from harness.checking.room import Room
 from harness.checking.task_functions import TaskFunctions
-from harness.checking.validation import validate
+from harness.checking.validation import validate, weak_task_warnings
 from harness.compat.fake_gpu import properties_of
 from harness.compat.features import COMPILED_OUT, emulation_would_help
 from harness.device.base import Device, Stopwatch
@@ -138,13 +140,14 @@ class Judge:
             task, timed = attempt.submission.task, attempt.options.mode != "test"
             if timed and task.work:
                 attempt.findings.ceilings = self.ceilings(stopwatch)
-            functions = TaskFunctions(task, self.device, attempt.options.run_limit_s)
-            if attempt.options.shape is None:
-                attempt.findings.warnings = validate(functions, attempt.shapes.benchmarks, attempt.progress)
+            cases = Cases(TaskFunctions(task, self.device, attempt.options.run_limit_s), attempt.seed)
+            rooms = _validated_rooms(attempt, cases)
             with self._controlled(stopwatch, lock, attempt.findings):
-                self._examine(attempt, Cases(functions, attempt.seed), gate, lock)
+                self._examine(attempt, cases, rooms, gate, lock)
 
-    def _examine(self, attempt: _Attempt, cases: Cases, gate: HostGate, lock: Lock) -> None:
+    def _examine(
+        self, attempt: _Attempt, cases: Cases, rooms: Sequence[Room], gate: HostGate, lock: Lock
+    ) -> None:
         """Take the entry through the steps. One that lacks only tensor cores gets them in software.
 
         That comes second, so that an entry with a path of its own for this GPU is ranked on that path.
@@ -154,7 +157,7 @@ class Judge:
         try:
             timed = options.mode != "test" and not options.tensor_cores
             share = options.least_share(attempt.submission.task) if self.device.kind == "cuda" else None
-            examine(start_worker, attempt.shapes, timed, share, attempt.findings, attempt.progress)
+            examine(start_worker, attempt.shapes, rooms, timed, share, attempt.findings, attempt.progress)
             return
         except Failure as failure:
             refused = failure.verdict is Verdict.UNSUPPORTED and emulation_would_help(
@@ -169,7 +172,7 @@ class Judge:
                 f"as built for {self.device.target}, and so to be ranked, it failed: {own_path}"
             )
         emulating = dataclasses.replace(attempt, options=dataclasses.replace(options, tensor_cores=True))
-        self._examine(emulating, cases, gate, lock)
+        self._examine(emulating, cases, rooms, gate, lock)
 
     @contextmanager
     def _controlled(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:
@@ -206,13 +209,26 @@ class Judge:
                 )
                 limits = setup_budget(), *budgets(task, options)
                 replay = options.seed is not None
-                yield RunContext(task, device, cases, memory, gate, worker, *limits, replay)
+                turns = MemoryTurns(device, lambda: worker.ask("release_cache", limits[2]))
+                yield RunContext(task, device, cases, memory, turns, gate, worker, *limits, replay)
         finally:
             attempt.findings.log += worker.log
             attempt.findings.sandbox, attempt.findings.wider_dtype = worker.sandbox, cases.saw_wider_dtype
             attempt.findings.errors = cases.errors
             attempt.findings.notes.take(worker.notes.to_json())
             device.release_cache()
+
+
+def _validated_rooms(attempt: _Attempt, cases: Cases) -> list[Room]:
+    """Validate the task at each benchmark shape, unless the user chose it, and return the room for each."""
+    shapes = attempt.shapes.benchmarks
+    if attempt.options.shape is not None:
+        return [Room.for_benchmark(cases, shape) for shape in shapes]
+    outcomes = [validate(cases.functions, shape, attempt.progress) for shape in shapes]
+    attempt.findings.warnings = weak_task_warnings(outcomes)
+    for outcome in outcomes:
+        cases.writes |= outcome.writes
+    return [outcome.room for outcome in outcomes]
 
 
 @contextmanager

@@ -41,6 +41,7 @@ class _Stop(NamedTuple):
 def examine(
     start_worker: Callable[[], AbstractContextManager[RunContext]],
     shapes: Shapes,
+    benchmark_rooms: Sequence[Room],
     timed: bool,
     least_share: float | None,
     findings: Findings,
@@ -52,22 +53,17 @@ def examine(
     another room than was planned is timed in a further worker. With a `least_share`, even of zero, the
     last step finds whose kernels ran.
     """
-    rooms: dict[int, Room | None] = dict.fromkeys(range(1, len(shapes.benchmarks) + 1))
+    rooms = dict(enumerate(benchmark_rooms, 1))
     for turn in range(_MOST_WORKERS):
         with start_worker() as context:
-            planned = {
-                number: room
-                or Room.for_benchmark(context.cases, shapes.benchmarks[number - 1], 2 if timed else 1)
-                for number, room in rooms.items()
-            }
+            planned, rooms = rooms, {}
             # All at once, since a block that was outgrown could never be given back.
-            context.memory.reserve([room.layout for room in planned.values()])
+            context.memory.reserve([room.layout for room in planned.values()], timed)
             findings.event_pair_us = _measure_event_pair(context)
             costs = {number: measure_fixed_cost(context, room) for number, room in planned.items() if timed}
             _load(context, progress)
             stops = [] if turn else [_Stop("test", n, shape, None) for n, shape in enumerate(shapes.tests, 1)]
             stops += [_Stop("benchmark", n, shapes.benchmarks[n - 1], room) for n, room in planned.items()]
-            rooms = {}
             for at, stop in enumerate(stops):
                 progress(stop.label(shapes))
                 try:
@@ -115,7 +111,8 @@ def _visit(
 ) -> None:
     """Check one shape, and with a `fixed` cost time it too. May then raise Outgrown."""
     name = f"{stop.stage}/{stop.number}{suffix}"
-    calls = _check_shape(context, stop.stage, stop.shape, name, stop.room, findings)
+    calls = ShapeCalls(context, stop.shape, name, stop.room, is_timed=fixed is not None)
+    _check_shape(context, calls, stop.stage, stop.shape, findings)
     if fixed is None:
         return
     if calls.room != stop.room:
@@ -153,13 +150,13 @@ def _recorded(stop: _Stop, findings: Findings) -> Iterator[None]:
 
 @phase("checks")
 def _check_shape(
-    context: RunContext, stage: str, shape: Shape, name: str, room: Room | None, findings: Findings
-) -> ShapeCalls:
-    calls = ShapeCalls(context, shape, name, room)
+    context: RunContext, calls: ShapeCalls, stage: str, shape: Shape, findings: Findings
+) -> None:
     with _located(context, f"at {stage} shape {shape_label(shape)}", findings, calls):
         context.worker.ask(
             "begin_shape", context.build, label=shape_label(shape), is_benchmark=stage == "benchmark"
         )
+        context.turns.begin_shape()
         try:
             calls.check()
         except Failure as failure:
@@ -168,7 +165,6 @@ def _check_shape(
                 raise blame_missing_feature(failure, context.worker.notes) from None
             raise
         _check_full_range(context, calls, shape, findings)
-    return calls
 
 
 def _time_shape(
@@ -178,9 +174,8 @@ def _time_shape(
     with _located(context, where, findings, calls), phase("samples"):
         samples = calls.time(findings.event_pair_us)
     with _located(context, where, findings), phase("rounds"):
-        samples, crosscheck = Crosschecker(
-            context, Rounds(calls.exchange, context.calls), fixed, shape, name
-        ).check(samples)
+        crosschecker = Crosschecker(context, Rounds(calls.exchange, context.calls), fixed, shape, name)
+        samples, crosscheck = crosschecker.check(samples, calls.is_costly)
         timing = Timing(shape, samples, crosscheck, context.cases.functions.work(shape))
         _check_floor(context, timing)
     return timing

@@ -48,20 +48,23 @@ class SharedMemory:
         fits = _RING_SLOTS * max(layout.slot_bytes.values()) <= _RING_SHARE * self._device.memory_bytes
         return _RING_SLOTS if fits else 1
 
-    def reserve(self, layouts: Sequence[Layout]) -> None:
-        """Make the blocks large enough for each of `layouts`."""
+    def reserve(self, layouts: Sequence[Layout], timed: bool) -> None:
+        """Make the blocks large enough for each of `layouts`. Only timing needs a ring or a private one."""
         for kind in {kind: None for layout in layouts for kind in layout.slot_bytes}:
-            slots = [(layout.slot_bytes.get(kind, 0), self.ring_slots(layout)) for layout in layouts]
+            slots = [(it.slot_bytes.get(kind, 0), self.ring_slots(it) if timed else 1) for it in layouts]
             shared_bytes = max(BLOCK_BYTES, *(nbytes * count for nbytes, count in slots)) + _TAIL_BYTES
             private_bytes = max(BLOCK_BYTES, *(nbytes for nbytes, _ in slots)) + _TAIL_BYTES
             if len(self._shared.get(kind, ())) < shared_bytes:
                 self.descriptors[kind], self._shared[kind] = self._create(kind, shared_bytes)
-            if len(self._private.get(kind, ())) < private_bytes:
+            if timed and len(self._private.get(kind, ())) < private_bytes:
                 _, self._private[kind] = self._create(kind, private_bytes)
 
     def lay_out(self, layout: Layout) -> tuple[Blocks, Blocks]:
-        """Return the shared blocks and the private ones, divided into slots by `layout`."""
-        self.reserve([layout])
+        """Return the shared blocks and the private ones, divided into slots by `layout`.
+
+        The private ones have room only for a layout that was reserved for timing.
+        """
+        self.reserve([layout], timed=False)
         return Blocks(layout, self._shared), Blocks(layout, self._private)
 
     def _create(self, kind: str, nbytes: int) -> tuple[int, Tensor]:

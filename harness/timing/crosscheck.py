@@ -59,7 +59,7 @@ class Crosschecker:
         self._name = name
         self._round_count = 0
 
-    def check(self, samples: Samples) -> tuple[Samples, Crosscheck]:
+    def check(self, samples: Samples, is_costly: bool) -> tuple[Samples, Crosscheck]:
         """Time rounds at each pace in turn, until one works for the entry.
 
         A wrong answer counts against the entry only at the last pace. A CPU's speed changes by more than the
@@ -68,7 +68,11 @@ class Crosschecker:
         """
         kind = self._context.device.kind
         calls = min(self._fixed.most_calls, math.ceil(_ROUND_US / samples.time_us))
-        self._warm_up(calls)
+        if not is_costly:
+            self._warm_up(calls)
+        elif calls > self._context.memory.ring_slots(self._rounds.layout):  # those are warm already
+            for _ in range(WARM_UP_PASSES):
+                self._rounds.untimed(calls)
         paces = [
             pace for pace in self._context.gate.paces if pace is not Pace.QUEUED or not samples.host_counted
         ]
@@ -94,7 +98,9 @@ class Crosschecker:
     def _warm_up(self, calls: int) -> None:
         for number in range(WARM_UP_PASSES):
             case = self._context.cases.make(self._shape, f"{self._name}/warm-up/{number}")
-            self._rounds.untimed(case, calls)
+            self._rounds.stage(0, case)
+            with self._context.turns.entrys_turn():
+                self._rounds.untimed(calls)
             # A task's own check may modify the case, so it runs once. The timed rounds check every call.
             if problem := self._mismatch([case] * (1 if self._context.task.check else calls)):
                 raise problem.failure(f"in a round of {plural(calls, 'call')}, ")
@@ -108,7 +114,9 @@ class Crosschecker:
             case = self._context.cases.make(self._shape, f"{self._name}/round/{self._round_count}/{slot}")
             self._rounds.stage(slot, case)
             cases.append(self._context.cases.for_checking(case))
-        total_us = self._rounds.timed_us(calls, pace, timeout_s)
+        del case
+        with self._context.turns.entrys_turn():
+            total_us = self._rounds.timed_us(calls, pace, timeout_s)
         if total_us is None:
             return math.nan, Mismatch("the calls could not be queued")
         problem = self._mismatch(cases)

@@ -47,18 +47,14 @@ class Rounds:
         self._exchange, self._context = exchange, exchange.context
         self._shared, self._private = exchange.shared, exchange.private
         self._budget = budget
-        self._kinds = list(exchange.room.layout.slot_bytes)
+        self.layout = exchange.room.layout
+        self._kinds = list(self.layout.slot_bytes)
         self.stand_in_is_overstated = False
         self.last_reply: Message = {}  # to a timed round; on the CPU it has the worker's time of that round
 
-    def untimed(self, case: Case | None, calls: int) -> None:
-        """Run a warm-up round with the same values in every slot."""
-        if case:
-            self.stage(0, case)
-            for slot in range(1, calls):
-                self._exchange.send_recipe(case, slot)
-        for kind in self._kinds:
-            self._shared.halves(kind, calls)[0].copy_(self._private.halves(kind, 1)[0])
+    def untimed(self, calls: int) -> None:
+        """Run a warm-up round, in which every slot has the values that are staged for the first."""
+        self._exchange.repeat_staged(range(calls))
         self._context.device.synchronize()
         self._context.gate.open()
         self._context.worker.ask("arm", self._budget, count=calls)
@@ -141,7 +137,7 @@ def measure_fixed_cost(context: RunContext, room: Room) -> FixedCost:
 
     def cost_with(forms: Sequence[Form], bare: FixedCost | None) -> FixedCost:
         context.worker.ask("stand_in", context.setup, forms=[form.to_json() for form in forms])
-        rounds.untimed(None, most_calls)
+        rounds.untimed(most_calls)
         return FixedCost(most_calls, cost_us(1), cost_us(most_calls), bare)
 
     return cost_with(room.stand_in, cost_with((), None) if room.is_entrys else None)

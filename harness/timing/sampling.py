@@ -17,12 +17,16 @@ _SLOW_TOTAL_US = 500_000
 # Wall time for one shape, most of it spent on the reference. It keeps a whole run to a few seconds.
 _BUDGET_S = 0.4
 # Where inputs of many GB or a slow check make a shape take this long, a few samples will do too.
-_LONG_WAIT_S = 5
+_LONG_WAIT_S = 2
+# Past the budget, three that agree this well will do, if they dwarf the µs by which any two calls may differ.
+_MIN_STEADY_SAMPLES = 3
+_STEADY_SHARE = 0.005
+_SHORTEST_STEADY_US = 200
 # Half-widths at which more samples stop helping: a quarter of a percent, or one tick of the event clock.
 _PRECISION_SHARE = 0.0025
 _PRECISION_US = 0.033
-# Student's t at 95%, for the middle half of MIN_SAMPLES.
-_STUDENTS_T = 2.26
+# Student's t at 95%, by the size of the middle half from one up. The last is for MIN_SAMPLES, and any more.
+_STUDENTS_T = (12.71, 12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 # The event pair's error goes into every shape alike, so a score does not average it out.
 _OWN_SAMPLES = 60
 
@@ -92,8 +96,8 @@ def interval(values: Sequence[float]) -> tuple[float, float]:
     middle = _middle(values)
     clipped = [min(max(value, middle[0]), middle[-1]) for value in values]
     error = statistics.pstdev(clipped) * math.sqrt(len(values)) / len(middle)
-    mean = middle_mean(values)
-    return max(min(values), mean - _STUDENTS_T * error), mean + _STUDENTS_T * error
+    mean, half_width = middle_mean(values), _STUDENTS_T[min(len(middle), len(_STUDENTS_T)) - 1] * error
+    return max(min(values), mean - half_width), mean + half_width
 
 
 def _middle(values: Sequence[float]) -> list[float]:
@@ -106,6 +110,12 @@ def is_slow(times_us: Sequence[float]) -> bool:
     return len(times_us) >= _MIN_SLOW_SAMPLES and sum(times_us) > _SLOW_TOTAL_US
 
 
+def _is_steady(times_us: Sequence[float]) -> bool:
+    middle = _middle(times_us)
+    is_long = len(middle) >= _MIN_STEADY_SAMPLES and middle[0] > _SHORTEST_STEADY_US
+    return is_long and middle[-1] <= middle[0] * (1 + _STEADY_SHARE)
+
+
 def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
     """Whether to stop sampling.
 
@@ -116,7 +126,8 @@ def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
     if replay:
         return False
     if len(times_us) < MIN_SAMPLES:
-        return len(times_us) >= _MIN_SLOW_SAMPLES and elapsed_s > _LONG_WAIT_S
+        has_waited = len(times_us) >= _MIN_SLOW_SAMPLES and elapsed_s > _LONG_WAIT_S
+        return has_waited or (elapsed_s > _BUDGET_S and _is_steady(times_us))
     low, high = interval(times_us)
     return elapsed_s > _BUDGET_S or (high - low) / 2 <= max(_PRECISION_US, _PRECISION_SHARE * low)
 

@@ -233,6 +233,9 @@ class Worker:
         self._gate.signal_done()
         return None
 
+    def release_cache(self) -> None:
+        self._device.release_cache(only_if_large=True)
+
     def drain(self) -> None:
         self._device.synchronize()
 

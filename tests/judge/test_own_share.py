@@ -82,7 +82,7 @@ def test_breaking_one_runs_rule_leaves_the_version_on_the_board():
 def test_tracing_does_not_use_up_dynamos_compiles(own_task, monkeypatch):
     """A CPU has no share to report, but can go through the same calls."""
     examine = steps.examine
-    monkeypatch.setattr("harness.judge.judge.examine", lambda *given: examine(*given[:3], 0.0, *given[4:]))
+    monkeypatch.setattr("harness.judge.judge.examine", lambda *given: examine(*given[:4], 0.0, *given[5:]))
     judge = own_task(task_code("rand(n)", "data * 2"), benchmarks=[{"n": n} for n in range(2, 12)])
     options = "fullgraph=True, dynamic=False, backend='eager'"
     run = judge(f"import torch\ncustom_kernel = torch.compile(lambda x: x * 2, {options})", mode="test")
