@@ -11,6 +11,7 @@ from typing import Any
 from benchmarks.common import ROOT
 from harness import clock
 from harness.cli.main import main
+from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
 from harness.locks import Progress
 from harness.model.competition import Competition
@@ -68,7 +69,8 @@ class StandIn:
 
 def _executor(service: Service) -> Executor:
     start = functools.partial(StandIn, service.competition, _DURATION_S)
-    return Executor({f"stand-in {number}": start for number in range(_DEVICES)}.copy, None, service.listener)
+    places = {f"stand-in {number}": start for number in range(_DEVICES)}
+    return Executor(places.copy, None, service.listener, Builder(service.competition, (), 1))
 
 
 if __name__ == "__main__":

@@ -13,5 +13,9 @@ class JudgeLost(MachineError):
     """A judge died or hung, so what it was doing may be tried again on another."""
 
 
+class NeedsQuietHost(MachineError):
+    """Other work on the machine may have changed how a run came out, so it is to be done again without."""
+
+
 class GaveUp(MachineError):
     """A batch has ended, but some of its entries kept losing their judges, and have no run."""

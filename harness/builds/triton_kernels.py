@@ -1,7 +1,9 @@
-"""Compiles an entry's Triton kernels for a GPU that is not there, and launches none of them."""
+"""Hooks into Triton's compiler: to free the GPU while it works, or to compile for one that is not there."""
 
 import dataclasses
 import importlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +14,18 @@ from harness.compat.targets import Target
 # The most shared memory that a block may have, by the major version; 99 KB on the others.
 _MOST_SHARED_KB = {8: 163, 9: 227, 10: 227, 11: 227}
 _TENSOR_MEMORY_COLUMNS = 512
+
+
+def announce_triton_builds(compiling: Callable[[str], AbstractContextManager[None]]) -> None:
+    """Have each kernel that is launched for the first time compile inside `compiling`."""
+    compiler: Any = importlib.import_module("triton.compiler")
+    original = compiler.compile
+
+    def announced(source: Any, *args: Any, **kwargs: Any) -> Any:
+        with compiling(str(getattr(source, "name", "a Triton kernel"))):
+            return original(source, *args, **kwargs)
+
+    compiler.compile = announced
 
 
 def compile_triton_only(gpu: Target, listener: Listener) -> None:

@@ -29,3 +29,4 @@ class RunContext:
     build: Budget
     calls: Budget
     replay: bool
+    host_is_busy: bool

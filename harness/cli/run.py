@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -32,6 +32,8 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     command += [options.mode, options.seed, options.shape, options.emulate, options.baseline]
     command += [options.min_own_share]
     batch = judge_batch(workspace.service, command, submissions, options)
+    if workspace.json:
+        batch = _in_given_order(batch, submissions)
     if arguments.traces:
         batch = _with_traces(workspace, batch, arguments.traces)
     return show_batch(workspace, batch, with_maps=len(submissions) == 1)
@@ -46,6 +48,21 @@ def _require_traceable(arguments: Namespace, submissions: Sequence[Submission]) 
         raise UsageError("--traces needs a time at every workload; leave out --mode test and --shape")
     if arguments.traces.suffix != ".jsonl" or not arguments.traces.parent.is_dir():
         raise UsageError(f"--traces {arguments.traces}: name a .jsonl file, in a folder that exists")
+
+
+def _in_given_order(batch: Iterator[Recorded], submissions: Sequence[Submission]) -> Iterator[Recorded]:
+    """Hold back the runs that end early, since a program may pair the lines with its arguments."""
+    due, held = deque((*it.row, it.sha256) for it in submissions), list[Recorded]()
+    try:
+        for recorded in batch:
+            held.append(recorded)
+            while due and (first := next((it for it in held if it.run.version == due[0]), None)):
+                held.remove(first)
+                due.popleft()
+                yield first
+    except Exception:
+        yield from held
+        raise
 
 
 def _with_traces(workspace: Workspace, batch: Iterator[Recorded], file: Path) -> Iterator[Recorded]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.device import nvml
 from harness.errors import MachineError, UsageError
+from harness.executors.builds_ahead import Builder
 from harness.executors.cluster import ray_cluster
 from harness.executors.executor import Executor, Places
 from harness.executors.process import JudgeProcess
@@ -36,7 +37,9 @@ def open_executor(
             places = {devices.name: functools.partial(JudgeProcess, competition, devices.name, hidden)}.copy
         else:
             raise UsageError("--model chooses among the devices of --device cuda:all or of --ray")
-        yield cleanup.enter_context(closing(Executor(places, devices.model, listener)))
+        # There is no telling which node of a cluster will get an entry, so none builds ahead.
+        builder = Builder(competition, hidden, 1 if devices.ray else devices.builds_at_once)
+        yield cleanup.enter_context(closing(Executor(places, devices.model, listener, builder)))
 
 
 def _all_gpus(competition: Competition, hidden: Sequence[Path]) -> Places:

@@ -6,14 +6,15 @@ Only the caller records a run, and it gets each result once. So work that is los
 import queue
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
-from harness.errors import GaveUp, JudgeLost, MachineError, UsageError
-from harness.executors.stages import stages
+from harness.errors import GaveUp, JudgeLost, MachineError, NeedsQuietHost, UsageError
+from harness.executors.batch import Batch
+from harness.executors.builds_ahead import Builder
+from harness.executors.request import Request
 from harness.locks import Progress
 from harness.model.events import Listener, Step
 from harness.model.job import Job
@@ -26,6 +27,10 @@ _ATTEMPTS = 3
 _POLL_S = 1.0
 # How long the first judge waits for the others, to see whether they all have one model of device.
 _GATHERING_S = 15
+# For a question that takes a judge no work.
+_ANSWER_S = 60
+# Added to the name of a place, for another judge of the same device.
+_SECOND = " (second judge)"
 
 
 class RemoteJudge(Protocol):
@@ -46,29 +51,18 @@ class RemoteJudge(Protocol):
 Places = Callable[[], Mapping[str, Callable[[], RemoteJudge]]]
 
 
-@dataclass
-class Request:
-    """One thing for a judge to do. executors/host.py lists the methods."""
-
-    subject: str
-    method: str
-    arguments: Sequence[Any]
-    patience_s: float  # a judge that reports no progress for this long has hung
-    losses: int = 0
-
-
 class Executor:
     """Runs jobs on one model of device, and replaces a judge that died or hung."""
 
-    def __init__(self, places: Places, model: str | None, listener: Listener) -> None:
+    def __init__(self, places: Places, model: str | None, listener: Listener, builder: Builder) -> None:
         """Wait for judges, and choose the model of device: the one that has `model` in its name."""
-        self._places, self._listener = places, listener
+        self._places, self._listener, self._builder = places, listener, builder
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._judges: dict[str, RemoteJudge] = {}
         self._busy: dict[str, Request | None] = {}  # None while its judge starts
         self._failures: Counter[str] = Counter()
         self._last_error: Exception = MachineError("there is no device to judge on")
-        self._start_judges()
+        self._start(places())
         fitting, deadline = dict[str, str](), float("inf")
         while self._busy and time.monotonic() < deadline:
             self._next_outcome()
@@ -85,42 +79,54 @@ class Executor:
                 f"a batch is for one model of device, and here are {models}; choose with --model"
             )
         [(self.model, self.kind)] = fitting.items()
+        builder.share_host(sum(judge.model == self.model for judge in self._judges.values()), self.kind)
 
     def run(
-        self, jobs: Sequence[Job], load: Callable[[Job], Submission], builds_at_once: int | None
+        self, jobs: Sequence[Job], load: Callable[[Job], Submission], in_order: bool
     ) -> Iterator[tuple[Run, Attachments]]:
-        """Judge each job, and yield the runs as they finish. `load` fetches a job's source and task."""
-        numbers = iter(range(1, len(jobs) + 1))
+        """Judge each job, and yield the runs as they finish. `load` fetches a job's source and task.
 
-        def judging(job: Job) -> Request:
-            submission, count = load(job), f"[{next(numbers)}/{len(jobs)}] " if len(jobs) > 1 else ""
-            return Request(
-                count + submission.name,
-                "judge",
-                (submission, job.options),
-                job.options.patience_s(submission.task),
-            )
-
-        lost: list[str] = []
-        for group, at_once, stage in stages(jobs, builds_at_once):
-            if submissions := [*map(load, group)]:
-                longest_s = max(group[0].options.patience_s(submission.task) for submission in submissions)
-                arguments = submissions, group[0].options, at_once
-                [
-                    *self._perform(
-                        iter([Request(f"building {len(group)} entries", "prebuild", arguments, longest_s)]),
-                        [],
-                    )
-                ]
-            yield from self._perform(map(judging, stage), lost)
+        Unless they are to start `in_order`, none waits for another's build.
+        """
+        batch, lost, status = Batch(jobs, load, self._builder, in_order), [], ""
+        may_double = not in_order and self._builder.at_once > 1 and self._builder.leaves_cores
+        if batch.build_count:
+            self._builder.open(lambda: self.call(Request("kernelrank", "build_target", (), _ANSWER_S)))
+        with self._ending_what_runs():
+            while not batch.is_handed_out or any(self._busy.values()):
+                batch.start_builds(self.wake)
+                if self._hand_out(batch):
+                    continue
+                if may_double and batch.has_ready():
+                    self._start_second_judges()
+                if batch.build_count and not any(self._busy.values()) and status != batch.status:
+                    self._listener(Step("building", status := batch.status))
+                request, outcome = self._wait()
+                if request is None:
+                    continue
+                if isinstance(outcome, NeedsQuietHost) or self._is_to_repeat(request, outcome):
+                    batch.put_back(request, needs_quiet=isinstance(outcome, NeedsQuietHost))
+                    continue
+                batch.finish(request)
+                if isinstance(outcome, JudgeLost):
+                    lost.append(request.subject)
+                else:
+                    yield outcome
         if lost:
             raise GaveUp(f"gave up {some(lost)}, after losing {_ATTEMPTS} judges to it")
 
     def call(self, request: Request) -> Any:
         """Have any judge do one thing, and return the result."""
-        for result in [*self._perform(iter([request]), [])]:
-            return result
-        raise self._last_error
+        with self._ending_what_runs():
+            while True:
+                if request not in self._busy.values() and (place := self._idle_place()):
+                    self._hand_over(place, request)
+                ended, outcome = self._wait()
+                if ended and not self._is_to_repeat(request, outcome):
+                    break
+        if isinstance(outcome, JudgeLost):
+            raise outcome
+        return outcome
 
     def step(self, take: Callable[[], Request | None]) -> tuple[Request | None, Any]:
         """For a caller with a queue of its own: give each idle judge what `take` has, and wait a moment.
@@ -129,13 +135,11 @@ class Executor:
         """
         while (place := self._idle_place()) and (request := take()):
             self._hand_over(place, request)
-        if not (self._judges or self._busy):
-            raise MachineError(f"no device is left ({self._last_error})")
-        return self._next_outcome()
+        return self._wait()
 
     def wake(self) -> None:
-        """End the wait of `step`, from any thread."""
-        self._events.put(Step("", ""))
+        """End a wait for events, from any thread."""
+        self._events.put(None)
 
     def subjects(self) -> dict[str, str]:
         """The subject of each judge's request, by its place; empty for one that is idle."""
@@ -143,55 +147,78 @@ class Executor:
         return {place: request.subject if request else "" for place, request in places.items()}
 
     def close(self) -> None:
+        self._builder.close()
         while self._judges:
             self._judges.popitem()[1].close()
 
-    def _perform(self, requests: Iterator[Request], lost: list[str]) -> Iterator[Any]:
-        """Yield results as they come. A judge gets its next request only once its last result is taken."""
-        waiting = deque[Request]()
+    @contextmanager
+    def _ending_what_runs(self) -> Iterator[None]:
+        """After an error or Ctrl-C, what is still running would answer the next caller."""
         try:
-            while True:
-                waiting.extend([] if waiting else filter(None, [next(requests, None)]))
-                if waiting and (place := self._idle_place()):
-                    self._hand_over(place, waiting.popleft())
-                    continue
-                if not (waiting or any(self._busy.values())):
-                    return
-                if not self._busy:
-                    raise MachineError(f"no device is left ({self._last_error})")
-                request, outcome = self._next_outcome()
-                if request and isinstance(outcome, JudgeLost):
-                    request.losses += 1
-                    again = request.losses < _ATTEMPTS
-                    plan = "doing it again" if again else "giving it up"
-                    self._listener(f"Lost {request.subject} ({outcome}); {plan}.")
-                    waiting.appendleft(request) if again else lost.append(request.subject)
-                elif request and isinstance(outcome, Exception):
-                    raise outcome
-                elif request:
-                    yield outcome
-        finally:  # after an error or Ctrl-C, what is still running would answer the next caller
+            yield
+        finally:
             for place in [place for place, request in self._busy.items() if request]:
                 del self._busy[place]
                 self._judges.pop(place).close()
 
-    def _idle_place(self) -> str | None:
-        """A place whose judge is ready. With none, judges are started wherever they are missing."""
-        for place, judge in [*self._judges.items()]:
-            if place not in self._busy and judge.model == self.model:
-                if judge.is_alive():
-                    return place
-                self._judges.pop(place).close()
-        self._start_judges()
-        return None
+    def _hand_out(self, batch: Batch) -> bool:
+        """Give one idle judge a job, if there is one for it."""
+        for place in self._idle_places():
+            other = self._busy.get(
+                place.removesuffix(_SECOND) if place.endswith(_SECOND) else place + _SECOND
+            )
+            if (not other or other.compiles_for_long) and (request := batch.take(beside_a_run=bool(other))):
+                self._hand_over(place, request)
+                return True
+        return False
 
-    def _start_judges(self) -> None:
-        for place, start in self._places().items():
+    def _start_second_judges(self) -> None:
+        """A run leaves its device free while it compiles, and another judge can use it meanwhile."""
+        if compiling := [place for place, it in self._busy.items() if it and it.compiles_for_long]:
+            starts = self._places()
+            self._start({place + _SECOND: starts[place] for place in compiling if place in starts})
+
+    def _is_to_repeat(self, request: Request, outcome: Any) -> bool:
+        """Whether a request lost its judge, and gets another. Raises any other error that it ended in."""
+        if not isinstance(outcome, JudgeLost):
+            if isinstance(outcome, Exception):
+                raise outcome
+            return False
+        request.losses += 1
+        again = request.losses < _ATTEMPTS
+        self._listener(
+            f"Lost {request.subject} ({outcome}); {'doing it again' if again else 'giving it up'}."
+        )
+        return again
+
+    def _idle_place(self) -> str | None:
+        return next(iter(self._idle_places()), None)
+
+    def _idle_places(self) -> list[str]:
+        """Those whose judges are ready. With none, judges are started wherever they are missing."""
+        for place, judge in [*self._judges.items()]:
+            if place not in self._busy and judge.model == self.model and not judge.is_alive():
+                self._judges.pop(place).close()
+        idle = [
+            at for at, judge in self._judges.items() if at not in self._busy and judge.model == self.model
+        ]
+        if all(place.endswith(_SECOND) for place in idle):
+            self._start(self._places())
+        return idle
+
+    def _wait(self) -> tuple[Request | None, Any]:
+        if not (self._busy or any(judge.model == self.model for judge in self._judges.values())):
+            raise MachineError(f"no device is left ({self._last_error})")
+        return self._next_outcome()
+
+    def _start(self, places: Mapping[str, Callable[[], RemoteJudge]]) -> None:
+        for place, start in places.items():
             if place not in {*self._judges, *self._busy} and self._failures[place] < _ATTEMPTS:
                 self._in_background(place, None, start)
 
     def _hand_over(self, place: str, request: Request) -> None:
         def progress(text: str) -> None:
+            request.note_step(text)
             self._events.put(Step(request.subject, text))
 
         progress("starting")
@@ -213,7 +240,7 @@ class Executor:
         with suppress(queue.Empty):
             if isinstance(event := self._events.get(timeout=_POLL_S), Step):
                 self._listener(event)
-            elif self._busy.get(event[0], False) is event[1]:
+            elif event and self._busy.get(event[0], False) is event[1]:
                 place, request, outcome = event
                 del self._busy[place]
                 if isinstance(outcome, Exception):

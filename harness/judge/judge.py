@@ -20,13 +20,12 @@ from harness.compat.fake_gpu import properties_of
 from harness.compat.features import COMPILED_OUT, emulation_would_help
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
-from harness.errors import JudgeLost
+from harness.errors import JudgeLost, NeedsQuietHost
 from harness.judge.findings import Findings
 from harness.judge.record import RunMetadata, make_record
 from harness.judge.steps import examine
 from harness.launch.compile_only import BuildTarget
 from harness.launch.launcher import Launcher
-from harness.launch.prebuild import prebuild
 from harness.launch.process import WITHOUT_THAT, budgets, setup_budget
 from harness.launch.shared_memory import SharedMemory
 from harness.launch.staging import EntryFolder
@@ -91,13 +90,15 @@ class Judge:
             attempt.findings.outcomes[place] = there, attempt.folder.without_paths(why)[:_SHAPE_REASON_LIMIT]
         terms = self._competition.terms[submission.task.name]
         metadata = RunMetadata(self.device, options, seed, terms, ran_at, phases_s)
-        return make_record(submission, metadata, verdict, reason, attempt.findings)
+        run, attachments = make_record(submission, metadata, verdict, reason, attempt.findings)
+        if options.host_is_busy and (verdict is Verdict.HARNESS_ERROR or (run.score_us and run.disturbed)):
+            raise NeedsQuietHost(run.disturbed or reason)
+        return run, attachments
 
-    def prebuild(self, group: Sequence[Submission], options: Options, jobs: int, progress: Progress) -> None:
-        """Compile a group of entries for this device, side by side."""
+    def build_target(self, progress: Progress) -> BuildTarget:
+        """What an entry must be built for, if its run here is to find that build."""
         gpu = self.device.target
-        target = BuildTarget(gpu, properties_of(self.device.torch_device) if gpu else {}, for_a_run=True)
-        prebuild(self.launcher, group, options, target, jobs, progress)
+        return BuildTarget(gpu, properties_of(self.device.torch_device) if gpu else {}, for_a_run=True)
 
     def ceilings(self, stopwatch: Stopwatch) -> Ceilings:
         """The device's measured ceilings. Call it with the device's lock held, while no entry is alive."""
@@ -208,9 +209,9 @@ class Judge:
                     worker, "start", options, device.target, self._gate_descriptor, kind=device.kind
                 )
                 limits = setup_budget(), *budgets(task, options)
-                replay = options.seed is not None
+                replay, busy = options.seed is not None, options.host_is_busy
                 turns = MemoryTurns(device, lambda: worker.ask("release_cache", limits[2]))
-                yield RunContext(task, device, cases, memory, turns, gate, worker, *limits, replay)
+                yield RunContext(task, device, cases, memory, turns, gate, worker, *limits, replay, busy)
         finally:
             attempt.findings.log += worker.log
             attempt.findings.sandbox, attempt.findings.wider_dtype = worker.sandbox, cases.saw_wider_dtype
@@ -236,7 +237,7 @@ def _our_own_faults(findings: Findings, device: Device) -> Iterator[None]:
     """Turn any unexpected exception into a `harness-error`."""
     try:
         yield
-    except (Failure, JudgeLost):
+    except (Failure, JudgeLost, NeedsQuietHost):
         raise
     except Exception as error:
         earlier: BaseException | None = error

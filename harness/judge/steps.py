@@ -9,6 +9,7 @@ from typing import NamedTuple
 from harness.checking.context import RunContext
 from harness.checking.mismatch import WrongValues
 from harness.checking.room import Outgrown, Room
+from harness.errors import NeedsQuietHost
 from harness.judge.calls import ShapeCalls
 from harness.judge.findings import Findings, Timing
 from harness.judge.own_share import own_share, require_share
@@ -173,9 +174,13 @@ def _time_shape(
     where = f"at benchmark shape {shape_label(shape)}"
     with _located(context, where, findings, calls), phase("samples"):
         samples = calls.time(findings.event_pair_us)
+    if context.host_is_busy and samples.host_counted:
+        raise NeedsQuietHost("the host's work counts in its time")
     with _located(context, where, findings), phase("rounds"):
         crosschecker = Crosschecker(context, Rounds(calls.exchange, context.calls), fixed, shape, name)
         samples, crosscheck = crosschecker.check(samples, calls.is_costly)
+        if context.host_is_busy and crosscheck.overrules:
+            raise NeedsQuietHost("it is timed on the judge's clock, on which the host's work may count")
         timing = Timing(shape, samples, crosscheck, context.cases.functions.work(shape))
         _check_floor(context, timing)
     return timing

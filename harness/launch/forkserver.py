@@ -19,15 +19,17 @@ _INHERITED = (
     *("CUDA_HOME", "CUDA_PATH", "CUDA_DEVICE_ORDER", "CUTLASS_PATH"),
     *("TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH", "KERNELRANK_FULL_HEADERS"),
 )
+_NICEST = 19
 
 
 class ForkServer:
     """The judge's handle on the fork server, the process that workers are forked from."""
 
-    def __init__(self) -> None:
+    def __init__(self, cores: Sequence[int] = ()) -> None:
+        """With `cores`, its workers keep to those, and give way to any other process there."""
         if problem := platform_problem():
             raise MachineError(problem)
-        self._lock = threading.Lock()
+        self._lock, self._cores, self._is_closed = threading.Lock(), cores, False
         self._launch()
 
     def __enter__(self) -> "ForkServer":
@@ -39,15 +41,19 @@ class ForkServer:
     def spawn(self, request: Message, descriptors: Sequence[int]) -> None:
         """Ask for a new worker, restarting the server first if it has died."""
         with self._lock:
+            if self._is_closed:
+                raise MachineError("the fork server has been closed")
             if self._process.poll() is not None:
-                self.close()
+                self._channel.close()
                 self._launch()
             self._channel.send(request, descriptors)
 
     def close(self) -> None:
-        self._channel.close()
-        self._process.kill()
-        self._process.wait()
+        with self._lock:
+            self._is_closed = True
+            self._channel.close()
+            self._process.kill()
+            self._process.wait()
 
     def _launch(self) -> None:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
@@ -65,3 +71,6 @@ class ForkServer:
             start_new_session=True,  # Ctrl-C goes to the judge alone, which ends the rest in order
         )
         far.close()
+        if self._cores:
+            os.sched_setaffinity(self._process.pid, self._cores)
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, _NICEST)

@@ -1,6 +1,7 @@
 """Starting a confined worker for an entry."""
 
 import os
+import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,13 @@ class Launcher:
         """`hidden` is what no entry may read, beside the competition's folder and the build cache."""
         self._server = server
         self._hidden = [competition.root, competition.root / "submissions", *hidden]
+        self._workers = weakref.WeakSet[WorkerProcess]()
+
+    def close(self) -> None:
+        """Close the fork server, and end the workers that other threads are waiting for."""
+        self._server.close()
+        for worker in self._workers.copy():
+            worker.interrupt()
 
     def worker(
         self,
@@ -49,10 +57,12 @@ class Launcher:
             "hidden": [os.path.abspath(path) for path in hidden],
             "memory_gb": submission.task.memory_limit_gb,
             "container_bytes": container_bytes(),
+            "gpus": not folder.compile_only,
             "tool": tool,
             "loader": submission.task.format.entry_loader,
         }
-        return WorkerProcess(self._server, request, device_lock, progress)
+        self._workers.add(worker := WorkerProcess(self._server, request, device_lock, progress))
+        return worker
 
     @staticmethod
     def start(

@@ -139,6 +139,11 @@ class WorkerProcess:
             self._channel.close()
             select.select([self._control_socket], [], [], limit_s)
 
+    def interrupt(self) -> None:
+        """Have the supervisor end the worker. Any thread may call this."""
+        with suppress(OSError):
+            self._control_socket.send({})
+
     def _send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
         with suppress(ConnectionError, BlockingIOError):  # waiting for the reply will show what happened
             self._channel.send(message, descriptors)

@@ -26,7 +26,7 @@ class EntryFolder:
 
     def __init__(self, submission: Submission, compile_only: bool = False) -> None:
         """With `compile_only`, only the builds are kept: anything else was worked out with no GPU."""
-        self._submission = submission
+        self._submission, self.compile_only = submission, compile_only
         identity = json.dumps(submission.row)
         # Plain letters only: torch does not quote paths in its build files.
         readable = re.sub(r"[^A-Za-z0-9]+", "_", submission.name)[:16]

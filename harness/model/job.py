@@ -38,6 +38,7 @@ class Options:
     baseline: str = "eager"  # what a speed-up is over, for a task that has `baselines`
     min_own_share: float | None = None  # of GPU time, in kernels that the entry built
     is_baseline: bool = False  # the entry is the task's reference
+    host_is_busy: bool = False  # with a batch's builds, so an outcome that depends on the host is not kept
 
     def least_share(self, task: Task) -> float | None:
         """The share of GPU time that must be an entry's own. None if it is not even to be measured."""

@@ -13,7 +13,8 @@ _PATH_VARIABLES = (
     *("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME", "CUDA_PATH"),
     *("CUTLASS_PATH", "TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH", "KERNELRANK_ALLOW_READ"),
 )
-_DEVICES = ("null", "zero", "full", "random", "urandom", "dxg", "nvidia*")
+_DEVICES = ("null", "zero", "full", "random", "urandom")
+_GPUS = ("dxg", "nvidia*")
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,18 @@ class Policy:
     links: Sequence[Path] = ()  # symlinks through which the worker reaches any of these
 
     @classmethod
-    def of(cls, writable: Sequence[str], hidden: Iterable[str]) -> "Policy":
+    def of(cls, writable: Sequence[str], hidden: Iterable[str], gpus: bool = True) -> "Policy":
         """Allow reading the system, Python and the compilers, except `hidden`. Call it in the worker."""
         # The entries that ship inside the package are public.
         secrets = {path for path in _resolved(hidden) if not path.is_relative_to(_PACKAGE)}
         needed = [path for path in _needed() if os.path.isabs(path) and os.path.exists(path)]
         wanted = [path for path in _resolved(needed) if path not in secrets]
+        devices = (*_DEVICES, *_GPUS) if gpus else _DEVICES
         return cls(
             readable=sorted({part for path in wanted for part in _excluding(path, secrets)}),
             listable=[path for path in wanted if any(path in secret.parents for secret in secrets)],
             writable=_resolved(writable),
-            devices=[path for pattern in _DEVICES for path in Path("/dev").glob(pattern)],
+            devices=[path for pattern in devices for path in Path("/dev").glob(pattern)],
             links=sorted({link for path in {*needed, *writable} for link in _links(Path(path))}),
         )
 

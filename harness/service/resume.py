@@ -28,7 +28,7 @@ def judge_batch(
     path = service.store.results / "batches" / f"{_digest([command, service.executor.model])}.json"
     lock = Lock(path.with_suffix(".lock"), "", lambda step: None)
     if not lock.try_acquire():  # the same command is running now, so it has not stopped
-        yield from service.judge(submissions, options)
+        yield from service.judge(submissions, options, in_order=False)
         return
     try:
         before, keys = (
@@ -47,7 +47,8 @@ def judge_batch(
         yield from (
             Recorded(run, Attachments("", "", []), service.boards.placing(run)) for run in done.values()
         )
-        yield from service.judge([s for at, s in enumerate(dated) if at not in done], options)
+        others = [s for at, s in enumerate(dated) if at not in done]
+        yield from service.judge(others, options, in_order=False)
         path.unlink()
     finally:
         lock.release()

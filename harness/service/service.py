@@ -119,17 +119,20 @@ class Service:
         self.store.keep_source(submission.sha256, submission.source)
         return Job.of(submission, options)
 
-    def judge(self, submissions: Sequence[Submission], options: Options) -> Generator[Recorded, None, None]:
-        """Judge and record each. leaderboard.csv is current when this ends, even by an error."""
+    def judge(
+        self, submissions: Sequence[Submission], options: Options, in_order: bool = True
+    ) -> Generator[Recorded, None, None]:
+        """Judge and record each: `in_order`, or as they are built.
+
+        leaderboard.csv is current when this ends, even by an error.
+        """
         self.store.create()
         jobs, published_at = (
             [self.submit(submission, options) for submission in submissions],
             time.monotonic(),
         )
-        # There is no telling which node of a cluster will get an entry, so none builds ahead.
-        at_once = 1 if self._devices.ray else self._devices.builds_at_once
         try:
-            for run, attachments in self.executor.run(jobs, self._load, at_once):
+            for run, attachments in self.executor.run(jobs, self._load, in_order):
                 self.note_gaps(run.sandbox)
                 placing = None
                 try:

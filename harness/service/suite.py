@@ -56,7 +56,7 @@ def _judge_all(
     for _ in range(_ATTEMPTS):
         again = set[EntryKey]()
         with suppress(GaveUp):  # those stay without a run
-            for recorded in service.judge(waiting, options):
+            for recorded in service.judge(waiting, options, in_order=False):
                 show(recorded)
                 run = runs[recorded.run.row] = recorded.run
                 if _was_unlucky(recorded):

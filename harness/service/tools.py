@@ -9,7 +9,7 @@ from harness import clock, files
 from harness.compat.targets import Target
 from harness.doctor.check import Check
 from harness.errors import UsageError
-from harness.executors.executor import Request
+from harness.executors.request import Request
 from harness.launch.compile_only import BuildTarget, Compiled, compile_only
 from harness.launch.forkserver import ForkServer
 from harness.launch.launcher import Launcher

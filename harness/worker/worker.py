@@ -20,7 +20,7 @@ from harness.builds.builder import Setting
 from harness.builds.cute_kernels import CuteBuilds
 from harness.builds.entry_files import EntryFiles
 from harness.builds.extensions import ExtensionBuilds, Listener
-from harness.builds.triton_kernels import compile_triton_only
+from harness.builds.triton_kernels import announce_triton_builds, compile_triton_only
 from harness.compat.dsl import imports, watch_dsls
 from harness.compat.fake_gpu import fake_gpu
 from harness.compat.features import ANY_BLACKWELL
@@ -276,11 +276,13 @@ class Worker:
         return {"sandbox": self._sandbox}
 
     def _hook_dsls(self, source: str, gpu: Target) -> None:
-        """Have Triton and the CuTe DSL report their kernels to `check`, and lower the latter's for Hopper."""
+        """Have Triton and the CuTe DSL report their builds, and lower the latter's kernels for Hopper."""
         setting, checking = self._setting, not self._setting.link
         watch_dsls(source, gpu, self._notes, setting.tensor_cores)
         if self._listener and checking and imports(source, "triton"):
             compile_triton_only(gpu, self._listener)
+        elif not self._compile_only and imports(source, "triton"):
+            announce_triton_builds(self._compiling)
         if self._listener and (checking or setting.tensor_cores) and imports(source, "cutlass"):
             cute = CuteBuilds(setting, self._notes, self._listener)
             if self._compile_only:

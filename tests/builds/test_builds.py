@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness.builds import cache, toolkit
+from harness.launch.compile_only import compile_only
 from harness.model.job import Options
 from tests.cuda_entries import IMPORTS, cuda_entry, gemv_source, needs_compiler
 from tests.support import ROOT, assert_verdict, entry, json_lines, kernelrank
@@ -153,7 +154,7 @@ def test_clearing_spares_what_is_in_use_and_what_is_not_ours(tmp_path, monkeypat
     assert "KERNELRANK_CACHE_GB" in kernelrank("cache").stderr
 
 
-def test_a_batch_builds_side_by_side_and_all_before_any_is_judged(tmp_path):
+def test_a_batch_on_a_cpu_builds_side_by_side_and_judges_nothing_meanwhile(tmp_path):
     """Each compiler waits until it has seen the other start, which one after another could not."""
     for name, other in ("ab", "ba"):
         wait = f"touch {tmp_path}/{name}; until [ -e {tmp_path}/{other} ]; do sleep 0.05; done"
@@ -171,5 +172,7 @@ def test_an_entry_that_uses_the_gpu_as_it_is_imported_is_built_ahead_too(gpu):
     top = "count = torch.cuda.get_device_properties(0).multi_processor_count\n"
     top += "torch.ones(count).cuda().sum().item()"
     source = cuda_entry(gemv_source(), "['-arch=sm_100a', f'-DCOUNT={count}']", top)
-    gpu.judge.prebuild([gpu.submission(source, name="ahead")], Options(), 1, print)
+    compile_only(
+        gpu.launcher, gpu.submission(source, name="ahead"), Options(), gpu.judge.build_target(print), print
+    )
     assert not compiles(gpu, source, "ahead")

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from harness.errors import JudgeLost, MachineError, UsageError
+from harness.executors.builds_ahead import Builder
 from harness.executors.cluster import places_on
 from harness.executors.executor import Executor
 from harness.model.job import Job, Options
@@ -40,8 +41,8 @@ def results(competition):
     def run(places, count, model=None):
         submissions = [submission_from_text("x", competition, None, str(at), "") for at in range(count)]
         jobs = [Job.of(submission, Options()) for submission in submissions]
-        with closing(Executor(places, model, lambda event: None)) as executor:
-            yield from executor.run(jobs, lambda job: job.submission(competition.default_task, "x"), 1)
+        with closing(Executor(places, model, lambda event: None, Builder(competition, (), 1))) as executor:
+            yield from executor.run(jobs, lambda job: job.submission(competition.default_task, "x"), True)
 
     return run
 

@@ -10,6 +10,7 @@ from datetime import timedelta
 import httpx
 
 from benchmarks.stand_in import StandIn
+from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
 from harness.hosting.people import Invitation
 from harness.model.job import Devices, Options
@@ -43,7 +44,7 @@ class StandInService(Service):
     @functools.cached_property
     def executor(self):
         places = {f"card {number}": lambda: Judge(self) for number in range(self.device_count)}
-        return Executor(places.copy, None, self.listener)
+        return Executor(places.copy, None, self.listener, Builder(self.competition, (), 1))
 
 
 class Site:

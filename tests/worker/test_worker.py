@@ -77,13 +77,37 @@ def test_the_score_follows_from_the_samples_that_are_kept(bench):
 
 def test_sampling_stops_when_tight_slow_or_out_of_time():
     noisy = [10.0, 11.0, 12.0, 13.0] * 5
-    assert not sampling.enough([10.0] * 19, 4, replay=False)
+    assert not sampling.enough([10.0] * 19, 1, replay=False)
     assert [sampling.enough([10.0] * count, 9, replay=False) for count in (4, 5)] == [False, True]
     assert sampling.enough([10.0] * 20, 0, replay=False)
     assert not sampling.enough(noisy, 0, replay=False)
     assert sampling.enough(noisy, 9, replay=False)
     assert not sampling.enough(noisy, 9, replay=True)
     assert sampling.enough([200_000.0] * 5, 0, replay=False)
+
+
+@pytest.mark.parametrize(
+    ("times_us", "elapsed_s", "enough"),
+    [
+        ([1000, 1002, 1004], 0.5, True),
+        ([1000, 1002, 1004], 0.3, False),
+        ([1000, 1002], 60, False),
+        ([1000, 1002, 1010], 60, False),
+        ([900, 1000, 1001, 1100], 0.5, False),
+        ([900, 1000, 1001, 1002, 1100], 0.5, True),
+        ([50, 50, 50], 0.5, False),
+    ],
+)
+def test_three_long_calls_that_agree_are_enough_once_the_budget_is_spent(times_us, elapsed_s, enough):
+    assert sampling.enough(times_us, elapsed_s, replay=False) is enough
+    assert not sampling.enough(times_us, elapsed_s, replay=True)
+
+
+@pytest.mark.parametrize("count", [3, 5, 9])
+def test_the_interval_of_a_few_samples_still_covers(count):
+    draw = random.Random(0)
+    runs = [[draw.gauss(1000, 2) for _ in range(count)] for _ in range(500)]
+    assert statistics.fmean(sampling.interval(run)[1] >= 1000 for run in runs) > 0.93
 
 
 def test_a_time_ignores_outliers_and_a_host_that_stutters():

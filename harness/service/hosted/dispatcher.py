@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from harness.executors.executor import Executor, Request
+from harness.executors.executor import Executor
+from harness.executors.request import Request
 from harness.hosting.database import Database
 from harness.hosting.queue import Entry, Queue
 from harness.model.events import Step

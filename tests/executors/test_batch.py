@@ -1,0 +1,144 @@
+"""What a batch builds and judges, and when, with stand-ins for the judges and the builds."""
+
+import threading
+from collections import defaultdict
+from contextlib import closing
+
+import pytest
+
+from harness.errors import NeedsQuietHost
+from harness.executors import builds_ahead, request
+from harness.executors.builds_ahead import Builder
+from harness.executors.executor import Executor
+from harness.model.job import Job, Options
+from harness.submission.read import submission_from_text
+
+WAIT_S = 60
+
+
+class Machine:
+    """One device. An entry whose name starts with `b` builds ahead."""
+
+    model, cautions = "card", ()
+
+    def __init__(self, competition, monkeypatch):
+        self.competition, self.kind, self.judge_count = competition, "cuda", 0
+        self.happened, self.calls = defaultdict(threading.Event), []
+        self.while_building, self.while_judging = {}, {}
+        monkeypatch.setattr(builds_ahead.os, "sched_getaffinity", lambda _: range(16))
+        monkeypatch.setattr(builds_ahead, "ForkServer", lambda cores: self)
+        monkeypatch.setattr(builds_ahead, "compile_only", self.build)
+
+    def until(self, event):
+        assert self.happened[event].wait(WAIT_S), event
+
+    def build(self, launcher, submission, *_):
+        self.while_building.get(submission.name, lambda: None)()
+        self.happened[f"built {submission.name}"].set()
+
+    def start(self):
+        self.judge_count += 1
+        return self
+
+    def call(self, method, arguments, patience_s, progress):
+        if method == "judge":
+            (name, busy), building = (arguments[0].name, arguments[1].host_is_busy), self.builder.running
+            assert busy or not building
+            self.calls.append((name, busy))
+            self.while_judging.get(name, lambda *_: None)(busy, progress)
+            self.happened[f"judged {name}"].set()
+            return arguments[0].source.partition("\n")[0]
+
+    def is_alive(self):
+        return True
+
+    def close(self):
+        pass
+
+    def run(self, *versions, in_order=False, at_once=2):
+        """A version is a name, with anything after a dot."""
+        sources = [f"{it}\nimport cpp_extension" if it[0] == "b" else it for it in versions]
+        submissions = [
+            submission_from_text(s, self.competition, None, s.split()[0].split(".")[0], "") for s in sources
+        ]
+        by_hash = {it.sha256: it for it in submissions}
+        self.builder = Builder(self.competition, (), at_once)
+        with closing(Executor({"here": self.start}.copy, None, lambda event: None, self.builder)) as executor:
+            jobs = [Job.of(it, Options()) for it in submissions]
+            return [*executor.run(jobs, lambda job: by_hash[job.sha256], in_order)]
+
+
+@pytest.fixture
+def machine(competition, monkeypatch):
+    return Machine(competition, monkeypatch)
+
+
+def test_a_slow_build_holds_up_no_other_entry(machine):
+    others = [f"b{number}" for number in range(20)]
+    machine.while_building["b_slow"] = lambda: [
+        machine.until(f"judged {name}") for name in [*others, "plain"]
+    ]
+    results = machine.run("b_slow", *others, "plain")
+    assert results[-1] == "b_slow" and sorted(results[:-1]) == sorted([*others, "plain"])
+    assert dict(machine.calls) == {**dict.fromkeys(results, True), "b_slow": False}
+
+
+def test_in_order_an_entry_is_still_judged_while_later_ones_build(machine):
+    machine.while_building = {
+        "b1": lambda: machine.until("built b2"),
+        "b3": lambda: machine.until("judged b2"),
+    }
+    assert machine.run("b1", "b2", "b3", in_order=True) == ["b1", "b2", "b3"]
+
+
+def test_the_versions_of_an_entry_keep_their_order(machine):
+    machine.while_building["b"] = lambda: machine.until("judged plain")
+    assert machine.run("b.1", "b.2", "b.1", "plain") == ["plain", "b.1", "b.2", "b.1"]
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+def test_a_time_that_depends_on_the_host_is_taken_again_with_no_build_running(machine, in_order):
+    def judge(busy, progress):
+        machine.happened["tried"].set()
+        if busy:
+            raise NeedsQuietHost
+
+    builders = [f"b{number}" for number in range(20)]
+    machine.while_judging["syncs"], machine.while_building["b0"] = judge, lambda: machine.until("tried")
+    assert sorted(machine.run("syncs", *builders, in_order=in_order)) == sorted(["syncs", *builders])
+    assert [busy for name, busy in machine.calls if name == "syncs"] == [True, False]
+
+
+def test_on_a_cpu_nothing_is_judged_beside_a_build(machine):
+    machine.kind, names = "cpu", [f"b{number}" for number in range(30)]
+    assert sorted(machine.run(*names)) == sorted(names)
+    assert {busy for _, busy in machine.calls} == {False}
+
+
+def test_builds_run_only_so_far_ahead(machine):
+    def judge(*_):
+        machine.until("built b1")
+        assert not machine.happened["built b12"].wait(0.2)
+
+    machine.while_judging["plain"] = judge
+    assert len(machine.run("plain", *(f"b{number}" for number in range(20)))) == 21
+
+
+def test_others_are_judged_while_an_autotuner_compiles(machine, monkeypatch):
+    monkeypatch.setattr(request, "_LONG_COMPILING_S", 0)
+    machine.while_judging["tunes"] = lambda _, progress: (
+        progress("compiling gemv"),
+        machine.until("judged z"),
+    )
+    assert machine.run("tunes", "y", "z")[0] == "y"
+    assert machine.calls == [("tunes", False), ("y", True), ("z", True)] and machine.judge_count == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("cpu", {}), ("cuda", {"at_once": 1}), ("cuda", {"in_order": True})]
+)
+def test_there_is_no_second_judge_on_a_cpu_or_for_one_at_a_time(machine, monkeypatch, kind, options):
+    monkeypatch.setattr(request, "_LONG_COMPILING_S", 0)
+    machine.kind = kind
+    machine.while_judging["tunes"] = lambda _, progress: (progress("compiling"), threading.Event().wait(0.2))
+    assert machine.run("tunes", "y", **options) == ["tunes", "y"] and machine.judge_count == 1
