@@ -4,17 +4,16 @@ Each entry must name its task, by its folder or a #!POPCORN line. It exits 1 if 
 """
 
 import os
+import statistics
 import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from benchmarks.common import judge, parser_with_device, print_table
+from benchmarks.common import Record, judge, parser_with_device, print_phases, print_table
 
 LEAST_AN_HOUR = 1000
 MOST_CHANGE = 0.02
-Record = Mapping[str, Any]
 
 
 def paired(batch: Sequence[Record], alone: Sequence[Record]) -> list[tuple[Record, Record]]:
@@ -52,11 +51,16 @@ def main() -> int:
         an_hour, cores = 3600 * len(batch) / wall_s, len(os.sched_getaffinity(0))
         print(f"{len(batch)} entries in {wall_s:.0f} s on {cores} cores: {an_hour:,.0f} an hour", end=" ")
         print(f"(target: {LEAST_AN_HOUR:,})\n{dict(Counter(run['verdict'] for run in batch))}", flush=True)
-        alone = [run for file in files for run in judge(file, device=given.device)[0]]
-    rows, scored = changes(paired(batch, alone)), sum(bool(run["score_us"]) for run in alone)
-    print(
-        f"Alone, {scored} have a score; {len(rows)} have another verdict, or are over {MOST_CHANGE:.0%} off"
+        print_phases(batch)
+        alone = judge(*files, "--jobs=1", device=given.device)[0]
+    rows = changes(pairs := paired(batch, alone))
+    shifts = sorted(
+        abs(a["score_us"] / b["score_us"] - 1) for a, b in pairs if a["score_us"] and b["score_us"]
     )
+    if shifts:
+        middle = f"{statistics.median(shifts):.2%} at the median"
+        print(f"{len(shifts)} have a score, which alone differs by {middle}, and {shifts[-1]:.2%} at most")
+    print(f"Alone, {len(rows)} have another verdict, or are over {MOST_CHANGE:.0%} off")
     if rows:
         print_table(["Entry", "In the batch", "Alone"], rows)
     return int(an_hour < LEAST_AN_HOUR or bool(rows))

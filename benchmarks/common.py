@@ -7,11 +7,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
+Record = dict[str, Any]
 _Given = TypeVar("_Given")
 
 
@@ -27,15 +29,15 @@ def parser_with_device(description: str | None) -> argparse.ArgumentParser:
 
 
 def judge(
-    *arguments: str | Path, competition: Path = ROOT, out: str = "", device: str = "cuda"
-) -> tuple[list[dict[str, Any]], float]:
-    """The records of one `run` command, and its wall time in seconds."""
+    *arguments: str | Path, competition: Path = ROOT, out: str = "", device: str = "cuda", verb: str = "run"
+) -> tuple[list[Record], float]:
+    """The JSON lines of one command, and its wall time in seconds. $KERNELRANK_KEEP names a file for them."""
     with tempfile.TemporaryDirectory() as scratch:
         command = [
             sys.executable,
             "-m",
             "harness",
-            "run",
+            verb,
             *arguments,
             f"--device={device}",
             "--json",
@@ -45,13 +47,15 @@ def judge(
         started = time.monotonic()
         done = subprocess.run(command, cwd=competition, env=with_this_checkout(), stdout=subprocess.PIPE)
         wall_s = time.monotonic() - started
+    with open(os.environ.get("KERNELRANK_KEEP", os.devnull), "ab") as kept:
+        kept.write(done.stdout)
     runs = [json.loads(line) for line in done.stdout.splitlines()]
     if not runs:
         raise SystemExit(done.returncode)
     return runs, wall_s
 
 
-def passed(runs: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
+def passed(runs: Sequence[Record]) -> Sequence[Record]:
     for run in runs:
         if run["verdict"] != "passed":
             raise SystemExit(f"{run['submission']} is {run['verdict']}: {run['reason']}")
@@ -65,6 +69,11 @@ def run_parts(parts: Sequence[Callable[[_Given], bool]], given: _Given, usage: s
         raise SystemExit(usage)
     met = [by_name[name](given) for name in sys.argv[1:] or by_name]
     return int(not all(met))
+
+
+def print_phases(runs: Sequence[Record]) -> None:
+    total_s = sum((Counter(run["phases_s"]) for run in runs), Counter[str]())
+    print("Phases:", ", ".join(f"{name} {s:.1f} s" for name, s in total_s.most_common()), flush=True)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -6,6 +6,8 @@ import pytest
 
 from harness.compat.targets import HOPPER, Target
 from harness.formats.starters import starter
+from harness.locks import Lock
+from harness.model.job import Options
 from tests.compat.tcgen05.libraries import needs_hopper
 from tests.cuda_entries import check, needs_nvcc
 from tests.support import ROOT, assert_verdict, entry
@@ -33,6 +35,17 @@ def test_each_configuration_of_a_triton_kernel_is_compiled_for_a_b200(cpu):
     small, large = (extension.kernels[0] for extension in compiled.extensions)
     assert small.name == "product" and small.registers and small.shared_bytes and large.shared_bytes
     assert "tcgen05.mma" in compiled.extensions[0].ptx[0]
+
+
+@needs_triton
+@pytest.mark.gpu
+def test_the_device_is_free_for_others_while_an_autotuner_compiles(gpu, monkeypatch):
+    steps, release = [], Lock.release
+    monkeypatch.setattr(Lock, "release", lambda lock: (steps.append("released"), release(lock)))
+    source = entry(f"{LAUNCH}\nreturn ref_kernel(data)", TRITON.replace("STEPS", "(16, 32)"))
+    run, _ = gpu.judge.judge(gpu.submission(source), Options("test", shape="m=128"), steps.append)
+    assert run.verdict == "passed", run.reason
+    assert [steps[at + 1] for at, step in enumerate(steps) if step == "compiling product"] == ["released"] * 2
 
 
 @needs_triton

@@ -3,10 +3,12 @@
 import threading
 from collections import defaultdict
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
-from harness.errors import NeedsQuietHost
+from harness.cli.run import _in_given_order
+from harness.errors import GaveUp, NeedsQuietHost
 from harness.executors import builds_ahead, request
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
@@ -142,3 +144,14 @@ def test_there_is_no_second_judge_on_a_cpu_or_for_one_at_a_time(machine, monkeyp
     machine.kind = kind
     machine.while_judging["tunes"] = lambda _, progress: (progress("compiling"), threading.Event().wait(0.2))
     assert machine.run("tunes", "y", **options) == ["tunes", "y"] and machine.judge_count == 1
+
+
+def test_json_lines_keep_the_order_of_the_arguments_and_none_is_lost_to_an_error():
+    def ending(names):
+        yield from (SimpleNamespace(run=SimpleNamespace(version=(name, "hash"))) for name in names)
+        raise GaveUp
+
+    given, shown = [SimpleNamespace(row=(name,), sha256="hash") for name in "abacd"], []
+    with pytest.raises(GaveUp):
+        shown.extend(it.run.version[0] for it in _in_given_order(ending("bdaa"), given))
+    assert shown == [*"abad"]

@@ -10,9 +10,10 @@ import pytest
 
 from harness.builds.cache import cache_root
 from harness.launch.forkserver import ForkServer
-from harness.model.sandbox_layers import LAYERS, gaps
+from harness.model.sandbox_layers import LANDLOCK, LAYERS, gaps
 from harness.sandbox import landlock
 from harness.sandbox.policy import Policy
+from tests.cuda_entries import check
 from tests.support import RIGHT, Bench, assert_verdict, entry
 
 NO_NAMESPACES = ("landlock", "seccomp")
@@ -176,6 +177,14 @@ def test_a_link_beside_a_hidden_folder_does_not_open_it(folder, monkeypatch):
     policy = Policy.of([], [str(folder / "private")])
     (folder / "shortcut").unlink()
     assert [path.name for path in policy.readable if path.is_relative_to(folder)] == ["task.py"]
+
+
+@pytest.mark.gpu
+def test_a_build_beside_other_runs_cannot_open_the_gpu(gpu):
+    compiled = check(gpu, entry("pass", "open('/dev/nvidiactl', 'rb')"))
+    if LANDLOCK not in compiled.sandbox:
+        pytest.skip("no Landlock")
+    assert "PermissionError" in compiled.reason
 
 
 @pytest.mark.gpu

@@ -1,0 +1,93 @@
+"""Problems whose cases take long to make, or much of the card's memory."""
+
+import pytest
+
+from harness.errors import NeedsQuietHost
+from harness.judge import calls
+from harness.timing import sampling
+from tests.problems import task_code
+from tests.support import IN_ROUND, assert_verdict, entry
+
+gpu_only = pytest.mark.parametrize("bench", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
+MADE = "print('made') or rand(n)"
+# The check leaves nothing of its inputs, and the entry refuses to see that.
+SPOILING_CHECK = """
+def is_right(data, output):
+    right = torch.allclose(output, data * 2)
+    data.fill_(torch.nan)
+    return right
+"""
+DOUBLES = "assert not data.isnan().any() and data.any()\nreturn data * 2"
+
+
+@pytest.fixture
+def costly(monkeypatch):
+    monkeypatch.setattr(calls, "_COSTLY_S", {"cuda": 0, "cpu": 0})
+
+
+def cases_made(judge, capsys, source, **options):
+    capsys.readouterr()
+    assert_verdict(judge(source, **options), "passed")
+    return capsys.readouterr().err.count("made")
+
+
+def test_once_a_task_is_validated_every_case_is_for_a_call(own_task, bench, capsys):
+    judge = own_task(task_code(MADE, "data * 2"))
+    judge(entry("return data * 2"), mode="test")
+    assert cases_made(judge, capsys, entry("return data * 2"), mode="test") == 4
+
+
+def test_a_result_that_outgrows_its_room_takes_no_further_case(own_task, bench, capsys):
+    check = "def is_right(data, output): return torch.equal(output[:len(data)], data)"
+    judge = own_task(task_code(MADE, "data", check), check="is_right", tolerance=None)
+    judge(entry("return data"), mode="test")
+    assert cases_made(judge, capsys, entry("return data.repeat((20 << 20) // len(data))"), mode="test") == 4
+
+
+def test_warming_up_takes_no_case_at_a_costly_shape(own_task, bench, capsys, monkeypatch):
+    monkeypatch.setattr(sampling, "MAX_SAMPLES", 3)
+    monkeypatch.setattr("harness.timing.crosscheck._ROUND_US", 1e-6)
+    monkeypatch.setattr("harness.timing.crosscheck.is_slow", lambda _: True)
+    judge = own_task(task_code(MADE, "data * 2", SPOILING_CHECK), check="is_right", tolerance=None)
+    judge(entry(DOUBLES), mode="test")
+    usual = cases_made(judge, capsys, entry(DOUBLES))
+    monkeypatch.setattr(calls, "_COSTLY_S", {"cuda": 0, "cpu": 0})
+    # Two at the test shape. At the benchmark, one for the first call, three samples and a round.
+    assert cases_made(judge, capsys, entry(DOUBLES)) == 2 + 5 < usual
+    assert cases_made(judge, capsys, entry(DOUBLES), seed=1) == usual
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ("return data * 2", "passed"),
+        ("return kept.setdefault(len(data), data * 2) if len(data) > 8 else data * 2", "wrong"),
+        ("kept[len(kept)] = 1\nreturn data * (3 if len(kept) == 12 else 2)", "wrong"),
+        (f"return data * (3 if {IN_ROUND} else 2)", "wrong"),
+        ("kept[len(kept)] = 1\nreturn data.mul_(2) if len(kept) > 4 else data * 2", "unfair"),
+    ],
+    ids=["right", "remembered", "in one sample", "in rounds", "writes"],
+)
+def test_every_timed_call_at_a_costly_shape_is_still_checked(own_task, bench, costly, body, verdict):
+    assert_verdict(own_task(task_code("rand(n)", "data * 2"))(entry(body, "kept = {}")), verdict)
+
+
+@gpu_only
+@pytest.mark.parametrize("keys", [{}, {"check": "is_right", "tolerance": None}], ids=["tolerance", "check"])
+def test_a_reference_and_an_entry_may_each_need_most_of_the_card(own_task, bench, keys):
+    hoard = f"torch.empty({int(0.6 * bench.judge.device.memory_bytes)}, dtype=torch.uint8, device='cuda')"
+    answer = f"({hoard}, data * 2)[1]"
+    check = "def is_right(data, output): return torch.equal(output, answer(data))"
+    run = own_task(task_code("rand(n)", answer, check), **keys)(entry(f"return {answer}"))
+    assert_verdict(run, "passed")
+    assert run.score_us
+
+
+@gpu_only
+def test_only_a_time_with_the_hosts_work_in_it_needs_a_quiet_host(own_task, bench):
+    judge = own_task(task_code("rand(n)", "data * 2"), benchmarks=[{"n": 1 << 24}])
+    assert judge(entry("return data * 2"), host_is_busy=True).score_us
+    synchronises = entry("torch.cuda.synchronize()\nreturn data * 2")
+    assert_verdict(judge(synchronises, host_is_busy=True, mode="test"), "passed")
+    with pytest.raises(NeedsQuietHost):
+        judge(synchronises, host_is_busy=True)
