@@ -38,6 +38,11 @@ def test_a_stage_that_fails_gives_no_time(tmp_path):
         their_stage(laid_out(tmp_path), "test")
 
 
+def test_a_stage_that_is_stopped_counts_as_its_limit(tmp_path):
+    ((folder := laid_out(tmp_path)) / "eval.py").write_text("import time; time.sleep(600)")
+    assert their_stage(folder, "test", 0.1) == 0.1
+
+
 def run(name, score_us, verdict="passed"):
     return dict(task="t", author="", submission=name, sha256=name, verdict=verdict, score_us=score_us)
 

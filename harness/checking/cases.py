@@ -71,12 +71,15 @@ class Cases:
         return problem and dataclasses.replace(problem, case=case.name)
 
     @phase("comparing")
-    def mismatch(self, case: Case, outcome: Outcome, keep_inputs: bool = False) -> Mismatch | None:
-        """Check an outcome. A task's own check may write to the inputs; `keep_inputs` gives it a copy."""
-        checkers: list[Checker] = [self._tolerances(case)] if case.expected else []
+    def mismatch(self, case: Case, outcome: Outcome, is_trial: bool = False) -> Mismatch | None:
+        """Check an outcome. A task's own check may write to the inputs.
+
+        In a trial, which is one of several on a case, it gets a copy. The mismatch then has no details.
+        """
+        checkers: list[Checker] = [self._tolerances(case, brief=is_trial)] if case.expected else []
         data = case.inputs and case.inputs.data
         if self._task.check and case.inputs:
-            data = self.functions.copy(case.name.shape, case.inputs) if keep_inputs else data
+            data = self.functions.copy(case.name.shape, case.inputs) if is_trial else data
             checkers.append(FunctionChecker(functools.partial(self._check, case.name.shape), self._task))
         for checker in checkers:
             if problem := checker.mismatch(data, case.expected, outcome):
@@ -157,9 +160,9 @@ class Cases:
                 _needs_small_seeds[key] = True
         return _needs_small_seeds[key]
 
-    def _tolerances(self, case: Case) -> ToleranceChecker:
+    def _tolerances(self, case: Case, brief: bool = False) -> ToleranceChecker:
         full_range = self._task.full_range if case.name.full_range else None
-        return ToleranceChecker(self._task, full_range or self._task.tolerance)
+        return ToleranceChecker(self._task, full_range or self._task.tolerance, brief)
 
     def _check(self, shape: Shape, data: Any, result: Any) -> Any:
         """Call the task's check. If it raises, the result is wrong, unless `require_sound` says no."""

@@ -32,6 +32,7 @@ class ToleranceChecker:
 
     task: Task
     tolerance: Tolerance  # for the outputs that have none of their own
+    brief: bool = False  # whether a mismatch need not say how it is wrong
     saw_wider_dtype: bool = False
 
     def form_mismatch(self, expected: Outcome, outcome: Outcome) -> Mismatch | None:
@@ -48,7 +49,8 @@ class ToleranceChecker:
             found = self._pairs(expected, outcome)
         except Differs as difference:
             return Mismatch(str(difference))
-        problems = [problem for pair in found if (problem := compare(*pair, self._tolerance_of(pair, found)))]
+        compared = (compare(*pair, self._tolerance_of(pair, found), self.brief) for pair in found)
+        problems = [*filter(None, compared)]
         maps = [error_map for problem in problems for error_map in problem.maps]
         return Mismatch(problems[0].text, maps[:_MOST_MAPS]) if problems else None
 

@@ -38,19 +38,24 @@ def is_whole(value: Any) -> bool:
     return not isinstance(value, float | complex)
 
 
-def compare(name: str, got: Any, wanted: Any, tolerance: Tolerance) -> Mismatch | None:
-    """None if they agree. A NaN or an infinity agrees only with the same."""
+def compare(name: str, got: Any, wanted: Any, tolerance: Tolerance, brief: bool = False) -> Mismatch | None:
+    """None if they agree. A NaN or an infinity agrees only with the same.
+
+    With `brief`, it stops at the first piece that is wrong, and does not say how.
+    """
     if not isinstance(wanted, Tensor):
         if _numbers_agree(got, wanted, tolerance):
             return None
         return Mismatch(f"{name} is {_value_text(got)}; expected {_value_text(wanted)}")
     is_exact = is_whole(wanted) and tolerance == _EXACT
     atol = tolerance.atol + (tolerance.atol_rms and tolerance.atol_rms * _root_mean_square(wanted))
-    if _is_well_within(got, wanted, atol, tolerance.rtol):
+    if _is_well_within(got, wanted, atol, tolerance.rtol, brief):
         return None
     axis, start, masks, found = _cut(wanted)[1], 0, [], []
     for piece, right in zip(in_pieces(got, wanted.dtype), in_pieces(wanted), strict=True):
         wrong, worst = _compare_piece(piece, right, None if is_exact else (atol, tolerance.rtol))
+        if worst and brief:
+            return Mismatch(f"{name} is wrong")
         masks.append(wrong)
         if worst:
             place = [at + start * (own == axis) for own, at in enumerate(worst.place)]
@@ -101,7 +106,7 @@ def _cut(tensor: Tensor) -> tuple[int, int]:
     return max(1, shape[axis] // count), axis
 
 
-def _is_well_within(got: Tensor, wanted: Tensor, atol: float, rtol: float) -> bool:
+def _is_well_within(got: Tensor, wanted: Tensor, atol: float, rtol: float, brief: bool) -> bool:
     """A quick check in fp32, at a third of the cost. It passes nothing near the limit, and no NaN."""
     if wanted.dtype not in (torch.float16, torch.bfloat16, torch.float32) or not wanted.numel() or rtol > 1:
         return False
@@ -109,6 +114,8 @@ def _is_well_within(got: Tensor, wanted: Tensor, atol: float, rtol: float) -> bo
     for piece, right in zip(_split(got), map(Tensor.float, _split(wanted)), strict=True):
         error = (piece.to(wanted.dtype) - right).abs_()
         peaks.append(error.sub_(right.abs(), alpha=rtol * _WELL_WITHIN).max())
+        if brief and not peaks[-1] < atol * _WELL_WITHIN:
+            return False
     return float(torch.stack(peaks).max()) < atol * _WELL_WITHIN
 
 

@@ -56,16 +56,24 @@ class Validated(NamedTuple):
     writes: dict[str, bool]  # see Cases
 
 
-def validate(functions: TaskFunctions, shape: Shape, progress: Progress) -> Validated:
-    """The kept outcome at a shape, or a new one. Raises BrokenTask if the task is broken there."""
+def validate(functions: TaskFunctions, shapes: Sequence[Shape], progress: Progress) -> list[Validated]:
+    """The kept outcome at each shape, or a new one. Raises BrokenTask if the task is broken at any."""
+    outcomes = []
+    for number, shape in enumerate(shapes, 1):
+        if not (outcome := _kept(functions, shape)):
+            progress(f"validating the task at {shape_label(shape)} ({number} of {len(shapes)})")
+        outcomes.append(outcome or validate_shape(functions, shape))
+    return outcomes
+
+
+def _kept(functions: TaskFunctions, shape: Shape) -> Validated | None:
     with suppress(OSError, ValueError, LookupError, TypeError):
         kept = json.loads(_file(functions, shape).read_bytes())
         if "broken" in kept:
             again = "This was found earlier; `kernelrank doctor` validates the task again"
             raise BrokenTask(f"{kept['broken']}\n{again}")
         return Validated(shape, kept["passing"], Room.from_json(kept["room"]), kept["writes"])
-    progress(f"validating the task at {shape_label(shape)}")
-    return validate_shape(functions, shape)
+    return None
 
 
 def weak_task_warnings(outcomes: Sequence[Validated]) -> list[str]:
@@ -183,7 +191,7 @@ def _lazy_entries_that_pass(
 
 def _passes(cases: Cases, case: Case, outcome: Outcome) -> bool:
     with suppress(Failure):  # a check need not be ready for such a result
-        return cases.functions.device.works() and not cases.mismatch(case, outcome, keep_inputs=True)
+        return cases.functions.device.works() and not cases.mismatch(case, outcome, is_trial=True)
     return False
 
 

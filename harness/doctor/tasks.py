@@ -120,5 +120,5 @@ def _scale_findings(task: Task, cases: Cases, case: Case) -> Iterator[_Finding]:
         as_integers(dict(walk(data, "data"))[path].detach()).copy_(as_integers(ones))
         if scales.min() == scales.max():
             yield "scales", "fail", f"all scales in {path} are equal, so an entry need not read them"
-        elif not cases.mismatch(case, cases.functions.answer(case.name.shape, data), keep_inputs=True):
+        elif not cases.mismatch(case, cases.functions.answer(case.name.shape, data), is_trial=True):
             yield "scales", "fail", f"an entry that ignores the scales in {path} passes"

@@ -26,7 +26,7 @@ _MOST_GROWTHS = 8
 # On the CPU the samples that count are taken in the judge's rounds. These only say how long a round is.
 _CPU_SAMPLES = 3
 # Where making and checking a case take longer than this, calls that only warm up get none of their own.
-_COSTLY_S = {"cuda": 0.04, "cpu": 0.5}
+_COSTLY_S = {"cuda": 0.02, "cpu": 0.5}
 
 
 class ShapeCalls:

@@ -225,7 +225,7 @@ def _validated_rooms(attempt: _Attempt, cases: Cases) -> list[Room]:
     shapes = attempt.shapes.benchmarks
     if attempt.options.shape is not None:
         return [Room.for_benchmark(cases, shape) for shape in shapes]
-    outcomes = [validate(cases.functions, shape, attempt.progress) for shape in shapes]
+    outcomes = validate(cases.functions, shapes, attempt.progress)
     attempt.findings.warnings = weak_task_warnings(outcomes)
     for outcome in outcomes:
         cases.writes |= outcome.writes

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from harness.checking.context import RunContext
 from harness.checking.mismatch import WrongValues
 from harness.checking.room import Outgrown, Room
+from harness.device.gate import Pace
 from harness.errors import NeedsQuietHost
 from harness.judge.calls import ShapeCalls
 from harness.judge.findings import Findings, Timing
@@ -179,8 +180,8 @@ def _time_shape(
     with _located(context, where, findings), phase("rounds"):
         crosschecker = Crosschecker(context, Rounds(calls.exchange, context.calls), fixed, shape, name)
         samples, crosscheck = crosschecker.check(samples, calls.is_costly)
-        if context.host_is_busy and crosscheck.overrules:
-            raise NeedsQuietHost("it is timed on the judge's clock, on which the host's work may count")
+        if context.host_is_busy and crosscheck.overrules and crosscheck.pace is Pace.STEPPED:
+            raise NeedsQuietHost("it is timed in stepped rounds, in which the host's work counts")
         timing = Timing(shape, samples, crosscheck, context.cases.functions.work(shape))
         _check_floor(context, timing)
     return timing

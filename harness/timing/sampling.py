@@ -18,7 +18,8 @@ _SLOW_TOTAL_US = 500_000
 _BUDGET_S = 0.4
 # Where inputs of many GB or a slow check make a shape take this long, a few samples will do too.
 _LONG_WAIT_S = 2
-# Past the budget, three that agree this well will do, if they dwarf the µs by which any two calls may differ.
+# After this long, three that agree this well will do, if they dwarf the µs by which any two calls may differ.
+_STEADY_WAIT_S = 0.1
 _MIN_STEADY_SAMPLES = 3
 _STEADY_SHARE = 0.005
 _SHORTEST_STEADY_US = 200
@@ -127,7 +128,7 @@ def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
         return False
     if len(times_us) < MIN_SAMPLES:
         has_waited = len(times_us) >= _MIN_SLOW_SAMPLES and elapsed_s > _LONG_WAIT_S
-        return has_waited or (elapsed_s > _BUDGET_S and _is_steady(times_us))
+        return has_waited or (elapsed_s > _STEADY_WAIT_S and _is_steady(times_us))
     low, high = interval(times_us)
     return elapsed_s > _BUDGET_S or (high - low) / 2 <= max(_PRECISION_US, _PRECISION_SHARE * low)
 

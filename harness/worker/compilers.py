@@ -47,7 +47,8 @@ class CompilerState:
         for name, limit in self._own_limits.items():
             setattr(dynamo.config, name, limit)
         self._own_limits.clear()
-        dynamo.reset()
+        if dynamo.convert_frame.FRAME_COUNTER:  # or it would import Inductor, for seconds, to forget nothing
+            dynamo.reset()
 
 
 def _autotuners() -> list[Any]:

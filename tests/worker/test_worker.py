@@ -90,7 +90,7 @@ def test_sampling_stops_when_tight_slow_or_out_of_time():
     ("times_us", "elapsed_s", "enough"),
     [
         ([1000, 1002, 1004], 0.5, True),
-        ([1000, 1002, 1004], 0.3, False),
+        ([1000, 1002, 1004], 0.05, False),
         ([1000, 1002], 60, False),
         ([1000, 1002, 1010], 60, False),
         ([900, 1000, 1001, 1100], 0.5, False),
@@ -98,7 +98,7 @@ def test_sampling_stops_when_tight_slow_or_out_of_time():
         ([50, 50, 50], 0.5, False),
     ],
 )
-def test_three_long_calls_that_agree_are_enough_once_the_budget_is_spent(times_us, elapsed_s, enough):
+def test_three_long_calls_that_agree_are_enough_after_a_while(times_us, elapsed_s, enough):
     assert sampling.enough(times_us, elapsed_s, replay=False) is enough
     assert not sampling.enough(times_us, elapsed_s, replay=True)
 
