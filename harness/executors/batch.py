@@ -47,6 +47,7 @@ class Batch:
         # One version alone would be built no sooner than in its own run.
         builds_ahead = builder.at_once > 1 and len({*map(_version, jobs)}) > 1
         self._unloaded_builds = {_version(job) for job in jobs if builds_ahead and job.may_build}
+        self._may_pair = not in_order and builder.leaves_cores
         self._builds: list[threading.Event] = []
         self.build_count = len(self._unloaded_builds)
 
@@ -80,7 +81,8 @@ class Batch:
         if not (it := next((it for it in self._ready() if is_quiet or not self._needs_quiet(it)), None)):
             return None
         self._waiting.remove(it)
-        it.has_quiet = is_quiet and (self._needs_quiet(it) or len(self._builds) == self.build_count)
+        gets_company = len(self._builds) < self.build_count or self._may_be_joined(it)
+        it.has_quiet = is_quiet and (self._needs_quiet(it) or not gets_company)
         if not it.number:
             self._handed_out = it.number = self._handed_out + 1
         subject = (f"[{it.number}/{self._total}] " if self._total > 1 else "") + it.submission.name
@@ -89,9 +91,11 @@ class Batch:
         request.losses, self._out[request] = it.losses, it
         return request
 
-    def has_ready(self) -> bool:
-        """Whether `take` has a job for a device that another run is using."""
-        return not all(map(self._needs_quiet, self._ready()))
+    def can_join(self, request: Request | None) -> bool:
+        """Whether a job could use the device that this request leaves free while it compiles."""
+        if not (self._may_pair and request in self._out and request and request.compiles_for_long):
+            return False
+        return not self._out[request].has_quiet and not all(map(self._needs_quiet, self._ready()))
 
     def finish(self, request: Request) -> None:
         del self._out[request]
@@ -105,10 +109,15 @@ class Batch:
     def _ready(self) -> Iterator[_Waiting]:
         """The versions of one entry keep their order, and wait for each other's builds in its folder."""
         held = {it.submission.row for it in self._waiting if it.build_ended and not it.is_built}
+        held |= {it.submission.row for it in self._out.values() if not it.has_quiet}  # which may come back
         for it in self._waiting[:1] if self._in_order else self._waiting:
             if it.is_built and it.submission.row not in held:
                 yield it
             held.add(it.submission.row)
+
+    def _may_be_joined(self, it: _Waiting) -> bool:
+        may_compile = it.job.may_build or "triton" in it.submission.code
+        return self._may_pair and may_compile and not self.is_handed_out
 
     def _needs_quiet(self, it: _Waiting) -> bool:
         return it.needs_quiet or not self._builder.leaves_cores

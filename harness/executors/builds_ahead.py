@@ -35,7 +35,8 @@ class Builder:
     def __init__(self, competition: Competition, hidden: Sequence[Path], at_once: int | None) -> None:
         self._competition, self._hidden = competition, hidden
         self.at_once = at_once or _builds_that_fit()
-        self._cores = sorted(os.sched_getaffinity(0))
+        # With one at a time nothing is built here, and this may be a cluster's client on any system.
+        self._cores = sorted(os.sched_getaffinity(0)) if self.at_once > 1 else []
         self._launcher: Launcher | None = None
         self._running: set[threading.Event] = set()
         # Whether the judges have cores that no build may use. If not, none judges while a build runs.

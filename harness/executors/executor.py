@@ -89,7 +89,6 @@ class Executor:
         Unless they are to start `in_order`, none waits for another's build.
         """
         batch, lost, status = Batch(jobs, load, self._builder, in_order), [], ""
-        may_double = not in_order and self._builder.at_once > 1 and self._builder.leaves_cores
         if batch.build_count:
             self._builder.open(lambda: self.call(Request("kernelrank", "build_target", (), _ANSWER_S)))
         with self._ending_what_runs():
@@ -97,8 +96,7 @@ class Executor:
                 batch.start_builds(self.wake)
                 if self._hand_out(batch):
                     continue
-                if may_double and batch.has_ready():
-                    self._start_second_judges()
+                self._start_second_judges(batch)
                 if batch.build_count and not any(self._busy.values()) and status != batch.status:
                     self._listener(Step("building", status := batch.status))
                 request, outcome = self._wait()
@@ -167,14 +165,14 @@ class Executor:
             other = self._busy.get(
                 place.removesuffix(_SECOND) if place.endswith(_SECOND) else place + _SECOND
             )
-            if (not other or other.compiles_for_long) and (request := batch.take(beside_a_run=bool(other))):
+            if (not other or batch.can_join(other)) and (request := batch.take(beside_a_run=bool(other))):
                 self._hand_over(place, request)
                 return True
         return False
 
-    def _start_second_judges(self) -> None:
+    def _start_second_judges(self, batch: Batch) -> None:
         """A run leaves its device free while it compiles, and another judge can use it meanwhile."""
-        if compiling := [place for place, it in self._busy.items() if it and it.compiles_for_long]:
+        if compiling := [place for place, it in self._busy.items() if batch.can_join(it)]:
             starts = self._places()
             self._start({place + _SECOND: starts[place] for place in compiling if place in starts})
 

@@ -18,15 +18,19 @@ class Request:
     arguments: Sequence[Any]
     patience_s: float  # a judge that reports no progress for this long has hung
     losses: int = 0
-    compiling_since: float | None = None  # when it first told of a compiler, on the monotonic clock
+    _compiled_s: float = 0.0
+    _compiling_since: float | None = None
 
     def note_step(self, text: str) -> None:
-        if self.compiling_since is None and text.startswith("compiling"):
-            self.compiling_since = time.monotonic()
+        self._compiled_s = self._compiling_s
+        self._compiling_since = time.monotonic() if text.startswith("compiling") else None
 
     @property
     def compiles_for_long(self) -> bool:
-        """Whether it began to compile a while ago. An autotuner goes on doing so, between its trials."""
-        return (
-            self.compiling_since is not None and time.monotonic() - self.compiling_since > _LONG_COMPILING_S
-        )
+        """Whether it has spent a while on that in all. An autotuner goes on doing so, between its trials."""
+        return self._compiling_s > _LONG_COMPILING_S
+
+    @property
+    def _compiling_s(self) -> float:
+        since = self._compiling_since
+        return self._compiled_s + (0 if since is None else time.monotonic() - since)

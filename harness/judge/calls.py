@@ -1,6 +1,5 @@
 """Single calls of an entry at one shape, each on fresh values and checked."""
 
-import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -27,6 +26,8 @@ _MOST_GROWTHS = 8
 _CPU_SAMPLES = 3
 # Where making and checking a case take longer than this, calls that only warm up get none of their own.
 _COSTLY_S = {"cuda": 0.02, "cpu": 0.5}
+# A first case also maps memory and loads kernels, so on its own it must take this many times as long.
+_FIRST_CASE_FACTOR = 10
 
 
 class ShapeCalls:
@@ -38,7 +39,7 @@ class ShapeCalls:
         """With no `room`, the shape gets one that fits its first case."""
         self._context, self._shape, self._name = context, shape, name
         self._planned_room, self._is_timed = room, is_timed
-        self._case_s = math.inf  # the least that making and checking a case has taken
+        self._cases_s: list[float] = []  # what making and checking each untimed case has taken
         self._waited_s = 0.0  # for the last call
         self._exchange: Exchange | None = None
         self._forms: Sequence[Form] = ()
@@ -59,7 +60,10 @@ class ShapeCalls:
     @property
     def is_costly(self) -> bool:
         """Whether warm-up calls repeat an earlier case, unchecked. A replay checks all that any run does."""
-        is_slow = _COSTLY_S[self._context.device.kind] < self._case_s < math.inf
+        limit_s = _COSTLY_S[self._context.device.kind] * (
+            _FIRST_CASE_FACTOR if len(self._cases_s) == 1 else 1
+        )
+        is_slow = min(self._cases_s, default=0) > limit_s
         return is_slow and self._can_repeat and not self._context.replay
 
     @property
@@ -137,7 +141,7 @@ class ShapeCalls:
             except Outgrown as outgrown:
                 room, self.call_count = outgrown.room, self.call_count + 1
                 continue
-            self._case_s = min(self._case_s, time.monotonic() - started - self._waited_s)
+            self._cases_s.append(time.monotonic() - started - self._waited_s)
             return problem
         raise Failure(Verdict.WRONG, "its result is larger at every call")
 

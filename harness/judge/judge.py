@@ -42,6 +42,7 @@ from harness.timing.control import Control, blame_machine, disturbance, take_con
 # JSON readers that keep numbers as doubles hold this many bits exactly.
 _SEED_BITS = 53
 _SHAPE_REASON_LIMIT = 200
+_OUT_OF_MEMORY = re.compile(r"out of memory|alloc_failed|SIGKILL", re.IGNORECASE)
 _UNPACKED = re.compile(r"values to unpack \(expected (\d{1,3})\b")
 
 
@@ -91,7 +92,7 @@ class Judge:
         terms = self._competition.terms[submission.task.name]
         metadata = RunMetadata(self.device, options, seed, terms, ran_at, phases_s)
         run, attachments = make_record(submission, metadata, verdict, reason, attempt.findings)
-        if options.host_is_busy and (verdict is Verdict.HARNESS_ERROR or (run.score_us and run.disturbed)):
+        if options.host_is_busy and _may_be_the_hosts_doing(run):
             raise NeedsQuietHost(run.disturbed or reason)
         return run, attachments
 
@@ -230,6 +231,12 @@ def _validated_rooms(attempt: _Attempt, cases: Cases) -> list[Room]:
     for outcome in outcomes:
         cases.writes |= outcome.writes
     return [outcome.room for outcome in outcomes]
+
+
+def _may_be_the_hosts_doing(run: Run) -> bool:
+    if run.verdict is Verdict.CRASHED:
+        return bool(_OUT_OF_MEMORY.search(run.reason))
+    return run.verdict in (Verdict.HARNESS_ERROR, Verdict.TIMEOUT) or bool(run.score_us and run.disturbed)
 
 
 @contextmanager

@@ -198,6 +198,7 @@ def _trace(
         with _located(context, f"at benchmark shape {shape_label(shape)}", findings):
             if len(shapes) > 1:  # so that it runs the code that was timed there
                 context.worker.ask("begin_shape", context.build, label=shape_label(shape), is_benchmark=True)
+                context.turns.begin_shape()
             found.append(calls.kernel_times())
     if traced := [times for times in found if times]:
         findings.own_share = own_share(traced)

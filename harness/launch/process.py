@@ -131,6 +131,7 @@ class WorkerProcess:
                 self._device_lock.acquire()
             if "compiled" not in message:
                 return self._accept(message)
+            self._progress(f"compiled {str(message['compiled'])[:40]}")
             self._send({})
 
     def finish(self, limit_s: float) -> None:

@@ -93,6 +93,7 @@ class Worker:
             request, self._descriptors = self._channel.receive_with_descriptors()
             if request is None:
                 return
+            self._is_first = request["step"] == "load" or request["arguments"].get("first", False)
             try:
                 reply = getattr(self, request["step"])(**request["arguments"]) or {}
             except BaseException as error:
@@ -282,7 +283,8 @@ class Worker:
         if self._listener and checking and imports(source, "triton"):
             compile_triton_only(gpu, self._listener)
         elif not self._compile_only and imports(source, "triton"):
-            announce_triton_builds(self._compiling)
+            # Not in a round, where a message would tell the judge that the calls are queued.
+            announce_triton_builds(lambda name: self._compiling(name) if self._is_first else nullcontext())
         if self._listener and (checking or setting.tensor_cores) and imports(source, "cutlass"):
             cute = CuteBuilds(setting, self._notes, self._listener)
             if self._compile_only:

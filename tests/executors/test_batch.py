@@ -128,12 +128,12 @@ def test_builds_run_only_so_far_ahead(machine):
 
 def test_others_are_judged_while_an_autotuner_compiles(machine, monkeypatch):
     monkeypatch.setattr(request, "_LONG_COMPILING_S", 0)
-    machine.while_judging["tunes"] = lambda _, progress: (
+    machine.while_judging["triton"] = lambda _, progress: (
         progress("compiling gemv"),
         machine.until("judged z"),
     )
-    assert machine.run("tunes", "y", "z")[0] == "y"
-    assert machine.calls == [("tunes", False), ("y", True), ("z", True)] and machine.judge_count == 2
+    assert machine.run("triton", "y", "z")[0] == "y"
+    assert machine.calls == [("triton", True), ("y", True), ("z", True)] and machine.judge_count == 2
 
 
 @pytest.mark.parametrize(
@@ -142,8 +142,33 @@ def test_others_are_judged_while_an_autotuner_compiles(machine, monkeypatch):
 def test_there_is_no_second_judge_on_a_cpu_or_for_one_at_a_time(machine, monkeypatch, kind, options):
     monkeypatch.setattr(request, "_LONG_COMPILING_S", 0)
     machine.kind = kind
-    machine.while_judging["tunes"] = lambda _, progress: (progress("compiling"), threading.Event().wait(0.2))
-    assert machine.run("tunes", "y", **options) == ["tunes", "y"] and machine.judge_count == 1
+    machine.while_judging["triton"] = lambda _, progress: (progress("compiling"), threading.Event().wait(0.2))
+    assert machine.run("triton", "y", **options) == ["triton", "y"] and machine.judge_count == 1
+
+
+def test_a_run_that_needs_a_quiet_host_gets_no_company_while_it_compiles(machine, monkeypatch):
+    def judge(busy, progress):
+        if busy:
+            raise NeedsQuietHost
+        progress("compiling")
+        threading.Event().wait(0.2)
+
+    monkeypatch.setattr(request, "_LONG_COMPILING_S", 0)
+    machine.while_judging["triton"] = judge
+    assert machine.run("triton", "y") == ["triton", "y"] and machine.judge_count == 1
+
+
+def test_only_the_time_between_compiling_and_the_next_step_counts(monkeypatch):
+    now, waiting = [0], request.Request("", "judge", (), 1)
+    monkeypatch.setattr(request.time, "monotonic", lambda: now[0])
+    for step, seconds, is_long in [
+        ("compiling a", 3, False),
+        ("compiled a", 60, False),
+        ("compiling b", 3, True),
+    ]:
+        waiting.note_step(step)
+        now[0] += seconds
+        assert waiting.compiles_for_long is is_long
 
 
 def test_json_lines_keep_the_order_of_the_arguments_and_none_is_lost_to_an_error():

@@ -6,7 +6,7 @@ from harness.errors import NeedsQuietHost
 from harness.judge import calls
 from harness.timing import sampling
 from tests.problems import task_code
-from tests.support import IN_ROUND, assert_verdict, entry
+from tests.support import IN_ROUND, assert_verdict, cpu_only, entry
 
 gpu_only = pytest.mark.parametrize("bench", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
 MADE = "print('made') or rand(n)"
@@ -81,6 +81,14 @@ def test_a_reference_and_an_entry_may_each_need_most_of_the_card(own_task, bench
     run = own_task(task_code("rand(n)", answer, check), **keys)(entry(f"return {answer}"))
     assert_verdict(run, "passed")
     assert run.score_us
+
+
+@cpu_only
+@pytest.mark.parametrize("body", ["time.sleep(600)", "raise torch.OutOfMemoryError('CUDA out of memory')"])
+def test_a_failure_that_a_busy_host_could_cause_is_not_kept(bench, body):
+    assert_verdict(bench.run(entry("1 / 0"), mode="test", host_is_busy=True), "crashed")
+    with pytest.raises(NeedsQuietHost):
+        bench.run(entry(body), mode="test", host_is_busy=True, run_limit_s=0.5)
 
 
 @gpu_only
