@@ -2,8 +2,9 @@
 
 import dataclasses
 import importlib
+import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,15 +18,16 @@ _TENSOR_MEMORY_COLUMNS = 512
 
 
 def announce_triton_builds(compiling: Callable[[str], AbstractContextManager[None]]) -> None:
-    """Have each kernel that is launched for the first time compile inside `compiling`."""
-    compiler: Any = importlib.import_module("triton.compiler")
-    original = compiler.compile
+    """Have each kernel that this process compiles, Inductor's too, do so inside `compiling`."""
+    triton: Any = importlib.import_module("triton")
+    original, process = triton.compile, os.getpid()
 
     def announced(source: Any, *args: Any, **kwargs: Any) -> Any:
-        with compiling(str(getattr(source, "name", "a Triton kernel"))):
+        name = str(getattr(source, "name", "a Triton kernel"))
+        with compiling(name) if os.getpid() == process else nullcontext():
             return original(source, *args, **kwargs)
 
-    compiler.compile = announced
+    triton.compile = triton.compiler.compile = announced
 
 
 def compile_triton_only(gpu: Target, listener: Listener) -> None:

@@ -116,7 +116,7 @@ class Batch:
             held.add(it.submission.row)
 
     def _may_be_joined(self, it: _Waiting) -> bool:
-        may_compile = it.job.may_build or "triton" in it.submission.code
+        may_compile = it.job.may_build or it.submission.may_tune
         return self._may_pair and may_compile and not self.is_handed_out
 
     def _needs_quiet(self, it: _Waiting) -> bool:

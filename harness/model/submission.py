@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from harness.model import bundle
 from harness.model.task import Task
 
+USES_TRITON = re.compile(r"^[^#\n]*\b(triton|torch\.compile)\b", re.MULTILINE)
 _BUILDER = re.compile(r"^[^#\n]*\bcpp_extension\b", re.MULTILINE)
 _NAMED_GPU = re.compile(r"^(?:#|//)!POPCORN[ \t]+gpus?[ \t]+\S", re.MULTILINE | re.IGNORECASE)
 
@@ -50,6 +51,11 @@ class Submission:
     def may_build(self) -> bool:
         """A guess at whether it compiles an extension."""
         return bool(_BUILDER.search(self.code))
+
+    @property
+    def may_tune(self) -> bool:
+        """A guess at whether Triton compiles its kernels, which cannot be done ahead of its run."""
+        return bool(USES_TRITON.search(self.code))
 
     @property
     def wants_gpu(self) -> bool:

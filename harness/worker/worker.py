@@ -2,6 +2,7 @@
 
 import dataclasses
 import faulthandler
+import importlib.util
 import os
 import pickle
 import signal
@@ -32,6 +33,7 @@ from harness.device.base import Reading
 from harness.device.gate import Pace
 from harness.device.select import select_device
 from harness.model import emulation
+from harness.model.submission import USES_TRITON
 from harness.model.task import Shape
 from harness.model.verdict import Failure
 from harness.text import shorten
@@ -282,7 +284,7 @@ class Worker:
         watch_dsls(source, gpu, self._notes, setting.tensor_cores)
         if self._listener and checking and imports(source, "triton"):
             compile_triton_only(gpu, self._listener)
-        elif not self._compile_only and imports(source, "triton"):
+        elif not self._compile_only and USES_TRITON.search(source) and importlib.util.find_spec("triton"):
             # Not in a round, where a message would tell the judge that the calls are queued.
             announce_triton_builds(lambda name: self._compiling(name) if self._is_first else nullcontext())
         if self._listener and (checking or setting.tensor_cores) and imports(source, "cutlass"):

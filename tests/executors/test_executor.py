@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import threading
@@ -117,6 +118,29 @@ def test_all_local_gpus(tmp_path):
     assert sorted((run["submission"], run["verdict"], run["device_kind"]) for run in runs) == [
         (name, "passed", "cuda") for name in "abc"
     ]
+
+
+TUNER = """
+import time, torch
+started, x = time.monotonic(), torch.ones(8, device="cuda")
+import triton, triton.language as tl
+@triton.jit
+def fill(x, N: tl.constexpr):
+    tl.store(x + tl.arange(0, 8), N)
+while time.monotonic() < started + 16:
+    fill[(1,)](x, time.monotonic())
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 4, reason="too few cores to spare any")
+def test_a_second_judge_goes_on_while_an_entry_tunes_itself(tmp_path):
+    for name, top in {"a": TUNER, "b": "", "c": ""}.items():
+        (tmp_path / f"{name}.py").write_text(RIGHT + top)
+    runs = json_lines(in_folder(tmp_path, "run", "*.py", "--device=cuda", "--json"))
+    assert [(run["submission"], bool(run["rank"])) for run in runs] == [(name, True) for name in "abc"]
+    recorded = (tmp_path / "results" / "runs.jsonl").read_text().splitlines()
+    assert json.loads(recorded[-1])["submission"] == "a"
 
 
 @pytest.mark.gpu
