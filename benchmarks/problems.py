@@ -86,11 +86,9 @@ def side_by_side(
         lay_out(problem, entry, Path(folder))
         if not given.warm:
             their_stage(Path(folder), "test")
-        theirs_s = 0.0
+        theirs_s, limit_s = 0.0, given.stop_at * ours_s
         for stage in STAGES:
-            theirs_s += (
-                their_stage(Path(folder), stage, given.limit - theirs_s) if theirs_s < given.limit else 0
-            )
+            theirs_s += their_stage(Path(folder), stage, limit_s - theirs_s) if theirs_s < limit_s else 0
     return ours_s, theirs_s, passed(runs)[0]["phases_s"]
 
 
@@ -98,11 +96,7 @@ def main() -> int:
     parser = parser_with_device(__doc__)
     parser.add_argument("pairs", nargs="+", type=Path, metavar="PROBLEM ENTRY")
     parser.add_argument(
-        "--limit",
-        type=float,
-        default=3600,
-        metavar="S",
-        help="stop their three stages after this long in all",
+        "--stop-at", type=float, default=100, metavar="N", help="stop their stages at N times our time"
     )
     parser.add_argument("--warm", action="store_true", help="their side has built these entries already")
     given, rows, shares = parser.parse_args(), [], []
@@ -113,7 +107,7 @@ def main() -> int:
         shares.append(ours_s / theirs_s)
         longest = sorted(phases_s, key=phases_s.__getitem__, reverse=True)[:3]
         where = ", ".join(f"{name} {phases_s[name]:.1f} s" for name in longest)
-        over, under = ("over ", "under ") if theirs_s > given.limit - 0.01 else ("", "")
+        over, under = ("over ", "under ") if theirs_s > given.stop_at * ours_s - 0.01 else ("", "")
         figures = [f"{ours_s:.1f} s", f"{over}{theirs_s:.1f} s", f"{under}{shares[-1]:.2f}"]
         rows.append([problem.name, *figures, where])
         print(*rows[-1], sep="; ", file=sys.stderr)
