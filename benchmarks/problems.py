@@ -22,7 +22,7 @@ from benchmarks.common import ROOT, judge, parser_with_device, passed, print_tab
 
 MOST_MEAN_SHARE = 0.6
 STAGES = ("test", "benchmark", "leaderboard")
-# Any less stays in our time, which is then a little too long.
+# A run that spent more than this share on validating and compiling is done again. Less counts against us.
 MOST_COLD_SHARE = 0.2
 SCALED_MM = """
 from harness.compat.scaled_mm import ScaledMmEmulation
@@ -31,7 +31,7 @@ if torch.cuda.get_device_capability() < (10,):
 """
 
 
-def is_ours(problem: Path) -> bool:
+def is_bundled_task(problem: Path) -> bool:
     return (ROOT / "tasks" / f"{problem.name}.yml").exists()
 
 
@@ -41,7 +41,7 @@ def lay_out(problem: Path, entry: Path, folder: Path) -> None:
     for file in top["files"]:
         source = entry if file["source"] == "@SUBMISSION@" else problem / file["source"]
         (folder / file["name"]).write_bytes(source.read_bytes())
-    if is_ours(problem):
+    if is_bundled_task(problem):
         with (folder / "reference.py").open("a") as reference:
             reference.write(SCALED_MM)
     timed = top["benchmarks"][-1:] if top.get("ranking_by", "last") == "last" else top["benchmarks"]
@@ -77,7 +77,7 @@ def side_by_side(
     problem: Path, entry: Path, given: argparse.Namespace
 ) -> tuple[float, float, dict[str, float]]:
     """Our seconds, theirs, and our run's phases."""
-    task = f"--task={problem.name if is_ours(problem) else problem}"
+    task = f"--task={problem.name if is_bundled_task(problem) else problem}"
     runs, ours_s = judge(entry, task, device=given.device)
     first = passed(runs)[0]["phases_s"]
     if first.get("validation", 0) + first.get("compiling", 0) > MOST_COLD_SHARE * ours_s:
