@@ -1,5 +1,6 @@
 """The steps of a verdict, in order: import the entry, check it at each shape, and time it."""
 
+import dataclasses
 import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from harness.errors import NeedsQuietHost
 from harness.judge.calls import ShapeCalls
 from harness.judge.findings import Findings, Timing
 from harness.judge.own_share import own_share, require_share
-from harness.launch.process import blame_missing_feature
+from harness.launch.process import after_wrong_budget, blame_missing_feature
 from harness.locks import Progress
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
@@ -129,8 +130,8 @@ def _try_the_rest(
     for stop in stops:
         progress(stop.label(shapes))
         try:
-            with _recorded(stop, findings):
-                _visit(context, stop, "", None, Findings())
+            with after_wrong_budget(context.calls) as calls, _recorded(stop, findings):
+                _visit(dataclasses.replace(context, calls=calls), stop, "", None, Findings())
         except Failure as failure:
             if failure.verdict is not Verdict.WRONG:
                 return

@@ -29,6 +29,7 @@ _FAILURES = {verdict.value: verdict for verdict in Verdict if verdict.exit_code}
 _SETUP_LIMIT_S = 180
 # A first call also loads libraries and kernels, so it gets this long whatever `--timeout` says.
 _FIRST_CALL_S = 2
+_AFTER_WRONG_S = 10
 # Joins a missing feature to the failure that followed.
 WITHOUT_THAT = "Without that: "
 
@@ -43,6 +44,7 @@ class Budget:
     may_compile: bool = False
     compiling: "Budget | None" = None  # what a compiler's time comes out of, if not this
     spent_s: float = 0.0
+    set_by: str = "--timeout"  # for the reason that a first call gives
 
 
 def setup_budget() -> Budget:
@@ -59,10 +61,25 @@ def budgets(task: Task, options: Options) -> tuple[Budget, Budget]:
 
 
 @contextmanager
+def after_wrong_budget(calls: Budget) -> Iterator[Budget]:
+    """The limit for one shape after a wrong one. The verdict is known, so a hang is not waited for."""
+    if calls.limit_s - calls.spent_s < _AFTER_WRONG_S:
+        yield calls
+        return
+    set_by = "the limit after a wrong shape"
+    reason = f"its calls took longer than {_AFTER_WRONG_S:g} s ({set_by})"
+    budget = Budget(_AFTER_WRONG_S, Verdict.TIMEOUT, reason, set_by=set_by)
+    try:
+        yield budget
+    finally:
+        calls.spent_s += budget.spent_s
+
+
+@contextmanager
 def first_call_budget(build: Budget, calls: Budget) -> Iterator[Budget]:
     """The limit for a first call at a shape. All of it counts as building, but it may not just run on."""
     limit_s = max(calls.limit_s, _FIRST_CALL_S)
-    reason = f"its first call ran for longer than {limit_s:g} s, not counting compiling (--timeout)"
+    reason = f"its first call ran for longer than {limit_s:g} s, not counting compiling ({calls.set_by})"
     with phase("first_calls"):
         if build.limit_s - build.spent_s < limit_s:
             yield build

@@ -53,6 +53,18 @@ def test_a_later_crash_ends_the_run_and_leaves_the_first_verdict(judge):
 
 
 @cpu_only
+@pytest.mark.parametrize("hanging_call", [1, 2])
+def test_a_later_hang_is_not_waited_for(judge, monkeypatch, hanging_call):
+    monkeypatch.setattr("harness.launch.process._AFTER_WRONG_S", 2)
+    counting = "globals().setdefault('sizes', []).append(n)"
+    hanging = f"if sizes.count(1536) == {hanging_call}: time.sleep(600)"
+    run = judge(f"{counting}\n{hanging}\nreturn data * (3 if n == 256 else 2)")
+    assert_verdict(run, "wrong", "at test shape n=256")
+    assert outcomes(run) == ["wrong", "passed", "timeout", None, None, None]
+    assert "longer than 2 s" in run.shapes[2].reason and "after a wrong shape" in run.shapes[2].reason
+
+
+@cpu_only
 def test_a_run_that_passes_or_raises_has_its_shapes_too(judge):
     assert outcomes(judge("return data * 2")) == ["passed"] * 6
     run = judge("return data * 2 if n < 1024 else 1 / 0")
