@@ -29,8 +29,6 @@ _POLL_S = 1.0
 _GATHERING_S = 15
 # For a question that takes a judge no work.
 _ANSWER_S = 60
-# Added to the name of a place, for another judge of the same device.
-_SECOND = " (second judge)"
 
 
 class RemoteJudge(Protocol):
@@ -60,6 +58,7 @@ class Executor:
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._judges: dict[str, RemoteJudge] = {}
         self._busy: dict[str, Request | None] = {}  # None while its judge starts
+        self._second_of: dict[str, str] = {}  # a place's name for another judge of the same device
         self._failures: Counter[str] = Counter()
         self._last_error: Exception = MachineError("there is no device to judge on")
         self._start(places())
@@ -102,12 +101,15 @@ class Executor:
                 request, outcome = self._wait()
                 if request is None:
                     continue
-                if isinstance(outcome, NeedsQuietHost) or self._is_to_repeat(request, outcome):
-                    batch.put_back(request, needs_quiet=isinstance(outcome, NeedsQuietHost))
+                needs_quiet = isinstance(outcome, NeedsQuietHost)
+                if needs_quiet or (isinstance(outcome, JudgeLost) and self._count_loss(request, outcome)):
+                    batch.put_back(request, needs_quiet)
                     continue
                 batch.finish(request)
                 if isinstance(outcome, JudgeLost):
                     lost.append(request.subject)
+                elif isinstance(outcome, Exception):
+                    raise outcome
                 else:
                     yield outcome
         if lost:
@@ -120,9 +122,9 @@ class Executor:
                 if request not in self._busy.values() and (place := self._idle_place()):
                     self._hand_over(place, request)
                 ended, outcome = self._wait()
-                if ended and not self._is_to_repeat(request, outcome):
+                if ended and not (isinstance(outcome, JudgeLost) and self._count_loss(request, outcome)):
                     break
-        if isinstance(outcome, JudgeLost):
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
@@ -161,10 +163,9 @@ class Executor:
 
     def _hand_out(self, batch: Batch) -> bool:
         """Give one idle judge a job, if there is one for it."""
+        partners = self._second_of | {second: first for first, second in self._second_of.items()}
         for place in self._idle_places():
-            other = self._busy.get(
-                place.removesuffix(_SECOND) if place.endswith(_SECOND) else place + _SECOND
-            )
+            other = self._busy.get(partners[place]) if place in partners else None
             if (not other or batch.can_join(other)) and (request := batch.take(beside_a_run=bool(other))):
                 self._hand_over(place, request)
                 return True
@@ -174,19 +175,15 @@ class Executor:
         """A run leaves its device free while it compiles, and another judge can use it meanwhile."""
         if compiling := [place for place, it in self._busy.items() if batch.can_join(it)]:
             starts = self._places()
-            self._start({place + _SECOND: starts[place] for place in compiling if place in starts})
+            for place in starts.keys() & compiling:
+                self._second_of[place] = f"{place} (second judge)"
+                self._start({self._second_of[place]: starts[place]})
 
-    def _is_to_repeat(self, request: Request, outcome: Any) -> bool:
-        """Whether a request lost its judge, and gets another. Raises any other error that it ended in."""
-        if not isinstance(outcome, JudgeLost):
-            if isinstance(outcome, Exception):
-                raise outcome
-            return False
+    def _count_loss(self, request: Request, loss: JudgeLost) -> bool:
+        """Count and report a judge that was lost to a request. Return whether the request gets another."""
         request.losses += 1
         again = request.losses < _ATTEMPTS
-        self._listener(
-            f"Lost {request.subject} ({outcome}); {'doing it again' if again else 'giving it up'}."
-        )
+        self._listener(f"Lost {request.subject} ({loss}); {'doing it again' if again else 'giving it up'}.")
         return again
 
     def _idle_place(self) -> str | None:
@@ -200,7 +197,7 @@ class Executor:
         idle = [
             at for at, judge in self._judges.items() if at not in self._busy and judge.model == self.model
         ]
-        if all(place.endswith(_SECOND) for place in idle):
+        if all(place in self._second_of.values() for place in idle):
             self._start(self._places())
         return idle
 
