@@ -9,6 +9,7 @@ from typing import Any
 from harness.checking.checker import Checker, FunctionChecker, ToleranceChecker
 from harness.checking.mismatch import CaseName, Mismatch
 from harness.checking.seeds import Seed, differ_in_scale, secret_seeding
+from harness.checking.slow_draws import drawing_in_pieces
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
 from harness.checking.writes import Loan
 from harness.model.task import Shape, shape_label
@@ -118,9 +119,13 @@ class Cases:
 
     @phase("inputs")
     def _inputs(self, name: CaseName) -> Inputs:
+        if name.own_seed is not None:  # whose values must be exactly the task's
+            return self.functions.generate(name.shape, name.own_seed, name.full_range)
+        with drawing_in_pieces():
+            return self._secret_inputs(name)
+
+    def _secret_inputs(self, name: CaseName) -> Inputs:
         generate = functools.partial(self.functions.generate, name.shape, full_range=name.full_range)
-        if name.own_seed is not None:
-            return generate(name.own_seed)
         digest = hashlib.blake2b(name.label.encode(), key=self._key, digest_size=8).digest()
         secret, own = (
             int.from_bytes(digest, "big") >> 64 - self._task.format.seed_bits,
