@@ -28,6 +28,8 @@ from harness.transport.tree import flatten, unflatten
 
 # A short limit is meant for kernels, and a first call of any code also starts CUDA and loads libraries.
 _SHORTEST_LIMIT_S = 10
+# Not `torch.manual_seed`, which formats a stack trace for each kind of accelerator that is not in use.
+_SEEDERS = (torch.default_generator.manual_seed, torch.cuda.manual_seed_all, np.random.seed, random.seed)
 
 
 class Outcome(NamedTuple):
@@ -71,7 +73,7 @@ class TaskFunctions:
         sizes = {**shape, "full_range": True} if full_range else shape
         with self._running(shape):
             # Some generators take no seed, or draw part of their values without it.
-            for seed_all in (torch.manual_seed, np.random.seed, random.seed):
+            for seed_all in _SEEDERS:
                 seed_all((seed.secret if isinstance(seed, Seed) else seed) % 2**32)
             data = generate(self._generate, sizes, seed=seed, device=self.device.torch_device)
             try:

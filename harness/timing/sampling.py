@@ -15,7 +15,7 @@ MAX_SAMPLES = 200
 _MIN_SLOW_SAMPLES = 5
 _SLOW_TOTAL_US = 500_000
 # Wall time for one shape, most of it spent on the reference. It keeps a whole run to a few seconds.
-_BUDGET_S = 0.4
+_BUDGET_S = 0.5
 # Where inputs of many GB or a slow check make a shape take this long, a few samples will do too.
 _LONG_WAIT_S = 2
 # After this long, three that agree this well will do, if they dwarf the µs by which any two calls may differ.
