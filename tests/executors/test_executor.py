@@ -133,6 +133,7 @@ while time.monotonic() < started + 16:
 
 
 @pytest.mark.gpu
+@pytest.mark.alone  # or b and c queue for the GPU behind other tests until a has finished tuning
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 4, reason="too few cores to spare any")
 def test_a_second_judge_goes_on_while_an_entry_tunes_itself(tmp_path):
     for name, top in {"a": TUNER, "b": "", "c": ""}.items():
