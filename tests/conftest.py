@@ -12,12 +12,14 @@ from harness.formats.competition import read_competition
 from harness.launch.forkserver import ForkServer
 from harness.locks import device_lock
 from harness.model.job import Devices
+from harness.model.run import CONTROL_TOLERANCE
 from harness.service.service import Service
 from harness.submission.read import submission_from_text
 from tests.browser import open_browser
+from tests.busy_host.sitecustomize import CPU_TOLERANCE
 from tests.cuda_entries import needs_compiler, needs_nvcc
 from tests.problems import write_task
-from tests.support import ROOT, Bench
+from tests.support import BUSY_HOST, ROOT, Bench
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -35,7 +37,7 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    # Last, since a compiler takes every core, and the judge would rightly call a run beside it disturbed.
+    # Last, since a compiler takes every core, and would slow the runs beside it.
     compilers = (needs_compiler.mark, needs_nvcc.mark)
     # Those that need the machine alone come together, so that it is emptied for them only once.
     items.sort(key=lambda item: not item.get_closest_marker("alone"))
@@ -55,6 +57,22 @@ def private_folders():
         if not torch.cuda.is_available():
             patch.setenv("KERNELRANK_LOCKS", folder)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def real_tolerance():
+    """No run on the CPU is disturbed, here or in a process that a test starts. Gives the product's limit."""
+    real = CONTROL_TOLERANCE["cpu"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(CONTROL_TOLERANCE, "cpu", CPU_TOLERANCE)
+        patch.setenv("PYTHONPATH", str(BUSY_HOST), prepend=os.pathsep)
+        yield real
+
+
+@pytest.fixture
+def strict_cpu(real_tolerance, monkeypatch):
+    """For a test whose subject is a disturbed CPU."""
+    monkeypatch.setitem(CONTROL_TOLERANCE, "cpu", real_tolerance)
 
 
 @pytest.fixture(autouse=True)

@@ -33,6 +33,7 @@ from harness.store.withdrawal import Withdrawal
 from harness.submission.read import read_submission
 
 ROOT = Path(__file__).resolve().parent.parent
+BUSY_HOST = ROOT / "tests" / "busy_host"
 TASKS = ["nvfp4_gemv", "nvfp4_gemm", "nvfp4_dual_gemm", "nvfp4_group_gemm"]
 CUDA_ENTRY = ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"
 PRELUDE = "import os, sys, time, torch; from reference import ref_kernel\n"

@@ -116,7 +116,7 @@ def test_it_outlives_its_process_and_publishes(tmp_path):
     with harness.Judge(device="cpu", out=tmp_path) as judge:
         judge._service.executor.close()
         run = judge.run(RIGHT, name="mine", author="ada")
-    assert run.score_us > 0 and (run.disturbed or "mine,ada" in (tmp_path / "leaderboard.csv").read_text())
+    assert run.score_us > 0 and "mine,ada" in (tmp_path / "leaderboard.csv").read_text()
     with pytest.raises(harness.UsageError, match="closed"):
         judge.run(RIGHT)
 

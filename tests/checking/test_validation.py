@@ -97,7 +97,6 @@ def test_a_task_is_validated_once(own_task, bench, capsys):
     assert counts[0] > counts[1] == counts[2]
 
 
-@pytest.mark.alone
 def test_the_warning_is_on_the_run_and_on_the_board(tmp_path, bench):
     write_task(tmp_path, task_code("rand(n)", "data * 1e-9"))
     (tmp_path / "mine.py").write_text(RIGHT)

@@ -25,7 +25,6 @@ from tests.support import (
 )
 
 
-@pytest.mark.alone
 @pytest.mark.slow
 def test_a_new_competition_from_first_run_to_board(tmp_path):
     folder = tmp_path / "mine"
@@ -70,7 +69,6 @@ def test_a_new_competition_from_first_run_to_board(tmp_path):
     assert str(tmp_path) not in (folder / "results" / "runs.jsonl").read_text()
 
 
-@pytest.mark.alone
 @pytest.mark.slow
 def test_rerank_interleaves_the_stored_leaders_and_pools_their_runs(tmp_path):
     for name in "ab":
@@ -85,7 +83,7 @@ def test_rerank_interleaves_the_stored_leaders_and_pools_their_runs(tmp_path):
         (r["sha256"], r["submitted_at"]) for r in first
     }
     rows = json_lines(kernelrank("leaderboard", *common[1:]))
-    assert sum(row["runs"] for row in rows) == sum(not run["disturbed"] for run in first + again)
+    assert sum(row["runs"] for row in rows) == len(first + again)
 
 
 def test_make_passes_any_file_name_as_it_is(tmp_path):

@@ -222,7 +222,6 @@ def test_the_order_of_inputs_changes_a_fingerprint_and_that_of_a_workloads_axes_
     assert fingerprint({"m": 1, "k": 2}, dict(reversed(inputs.items()))) != usual
 
 
-@pytest.mark.alone
 def test_the_command_adds_a_trace_for_each_workload(tmp_path):
     write_problem(tmp_path / "p")
     (tmp_path / "solution.json").write_text(solution({"main.py": FILLING}))

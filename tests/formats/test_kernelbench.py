@@ -147,7 +147,6 @@ def test_the_reference_is_timed_once_for_a_speedup(judge, monkeypatch, tmp_path)
 
 
 @cpu_only
-@pytest.mark.alone
 def test_a_reference_that_fails_as_an_entry_gives_no_speedup(judge):
     run = judge(
         "class ModelNew(Model):\n def forward(self, x, rows, scale): return x * scale", "x.mul_(scale)"

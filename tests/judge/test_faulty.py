@@ -140,7 +140,6 @@ def test_a_hang_shows_where_and_leaves_nothing_running(bench):
     assert_verdict(bench.run(RIGHT, mode="test"), "passed")
 
 
-@pytest.mark.alone
 def test_a_hang_at_import_meets_the_build_limit(cpu):
     assert_verdict(cpu.run("import time; time.sleep(600)", build_limit_s=0.5), "timeout", "--build-timeout")
 

@@ -88,7 +88,6 @@ def test_its_flags_are_still_taken(release):
             assert action.choices is None or set(choices) <= set(action.choices)
 
 
-@pytest.mark.alone
 def test_its_json_keys_are_still_given(release, contest):
     keys = promised(release, "json_keys")
     for verb in sorted(keys, key=lambda verb: verb != "run"):  # `rerank` needs a run on this machine

@@ -53,7 +53,6 @@ def board(home):
     return {row["submission"]: row["sha256"] for row in json_lines(in_folder(home, "leaderboard", "--json"))}
 
 
-@pytest.mark.alone
 def test_correcting_the_work_lifts_a_ban_for_beating_the_floor(contest):
     (contest / "task.py").write_text(TASK.replace("4 * n", "4e9 * n"))
     assert judge(contest, "mine", DOUBLES)["verdict"] == "unfair"
@@ -97,7 +96,6 @@ def test_the_version_that_stood_at_the_deadline_keeps_its_time(service, second, 
     assert [terms.is_late(service.submit(s, Options()).details["submitted_at"]) for s in after] == late
 
 
-@pytest.mark.alone
 @pytest.mark.slow
 def test_after_a_shape_is_added_rerank_judges_the_stored_on_time_versions(contest):
     kept = {name: judge(contest, name, DOUBLES)["sha256"] for name in ("edited", "deleted", "weakened")}

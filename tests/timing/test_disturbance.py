@@ -12,6 +12,8 @@ from harness.model.verdict import Failure, Verdict
 from harness.timing.control import Control, blame_machine, disturbance, take_control
 from tests.support import RIGHT, assert_verdict, entry, rank
 
+pytestmark = pytest.mark.usefixtures("strict_cpu")
+
 QUIET = Control(60, 61, {})
 SHARED = Control(60, 130, {"other_processes": 1})
 
