@@ -51,6 +51,11 @@ def flatten(value: Any, subclasses: bool = True) -> tuple[Skeleton, list[Tensor]
 
 # Not a closure: one that calls itself is a cycle, and would hold the tensors until the collector ran.
 def _visit(node: Any, tensors: list[Tensor], subclasses: bool) -> Skeleton:
+    # The usual containers come first, since `isinstance` is slow for torch's classes, and results are timed.
+    if type(node) is tuple or type(node) is list:
+        return [type(node).__name__, [_visit(item, tensors, subclasses) for item in node]]
+    if type(node) is dict and not node:
+        return ["dict", []]
     if not subclasses and type(node) not in _EXACT_TYPES and isinstance(node, _EXACT_TYPES):
         base = next(kind for kind in _EXACT_TYPES if isinstance(node, kind))
         raise Subclass(f"a {type(node).__name__}, a subclass of {base.__name__}")

@@ -33,6 +33,7 @@ class Slot:
         self._call_count = 0
         self._skeleton: Skeleton = []
         self._forms: list[Form] = []
+        self._outlines: object = []  # what the forms hold, but quicker to make and compare
         self._targets: list[Tensor] = []
 
     def refresh(self) -> None:
@@ -62,7 +63,10 @@ class Slot:
         torch.autograd.graph.increment_version(self._tensors)
 
     def copy_out(self, result: Any) -> None:
-        """Copy the tensors of a result, and of the inputs that are part of it, to the slot if they fit."""
+        """Copy the tensors of a result, and of the inputs that are part of it, to the slot if they fit.
+
+        An entry that synchronises is charged for the host's time in here.
+        """
         try:
             self._skeleton, tensors = flatten(
                 (result, updated_in(self.data, self._updates)), subclasses=False
@@ -72,11 +76,13 @@ class Slot:
             raise Failure(Verdict.UNFAIR, f"the result has {found} (rule: {rule})") from None
         except TypeError as error:
             raise Failure(Verdict.WRONG, f"in the result, {error}") from None
-        if (forms := [*map(Form.of, tensors)]) != self._forms:
+        outlines = [(tensor.dtype, tensor.shape, tensor.stride(), tensor.device) for tensor in tensors]
+        if outlines != self._outlines:
+            forms = [*map(Form.of, tensors)]
             with torch.inference_mode(False):
                 targets = self._blocks.outputs(self._index, forms) or []
-                self._forms, self._targets = forms, [*map(copyable, targets)]
-        with torch.no_grad():
+                self._outlines, self._forms, self._targets = outlines, forms, [*map(copyable, targets)]
+        with torch.set_grad_enabled(False):  # quicker than no_grad
             if len(self._targets) == 1:
                 self._targets[0].copy_(copyable(tensors[0]))
             elif self._targets:  # in one launch, where the strides allow
