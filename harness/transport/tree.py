@@ -71,8 +71,7 @@ def _visit(node: Any, tensors: list[Tensor], subclasses: bool) -> Skeleton:
         # Read directly, bypassing any method that a named tuple overrides.
         items = [*tuple.__iter__(node)] if isinstance(node, tuple) else node
         if not 0 < len(names := getattr(type(node), "__match_args__", ())) == len(items):
-            kind = "tuple" if isinstance(node, tuple) else "list"
-            return [kind, [_visit(item, tensors, subclasses) for item in items]]
+            return _visit(tuple(items) if isinstance(node, tuple) else list(items), tensors, subclasses)
         kind, parts = "named", dict(zip(names, items, strict=True))
     elif isinstance(node, dict) and all(type(key) in _PLAIN for key in node):
         kind, parts = "dict", node
