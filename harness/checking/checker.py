@@ -10,6 +10,7 @@ from harness.checking.compare import compare, is_whole
 from harness.checking.mismatch import Mismatch
 from harness.checking.structure import Differs, Pair, pairs
 from harness.checking.task_functions import Outcome
+from harness.model.cause import Cause
 from harness.model.task import Task, Tolerance
 from harness.model.verdict import Failure, Verdict
 from harness.text import shorten
@@ -39,7 +40,7 @@ class ToleranceChecker:
         try:
             found = self._pairs(expected, outcome)
         except Differs as difference:
-            return Mismatch(str(difference))
+            return Mismatch(str(difference), cause=difference.cause)
         self.saw_wider_dtype = any(isinstance(it, Tensor) and got.dtype != it.dtype for _, got, it in found)
         return None
 
@@ -48,7 +49,7 @@ class ToleranceChecker:
         try:
             found = self._pairs(expected, outcome)
         except Differs as difference:
-            return Mismatch(str(difference))
+            return Mismatch(str(difference), cause=difference.cause)
         compared = (compare(*pair, self._tolerance_of(pair, found), self.brief) for pair in found)
         problems = [*filter(None, compared)]
         maps = [error_map for problem in problems for error_map in problem.maps]
@@ -97,7 +98,9 @@ class FunctionChecker:
         else:
             problem = f"answered with a {type(said).__name__}; it must give (ok, message) or a string"
             where = f"the task {self.task.name}: `{self.task.check}` in reference.py"
-            raise Failure(Verdict.HARNESS_ERROR, f"{where} {problem}")
-        return (
-            None if right else Mismatch(f"the task's check says: {shorten(message, _LONGEST_TEXT) or 'no'}")
+            raise Failure(Verdict.HARNESS_ERROR, f"{where} {problem}", Cause.BROKEN_TASK)
+        if right:
+            return None
+        return Mismatch(
+            f"the task's check says: {shorten(message, _LONGEST_TEXT) or 'no'}", cause=Cause.TASK_CHECK
         )

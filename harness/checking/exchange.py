@@ -13,6 +13,7 @@ from harness.checking.mismatch import Mismatch
 from harness.checking.room import Outgrown, Room
 from harness.checking.task_functions import Outcome
 from harness.launch.process import Budget, tampering
+from harness.model.cause import Cause
 from harness.model.verdict import Failure, Verdict
 from harness.transport.blocks import Blocks
 from harness.transport.channel import Message
@@ -104,7 +105,7 @@ class Exchange:
         if problem := cases.form_mismatch(case, Outcome(*unflatten(skeleton, forms))):
             return problem
         for kind in {form.device for form in forms} - self.context.device.memory.keys():
-            return Mismatch(f"the result has a tensor on `{kind:.20}`")
+            return Mismatch(f"the result has a tensor on `{kind:.20}`", cause=Cause.DEVICE)
         if self._is_too_large(forms):
             problem_text = (
                 f"a result of {_total_bytes(forms) / 1e9:.3g} GB needs a device with four times that memory"

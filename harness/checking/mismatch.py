@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from harness.model.cause import Cause
 from harness.model.error_map import ErrorMap
 from harness.model.task import Shape
 from harness.model.verdict import Failure, Verdict
@@ -25,6 +26,7 @@ class Mismatch:
     text: str  # of the first output that is wrong
     maps: Sequence[ErrorMap] = ()  # one for each
     case: CaseName | None = None
+    cause: Cause = Cause.VALUES
 
     def failure(self, context: str = "") -> "WrongValues":
         return WrongValues(context + self.text, self)
@@ -34,5 +36,5 @@ class WrongValues(Failure):
     """A `wrong` verdict that comes with the mismatch behind it."""
 
     def __init__(self, reason: str, mismatch: Mismatch) -> None:
-        super().__init__(Verdict.WRONG, reason)
+        super().__init__(Verdict.WRONG, reason, mismatch.cause)
         self.mismatch = mismatch

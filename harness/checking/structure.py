@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from harness.model.cause import Cause
 from harness.transport.forms import Form, dtype_name
 
 
@@ -21,6 +22,10 @@ class Pair(NamedTuple):
 
 class Differs(Exception):
     """Two results are not alike in form. The message says how."""
+
+    def __init__(self, message: str, cause: Cause = Cause.STRUCTURE) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 def pairs(got: Any, wanted: Any, path: str, wider_dtype: bool) -> Iterator[Pair]:
@@ -62,10 +67,14 @@ def _require(holds: bool, problem: str) -> None:
 
 
 def _require_form(got: Form, wanted: Form, path: str, wider_dtype: bool) -> None:
-    _require(got.device == wanted.device, f"{path} is on device {got.device}; expected {wanted.device}")
-    if got.dtype != wanted.dtype and not (wider_dtype and _is_wider(got.dtype, wanted.dtype)):
-        raise Differs(f"{path} has dtype {dtype_name(got.dtype)}; expected {dtype_name(wanted.dtype)}")
-    _require(got.shape == wanted.shape, f"{path} has shape {[*got.shape]}; expected {[*wanted.shape]}")
+    if got.device != wanted.device:
+        raise Differs(f"{path} is on device {got.device}; expected {wanted.device}", Cause.DEVICE)
+    is_wider = _is_wider(got.dtype, wanted.dtype)
+    if got.dtype != wanted.dtype and not (wider_dtype and is_wider):
+        message = f"{path} has dtype {dtype_name(got.dtype)}; expected {dtype_name(wanted.dtype)}"
+        raise Differs(message, Cause.WIDER_DTYPE if is_wider else Cause.DTYPE)
+    if got.shape != wanted.shape:
+        raise Differs(f"{path} has shape {[*got.shape]}; expected {[*wanted.shape]}", Cause.SHAPE)
 
 
 def _is_wider(got: torch.dtype, wanted: torch.dtype) -> bool:

@@ -18,6 +18,7 @@ from harness.compat.features import NEEDS_GPU
 from harness.compat.scaled_mm import ScaledMmEmulation
 from harness.device.base import Device
 from harness.formats.generating import generate
+from harness.model.cause import Cause
 from harness.model.job import LONGEST_LIMIT_S
 from harness.model.task import Shape, Task, shape_label
 from harness.model.verdict import Failure, Verdict
@@ -43,7 +44,7 @@ class BrokenTask(Failure):
     """A `harness-error` that the task would give again, whatever the entry."""
 
     def __init__(self, reason: str) -> None:
-        super().__init__(Verdict.HARNESS_ERROR, reason)
+        super().__init__(Verdict.HARNESS_ERROR, reason, Cause.BROKEN_TASK)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return BrokenTask, (self.reason,)
@@ -66,7 +67,9 @@ class TaskFunctions:
             self._reference: Any = self.has_reference and getattr(references, task.reference)
             self._work: Any = task.work and getattr(generators, task.work)
         except AttributeError as error:
-            raise Failure(Verdict.HARNESS_ERROR, f"the task {task.name}: {error}") from None
+            raise Failure(
+                Verdict.HARNESS_ERROR, f"the task {task.name}: {error}", Cause.BROKEN_TASK
+            ) from None
 
     def generate(self, shape: Shape, seed: int, full_range: bool = False) -> Inputs:
         """Call the task's generator."""
@@ -158,10 +161,12 @@ class TaskFunctions:
                 raise self._too_slow(what, line) from error
             if self.device.kind == "cpu" and NEEDS_GPU.search(str(error)):
                 raise Failure(
-                    Verdict.UNSUPPORTED, f"the task {self.task.name} needs an NVIDIA GPU"
+                    Verdict.UNSUPPORTED,
+                    f"the task {self.task.name} needs an NVIDIA GPU",
+                    Cause.UNSUPPORTED_TASK,
                 ) from error
-            cause = f"{type(error).__name__}: {error}{line and f' ({line})'}"
-            raise Failure(Verdict.HARNESS_ERROR, f"{what}: {cause}") from error
+            raised = f"{type(error).__name__}: {error}{line and f' ({line})'}"
+            raise Failure(Verdict.HARNESS_ERROR, f"{what}: {raised}", Cause.BROKEN_TASK) from error
 
     def _too_slow(self, what: str, line: str) -> BrokenTask:
         where = f", and was stopped in {line}" if line else ""
@@ -174,4 +179,5 @@ class TaskFunctions:
             )
 
     def _unsupported(self, problem: str) -> Failure:
-        return Failure(Verdict.UNSUPPORTED, f"the task {self.task.name} cannot be judged: {problem}")
+        reason = f"the task {self.task.name} cannot be judged: {problem}"
+        return Failure(Verdict.UNSUPPORTED, reason, Cause.UNSUPPORTED_TASK)

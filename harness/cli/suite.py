@@ -17,7 +17,7 @@ from harness.views.export import run_json
 from harness.views.page.destination import write_page
 from harness.views.page.suite import render_suite
 from harness.views.suite import eval_results, show_suite, suite_json
-from harness.views.terminal import cause_of, headline, plain
+from harness.views.terminal import headline, plain, reason_line
 
 _IS_OURS = re.compile(rb'"kernelrank"|\A\{\}\Z')
 
@@ -59,7 +59,7 @@ def _show_run(workspace: Workspace, recorded: Recorded) -> None:
     if workspace.json:
         workspace.emit(run_json(run, recorded.placing))
         return
-    detail = f"{run.speedup:.2f}×" if run.speedup else cause_of(run)
+    detail = f"{run.speedup:.2f}×" if run.speedup else reason_line(run)
     sample = run.submission.removesuffix("_kernel").rpartition("_")[2]
     line = headline(run.verdict, f"{run.task} #{sample}", detail)
     workspace.console.print(line, no_wrap=True, overflow="ellipsis")

@@ -14,6 +14,7 @@ from harness.checking.writes import changed_inputs
 from harness.device.base import Reading
 from harness.judge.own_share import KernelTimes
 from harness.launch.process import first_call_budget
+from harness.model.cause import Cause
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure, Verdict
 from harness.timing import sampling
@@ -143,7 +144,7 @@ class ShapeCalls:
                 continue
             self._cases_s.append(time.monotonic() - started - self._waited_s)
             return problem
-        raise Failure(Verdict.WRONG, "its result is larger at every call")
+        raise Failure(Verdict.WRONG, "its result is larger at every call", Cause.SHAPE)
 
     def _repeated_call(self, slot: int) -> Reading:
         """Call on the values of the last untimed case, and leave the result unread."""
@@ -189,4 +190,4 @@ class ShapeCalls:
         )
         for path in changed_inputs(case.inputs, after, may_change):
             rule = f"rule: inputs stay unchanged; an entry may write to {' and '.join(may_change) or 'none'}"
-            raise Failure(Verdict.UNFAIR, f"it changed {path} ({rule})")
+            raise Failure(Verdict.UNFAIR, f"it changed {path} ({rule})", Cause.CHANGED_INPUT)

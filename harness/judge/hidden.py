@@ -4,11 +4,12 @@ import dataclasses
 
 from harness.judge.judge import Judge
 from harness.locks import Progress
+from harness.model.cause import Cause
 from harness.model.job import Options
 from harness.model.run import Attachments, Run
 from harness.model.submission import Submission
 from harness.model.task import Shapes
-from harness.model.verdict import Verdict
+from harness.model.verdict import Failure, Verdict
 
 # One verdict for every way of failing, since the entry could choose the way to spell out a shape.
 _FAILED = "it fails at one of the task's hidden shapes; which one, and how, is not told"
@@ -29,7 +30,10 @@ def judge_with_hidden_tests(
     verdict = judge.judge(apart, checks, lambda step: progress("hidden tests"))[0].verdict
     if verdict is Verdict.PASSED:
         return run, attachments
-    verdict, reason = (
-        (verdict, _NOT_CHECKED) if verdict is Verdict.HARNESS_ERROR else (Verdict.WRONG, _FAILED)
+    failure = Failure(Verdict.WRONG, _FAILED, Cause.HIDDEN_TEST)
+    if verdict is Verdict.HARNESS_ERROR:
+        failure = Failure(verdict, _NOT_CHECKED)
+    failed = dataclasses.replace(
+        run, verdict=failure.verdict, reason=failure.reason, cause=failure.cause.value, score_us=None
     )
-    return dataclasses.replace(run, verdict=verdict, reason=reason, score_us=None), attachments
+    return failed, attachments

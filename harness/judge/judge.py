@@ -30,12 +30,13 @@ from harness.launch.process import WITHOUT_THAT, budgets, setup_budget
 from harness.launch.shared_memory import SharedMemory
 from harness.launch.staging import EntryFolder
 from harness.locks import Lock, Progress, device_lock
+from harness.model.cause import Cause
 from harness.model.competition import Competition
 from harness.model.job import Options
 from harness.model.run import Attachments, Run
 from harness.model.submission import Submission
 from harness.model.task import Shapes
-from harness.model.verdict import GPU_FAULT, Failure, Verdict
+from harness.model.verdict import Failure, Verdict
 from harness.timing.ceilings import Ceilings, kept_ceilings
 from harness.timing.control import Control, blame_machine, disturbance, take_control
 
@@ -76,24 +77,21 @@ class Judge:
         seed = secrets.randbits(_SEED_BITS) if options.seed is None else options.seed
         shapes = options.shapes(submission.task, self.device.kind)
         attempt = _Attempt(submission, options, shapes, seed, EntryFolder(submission), Findings(), progress)
-        ran_at, verdict, reason = clock.now(), Verdict.PASSED, ""
+        ran_at = clock.now()
+        failure = None
         try:
             with phases.recording() as phases_s, _our_own_faults(attempt.findings, self.device):
                 self._run(attempt)
-        except Failure as failure:
-            failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
-            verdict, reason = failure.verdict, attempt.folder.without_paths(failure.reason)
-            reason += self._other_task(submission, reason)
-            if GPU_FAULT in reason:
-                reason += "\nTo find its line, run `make sanitize` or `kernelrank sanitize` on this entry"
+        except Failure as raised:
+            failure = self._explained(raised, attempt)
         attempt.findings.log = attempt.folder.without_paths(attempt.findings.log)
         for place, (there, why) in attempt.findings.outcomes.items():
             attempt.findings.outcomes[place] = there, attempt.folder.without_paths(why)[:_SHAPE_REASON_LIMIT]
         terms = self._competition.terms[submission.task.name]
         metadata = RunMetadata(self.device, options, seed, terms, ran_at, phases_s)
-        run, attachments = make_record(submission, metadata, verdict, reason, attempt.findings)
+        run, attachments = make_record(submission, metadata, failure, attempt.findings)
         if options.host_is_busy and _may_be_the_hosts_doing(run):
-            raise NeedsQuietHost(run.disturbed or reason)
+            raise NeedsQuietHost(run.disturbed or run.reason)
         return run, attachments
 
     def build_target(self, progress: Progress) -> BuildTarget:
@@ -123,6 +121,15 @@ class Judge:
         """The stopwatch and the gate. Making them is the first use of the device, so it needs the lock."""
         return self.device.start(), self.device.gate(self._gate_descriptor)
 
+    def _explained(self, failure: Failure, attempt: _Attempt) -> Failure:
+        """A failure as its author is to read it: with their own file's name, and hints."""
+        failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
+        reason = attempt.folder.without_paths(failure.reason)
+        reason += self._other_task(attempt.submission, reason)
+        if failure.cause in (Cause.GPU_FAULT, Cause.OUT_OF_BOUNDS) and self.device.kind == "cuda":
+            reason += "\nTo find its line, run `make sanitize` or `kernelrank sanitize` on this entry"
+        return Failure(failure.verdict, reason, failure.cause)
+
     def _other_task(self, submission: Submission, reason: str) -> str:
         """A hint for an entry that unpacks as many inputs as another task has."""
         found, own = _UNPACKED.search(reason), len(submission.task.input_names)
@@ -135,7 +142,7 @@ class Judge:
 
     def _run(self, attempt: _Attempt) -> None:
         if attempt.submission.problem:
-            raise Failure(Verdict.BUILD_ERROR, attempt.submission.problem)
+            raise Failure(Verdict.BUILD_ERROR, attempt.submission.problem, Cause.UNREADABLE)
         with attempt.folder.in_use(attempt.progress), device_lock(self.device.unit, attempt.progress) as lock:
             attempt.progress("starting")
             stopwatch, gate = self._instruments

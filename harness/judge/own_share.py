@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from harness.launch.process import tampering
+from harness.model.cause import Cause
 from harness.model.run import own_share_text
 from harness.model.verdict import Failure, Verdict
 from harness.text import shorten
@@ -40,4 +41,4 @@ def require_share(calls: Sequence[KernelTimes], least: float) -> None:
     longest = max(calls, key=lambda call: call.other_us).longest_other
     rest = f"; of the rest, the most is in {longest}" if longest else ""
     rule = f"rule: at least {100 * least:g}%, by --min-own-share"
-    raise Failure(Verdict.UNFAIR, f"{own_share_text(share)}{rest} ({rule})")
+    raise Failure(Verdict.UNFAIR, f"{own_share_text(share)}{rest} ({rule})", Cause.FELL_BACK)

@@ -18,7 +18,7 @@ from harness.model.run import METHOD, Attachments, Benchmark, Run, ShapeOutcome
 from harness.model.submission import Submission
 from harness.model.task import Shape, shape_label
 from harness.model.terms import Terms
-from harness.model.verdict import Verdict
+from harness.model.verdict import Failure, Verdict
 from harness.timing.ceilings import Ceilings
 from harness.timing.control import disturbance
 from harness.timing.sampling import interval
@@ -40,8 +40,10 @@ class RunMetadata:
 
 
 def make_record(
-    submission: Submission, metadata: RunMetadata, verdict: Verdict, reason: str, findings: Findings
+    submission: Submission, metadata: RunMetadata, failure: Failure | None, findings: Findings
 ) -> tuple[Run, Attachments]:
+    verdict = failure.verdict if failure else Verdict.PASSED
+    reason = failure.reason if failure else ""
     options, kind = metadata.options, metadata.device.kind
     timings = [findings.timings[number] for number in sorted(findings.timings)]
     benchmarks = tuple(_benchmark(timing, kind != "cpu", findings.ceilings) for timing in timings)
@@ -73,6 +75,7 @@ def make_record(
         device=metadata.device.model,
         verdict=verdict,
         reason=reason,
+        cause=failure.cause.value if failure else "",
         score_us=round(submission.task.score_us([b.time_us for b in benchmarks]), 3) if scored else None,
         full_range=findings.full_range,
         full_range_reason=findings.full_range_reason,

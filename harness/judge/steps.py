@@ -17,6 +17,7 @@ from harness.judge.findings import Findings, Timing
 from harness.judge.own_share import own_share, require_share
 from harness.launch.process import after_wrong_budget, blame_missing_feature
 from harness.locks import Progress
+from harness.model.cause import Cause
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
 from harness.phases import phase
@@ -228,7 +229,7 @@ def _check_floor(context: RunContext, timing: Timing) -> None:
     floor_us = context.device.peaks.floor_us(*timing.work)
     if claimed_us < floor_us:
         claim = f"it claims {claimed_us:.3g} µs, and this device needs at least {floor_us:.3g}"
-        raise Failure(Verdict.UNFAIR, f"{claim} ({FLOOR_RULE})")
+        raise Failure(Verdict.UNFAIR, f"{claim} ({FLOOR_RULE})", Cause.UNDER_FLOOR)
 
 
 @contextmanager
@@ -243,7 +244,9 @@ def _located(
         if failure.verdict in (Verdict.UNSUPPORTED, Verdict.HARNESS_ERROR):
             findings.error_maps = ()
             raise
-        verdict, reason = failure.verdict, failure.reason
+        verdict = failure.verdict
+        reason = failure.reason
+        cause = failure.cause
         mismatch = failure.mismatch if isinstance(failure, WrongValues) else None
         traceback.clear_frames(failure.__traceback__)  # which hold the case's tensors
     if mismatch and mismatch.case:
@@ -251,4 +254,4 @@ def _located(
     findings.error_maps = mismatch.maps if mismatch else ()
     gap = "\n" if reason.startswith("Traceback") else " "
     where += f", call {calls.call_count}" if calls else ""
-    raise Failure(verdict, f"{where}:{gap}{reason}") from None
+    raise Failure(verdict, f"{where}:{gap}{reason}", cause) from None

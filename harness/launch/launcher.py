@@ -13,6 +13,7 @@ from harness.launch.process import WorkerProcess, setup_budget
 from harness.launch.staging import EntryFolder
 from harness.locks import Lock, Progress
 from harness.machine import container_bytes
+from harness.model.cause import Cause
 from harness.model.competition import Competition
 from harness.model.job import Options
 from harness.model.sandbox_layers import gaps
@@ -82,4 +83,5 @@ class Launcher:
         }
         sandbox = worker.sandbox = worker.ask(step, setup_budget(), descriptors, **arguments)["sandbox"]
         if options.require_sandbox and gaps(sandbox):
-            raise Failure(Verdict.HARNESS_ERROR, f"not run (--require-sandbox): {'; '.join(gaps(sandbox))}")
+            reason = f"not run (--require-sandbox): {'; '.join(gaps(sandbox))}"
+            raise Failure(Verdict.HARNESS_ERROR, reason, Cause.MACHINE)

@@ -14,9 +14,10 @@ from harness.compat.notes import Notes
 from harness.launch.forkserver import ForkServer
 from harness.locks import Lock, Progress
 from harness.machine import container_bytes
+from harness.model.cause import Cause
 from harness.model.job import Options
 from harness.model.task import Task
-from harness.model.verdict import HANDS_OFF, Failure, Verdict
+from harness.model.verdict import HANDS_OFF, WORKER_CAUSES, Failure, Verdict
 from harness.phases import phase
 from harness.transport.channel import BadMessage, Channel, Message
 
@@ -45,6 +46,7 @@ class Budget:
     compiling: "Budget | None" = None  # what a compiler's time comes out of, if not this
     spent_s: float = 0.0
     set_by: str = "--timeout"  # for the reason that a first call gives
+    cause: Cause | None = None  # if not the verdict's usual one
 
 
 def setup_budget() -> Budget:
@@ -57,7 +59,8 @@ def budgets(task: Task, options: Options) -> tuple[Budget, Budget]:
     build_s, run_s = options.limits_s(task)
     build = f"it took longer than {build_s:g} s to import and compile (--build-timeout)"
     calls = f"its calls took longer than {run_s:g} s in all (--timeout)"
-    return Budget(build_s, Verdict.TIMEOUT, build, may_compile=True), Budget(run_s, Verdict.TIMEOUT, calls)
+    for_building = Budget(build_s, Verdict.TIMEOUT, build, may_compile=True, cause=Cause.BUILD_TIMEOUT)
+    return for_building, Budget(run_s, Verdict.TIMEOUT, calls)
 
 
 @contextmanager
@@ -177,7 +180,7 @@ class WorkerProcess:
         budget.spent_s += time.monotonic() - started
         if not ready:
             self._end(show_stack=True)
-            raise Failure(budget.verdict, budget.exhausted + self._log_tail())
+            raise Failure(budget.verdict, budget.exhausted + self._log_tail(), budget.cause)
         try:
             message = self._channel.receive() if self._channel in ready else None
         except BadMessage as error:
@@ -195,26 +198,31 @@ class WorkerProcess:
         verdict = _FAILURES.get(str(message["verdict"]))
         if verdict is None or (verdict is Verdict.HARNESS_ERROR and self._untrusted):
             raise tampering("a verdict of its own")
-        raise Failure(verdict if self._untrusted else Verdict.HARNESS_ERROR, str(message.get("reason")))
+        if not self._untrusted:
+            verdict = Verdict.HARNESS_ERROR
+        cause = next((cause for cause in WORKER_CAUSES[verdict] if cause == message.get("cause")), None)
+        raise Failure(verdict, str(message.get("reason")), cause)
 
     def _death(self) -> Failure:
         select.select([self._control_socket], [], [], _END_LIMIT_S)
         ending = self._end()
         code = ending.get("exit_code")
         if "limit" in ending:
-            cause = f"it {ending['limit']}"
+            how = f"it {ending['limit']}"
         elif code is None:
-            cause = "its process was lost"
+            how = "its process was lost"
         elif code < 0:
             name = signal.Signals(-code).name if -code < signal.SIGRTMIN else f"signal {-code}"
-            cause = f"it was killed by {name} ({signal.strsignal(-code)})"
+            how = f"it was killed by {name} ({signal.strsignal(-code)})"
             if -code == signal.SIGKILL and (limit := container_bytes()):
-                cause += f", perhaps since this container has only {limit / 1e9:.1f} GB of memory"
+                how += f", perhaps since this container has only {limit / 1e9:.1f} GB of memory"
         else:
-            cause = f"it exited with status {code} before it returned"
+            how = f"it exited with status {code} before it returned"
         if not self._untrusted:
-            return Failure(Verdict.HARNESS_ERROR, f"the worker did not start: {cause}{self._log_tail()}")
-        return Failure(Verdict.CRASHED, cause + self._log_tail())
+            return Failure(Verdict.HARNESS_ERROR, f"the worker did not start: {how}{self._log_tail()}")
+        return Failure(
+            Verdict.CRASHED, how + self._log_tail(), Cause.LIMIT if "limit" in ending else Cause.EXITED
+        )
 
     def _end(self, show_stack: bool = False) -> Message:
         """Have the supervisor end the worker and all that it started, and wait until it has."""

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.builds import cache
 from harness.locks import Progress
+from harness.model.cause import Cause
 from harness.model.submission import Submission
 from harness.model.verdict import Failure, Verdict
 
@@ -64,7 +65,7 @@ class EntryFolder:
                 (self.stage / name).write_bytes(content)
         except OSError as error:
             problem = f"cannot write to the build cache, {cache.cache_root()}: {error.strerror}"
-            raise Failure(Verdict.HARNESS_ERROR, problem) from None
+            raise Failure(Verdict.HARNESS_ERROR, problem, Cause.MACHINE) from None
 
     def environment(self) -> dict[str, str]:
         """The variables that point compilers and temporary files at this folder."""

@@ -105,6 +105,7 @@ class Run:
     own_share: float | None = None  # of its GPU time, in kernels that it built
     min_own_share: float | None = None  # that this run required
     merged: bool = field(default=False, compare=False)
+    cause: str = ""  # the value of a `Cause`, if it failed
 
     @property
     def scored(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.device.base import Device, Stopwatch
+from harness.model.cause import Cause
 from harness.model.run import CONTROL_TOLERANCE
 from harness.model.verdict import Failure, Verdict
 from harness.text import plural
@@ -92,14 +93,14 @@ def disturbance(controls: Sequence[Control], device_kind: str) -> str:
 def blame_machine(failure: Failure, controls: Sequence[Control], device_kind: str) -> Failure:
     """Turn a failure that the machine's state explains into a harness error, so the entry is not blamed."""
     held = max((control.conditions.get("others_memory_share", 0) for control in controls), default=0)
-    cause = ""
+    state = ""
     if failure.verdict is Verdict.TIMEOUT:
-        cause = disturbance(controls, device_kind)
+        state = disturbance(controls, device_kind)
     elif held > _OTHERS_MEMORY_SHARE and _might_fit_an_empty_card(failure):
-        cause = f"other processes hold {held:.0%} of the GPU's memory"
-    if not cause:
+        state = f"other processes hold {held:.0%} of the GPU's memory"
+    if not state:
         return failure
-    return Failure(Verdict.HARNESS_ERROR, f"{cause}, which may explain this: {failure.reason}")
+    return Failure(Verdict.HARNESS_ERROR, f"{state}, which may explain this: {failure.reason}", Cause.MACHINE)
 
 
 def _might_fit_an_empty_card(failure: Failure) -> bool:

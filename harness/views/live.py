@@ -10,7 +10,7 @@ from rich.text import Text
 from harness.model.run import Run
 from harness.ranking.board import Board
 from harness.views.table import render_boards, rows_of
-from harness.views.terminal import cause_of, entry_name, figure, headline, plain
+from harness.views.terminal import entry_name, figure, headline, plain, reason_line
 
 # So that the last result stays on the screen.
 _TOP = 8
@@ -38,7 +38,7 @@ def live_boards(console: Console, status: str) -> Iterator[Callable[[Sequence[Bo
 
 def _verdict_line(run: Run) -> Text:
     """The last run in one line, since a long reason pushes its own heading off a small screen."""
-    detail = f"{figure(run.score_us)} µs" if run.score_us else cause_of(run)
+    detail = f"{figure(run.score_us)} µs" if run.score_us else reason_line(run)
     line = headline(run.verdict, entry_name(run), detail)
     line.no_wrap, line.overflow = True, "ellipsis"
     return line

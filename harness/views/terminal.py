@@ -74,7 +74,7 @@ def entry_name(run: Run | Row) -> str:
     return f"{run.author}/{run.submission}" if run.author else run.submission
 
 
-def cause_of(run: Run) -> str:
+def reason_line(run: Run) -> str:
     """Why a run failed, in one line."""
     lines = run.reason.splitlines() or [""]
     usual = lines[-1] if lines[0].startswith("Traceback") else lines[0]

@@ -13,6 +13,7 @@ from harness.compat.features import NEEDS_GPU, NOT_ON_THIS_GPU
 from harness.compat.notes import Notes
 from harness.compat.packages import missing_module
 from harness.compat.targets import Target
+from harness.model.cause import Cause
 from harness.model.verdict import GPU_FAULT, Failure, Verdict
 
 _OUR_FRAMES = (f"{Path(__file__).parent.parent}{os.sep}", "<frozen importlib")
@@ -51,9 +52,10 @@ def explain(
         if known := (builds and builds.failure_behind(cause)) or _recognise(cause, trace):
             return known
     if isinstance(error, SystemExit):
-        return Failure(Verdict.CRASHED, f"it called sys.exit:\n{trace}")
-    out_of_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
-    return Failure(Verdict.BUILD_ERROR if step == "load" and not out_of_memory else Verdict.CRASHED, trace)
+        return Failure(Verdict.CRASHED, f"it called sys.exit:\n{trace}", Cause.EXITED)
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return Failure(Verdict.CRASHED, trace, Cause.OUT_OF_MEMORY)
+    return Failure(Verdict.BUILD_ERROR if step == "load" else Verdict.CRASHED, trace)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -68,7 +70,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _recognise(error: BaseException, trace: str) -> Failure | None:
     message = "".join(traceback.format_exception_only(error)).strip()
     if isinstance(error, ModuleNotFoundError):
-        return Failure(Verdict.UNSUPPORTED, missing_module(error.name) if error.name else message)
+        reason = missing_module(error.name) if error.name else message
+        return Failure(Verdict.UNSUPPORTED, reason, Cause.MISSING_PACKAGE)
     if NEEDS_GPU.search(message):
         return Failure(Verdict.UNSUPPORTED, f"it needs an NVIDIA GPU ({message})")
     if _OTHER_ARCHITECTURE.search(message):
@@ -77,7 +80,7 @@ def _recognise(error: BaseException, trace: str) -> Failure | None:
         return Failure(Verdict.UNSUPPORTED, f"it uses Triton's {lacking[1]}, {NOT_ON_THIS_GPU}")
     if fault := _GPU_FAULT.search(message):
         # Only the log has the traceback: it shows where the fault was noticed, not which kernel made it.
-        return Failure(Verdict.CRASHED, f"{GPU_FAULT}: {fault[1]}")
+        return Failure(Verdict.CRASHED, f"{GPU_FAULT}: {fault[1]}", Cause.GPU_FAULT)
     if _COMPILER_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
         return Failure(Verdict.BUILD_ERROR, _triton_location(error) + trace)
     if _was_in_cute_compiler(error):

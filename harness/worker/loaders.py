@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from harness.model.cause import Cause
 from harness.model.verdict import Failure, Verdict
 from harness.worker.solutions import load_solution
 
@@ -17,9 +18,15 @@ EntryLoader = Callable[[], Kernel]
 def _custom_kernel() -> Kernel:
     kernel: Kernel | None = getattr(importlib.import_module("submission"), "custom_kernel", None)
     if kernel is None:
-        raise Failure(Verdict.BUILD_ERROR, "the file does not define `custom_kernel(data)`")
+        raise Failure(
+            Verdict.BUILD_ERROR, "the file does not define `custom_kernel(data)`", Cause.NO_ENTRY_POINT
+        )
     if not callable(kernel):
-        raise Failure(Verdict.BUILD_ERROR, f"`custom_kernel` is a {type(kernel).__name__}, not a function")
+        raise Failure(
+            Verdict.BUILD_ERROR,
+            f"`custom_kernel` is a {type(kernel).__name__}, not a function",
+            Cause.NO_ENTRY_POINT,
+        )
     return kernel
 
 
@@ -31,7 +38,9 @@ def _model_new() -> Kernel:
     vars(entry).update({name: value for name, value in vars(reference.problem).items() if name[:2] != "__"})
     spec.loader.exec_module(entry)
     if not callable(getattr(entry, "ModelNew", None)):
-        raise Failure(Verdict.BUILD_ERROR, "the file does not define the class `ModelNew`")
+        raise Failure(
+            Verdict.BUILD_ERROR, "the file does not define the class `ModelNew`", Cause.NO_ENTRY_POINT
+        )
     kernel: Kernel = reference.kernel_of(entry.ModelNew)
     return kernel
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from harness.model.cause import Cause
 from harness.model.verdict import Failure, Verdict
 from harness.transport.blocks import Blocks
 from harness.transport.channel import MESSAGE_LIMIT_BYTES, Message
@@ -73,9 +74,9 @@ class Slot:
             )
         except Subclass as found:
             rule = "plain tensors only: a subclass could put its work off until it is read"
-            raise Failure(Verdict.UNFAIR, f"the result has {found} (rule: {rule})") from None
+            raise Failure(Verdict.UNFAIR, f"the result has {found} (rule: {rule})", Cause.SUBCLASS) from None
         except TypeError as error:
-            raise Failure(Verdict.WRONG, f"in the result, {error}") from None
+            raise Failure(Verdict.WRONG, f"in the result, {error}", Cause.STRUCTURE) from None
         outlines = [(tensor.dtype, tensor.shape, tensor.stride(), tensor.device) for tensor in tensors]
         if outlines != self._outlines:
             forms = [*map(Form.of, tensors)]

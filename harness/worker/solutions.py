@@ -9,6 +9,7 @@ from typing import Any
 
 from torch.utils import cpp_extension
 
+from harness.model.cause import Cause
 from harness.model.verdict import Failure, Verdict
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu")
@@ -23,7 +24,9 @@ def load_solution() -> Callable[[Any], Any]:
         file = Path(spec["file"])
         module = _build(file, spec) if "cpp_extension" in spec else _import(file)
     if not callable(function := getattr(module, spec["function"], None)):
-        raise Failure(Verdict.BUILD_ERROR, f"it does not define the function `{spec['function']}`")
+        raise Failure(
+            Verdict.BUILD_ERROR, f"it does not define the function `{spec['function']}`", Cause.NO_ENTRY_POINT
+        )
     kernel: Callable[[Any], Any] = reference.kernel_of(function, spec["passes_outputs"])
     return kernel
 

@@ -312,4 +312,5 @@ class Worker:
 
 
 def _reply_for(failure: Failure) -> Message:
-    return {"verdict": failure.verdict.value, "reason": shorten(failure.reason, _REASON_LIMIT)}
+    reason = shorten(failure.reason, _REASON_LIMIT)
+    return {"verdict": failure.verdict.value, "reason": reason, "cause": failure.cause.value}

@@ -7,7 +7,7 @@ from harness.ranking.suite import THRESHOLDS, Suite
 from harness.views.page.axis import Point, Tick
 from harness.views.page.render import render
 from harness.views.suite import caveats, percent
-from harness.views.terminal import cause_of
+from harness.views.terminal import reason_line
 
 # The curve ends at the best speed-up, but within these bounds, or one outlier would flatten the rest.
 _NARROWEST, _WIDEST = 2, 4
@@ -26,7 +26,7 @@ class Curve:
 
 def render_suite(suite: Suite) -> str:
     values = {"suite": suite, "curve": curve_of(suite), "thresholds": THRESHOLDS, "caveats": caveats(suite)}
-    return render("suite.html", values | {"cause_of": cause_of, "percent": percent})
+    return render("suite.html", values | {"reason_line": reason_line, "percent": percent})
 
 
 def curve_of(suite: Suite) -> Curve:
