@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 from harness.builds.activity import is_building, stack_of
@@ -58,6 +59,21 @@ def _autotuners() -> list[Any]:
     return [it for it in gc.get_referrers(*kinds) if type(it) in kinds]
 
 
+def _stack_of_thread(thread_id: int) -> list[FrameType]:
+    """Another thread's frames, from the innermost out.
+
+    Before Python 3.12, making a frame object can start the garbage collector, and so let that thread go on.
+    Python then reads frames that are gone, and the process crashes or hangs.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return [*stack_of(sys._current_frames().get(thread_id))]
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @contextmanager
 def watching_for_builds(tell: Callable[[bool], Any]) -> Iterator[None]:
     """Call `tell` from a thread whenever this thread starts or stops compiling or tuning."""
@@ -66,7 +82,7 @@ def watching_for_builds(tell: Callable[[bool], Any]) -> Iterator[None]:
     def watch() -> None:
         was_building = False
         while not done.wait(_LOOK_EVERY_S):
-            if is_building(stack_of(sys._current_frames().get(watched))) != was_building:
+            if is_building(_stack_of_thread(watched)) != was_building:
                 tell(was_building := not was_building)
 
     (watcher := threading.Thread(target=watch, daemon=True)).start()

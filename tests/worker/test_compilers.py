@@ -1,7 +1,12 @@
 """What an entry compiles does not depend on the other shapes, and only compiling counts as building."""
 
+import gc
+import sys
+import threading
+
 import pytest
 
+from harness.worker import compilers
 from tests.problems import task_code
 from tests.support import assert_verdict, cpu_only, entry
 
@@ -70,3 +75,25 @@ def test_compiling_and_tuning_in_a_first_call_count_as_building(cpu, slow):
 def test_what_an_entry_compiled_at_import_stays_if_it_forbids_recompiling(own_task):
     ahead = "[custom_kernel(torch.ones(n)) for n in (8, 64)]\ntorch.compiler.set_stance('fail_on_recompile')"
     assert_verdict(own_task(DOUBLING)(SAYS_WHAT_IT_COMPILES.format(False) + ahead, mode="test"), "passed")
+
+
+def test_no_garbage_is_collected_while_an_entrys_stack_is_read():
+    """A collection would let the entry's thread go on, and Python 3.11 then crashes or hangs."""
+    collections = []
+    thresholds = gc.get_threshold()
+
+    def count(phase, details):
+        collections.append(sys._getframe(1).f_code.co_name)
+
+    def descend(depth):
+        return descend(depth - 1) if depth else compilers._stack_of_thread(threading.get_ident())
+
+    gc.callbacks.append(count)
+    gc.set_threshold(1)
+    try:
+        stack = descend(50)
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(count)
+    assert len(stack) > 50 and gc.isenabled()
+    assert "stack_of" not in collections
