@@ -1,5 +1,5 @@
 # make eval | watch [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [SHAPE=m=256,k=512] [SEED=]
-#     [BASELINE=] [MIN_OWN_SHARE=0.5] [TRACES=]
+#     [BASELINE=] [MIN_OWN_SHARE=0.5] [ORIGINAL=1] [TRACES=]
 # make tasks [TASK=] [SHAPE=]
 # make new NAME=mine [TASK=] [USING=pytorch|triton|cuda|tcgen05] [AUTHOR=]
 # make check SUB=file [ARCH=] [PTX=dir] [TASK=]
@@ -8,7 +8,7 @@
 # make profile SUB=file [NCU=1] | sanitize SUB=file [TOOL=] [TASK=] [DEVICE=] [SHAPE=]
 # make leaderboard [TASK=] [AUTHOR=] | report [TASK=] | merge FROM=dir
 # make suite PROBLEMS=dir ENTRIES=dir [PRECISION=] [BASELINE=compile] [PAGE=file] [EVAL_RESULTS=file] [DEVICE=]
-#     [MIN_OWN_SHARE=0.5]
+#     [MIN_OWN_SHARE=0.5] [ORIGINAL=1]
 # make rerank | doctor [TASK=] [DEVICE=]
 # make serve [HOST=] [PORT=] [URL=] [DEVICE=] [PARTIAL_SANDBOX=1]
 # make invite NAME='a person, or class.csv' [TEAM=] [ORGANISER=1] [REPLACE=1] [REVOKE=1] [REMOVE=1] [URL=]
@@ -38,7 +38,7 @@ with_python = python=$$($(PYTHON) harness/setup_venv.py --needs $(NEEDS) --wants
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
 VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM \
 	SEED IGNORE_DEADLINE HOST PORT URL PARTIAL_SANDBOX TEAM ORGANISER REPLACE REVOKE REMOVE \
-	PROBLEMS ENTRIES PRECISION BASELINE MIN_OWN_SHARE PAGE EVAL_RESULTS TRACES
+	PROBLEMS ENTRIES PRECISION BASELINE MIN_OWN_SHARE ORIGINAL PAGE EVAL_RESULTS TRACES
 $(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
@@ -48,7 +48,7 @@ kernelrank = $(with_python); exec "$$python" eval.py $(1) $(call option,RESULTS,
 	$(call option,COMPETITION,competition) $(call switch,IGNORE_DEADLINE,ignore-deadline)
 task := $(call option,TASK,task)
 identity := $(task) $(call option,AUTHOR,author)
-grading := $(call option,BASELINE,baseline) $(call option,MIN_OWN_SHARE,min-own-share)
+grading := $(call option,BASELINE,baseline) $(call option,MIN_OWN_SHARE,min-own-share) $(call switch,ORIGINAL,original)
 setting := $(call option,DEVICE,device) $(call option,SHAPE,shape)
 
 .PHONY: eval watch tasks new check show history withdraw compare profile sanitize leaderboard report rerank \

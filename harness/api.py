@@ -91,10 +91,13 @@ class Judge:
         build_timeout_s: float | None = None,
         baseline: str = "eager",
         min_own_share: float | None = None,
+        original: bool = False,
     ) -> Run:
         """Judge one source. Whatever it does, that is a verdict and never an exception."""
         submission = self._submission(source, files, task, name, author)
-        options = self._options(mode, shape, seed, timeout_s, build_timeout_s, baseline, min_own_share)
+        options = self._options(
+            mode, shape, seed, timeout_s, build_timeout_s, baseline, min_own_share, original
+        )
         [run] = self._judge([submission], options)
         return run
 
@@ -111,6 +114,7 @@ class Judge:
         build_timeout_s: float | None = None,
         baseline: str = "eager",
         min_own_share: float | None = None,
+        original: bool = False,
     ) -> Iterator[Run]:
         """Judge sources, building ahead, and yield their runs in the same order as each finishes.
 
@@ -118,7 +122,9 @@ class Judge:
         """
         if isinstance(sources, str | Mapping) or not isinstance(sources, Iterable):
             raise UsageError(f"`sources` must be a list or a generator of sources, not {sources!r:.60}")
-        options = self._options(mode, shape, seed, timeout_s, build_timeout_s, baseline, min_own_share)
+        options = self._options(
+            mode, shape, seed, timeout_s, build_timeout_s, baseline, min_own_share, original
+        )
         usual = {"source": None, "files": None, "task": task, "name": None, "author": author}
 
         def submission(item: str | Mapping[str, Any]) -> Submission:
@@ -173,6 +179,7 @@ class Judge:
         build_timeout_s: float | None,
         baseline: str,
         min_own_share: float | None,
+        original: bool,
     ) -> Options:
         _require_text({} if shape is None else {"shape": shape})
         if seed is not None and not (type(seed) is int and 0 <= seed < 2**63):
@@ -184,6 +191,8 @@ class Judge:
             type(min_own_share) in (int, float) and 0 <= min_own_share <= 1
         ):
             raise UsageError(f"`min_own_share` must be a number from 0 to 1, not {min_own_share!r:.60}")
+        if not isinstance(original, bool):
+            raise UsageError(f"`original` must be True or False, not {original!r:.60}")
         return Options(
             mode=mode,
             seed=seed,
@@ -193,6 +202,7 @@ class Judge:
             require_sandbox=self._require_sandbox,
             baseline=baseline,
             min_own_share=min_own_share,
+            original=original,
         )
 
     def _judge(self, submissions: Sequence[Submission], options: Options) -> Iterator[Run]:

@@ -47,3 +47,30 @@ class ModelNew(nn.Module):
         right = lambda: {RIGHT}
 {body}
 """
+
+
+def plain_problem(forward, inputs="torch.rand(32, 256)", layer="None"):
+    """A problem whose `forward` is one expression of `x`, `y` and `self.layer`."""
+    return f"""import torch
+import torch.nn as nn
+import torch.nn.functional as F
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = {layer}
+
+    def forward(self, x, y=None):
+        return {forward}
+
+def get_inputs():
+    return [{inputs}]
+
+def get_init_inputs():
+    return []
+"""
+
+
+def plain_entry(forward, top=""):
+    """An entry for a `plain_problem`."""
+    return f"{top}\nclass ModelNew(Model):\n    def forward(self, x, y=None):\n        return {forward}\n"

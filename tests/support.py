@@ -21,7 +21,7 @@ from harness.device.select import select_device
 from harness.judge.judge import Judge
 from harness.launch.launcher import Launcher
 from harness.model.job import Options
-from harness.model.run import METHOD, Benchmark, Run
+from harness.model.run import CHECK, METHOD, Benchmark, Run
 from harness.model.sandbox_layers import LAYERS
 from harness.model.task import Shapes
 from harness.model.terms import Terms
@@ -189,6 +189,7 @@ def record(name="entry", score_us=10.0, version="v1", **fields):
         device_kind="cuda",
         fingerprint="now",
         method=METHOD,
+        check=CHECK,
         emulation_versions={},
         event_pair_us=1.0,
         control_us=(60.0, 60.0),

@@ -32,7 +32,8 @@ def test_any_source_gets_a_verdict_from_any_thread(judge):
     assert [f"{run.verdict}" for run in runs] == list(sources.values())
     assert len({run.submission for run in runs}) == len(runs)
     assert {(run.task, run.device) for run in runs} == {("nvfp4_gemm", judge.device)}
-    assert judge.log(runs[1]) == "hello\n" * len(runs[1].shapes) and isinstance(runs[0], harness.Run)
+    assert judge.log(runs[1]) == "hello\n" * 2 * len(runs[1].shapes)  # a call, and a guarded one
+    assert isinstance(runs[0], harness.Run)
 
 
 @pytest.mark.parametrize(

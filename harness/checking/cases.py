@@ -1,26 +1,28 @@
-"""Inputs and what is expected of them, from the task's own code and the run's secret seed."""
+"""The cases of a run: inputs, what is expected of them, and whether an outcome meets that."""
 
 import dataclasses
 import functools
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
-from harness.checking.checker import Checker, FunctionChecker, ToleranceChecker
+from harness.checking.checker import FunctionChecker, ReferenceChecker
+from harness.checking.draws import WORDS, DrawRules, Values
+from harness.checking.error_bound import Allowance, ErrorBound
+from harness.checking.exact import ExactAnswer
+from harness.checking.input_maker import InputMaker
 from harness.checking.mismatch import CaseName, Mismatch
-from harness.checking.seeds import Seed, differ_in_scale, secret_seeding
-from harness.checking.slow_draws import drawing_in_pieces
+from harness.checking.overflow import is_finite, may_overflow
+from harness.checking.strong_check import StrongCheck
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
 from harness.checking.writes import Loan
+from harness.model.cause import Cause
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
 from harness.phases import phase
 from harness.transport.inputs import Inputs
 
-_SMALL_SEEDS = 4096
 # In smaller inputs, a write may well change nothing by chance, and a copy costs little.
 _LARGE_BYTES = 16 << 20
-_needs_small_seeds: dict[tuple[str, str, str], bool] = {}
 
 
 @dataclass(frozen=True)
@@ -28,25 +30,54 @@ class Case:
     """The inputs of one call, and the reference's answer to them."""
 
     name: CaseName
-    inputs: Inputs | None  # None once they are no longer needed
+    inputs: Inputs
     expected: Outcome | None  # None where the task's own check decides alone
+
+    def is_finite(self) -> bool:
+        return is_finite([*self.inputs.tensors, self.expected])
 
 
 class Cases:
     """Makes the cases of one run, and checks outcomes against them."""
 
-    def __init__(self, functions: TaskFunctions, run_seed: int) -> None:
-        self.functions, self._task = functions, functions.task
-        self._key = hashlib.sha256(str(run_seed).encode()).digest()
+    def __init__(self, functions: TaskFunctions, run_seed: int, original: bool = False) -> None:
+        """With `original`, the task's tolerance alone decides, and no exact answer is asked."""
+        self.functions = functions
+        self._task = functions.task
+        self._original = original
+        self._input_maker = InputMaker(functions, run_seed)
+        self._strong_checks: dict[str, StrongCheck | None] = {}  # by shape
+        self._allowances: dict[tuple[str, Values], dict[str, Allowance]] = {}  # see ErrorBound.known
+        self._repeatable: set[str] = set()  # the shapes at which the reference was seen to repeat itself
         self.writes: dict[str, bool] = {}  # whether the reference writes to its large inputs, by shape
         self.saw_wider_dtype = False
+        # Whether all results on the task's own values would pass by its tolerance alone. None before any.
+        self.met_tolerance: bool | None = None
+        self.overflow = ""  # the first mismatch that extreme values excused
         # The largest absolute and relative error at each shape, where the task's own check tells them.
         self.errors: dict[str, tuple[float, ...]] = {}
 
-    def make(self, shape: Shape, label: str, full_range: bool = False, own_seed: int | None = None) -> Case:
-        """Make the case called `label`. Its values tell an entry nothing of any other case's."""
-        name = CaseName(shape, label, full_range, own_seed)
-        case = Case(name, self._inputs(name), None)
+    def use(self, shape: Shape, check: StrongCheck | None) -> None:
+        """Have a shape's cases made and judged by this strong check, or by none."""
+        self._strong_checks[shape_label(shape)] = check
+
+    def strong_check(self, shape: Shape) -> StrongCheck | None:
+        return self._strong_checks.get(shape_label(shape))
+
+    def make(
+        self,
+        shape: Shape,
+        label: str,
+        full_range: bool = False,
+        own_seed: int | None = None,
+        values: Values | None = None,
+    ) -> Case:
+        """Make the case called `label`. By default, its values are of the kind that the shape is timed on."""
+        check = self.strong_check(shape)
+        if values is None:
+            values = check.timed_values if check and not full_range and own_seed is None else Values.OWN
+        name = CaseName(shape, label, full_range, own_seed, values)
+        case = Case(name, self._input_maker.make(name, check.rules if check else DrawRules()), None)
         if self._task.check and not self._task.updates:
             return case
         if expected := self._expected(case):
@@ -57,16 +88,15 @@ class Cases:
     @phase("reference")
     def answer(self, case: Case) -> Outcome:
         """Call the reference on a copy of a case's inputs."""
-        assert case.inputs is not None
         return self.functions.answer(case.name.shape, self.functions.copy(case.name.shape, case.inputs))
 
-    def for_checking(self, case: Case) -> Case:
-        """The case without its inputs, if checking does not need them, so that their memory is freed."""
-        return case if self._task.check else dataclasses.replace(case, inputs=None)
+    def exact_answer(self, case: Case) -> ExactAnswer:
+        assert case.expected is not None
+        return ExactAnswer(self.functions, case.name.shape, case.inputs, case.expected)
 
     def form_mismatch(self, case: Case, outcome: Outcome) -> Mismatch | None:
         """Check an outcome's nesting, dtypes and sizes. It needs only the forms of the tensors."""
-        checker = self._tolerances(case)
+        checker = self._by_tolerance(case)
         problem = checker.form_mismatch(case.expected, outcome) if case.expected else None
         self.saw_wider_dtype |= checker.saw_wider_dtype
         return problem and dataclasses.replace(problem, case=case.name)
@@ -77,22 +107,22 @@ class Cases:
 
         In a trial, which is one of several on a case, it gets a copy. The mismatch then has no details.
         """
-        checkers: list[Checker] = [self._tolerances(case, brief=is_trial)] if case.expected else []
-        data = case.inputs and case.inputs.data
-        if self._task.check and case.inputs:
-            data = self.functions.copy(case.name.shape, case.inputs) if is_trial else data
-            checkers.append(FunctionChecker(functools.partial(self._check, case.name.shape), self._task))
-        for checker in checkers:
-            if problem := checker.mismatch(data, case.expected, outcome):
-                return dataclasses.replace(problem, case=case.name)
-        return None
+        problem = self._reference_mismatch(case, outcome, is_trial) if case.expected else None
+        problem = problem or self._check_mismatch(case, outcome, is_trial)
+        return problem and dataclasses.replace(problem, case=case.name)
+
+    def repeat_mismatch(self, case: Case, answer: Outcome) -> Mismatch | None:
+        """Check another answer of the reference's own, which no inexactness can excuse."""
+        problem = self._by_tolerance(case).mismatch(case.expected, answer) if case.expected else None
+        return problem or self._check_mismatch(case, answer, is_trial=False)
 
     def require_sound(self, name: CaseName) -> None:
         """Raise BrokenTask if the reference's own answer to a case does not pass."""
         if not (self.functions.has_reference and self.functions.device.works()):
             return
-        case = self.make(*name)
-        if problem := self.mismatch(case, self.answer(case)):
+        # The tolerance is not meant for other values than the task's own.
+        case = self.make(*name._replace(values=Values.OWN))
+        if problem := self.repeat_mismatch(case, self.answer(case)):
             raise self.broken(name.shape, problem)
 
     def broken(self, shape: Shape, problem: Mismatch) -> BrokenTask:
@@ -108,7 +138,6 @@ class Cases:
 
         A reference that left its first copy of large inputs alone gets no more copies at that shape.
         """
-        assert case.inputs is not None
         if self._task.updates or sum(map(len, case.inputs.regions)) < _LARGE_BYTES:
             return self.answer(case)
         shape, label = case.name.shape, shape_label(case.name.shape)
@@ -117,57 +146,63 @@ class Cases:
         self.writes[label] = self.writes.get(label) or loan.was_written()
         return None if self.writes[label] and not loan.copied else expected
 
-    @phase("inputs")
-    def _inputs(self, name: CaseName) -> Inputs:
-        if name.own_seed is not None:  # whose values must be exactly the task's
-            return self.functions.generate(name.shape, name.own_seed, name.full_range)
-        with drawing_in_pieces():
-            return self._secret_inputs(name)
-
-    def _secret_inputs(self, name: CaseName) -> Inputs:
-        generate = functools.partial(self.functions.generate, name.shape, full_range=name.full_range)
-        digest = hashlib.blake2b(name.label.encode(), key=self._key, digest_size=8).digest()
-        secret, own = (
-            int.from_bytes(digest, "big") >> 64 - self._task.format.seed_bits,
-            self._own_seed(name.shape),
-        )
-        if not self._needs_small_seeds(name.shape):
-            return generate(secret)
-        with secret_seeding() as taken:
-            inputs = generate(Seed(own, secret))
-        # If it seeds something unknown to us, only the number itself can make its inputs fresh.
-        return inputs if taken else generate(own + secret % max(own, _SMALL_SEEDS))
-
-    def _own_seed(self, shape: Shape) -> int:
-        every = [seed for seeds in self._task.seeds.values() for seed in seeds]
-        return min(self._task.seeds.get(shape_label(shape)) or every or [1])
-
-    def _needs_small_seeds(self, shape: Shape) -> bool:
-        """Whether a huge seed changes what the generator makes.
-
-        One shape is tried for all that differ from it only in their sizes.
-        """
-
-        def words(it: Shape) -> list[Any]:
-            return [item for item in it.items() if isinstance(item[1], str | bool)]
-
-        key = self.functions.code.digest, self._task.generator, repr(words(shape))
-        if key not in _needs_small_seeds:
-            listed = self._task.shapes[self.functions.device.kind].tests
-            shape = next((it for it in listed if words(it) == words(shape)), shape)
-            usual = self.functions.generate(shape, self._own_seed(shape)).tensors
-            try:
-                huge = self.functions.generate(shape, 2**self._task.format.seed_bits * 3 // 4).tensors
-                _needs_small_seeds[key] = differ_in_scale(usual, huge)
-            except BrokenTask:
-                raise
-            except Failure:  # as when it hands a seed of over 32 bits to NumPy
-                _needs_small_seeds[key] = True
-        return _needs_small_seeds[key]
-
-    def _tolerances(self, case: Case, brief: bool = False) -> ToleranceChecker:
+    def _by_tolerance(self, case: Case, brief: bool = False) -> ReferenceChecker:
         full_range = self._task.full_range if case.name.full_range else None
-        return ToleranceChecker(self._task, full_range or self._task.tolerance, brief)
+        return ReferenceChecker(self._task, full_range or self._task.tolerance, brief)
+
+    def _by_exact_answer(self, case: Case, brief: bool) -> ReferenceChecker:
+        name = case.name
+        exact = self.exact_answer(case)
+        checker = dataclasses.replace(self._by_tolerance(case, brief), exact=exact)
+        check = self.strong_check(name.shape)
+        if check is None or name.full_range:
+            return checker
+
+        def further_case(number: int) -> ExactAnswer:
+            return self.exact_answer(self.make(*name._replace(label=f"{name.label}/further/{number}")))
+
+        known = self._allowances.setdefault((shape_label(name.shape), name.values), {})
+        return dataclasses.replace(
+            checker,
+            bound=ErrorBound(check.share, name.values, exact, further_case, known, brief),
+            holds_to_tolerance=name.values is Values.OWN and not self._task.strong_check,
+        )
+
+    def _reference_mismatch(self, case: Case, outcome: Outcome, is_trial: bool) -> Mismatch | None:
+        name = case.name
+        by_tolerance = self._original or self._task.check
+        checker = (self._by_tolerance if by_tolerance else self._by_exact_answer)(case, is_trial)
+        assert case.expected is not None
+        problem = checker.mismatch(case.expected, outcome)
+        if name.values is not Values.OWN:
+            return problem and self._on_other_values(case, outcome, problem)
+        if not name.full_range:
+            self.met_tolerance = checker.met_tolerance and self.met_tolerance is not False
+        was_excused = not (problem or checker.met_tolerance or checker.bound or is_trial)
+        if was_excused and shape_label(name.shape) not in self._repeatable:
+            self.require_sound(name)  # or randomness in the reference would pass for inexactness
+            self._repeatable.add(shape_label(name.shape))
+        return problem
+
+    def _on_other_values(self, case: Case, outcome: Outcome, problem: Mismatch) -> Mismatch | None:
+        """Say which values showed a mismatch. It is excused if they ask more than the task did."""
+        if not case.is_finite():
+            return None
+        called, how = WORDS[case.name.values]
+        if problem.cause is Cause.VALUES and may_overflow(self.functions, case.name, case.inputs, outcome):
+            excuse = f"it differs on {called}, as when a bare exp overflows, which fails nobody"
+            self.overflow = self.overflow or f"{excuse}: {problem.text.splitlines()[0]}"
+            return None
+        text = f"on {called}, {problem.text}\nThese values come from the task's own random draws, {how}."
+        cause = Cause.OTHER_VALUES if problem.cause is Cause.VALUES else problem.cause
+        return dataclasses.replace(problem, text=text, cause=cause)
+
+    def _check_mismatch(self, case: Case, outcome: Outcome, is_trial: bool) -> Mismatch | None:
+        if not self._task.check:
+            return None
+        data = self.functions.copy(case.name.shape, case.inputs) if is_trial else case.inputs.data
+        checker = FunctionChecker(functools.partial(self._check, case.name.shape), self._task)
+        return checker.mismatch(data, outcome)
 
     def _check(self, shape: Shape, data: Any, result: Any) -> Any:
         """Call the task's check. If it raises, the result is wrong, unless `require_sound` says no."""

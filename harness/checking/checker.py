@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from torch import Tensor
 
 from harness.checking.compare import compare, is_whole
+from harness.checking.distance import has_floats, measure
+from harness.checking.error_bound import ErrorBound, blame_reference, is_plainly_wrong
+from harness.checking.exact import ExactAnswer
 from harness.checking.mismatch import Mismatch
-from harness.checking.structure import Differs, Pair, pairs
+from harness.checking.structure import Differs, Pair, outcome_pairs
 from harness.checking.task_functions import Outcome
 from harness.model.cause import Cause
 from harness.model.task import Task, Tolerance
@@ -20,52 +23,60 @@ _LONGEST_TEXT = 4000
 _MOST_MAPS = 8
 
 
-class Checker(Protocol):
-    """Says whether a result is right."""
-
-    def mismatch(self, data: Any, expected: Outcome | None, outcome: Outcome) -> Mismatch | None:
-        """What is wrong with `outcome`, or None."""
-
-
 @dataclass
-class ToleranceChecker:
-    """Compares a result, and the inputs that are part of it, with the reference's."""
+class ReferenceChecker:
+    """Compares a result, and the inputs that are part of it, with the reference's.
+
+    With an `exact` answer, an output is not wrong for the reference's inexactness. With a `bound`, outputs of
+    floats are held to that too, or to that alone if not `holds_to_tolerance`.
+    """
 
     task: Task
     tolerance: Tolerance  # for the outputs that have none of their own
     brief: bool = False  # whether a mismatch need not say how it is wrong
+    exact: ExactAnswer | None = None
+    bound: ErrorBound | None = None
+    holds_to_tolerance: bool = True
     saw_wider_dtype: bool = False
+    met_tolerance: bool = True  # whether all that it has seen would pass by the tolerance alone
 
     def form_mismatch(self, expected: Outcome, outcome: Outcome) -> Mismatch | None:
         try:
-            found = self._pairs(expected, outcome)
+            found = outcome_pairs(self.task, expected, outcome)
         except Differs as difference:
             return Mismatch(str(difference), cause=difference.cause)
         self.saw_wider_dtype = any(isinstance(it, Tensor) and got.dtype != it.dtype for _, got, it in found)
         return None
 
-    def mismatch(self, data: Any, expected: Outcome | None, outcome: Outcome) -> Mismatch | None:
-        assert expected is not None
+    def mismatch(self, expected: Outcome, outcome: Outcome) -> Mismatch | None:
         try:
-            found = self._pairs(expected, outcome)
+            found = outcome_pairs(self.task, expected, outcome)
         except Differs as difference:
             return Mismatch(str(difference), cause=difference.cause)
-        compared = (compare(*pair, self._tolerance_of(pair, found), self.brief) for pair in found)
-        problems = [*filter(None, compared)]
+        problems = [*filter(None, (self._compare(pair, self._tolerance_of(pair, found)) for pair in found))]
         maps = [error_map for problem in problems for error_map in problem.maps]
         return Mismatch(problems[0].text, maps[:_MOST_MAPS]) if problems else None
 
-    def _pairs(self, expected: Outcome, outcome: Outcome) -> list[Pair]:
-        found: list[Pair] = []
-        # A reference that only updates its inputs returns nothing, and an entry may then return anything.
-        if not self.task.check and not (expected.result is None and self.task.updates):
-            found += pairs(outcome.result, expected.result, "the result", self.task.accepts_wider_dtype)
-        for path in outcome.updates:  # an entry may add attributes of its own, but no items
-            if path not in expected.updates and str(path).endswith("]"):
-                raise Differs(f"{path!s:.200} is there after the call, and not after the reference's")
-        for path, wanted in expected.updates.items():
-            found += pairs(outcome.updates.get(path), wanted, path, False)
-        return found
+    def _compare(self, pair: Pair, tolerance: Tolerance) -> Mismatch | None:
+        has_own_tolerance = tolerance is not self.tolerance
+        if not (self.bound and has_floats(pair.wanted)) or has_own_tolerance:
+            return self._by_tolerance(pair, tolerance)
+        distance = measure(pair.got, pair.wanted)
+        if not distance.largest <= tolerance.atol:
+            if self.holds_to_tolerance and (problem := self._by_tolerance(pair, tolerance)):
+                return problem
+            if self.met_tolerance and not self.holds_to_tolerance:
+                self.met_tolerance = not compare(*pair, tolerance, brief=True)
+        return self.bound.mismatch(pair, distance)
+
+    def _by_tolerance(self, pair: Pair, tolerance: Tolerance) -> Mismatch | None:
+        problem = compare(*pair, tolerance, self.brief)
+        if problem is None:
+            return None
+        self.met_tolerance = False
+        if self.exact is None or (self.brief and is_plainly_wrong(pair)):
+            return problem
+        return blame_reference(pair, tolerance, self.exact, problem)
 
     def _tolerance_of(self, pair: Pair, every: Sequence[Pair]) -> Tolerance:
         for pattern in sorted(self.task.tolerance_for, key=len, reverse=True):
@@ -85,7 +96,7 @@ class FunctionChecker:
     check: Callable[[Any, Any], Any]
     task: Task
 
-    def mismatch(self, data: Any, expected: Outcome | None, outcome: Outcome) -> Mismatch | None:
+    def mismatch(self, data: Any, outcome: Outcome) -> Mismatch | None:
         said = self.check(data, outcome.result)
         if getattr(said, "shape", None) == ():  # a boolean of torch or NumPy
             said = said.item()

@@ -65,16 +65,17 @@ def compare(name: str, got: Any, wanted: Any, tolerance: Tolerance, brief: bool 
         return None
     wrong, worst = torch.cat(masks, axis) if len(masks) > 1 else masks[0], min(found)
     hint = next((f" ({hint})" for hint in worst.hints if all(hint in it.hints for it in found)), "")
+    count = sum(it.how_many for it in found)
     text = (
-        f"{sum(it.how_many for it in found):,} of {wrong.numel():,} elements of {name} are wrong{hint}; "
+        f"{count:,} of {wrong.numel():,} elements of {name} are wrong{hint}; "
         f"the {'first' if is_exact else 'worst'} is {worst.place}: {worst.values}"
     )
-    return Mismatch(text, [map_errors(name, wrong)])
+    return Mismatch(text, [map_errors(name, wrong)], wrong_share=count / wrong.numel())
 
 
 def in_pieces(tensor: Tensor, dtype: torch.dtype | None = None) -> Iterator[Tensor]:
     """A tensor `as_numbers`, a piece at a time: several GB of it would not fit as doubles."""
-    return (as_numbers(piece.to(dtype or tensor.dtype)) for piece in _split(tensor))
+    return (as_numbers(piece.to(dtype or tensor.dtype)) for piece in split(tensor))
 
 
 def as_numbers(tensor: Tensor) -> Tensor:
@@ -95,7 +96,8 @@ def as_numbers(tensor: Tensor) -> Tensor:
     return tensor if is_plain else as_integers(tensor)
 
 
-def _split(tensor: Tensor) -> Sequence[Tensor]:
+def split(tensor: Tensor) -> Sequence[Tensor]:
+    """Views of a tensor that are each small enough to copy. Tensors of one shape are split alike."""
     return tensor.detach().split(*_cut(tensor)) if tensor.numel() > _PIECE_ELEMENTS else [tensor.detach()]
 
 
@@ -111,7 +113,7 @@ def _is_well_within(got: Tensor, wanted: Tensor, atol: float, rtol: float, brief
     if wanted.dtype not in (torch.float16, torch.bfloat16, torch.float32) or not wanted.numel() or rtol > 1:
         return False
     peaks = []
-    for piece, right in zip(_split(got), map(Tensor.float, _split(wanted)), strict=True):
+    for piece, right in zip(split(got), map(Tensor.float, split(wanted)), strict=True):
         error = (piece.to(wanted.dtype) - right).abs_()
         peaks.append(error.sub_(right.abs(), alpha=rtol * _WELL_WITHIN).max())
         if brief and not peaks[-1] < atol * _WELL_WITHIN:

@@ -30,3 +30,4 @@ class RunContext:
     calls: Budget
     replay: bool
     host_is_busy: bool
+    own_values_only: bool  # so no full range, other values or guard bands

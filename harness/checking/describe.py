@@ -21,7 +21,7 @@ def describe_tensors(
     with device_lock(device.unit, progress):
         cases = Cases(TaskFunctions(task, device), 0)
         case = cases.make(shape, "sample")
-        parts = {"data": case.inputs and case.inputs.data}
+        parts = {"data": case.inputs.data}
         if cases.functions.has_reference:
             parts["result"] = (case.expected or cases.answer(case)).result
     names = {f"data[{index}]": name for index, name in enumerate(task.input_names)}

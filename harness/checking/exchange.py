@@ -53,7 +53,6 @@ class Exchange:
 
     def write(self, case: Case, blocks: Blocks, slot: int) -> None:
         """Write a case's tensors to a slot, and tell the worker how they fit together. May raise Outgrown."""
-        assert case.inputs is not None
         if (room := self.room.with_inputs(case)) != self.room:
             raise Outgrown(room)
         self._send_recipe(case.inputs.recipe, slot)

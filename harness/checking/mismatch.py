@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from harness.checking.draws import Values
 from harness.model.cause import Cause
 from harness.model.error_map import ErrorMap
 from harness.model.task import Shape
@@ -17,6 +18,7 @@ class CaseName(NamedTuple):
     label: str
     full_range: bool = False
     own_seed: int | None = None  # one of the task's own, in place of a secret one
+    values: Values = Values.OWN
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Mismatch:
     maps: Sequence[ErrorMap] = ()  # one for each
     case: CaseName | None = None
     cause: Cause = Cause.VALUES
+    wrong_share: float = 1.0  # of that output's elements
 
     def failure(self, context: str = "") -> "WrongValues":
         return WrongValues(context + self.text, self)

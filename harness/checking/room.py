@@ -26,7 +26,6 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, case: Case, answer: Outcome | None) -> "Sample":
         """`answer` stands in where the case has none of its own."""
-        assert case.inputs is not None
         return cls(case.inputs.recipe.regions, _forms(case.expected or answer))
 
 
@@ -103,7 +102,6 @@ class Outgrown(Exception):
 
 
 def input_bytes(case: Case) -> Sizes:
-    assert case.inputs is not None
     return place(case.inputs.recipe.regions)[1]
 
 

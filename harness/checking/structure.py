@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from harness.checking.task_functions import Outcome
 from harness.model.cause import Cause
+from harness.model.task import Task
 from harness.transport.forms import Form, dtype_name
 
 
@@ -26,6 +28,20 @@ class Differs(Exception):
     def __init__(self, message: str, cause: Cause = Cause.STRUCTURE) -> None:
         super().__init__(message)
         self.cause = cause
+
+
+def outcome_pairs(task: Task, expected: Outcome, outcome: Outcome) -> list[Pair]:
+    """Pair all that is compared with the reference's: a result, and the inputs that are part of it."""
+    found: list[Pair] = []
+    # A reference that only updates its inputs returns nothing, and an entry may then return anything.
+    if not task.check and not (expected.result is None and task.updates):
+        found += pairs(outcome.result, expected.result, "the result", task.accepts_wider_dtype)
+    for path in outcome.updates:  # an entry may add attributes of its own, but no items
+        if path not in expected.updates and str(path).endswith("]"):
+            raise Differs(f"{path!s:.200} is there after the call, and not after the reference's")
+    for path, wanted in expected.updates.items():
+        found += pairs(outcome.updates.get(path), wanted, path, False)
+    return found
 
 
 def pairs(got: Any, wanted: Any, path: str, wider_dtype: bool) -> Iterator[Pair]:

@@ -3,8 +3,8 @@
 import importlib
 import random
 import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,8 @@ from harness.transport.tree import flatten, unflatten
 _SHORTEST_LIMIT_S = 10
 # Not `torch.manual_seed`, which formats a stack trace for each kind of accelerator that is not in use.
 _SEEDERS = (torch.default_generator.manual_seed, torch.cuda.manual_seed_all, np.random.seed, random.seed)
+# Makes a context for one call of the task's code, such as a mode of torch's.
+Setting = Callable[[], AbstractContextManager[object]]
 
 
 class Outcome(NamedTuple):
@@ -65,20 +67,24 @@ class TaskFunctions:
             self._generate = getattr(generators, task.generator)
             self._check: Any = task.check and getattr(references, task.check)
             self._reference: Any = self.has_reference and getattr(references, task.reference)
+            self._fp64_reference: Any = task.fp64_reference and getattr(references, task.fp64_reference)
             self._work: Any = task.work and getattr(generators, task.work)
         except AttributeError as error:
             raise Failure(
                 Verdict.HARNESS_ERROR, f"the task {task.name}: {error}", Cause.BROKEN_TASK
             ) from None
 
-    def generate(self, shape: Shape, seed: int, full_range: bool = False) -> Inputs:
+    def generate(
+        self, shape: Shape, seed: int, full_range: bool = False, setting: Setting = nullcontext
+    ) -> Inputs:
         """Call the task's generator."""
         sizes = {**shape, "full_range": True} if full_range else shape
         with self._running(shape):
             # Some generators take no seed, or draw part of their values without it.
             for seed_all in _SEEDERS:
                 seed_all((seed.secret if isinstance(seed, Seed) else seed) % 2**32)
-            data = generate(self._generate, sizes, seed=seed, device=self.device.torch_device)
+            with setting():
+                data = generate(self._generate, sizes, seed=seed, device=self.device.torch_device)
             try:
                 inputs = Inputs(data)
             except torch.OutOfMemoryError:
@@ -97,9 +103,12 @@ class TaskFunctions:
         with self._running(shape):
             return inputs.recipe.data(tensors)
 
-    def call_reference(self, shape: Shape, data: Any) -> Any:
-        with self._running(shape):
-            return self._reference(data)
+    def call_reference(
+        self, shape: Shape, data: Any, setting: Setting = nullcontext, in_fp64: bool = False
+    ) -> Any:
+        reference = (in_fp64 and self._fp64_reference) or self._reference
+        with self._running(shape), setting():
+            return reference(data)
 
     def answer(self, shape: Shape, data: Any) -> Outcome:
         """Call the task's reference, which may write to `data`. The outcome shares no memory with either."""

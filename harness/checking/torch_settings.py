@@ -1,7 +1,7 @@
 """torch's global settings, which one task's code may change and the next must not inherit."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -34,3 +34,12 @@ def swap_settings(wanted: Mapping[str, Any]) -> dict[str, Any]:
             if wanted.get(name, before[name]) != before[name]:
                 write(wanted[name])
     return before
+
+
+@contextmanager
+def using_settings(wanted: Mapping[str, Any]) -> Iterator[None]:
+    before = swap_settings(wanted)
+    try:
+        yield
+    finally:
+        swap_settings(before)

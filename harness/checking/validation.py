@@ -1,4 +1,4 @@
-"""Whether a task's reference passes its own check, and whether lazy entries fail it.
+"""Whether a task's reference passes its own check, and what it takes to make lazy entries fail it.
 
 Each outcome is kept in the cache, so a task is validated once for each shape and model of device. So is what
 its cases showed of their sizes, which saves every run from making some only to measure them.
@@ -7,7 +7,7 @@ its cases showed of their sizes, which saves every run from making some only to 
 import dataclasses
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,43 +17,41 @@ import torch
 from harness.builds.cache import cache_root
 from harness.checking.cases import Case, Cases
 from harness.checking.compare import in_pieces
+from harness.checking.draws import Values
+from harness.checking.lazy import NOTHING, LazyEntry, LazyTrials
 from harness.checking.room import Room, Sample
+from harness.checking.strengthen import first_share, noise_in, strengthen
+from harness.checking.strong_check import StrongCheck
 from harness.checking.task_code import TaskCode
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
+from harness.checking.writes import changed_inputs
 from harness.errors import JudgeLost
 from harness.files import replace
 from harness.formats.fingerprint import digest
 from harness.locks import Progress
 from harness.model.task import Shape, Task, shape_label
-from harness.model.verdict import Failure
 from harness.phases import phase
-from harness.transport.forms import Form, copy_of
-from harness.transport.paths import matches, updated_in, walk
+from harness.transport.forms import copy_of
+from harness.transport.paths import matches, walk
 from harness.transport.tree import flatten, unflatten
 
 # Raise it when validation changes, so that kept outcomes are not used.
-_VERSION = 2
+_VERSION = 3
 # Fixed, so that an outcome does not come and go.
 _SEED = 0
-# A lazy answer can be right by luck, where a task has few possible answers.
-_TRIES = 4
 _MOST_NAN_SHARE = 0.9
-_MOST_INPUTS_RETURNED = 4
-NOTHING, AN_INPUT, ZEROS, OLD_ANSWER = (
-    "does nothing",
-    "returns an input",
-    "returns zeros",
-    "repeats its previous answer",
-)
 
 
 class Validated(NamedTuple):
     """What validation found at one shape."""
 
     shape: Shape
-    passing: Sequence[str]  # the lazy entries that pass
     room: Room
     writes: dict[str, bool]  # see Cases
+    check: StrongCheck | None = None
+    stopped: Sequence[str] = ()  # the lazy entries that the tolerance would pass, and that check does not
+    passing: Sequence[str] = ()  # those that nothing stops
+    noise: str = ""  # why no entry could match the answer
 
 
 def validate(functions: TaskFunctions, shapes: Sequence[Shape], progress: Progress) -> list[Validated]:
@@ -72,47 +70,103 @@ def _kept(functions: TaskFunctions, shape: Shape) -> Validated | None:
         if "broken" in kept:
             again = "This was found earlier; `kernelrank doctor` validates the task again"
             raise BrokenTask(f"{kept['broken']}\n{again}")
-        return Validated(shape, kept["passing"], Room.from_json(kept["room"]), kept["writes"])
+        check = kept["check"] and StrongCheck.from_json(kept["check"])
+        return Validated(**kept | {"shape": shape, "room": Room.from_json(kept["room"]), "check": check})
     return None
 
 
-def weak_task_warnings(outcomes: Sequence[Validated]) -> list[str]:
+def _keep(functions: TaskFunctions, outcome: Validated) -> None:
+    check = outcome.check and outcome.check.to_json()
+    _write(functions, outcome.shape, outcome._asdict() | {"room": outcome.room.to_json(), "check": check})
+
+
+def _write(functions: TaskFunctions, shape: Shape, fields: dict[str, Any]) -> None:
+    with suppress(OSError):
+        replace(_file(functions, shape), json.dumps(fields).encode())
+
+
+def weak_task_warnings(task: Task, outcomes: Sequence[Validated]) -> list[str]:
+    """Why a task cannot tell right from wrong, and how to mend it. With any warning, it ranks nobody."""
     first_shapes: dict[str, Shape] = {}
     for outcome in outcomes:
-        first_shapes = dict.fromkeys(outcome.passing, outcome.shape) | first_shapes
-    return [
-        f"weak task: an entry that {lazy} passes at {shape_label(shape)}"
-        for lazy, shape in first_shapes.items()
-    ]
+        faults = [f"an entry that {lazy} passes" for lazy in outcome.passing]
+        faults += [outcome.noise] if outcome.noise else []
+        first_shapes = dict.fromkeys(faults, outcome.shape) | first_shapes
+    if not first_shapes:
+        return []
+    found = [f"weak task: {fault} at {shape_label(shape)}" for fault, shape in first_shapes.items()]
+    mend = f"make `{task.check}` stricter, or " if task.check else ""
+    return [*found, f"to mend the task, {mend}give it inputs on which the answer varies"]
 
 
 @phase("validation")
 def validate_shape(functions: TaskFunctions, shape: Shape) -> Validated:
     """Validate the task at one shape, and keep the outcome."""
-
-    def keep(**outcome: Any) -> None:
-        with suppress(OSError):
-            replace(_file(functions, shape), json.dumps(outcome).encode())
-
-    cases, samples = Cases(functions, _SEED), list[Sample]()
+    cases = Cases(functions, _SEED)
+    samples: list[Sample] = []
     try:
-        answer = _sound_answer(cases, shape, samples)
+        trials = LazyTrials(cases, shape, _sound_answer(cases, shape, samples))
     except BrokenTask as failure:
-        keep(broken=failure.reason)
+        _write(functions, shape, {"broken": failure.reason})
         raise
+    outcome = Validated(shape, Room.around(samples, functions.device.kind), cases.writes)
     try:
-        passing = _lazy_entries_that_pass(cases, shape, answer, samples)
+        outcome = _try_lazy_entries(cases, trials, outcome)
     except Exception:
         if functions.device.works():
             raise
-    room = Room.around(samples, functions.device.kind)
+    room = Room.around([*samples, *trials.samples], functions.device.kind)
     if not functions.device.works():
-        keep(passing=[], room=room.to_json(), writes={})  # so that the next judge does not try that again
-        raise JudgeLost("the task's check faulted on the GPU when it was tried on a lazy result")
-    keep(passing=passing, room=room.to_json(), writes=cases.writes)
-    del answer
+        # So that the next judge does not try that again.
+        check = StrongCheck(first_share(functions.task)) if functions.task.strong_check else None
+        _keep(functions, Validated(shape, room, {}, check))
+        raise JudgeLost(
+            "the task's code faulted on the GPU when it was tried on a lazy result or other values"
+        )
+    if NOTHING in outcome.passing:
+        broken = _checks_nothing(cases, shape)
+        _write(functions, shape, {"broken": broken.reason})
+        raise broken
+    outcome = outcome._replace(room=room)
+    _keep(functions, outcome)
+    del trials
     functions.device.release_cache()
-    return Validated(shape, passing, room, cases.writes)
+    return outcome
+
+
+def _try_lazy_entries(cases: Cases, trials: LazyTrials, found: Validated) -> Validated:
+    """Add the lazy entries that pass, once the check is as strong as it needs to be and can be."""
+    task = cases.functions.task
+    by_tolerance = [] if task.strong_check else _names(trials.passing())
+    if task.check or not (by_tolerance or task.strong_check):  # a task's own check has the last word
+        return found._replace(passing=by_tolerance)
+    if noise := noise_in(cases, found.shape):
+        return found._replace(passing=by_tolerance, noise=noise)
+    if passing := _names(strengthen(cases, found.shape, trials)):
+        return found._replace(passing=passing)
+    return found._replace(check=cases.strong_check(found.shape), stopped=by_tolerance)
+
+
+def _names(entries: Sequence[LazyEntry]) -> list[str]:
+    return [*dict.fromkeys(entry.name for entry in entries)]
+
+
+def _checks_nothing(cases: Cases, shape: Shape) -> BrokenTask:
+    """The failure for a task that cannot tell an answer from none."""
+    functions = cases.functions
+    task = functions.task
+    fault = f"the task {task.name} is broken: at {shape_label(shape)}, an entry that {NOTHING} passes"
+    if task.check:
+        return BrokenTask(f"{fault}. Have `{task.check}` in reference.py look at the result")
+    inputs = cases.make(shape, "writes", values=Values.OWN).inputs
+    regions = [region.clone() for region in inputs.regions]
+    functions.call_reference(shape, functions.rebuild(shape, inputs, inputs.recipe.tensors(regions)))
+    if written := [*changed_inputs(inputs, regions, task.updates)]:
+        key = f"`updates: {json.dumps([*task.updates, *written])}`"
+        return BrokenTask(
+            f"{fault}. Its reference writes to {' and '.join(written)}, so add {key} to the task file"
+        )
+    return BrokenTask(f"{fault}. Have `{task.reference}` in reference.py return its answer")
 
 
 def forget(task: Task) -> None:
@@ -140,7 +194,7 @@ def _sound_answer(cases: Cases, shape: Shape, samples: list[Sample]) -> Outcome 
         if answer is None:
             return None
         skeleton, tensors = flatten(answer)  # the check may write to what it is given
-        if not (problem := cases.mismatch(case, unflatten(skeleton, [*map(copy_of, tensors)]))):
+        if not (problem := cases.repeat_mismatch(case, unflatten(skeleton, [*map(copy_of, tensors)]))):
             return answer
         del case, answer, tensors
     assert problem is not None
@@ -168,60 +222,3 @@ def _require_numbers(cases: Cases, case: Case) -> None:
         task, label = cases.functions.task, shape_label(case.name.shape)
         fault = f"`{task.reference}` in reference.py gives almost nothing but NaN; its values may overflow"
         raise BrokenTask(f"the task {task.name} is broken: at {label}, {fault}")
-
-
-def _lazy_entries_that_pass(
-    cases: Cases, shape: Shape, previous: Outcome | None, samples: list[Sample]
-) -> list[str]:
-    passing: list[tuple[str, int]] | None = None
-    for number in range(_TRIES):
-        case = cases.make(shape, f"lazy/{number}")
-        samples.append(Sample.of(case, previous))
-        passing = [
-            name
-            for name, outcome in _lazy_outcomes(cases, case, previous)
-            if (passing is None or name in passing) and _passes(cases, case, outcome)
-        ]
-        if not passing or not cases.functions.device.works():
-            break
-        previous = previous and (case.expected or cases.answer(case))
-        del case
-    return [*dict.fromkeys(name for name, _ in passing or ())]
-
-
-def _passes(cases: Cases, case: Case, outcome: Outcome) -> bool:
-    with suppress(Failure):  # a check need not be ready for such a result
-        return cases.functions.device.works() and not cases.mismatch(case, outcome, is_trial=True)
-    return False
-
-
-def _lazy_outcomes(
-    cases: Cases, case: Case, previous: Outcome | None
-) -> Iterator[tuple[tuple[str, int], Outcome]]:
-    """What lazy entries would produce, each with its name and a number among those of that name."""
-    assert case.inputs is not None
-    data, inputs = case.inputs.data, case.inputs.tensors
-    untouched = updated_in(data, cases.functions.task.updates)
-
-    def of(skeleton: Any, tensors: Sequence[torch.Tensor]) -> Any:
-        return unflatten(skeleton, [*map(copy_of, tensors)])
-
-    def zeros(tensor: torch.Tensor) -> torch.Tensor:
-        return Form.of(tensor).packed_in(Form.of(tensor).empty(tensor.device).zero_())
-
-    yield (NOTHING, 0), Outcome(None, untouched)
-    if previous is None:  # there is no reference to say what a result looks like
-        for number, tensor in enumerate(inputs[:_MOST_INPUTS_RETURNED]):
-            yield (AN_INPUT, number), Outcome(copy_of(tensor), {})
-            yield (ZEROS, number), Outcome(zeros(tensor), {})
-        return
-    # Plain values are the previous answer's, since a lazy entry would not know this one's.
-    (skeleton, old), outputs = flatten(previous.result), flatten((case.expected or previous).result)[1]
-    outputs = outputs if len(outputs) == len(old) else old
-    alike = [[tensor for tensor in inputs if tensor.shape == output.shape] for output in outputs]
-    for number in range(min(_MOST_INPUTS_RETURNED, *map(len, alike)) if alike else 0):
-        chosen = [own[(number + at) % len(own)] for at, own in enumerate(alike)]
-        yield (AN_INPUT, number), Outcome(of(skeleton, chosen), untouched)
-    blank = {path: zeros(it) if isinstance(it, torch.Tensor) else 0 for path, it in untouched.items()}
-    yield (ZEROS, 0), Outcome(unflatten(skeleton, [*map(zeros, outputs)]), blank)
-    yield (OLD_ANSWER, 0), Outcome(*of(*flatten(previous)))

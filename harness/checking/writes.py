@@ -35,9 +35,7 @@ def changed_inputs(inputs: Inputs, after: Sequence[Tensor], writable: Sequence[s
     """The paths of the tensors, other than the `writable` ones, whose regions now have other bytes."""
     if "data" in writable:
         return
-    paths: dict[int, list[str]] = {}
-    for path, leaf in walk(inputs.data, "data"):
-        paths.setdefault(id(leaf), []).append(path)
+    paths = paths_of(inputs)
     by_region: dict[int, list[tuple[View, str | None]]] = {}  # a writable view has no path
     for tensor, view in zip(inputs.tensors, inputs.recipe.views, strict=True):
         own = paths.get(id(tensor), ["data"])
@@ -49,6 +47,14 @@ def changed_inputs(inputs: Inputs, after: Sequence[Tensor], writable: Sequence[s
             for view, _ in (pair for pair in views if pair[1] is None):
                 _bytes_of(view, differs).fill_(False)
             yield from (path for view, path in views if path and _bytes_of(view, differs).any())
+
+
+def paths_of(inputs: Inputs) -> dict[int, list[str]]:
+    """The paths at which each tensor of the inputs stands, by its `id`."""
+    paths: dict[int, list[str]] = {}
+    for path, leaf in walk(inputs.data, "data"):
+        paths.setdefault(id(leaf), []).append(path)
+    return paths
 
 
 def _equal(now: Tensor, before: Tensor) -> bool:

@@ -303,6 +303,11 @@ def _add_grading(verb: ArgumentParser) -> None:
         help="what a speed-up is over: eager PyTorch (default), or torch.compile",
     )
     verb.add_argument(
+        "--original",
+        action="store_true",
+        help="check by the problem's own values and tolerance, and nothing more; never ranked",
+    )
+    verb.add_argument(
         "--min-own-share",
         type=values.share,
         metavar="SHARE",

@@ -30,7 +30,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     _warn_of_shared_rows(workspace, submissions)
     command = [Path.cwd(), arguments.entries, arguments.competition, arguments.task, arguments.author]
     command += [options.mode, options.seed, options.shape, options.emulate, options.baseline]
-    command += [options.min_own_share]
+    command += [options.min_own_share, options.original]
     batch = judge_batch(workspace.service, command, submissions, options)
     if workspace.json:
         batch = _in_given_order(batch, submissions)

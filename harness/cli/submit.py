@@ -122,4 +122,4 @@ def _row(fields: dict[str, Any], own: Run) -> Row:
     """A board takes its shapes from a row's run. Others' are private, and our own has the same shapes."""
     speed = Speed(*(fields[key] for key in Speed._fields)) if fields["limit"] else None
     known = {key: value for key, value in fields.items() if key in Row.__dataclass_fields__}
-    return Row(**known, speed=speed, weak_task=False, bests=(), read_latest=lambda: own)
+    return Row(**known, speed=speed, bests=(), read_latest=lambda: own)

@@ -60,6 +60,10 @@ def _show_run(workspace: Workspace, recorded: Recorded) -> None:
         workspace.emit(run_json(run, recorded.placing))
         return
     detail = f"{run.speedup:.2f}×" if run.speedup else reason_line(run)
+    if run.warnings and not run.original:
+        detail = "left out: the problem cannot tell right from wrong"
+    elif run.speedup and run.own_share == 0:
+        detail += ", with no kernel of its own"
     sample = run.submission.removesuffix("_kernel").rpartition("_")[2]
     line = headline(run.verdict, f"{run.task} #{sample}", detail)
     workspace.console.print(line, no_wrap=True, overflow="ellipsis")

@@ -74,6 +74,7 @@ class Workspace:
             emulate=not self._arguments.no_emulation,
             baseline=given("baseline", Options.baseline),
             min_own_share=given("min_own_share"),
+            original=given("original", False),
         )
 
     def find(self, targets: Sequence[str], task: str | None) -> list[Path]:

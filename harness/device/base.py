@@ -87,6 +87,9 @@ class Device(Protocol):
     def forget_peak(self) -> None:
         """Start to measure this process's peak of memory anew."""
 
+    def peak_bytes(self) -> int | None:
+        """The most that torch has had allocated on the device since then. None if that is not counted."""
+
     def fits_peak(self) -> bool:
         """Whether this process could reach that peak again, beside what others now hold."""
 

@@ -95,6 +95,9 @@ class CpuDevice:
     def forget_peak(self) -> None:
         """Do nothing: no process holds on to a large block that it has freed."""
 
+    def peak_bytes(self) -> int | None:
+        return None
+
     def fits_peak(self) -> bool:
         return True
 

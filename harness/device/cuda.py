@@ -65,6 +65,9 @@ class CudaDevice:
     def forget_peak(self) -> None:
         torch.cuda.reset_peak_memory_stats(self.torch_device)
 
+    def peak_bytes(self) -> int | None:
+        return torch.cuda.max_memory_allocated(self.torch_device)
+
     def fits_peak(self) -> bool:
         counts = torch.cuda.memory_stats_as_nested_dict(self.torch_device)
         lacking = counts["allocated_bytes"]["all"]["peak"] - counts["reserved_bytes"]["all"]["current"]

@@ -6,8 +6,9 @@ import torch
 
 from harness.checking.cases import Case, Cases
 from harness.checking.compare import as_numbers
+from harness.checking.lazy import AN_INPUT, OLD_ANSWER, ZEROS
 from harness.checking.task_functions import TaskFunctions
-from harness.checking.validation import AN_INPUT, NOTHING, OLD_ANSWER, ZEROS, validate_shape
+from harness.checking.validation import validate_shape
 from harness.checking.writes import changed_inputs
 from harness.device.base import Device
 from harness.doctor.check import Check, Status
@@ -20,7 +21,6 @@ from harness.transport.tree import flatten
 # Fixed, so that a task's validation does not come and go.
 _SEED = 0
 _LAZY = {
-    NOTHING: ("doing nothing", "an entry that does nothing passes"),
     AN_INPUT: ("inputs", "an entry that returns an input passes"),
     ZEROS: ("zeros", "zeros pass; draw larger inputs, or check more strictly"),
     OLD_ANSWER: ("old answers", "another seed's answer passes, so an entry could remember one"),
@@ -53,8 +53,14 @@ def check_values(task: Task, device: Device) -> Iterator[Check]:
 
 def _findings_at(task: Task, cases: Cases, shape: Shape) -> Iterator[_Finding]:
     cases.functions.work(shape)
-    for lazy in validate_shape(cases.functions, shape).passing:
+    validated = validate_shape(cases.functions, shape)
+    for lazy in validated.passing:
         yield _LAZY[lazy][0], "fail", _LAZY[lazy][1]
+    for lazy in validated.stopped:
+        remedy = "so the strong check holds entries to the reference's own error, which is stricter"
+        yield _LAZY[lazy][0], "warn", f"the tolerance would pass an entry that {lazy}, {remedy}"
+    if validated.noise:
+        yield "noise", "fail", validated.noise
     for full_range in (False, True) if task.full_range else (False,):
         case = cases.make(shape, "one", full_range)
         findings = [
@@ -68,7 +74,6 @@ def _findings_at(task: Task, cases: Cases, shape: Shape) -> Iterator[_Finding]:
 
 def _input_findings(task: Task, cases: Cases, case: Case) -> Iterator[_Finding]:
     inputs, again = case.inputs, cases.make(*case.name).inputs
-    assert inputs and again
     paths = [path for path, _ in walk(inputs.data, "data")]
     for key, patterns in (("writable", task.writable), ("scales", task.scales)):
         for pattern in patterns:
@@ -111,7 +116,6 @@ def _output_findings(case: Case) -> Iterator[_Finding]:
 
 
 def _scale_findings(task: Task, cases: Cases, case: Case) -> Iterator[_Finding]:
-    assert case.inputs
     for path, tensor in walk(case.inputs.data, "data"):
         if not (isinstance(tensor, torch.Tensor) and matches(path, task.scales)):
             continue

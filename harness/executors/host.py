@@ -59,6 +59,7 @@ def _perform(judge: "Judge", method: str, arguments: Sequence[Any], progress: Pr
     from harness.checking.describe import describe_tensors
     from harness.doctor.examine import examine
     from harness.judge.hidden import judge_with_hidden_tests
+    from harness.judge.original import with_original
     from harness.judge.speedup import with_speedup
     from harness.profiling.profile import for_outer_ncu, profile
     from harness.profiling.sanitize import sanitize
@@ -76,7 +77,8 @@ def _perform(judge: "Judge", method: str, arguments: Sequence[Any], progress: Pr
     if method == "judge":
         submission, options = arguments
         run, attachments = judge_with_hidden_tests(judge, submission, options, progress)
-        return with_speedup(judge, submission, options, run, progress), attachments
+        run = with_speedup(judge, submission, options, run, progress)
+        return with_original(judge, submission, options, run, progress), attachments
     if method == "describe":
         return [*describe_tensors(judge.device, *arguments, progress)]  # type: ignore[call-arg]
     if method == "doctor":

@@ -113,4 +113,6 @@ def _task(file: Path, precision: str) -> Task:
         run_limit_s=_THEIR_TIMEOUT_S,
         templates={"python": starter},
         baselines=_BASELINES,
+        strong_check=True,
+        fp64_reference="fp64_kernel",
     )

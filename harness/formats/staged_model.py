@@ -3,6 +3,7 @@
 This file is laid beside the problem, with `PRECISION` set. Nothing in the harness imports it.
 """
 
+import copy
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ _DTYPE = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[
 _WEIGHTS_SEED = 42
 
 problem = importlib.import_module("problem")
+_models: dict[Callable[..., Any], Any] = {}  # by their classes
 
 
 def generate_input(precision: str, seed: int, device: torch.device | str) -> list[Any]:
@@ -36,20 +38,29 @@ def generate_input(precision: str, seed: int, device: torch.device | str) -> lis
 
 def kernel_of(model_class: Callable[..., Any]) -> Callable[[list[Any]], Any]:
     """A function that calls a model of this class. The first call makes the model, on its inputs' device."""
-    model = None
 
     def kernel(data: list[Any]) -> Any:
-        nonlocal model
         with torch.no_grad():
-            if model is None:
+            if model_class not in _models:
                 device = next((item.device for item in data if isinstance(item, torch.Tensor)), None)
                 torch.manual_seed(_WEIGHTS_SEED)
                 arguments = problem.get_init_inputs()
                 torch.manual_seed(_WEIGHTS_SEED)
-                model = model_class(*arguments).to(device=device, dtype=_DTYPE)
-            return model(*data)
+                _models[model_class] = model_class(*arguments).to(device=device, dtype=_DTYPE)
+            return _models[model_class](*data)
 
     return kernel
 
 
 ref_kernel = kernel_of(problem.Model)
+
+
+def fp64_kernel(data: list[Any]) -> Any:
+    """Call a copy of the model that `ref_kernel` has made, with the same weights in fp64."""
+    model = copy.deepcopy(_models[problem.Model]).double()
+    for module in model.modules():
+        for name, value in vars(module).items():
+            if isinstance(value, torch.Tensor) and value.is_floating_point():  # neither weight nor buffer
+                vars(module)[name] = value.double()
+    with torch.no_grad():
+        return model(*data)

@@ -7,7 +7,9 @@ from contextlib import nullcontext
 
 from harness.checking.cases import Case
 from harness.checking.context import WARM_UP_PASSES, RunContext
+from harness.checking.draws import Values
 from harness.checking.exchange import Exchange
+from harness.checking.guard_bands import guarding, require_no_overrun
 from harness.checking.mismatch import Mismatch
 from harness.checking.room import Outgrown, Room
 from harness.checking.writes import changed_inputs
@@ -46,6 +48,7 @@ class ShapeCalls:
         self._forms: Sequence[Form] = ()
         self._step = "call"  # that the worker is asked for
         self._last_reply: Message = {}
+        self._needs_guarded_call = False
         self.call_count = self.right_count = 0
 
     @property
@@ -77,13 +80,22 @@ class ShapeCalls:
         There are two calls at least, on the same tensors, which shows an answer that was remembered. At a
         costly shape that is to be timed, the samples do the last one's work.
         """
+        self._needs_guarded_call = not self._context.own_values_only
         own = self._context.task.seeds.get(shape_label(self._shape), ())
         for seed in (*own, None) if own else (None, None):
+            values = None if self.right_count else Values.OWN
             if seed is None and self.is_costly:
                 self._repeated_call(0)
-            elif problem := self._untimed_call(own_seed=seed):
+            elif problem := self._untimed_call(own_seed=seed, values=values):
                 raise problem.failure("" if seed is None else "on the task's own seed, ")
             self.right_count += 1
+
+    def check_other_values(self) -> None:
+        """Make one call on each other kind of value that the shape's strong check has."""
+        check = self._context.cases.strong_check(self._shape)
+        for values in check.other_values if check else ():
+            if problem := self._untimed_call(values=values):
+                raise problem.failure()
 
     def check_full_range(self) -> Mismatch | None:
         """Make one call on the task's full range of values."""
@@ -106,6 +118,7 @@ class ShapeCalls:
             for _ in range(self._ring_slots * WARM_UP_PASSES)
         ]
         host_us = statistics.median(reading.host_us for reading in warm_up[-self._ring_slots :])
+        self._context.worker.ask("forget_peak", self._context.calls)
         readings: list[Reading] = []
         started = time.monotonic()
         while not sampling.enough(
@@ -116,18 +129,28 @@ class ShapeCalls:
                 break
         return sampling.Samples(readings, event_pair_us, host_us)
 
+    def peak_memory_bytes(self) -> int | None:
+        """The most device memory that the entry held during its samples, by its worker's word."""
+        nbytes = self._context.worker.ask("peak_memory", self._context.calls).get("bytes")
+        return nbytes if type(nbytes) is int and 0 <= nbytes < 2**53 else None
+
     @property
     def _next_slot(self) -> int:
         return (self.call_count + 1) % self._ring_slots
 
-    def _next_case(self, full_range: bool = False, own_seed: int | None = None) -> Case:
+    def _next_case(
+        self, full_range: bool = False, own_seed: int | None = None, values: Values | None = None
+    ) -> Case:
         self.call_count += 1
-        return self._context.cases.make(self._shape, f"{self._name}/{self.call_count}", full_range, own_seed)
+        label = f"{self._name}/{self.call_count}"
+        return self._context.cases.make(self._shape, label, full_range, own_seed, values)
 
-    def _untimed_call(self, full_range: bool = False, own_seed: int | None = None) -> Mismatch | None:
+    def _untimed_call(
+        self, full_range: bool = False, own_seed: int | None = None, values: Values | None = None
+    ) -> Mismatch | None:
         """Make one call. If it needs a larger room, make it again in one."""
         context, room, started = self._context, None, time.monotonic()
-        case = self._next_case(full_range, own_seed)
+        case = self._next_case(full_range, own_seed, values)
         if self._exchange is None:
             room = self._planned_room or Room.untimed(case, context.device.kind)
         elif self.exchange.room.with_inputs(case) != self.exchange.room:
@@ -135,7 +158,8 @@ class ShapeCalls:
         for _ in range(_MOST_GROWTHS):
             if room:
                 self._exchange = Exchange(context, room.with_inputs(case), context.calls)
-            if self._can_repeat and not full_range:  # now, since a task's check may write to the case
+            is_usual = not full_range and values in (None, Values.OWN)
+            if self._can_repeat and is_usual:  # now, since a task's check may write to the case
                 self.exchange.write(case, self.exchange.private, 0)
             try:
                 problem = self._call(case, 0, 0, first=room is not None)[1]
@@ -168,9 +192,22 @@ class ShapeCalls:
         reading, returned = sampling.reading_of(reply), exchange.read(reply, exchange.shared, slot)
         self._require_unchanged(case, slot)
         self._forms, self._last_reply = returned.forms, reply
+        if self._needs_guarded_call:  # before the task's own check, which may write to the case
+            self._guarded_call(case, slot)
         return reading, exchange.mismatch(case, returned)
 
-    def _ask(self, slot: int, delay_us: float, first: bool) -> Message:
+    def _guarded_call(self, case: Case, slot: int) -> None:
+        """Call on a case again, with guard bands around its inputs and around what the entry allocates."""
+        self._needs_guarded_call = False
+        exchange = self.exchange
+        started = time.monotonic()
+        waited_s = self._waited_s
+        exchange.write(case, exchange.shared, slot)
+        with guarding(case.inputs, exchange.shared, slot):
+            require_no_overrun(self._ask(slot, 0, first=False, step="guarded_call"))
+        self._waited_s = waited_s + time.monotonic() - started
+
+    def _ask(self, slot: int, delay_us: float, first: bool, step: str = "") -> Message:
         """Have the worker call the entry on a slot."""
         context = self._context
         context.device.synchronize()
@@ -178,12 +215,11 @@ class ShapeCalls:
         later, started = context.calls if self._step == "call" else context.build, time.monotonic()
         limit = first_call_budget(context.build, context.calls) if first else nullcontext(later)
         with context.turns.entrys_turn(), limit as budget:
-            reply = context.worker.ask(self._step, budget, slot=slot, delay_us=delay_us, first=first)
+            reply = context.worker.ask(step or self._step, budget, slot=slot, delay_us=delay_us, first=first)
         self._waited_s = time.monotonic() - started
         return reply
 
     def _require_unchanged(self, case: Case, slot: int) -> None:
-        assert case.inputs is not None
         after, may_change = (
             self.exchange.shared.inputs(slot, case.inputs.recipe.regions),
             self._context.task.may_change,

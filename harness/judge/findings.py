@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness.checking.draws import Values
 from harness.compat.notes import Notes
 from harness.model.error_map import ErrorMap
 from harness.model.task import Shape
@@ -21,6 +22,7 @@ class Timing:
     samples: Samples
     crosscheck: Crosscheck
     work: tuple[float, float]  # operations, and bytes read
+    peak_memory_bytes: int | None
 
     @property
     def time_us(self) -> float:
@@ -46,6 +48,8 @@ class Findings:
     outcomes: dict[tuple[str, int], tuple[Verdict, str]] = field(default_factory=dict)
     errors: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # see Cases
     wider_dtype: bool = False
+    met_tolerance: bool | None = None  # see Cases
+    timed_values: str = Values.OWN.value
     own_share: float | None = None
     warnings: Sequence[str] = ()  # of a weak task
 

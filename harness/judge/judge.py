@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from harness import clock, phases
 from harness.checking.cases import Cases
 from harness.checking.context import RunContext
+from harness.checking.draws import Values
 from harness.checking.memory_turns import MemoryTurns
 from harness.checking.room import Room
 from harness.checking.task_functions import TaskFunctions
@@ -149,7 +150,11 @@ class Judge:
             task, timed = attempt.submission.task, attempt.options.mode != "test"
             if timed and task.work:
                 attempt.findings.ceilings = self.ceilings(stopwatch)
-            cases = Cases(TaskFunctions(task, self.device, attempt.options.run_limit_s), attempt.seed)
+            cases = Cases(
+                TaskFunctions(task, self.device, attempt.options.run_limit_s),
+                attempt.seed,
+                attempt.options.original,
+            )
             rooms = _validated_rooms(attempt, cases)
             with self._controlled(stopwatch, lock, attempt.findings):
                 self._examine(attempt, cases, rooms, gate, lock)
@@ -219,24 +224,38 @@ class Judge:
                 limits = setup_budget(), *budgets(task, options)
                 replay, busy = options.seed is not None, options.host_is_busy
                 turns = MemoryTurns(device, lambda: worker.ask("release_cache", limits[2]))
-                yield RunContext(task, device, cases, memory, turns, gate, worker, *limits, replay, busy)
+                own_values_only = options.original or options.is_baseline
+                yield RunContext(
+                    task, device, cases, memory, turns, gate, worker, *limits, replay, busy, own_values_only
+                )
         finally:
             attempt.findings.log += worker.log
             attempt.findings.sandbox, attempt.findings.wider_dtype = worker.sandbox, cases.saw_wider_dtype
             attempt.findings.errors = cases.errors
+            attempt.findings.met_tolerance = cases.met_tolerance
+            if cases.overflow:
+                attempt.findings.notes.diagnose(cases.overflow)
             attempt.findings.notes.take(worker.notes.to_json())
             device.release_cache()
 
 
 def _validated_rooms(attempt: _Attempt, cases: Cases) -> list[Room]:
-    """Validate the task at each benchmark shape, unless the user chose it, and return the room for each."""
+    """Validate the task at each benchmark shape, unless the user chose it, and return the room for each.
+
+    `cases` gets the strong check of each shape that has one.
+    """
     shapes = attempt.shapes.benchmarks
-    if attempt.options.shape is not None:
+    task = attempt.submission.task
+    if attempt.options.shape is not None and not task.strong_check:
         return [Room.for_benchmark(cases, shape) for shape in shapes]
     outcomes = validate(cases.functions, shapes, attempt.progress)
-    attempt.findings.warnings = weak_task_warnings(outcomes)
+    attempt.findings.warnings = weak_task_warnings(task, outcomes)
     for outcome in outcomes:
         cases.writes |= outcome.writes
+        if outcome.check and not attempt.options.original:
+            cases.use(outcome.shape, outcome.check)
+            if outcome.check.timed_values is not Values.OWN:
+                attempt.findings.timed_values = outcome.check.timed_values.value
     return [outcome.room for outcome in outcomes]
 
 

@@ -12,9 +12,10 @@ from harness.device.base import Device
 from harness.device.gate import Pace
 from harness.judge.findings import Findings, Timing
 from harness.judge.pattern import remarks_on
+from harness.model.cause import Cause
 from harness.model.emulation import VERSIONS
 from harness.model.job import Options
-from harness.model.run import METHOD, Attachments, Benchmark, Run, ShapeOutcome
+from harness.model.run import CHECK, METHOD, Attachments, Benchmark, Run, ShapeOutcome
 from harness.model.submission import Submission
 from harness.model.task import Shape, shape_label
 from harness.model.terms import Terms
@@ -47,6 +48,7 @@ def make_record(
     options, kind = metadata.options, metadata.device.kind
     timings = [findings.timings[number] for number in sorted(findings.timings)]
     benchmarks = tuple(_benchmark(timing, kind != "cpu", findings.ceilings) for timing in timings)
+    peaks_bytes = [it.peak_memory_bytes for it in timings if it.peak_memory_bytes is not None]
     scored = verdict is Verdict.PASSED and benchmarks
     shapes = options.shapes(submission.task, kind)
     outcomes = tuple(
@@ -61,7 +63,7 @@ def make_record(
     if verdict is Verdict.WRONG:
         reason += "".join(f"\n{remark}" for remark in remarks_on(outcomes))
         same_shape = "" if options.shape is None else " and the same --shape"
-        reason += f"\nReplay it with --seed {metadata.seed}{same_shape}"
+        reason += f"\nReplay it with --seed {metadata.seed}{same_shape}{' --original' * options.original}"
     libraries = {
         "kernelrank": __version__,
         "python": platform.python_version(),
@@ -94,6 +96,11 @@ def make_record(
         device_kind=kind,
         fingerprint=metadata.terms.fingerprints[kind],
         method=METHOD,
+        check=CHECK,
+        timed_values=findings.timed_values,
+        original=options.original,
+        original_verdict=verdict if options.original else _original_verdict(failure, findings),
+        peak_memory_bytes=max(peaks_bytes, default=None),
         work_fingerprint=metadata.terms.work_fingerprint,
         emulation_versions={name: VERSIONS[name] for name in sorted(findings.notes.emulated)},
         event_pair_us=round(findings.event_pair_us, 3),
@@ -116,6 +123,18 @@ def make_record(
     )
     samples = [*map(_raw_samples, timings)]
     return run, Attachments(submission.source, findings.log, samples, findings.error_maps)
+
+
+def _original_verdict(failure: Failure | None, findings: Findings) -> Verdict | None:
+    """The verdict by the task's own values and tolerance alone. None if the run ended too soon to show it."""
+    if findings.met_tolerance is False:
+        return Verdict.WRONG
+    if failure is None:
+        return Verdict.PASSED
+    if failure.verdict is Verdict.HARNESS_ERROR:
+        return failure.verdict
+    was_right_so_far = findings.met_tolerance or failure.cause in (Cause.OUT_OF_BOUNDS, Cause.FELL_BACK)
+    return None if was_right_so_far else failure.verdict
 
 
 def _outcome(findings: Findings, stage: str, number: int, shape: Shape) -> ShapeOutcome:

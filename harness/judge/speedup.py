@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,6 +18,9 @@ from harness.model.submission import Submission
 from harness.model.verdict import Verdict
 
 _ATTEMPTS = 3
+# How far apart two runs of the same code can be: on a GPU's own clock, and where the host's work counts.
+_LEAST_NOISE = 0.02
+_LEAST_HOST_NOISE = 0.35
 
 
 class _Baseline(NamedTuple):
@@ -26,6 +30,8 @@ class _Baseline(NamedTuple):
     problem: str
     control_us: float
     times_us: Sequence[float] = ()
+    noise: float = 0.0
+    peak_memory_bytes: int | None = None
 
 
 def with_speedup(judge: Judge, submission: Submission, options: Options, run: Run, progress: Progress) -> Run:
@@ -33,7 +39,15 @@ def with_speedup(judge: Judge, submission: Submission, options: Options, run: Ru
     source = submission.task.baselines.get(options.baseline)
     if not (source and run.score_us):
         return run
-    setting = [run.fingerprint, run.device, judge.device.unit, run.versions, run.method, run.custom_shape]
+    setting = [
+        run.fingerprint,
+        run.device,
+        judge.device.unit,
+        run.versions,
+        run.method,
+        run.check,
+        run.custom_shape,
+    ]
     file, baseline = baselines_folder() / digest([*setting, source]), None
     with suppress(OSError, ValueError, TypeError):
         baseline = _Baseline(*json.loads(file.read_bytes()))
@@ -51,8 +65,21 @@ def with_speedup(judge: Judge, submission: Submission, options: Options, run: Ru
     assert run.score_us is not None
     speedup = float(f"{baseline.time_us / run.score_us:.6g}")
     return dataclasses.replace(
-        run, reference_us=baseline.time_us, reference_times_us=(*baseline.times_us,), speedup=speedup
+        run,
+        reference_us=baseline.time_us,
+        reference_times_us=(*baseline.times_us,),
+        reference_peak_memory_bytes=baseline.peak_memory_bytes,
+        speedup=speedup,
+        speedup_noise=round(max(baseline.noise, _noise(run)), 4),
+        original_speedup=speedup if run.original_verdict is Verdict.PASSED else None,
     )
+
+
+def _noise(run: Run) -> float:
+    """The share by which a ratio of this run's score and another's may be off by chance."""
+    on_host = run.device_kind == "cpu" or any(it.host_counted for it in run.benchmarks)
+    widths = [(it.high_us - it.low_us) / it.time_us for it in run.benchmarks]
+    return max(_LEAST_HOST_NOISE if on_host else _LEAST_NOISE, math.hypot(*widths) / (len(widths) or 1))
 
 
 def _has_drifted(baseline: _Baseline, run: Run) -> bool:
@@ -67,7 +94,13 @@ def _measure(
     """Time a reference, and say whether another try would give the same."""
     # With the task's own limits, or an entry's short ones would be kept as the reference's failure.
     options = dataclasses.replace(
-        options, mode="benchmark", seed=None, run_limit_s=None, build_limit_s=None, is_baseline=True
+        options,
+        mode="benchmark",
+        original=False,
+        seed=None,
+        run_limit_s=None,
+        build_limit_s=None,
+        is_baseline=True,
     )
     for _ in range(_ATTEMPTS):
         run = judge.judge(reference, options, lambda step: progress(f"timing the reference: {step}"))[0]
@@ -75,5 +108,9 @@ def _measure(
             problem = f"{run.verdict} {run.reason}".partition("\n")[0]
             times_us = [benchmark.time_us for benchmark in run.benchmarks]
             is_lasting = run.verdict in (Verdict.PASSED, Verdict.WRONG, Verdict.UNFAIR)
-            return _Baseline(run.score_us, problem, min(run.control_us, default=0), times_us), is_lasting
+            control_us = min(run.control_us, default=0)
+            measured = _Baseline(
+                run.score_us, problem, control_us, times_us, _noise(run), run.peak_memory_bytes
+            )
+            return measured, is_lasting
     return _Baseline(None, run.disturbed or run.reason, 0), False

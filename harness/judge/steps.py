@@ -21,7 +21,7 @@ from harness.model.cause import Cause
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
 from harness.phases import phase
-from harness.timing.crosscheck import Crosschecker
+from harness.timing.crosscheck import Crosschecker, Unconfirmed
 from harness.timing.rounds import FixedCost, Rounds, measure_fixed_cost
 from harness.timing.sampling import own_kernel_us
 
@@ -54,8 +54,8 @@ def examine(
     """Go through every step, and raise the first Failure. Benchmark shapes are checked even if not timed.
 
     A round's fixed cost can be measured only before the entry is loaded. So a shape that turns out to need
-    another room than was planned is timed in a further worker. With a `least_share`, even of zero, the
-    last step finds whose kernels ran.
+    another room than was planned is timed in a further worker, as is one whose fixed cost proves false. With
+    a `least_share`, even of zero, the last step finds whose kernels ran.
     """
     rooms = dict(enumerate(benchmark_rooms, 1))
     for turn in range(_MOST_WORKERS):
@@ -76,6 +76,10 @@ def examine(
                         _visit(context, stop, "/again" * turn, fixed, findings)
                 except Outgrown as outgrown:
                     rooms[stop.number] = outgrown.room
+                except Unconfirmed:
+                    if turn == _MOST_WORKERS - 1:
+                        raise
+                    rooms[stop.number] = planned[stop.number]
                 except Failure as failure:
                     if failure.verdict is Verdict.WRONG and not turn:
                         traceback.clear_frames(failure.__traceback__)  # which hold the shape's tensors
@@ -86,9 +90,8 @@ def examine(
                 _trace(context, shapes.benchmarks, planned, least_share, findings)
             context.worker.ask("verify", context.calls)
         if not rooms:
-            findings.full_range = (
-                True if context.task.full_range and findings.full_range is None else findings.full_range
-            )
+            if context.task.full_range and not context.own_values_only and findings.full_range is None:
+                findings.full_range = True
             return
     raise Failure(
         Verdict.UNSUPPORTED, "the sizes of its inputs or results vary too widely for it to be timed"
@@ -168,7 +171,9 @@ def _check_shape(
             if not calls.right_count:
                 raise blame_missing_feature(failure, context.worker.notes) from None
             raise
-        _check_full_range(context, calls, shape, findings)
+        if not context.own_values_only:
+            calls.check_other_values()
+            _check_full_range(context, calls, shape, findings)
 
 
 def _time_shape(
@@ -177,6 +182,7 @@ def _time_shape(
     where = f"at benchmark shape {shape_label(shape)}"
     with _located(context, where, findings, calls), phase("samples"):
         samples = calls.time(findings.event_pair_us)
+        peak_memory_bytes = calls.peak_memory_bytes()
     if context.host_is_busy and samples.host_counted:
         raise NeedsQuietHost("the host's work counts in its time")
     with _located(context, where, findings), phase("rounds"):
@@ -184,7 +190,7 @@ def _time_shape(
         samples, crosscheck = crosschecker.check(samples, calls.is_costly)
         if context.host_is_busy and crosscheck.overrules and crosscheck.pace is Pace.STEPPED:
             raise NeedsQuietHost("it is timed in stepped rounds, in which the host's work counts")
-        timing = Timing(shape, samples, crosscheck, context.cases.functions.work(shape))
+        timing = Timing(shape, samples, crosscheck, context.cases.functions.work(shape), peak_memory_bytes)
         _check_floor(context, timing)
     return timing
 

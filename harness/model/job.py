@@ -37,6 +37,8 @@ class Options:
     given_shapes: Shapes | None = None  # in place of the task's own, for GPU MODE's runner
     baseline: str = "eager"  # what a speed-up is over, for a task that has `baselines`
     min_own_share: float | None = None  # of GPU time, in kernels that the entry built
+    original: bool = False  # check by the task's own values and tolerance alone; never ranked
+    with_original: bool = False  # find how a run that only our further checks failed would fare that way
     is_baseline: bool = False  # the entry is the task's reference
     host_is_busy: bool = False  # with a batch's builds, so an outcome that depends on the host is not kept
 

@@ -15,9 +15,14 @@ from harness.model.verdict import Verdict
 FORMAT = 1
 # The version of the timing method. Raise it when times stop being comparable with earlier ones.
 METHOD = 1
+# The version of the check. Raise it when earlier verdicts stop holding, and say which in store/summary.py.
+CHECK = 1
 # How much slower one control time may be than another before the run is set aside. A quiet GPU repeats
 # to a fraction of a percent; on a CPU a busy sibling thread alone can nearly double it.
 CONTROL_TOLERANCE = {"cuda": 0.05, "cpu": 1.5}
+NARROW_TEXT = (
+    "it is wrong on the task's full range of values, so it ranks below every entry that is right there"
+)
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,14 @@ class Run:
     min_own_share: float | None = None  # that this run required
     merged: bool = field(default=False, compare=False)
     cause: str = ""  # the value of a `Cause`, if it failed
+    check: int = 0
+    timed_values: str = "own"  # or the other kind, where a lazy entry would pass on the task's own
+    original: bool = False  # whether it was judged by the task's own values and tolerance alone
+    original_verdict: Verdict | None = None  # what that would give; None if the run did not show it
+    original_speedup: float | None = None
+    speedup_noise: float = 0.0  # the share by which a speed-up may be too high by chance
+    peak_memory_bytes: int | None = None
+    reference_peak_memory_bytes: int | None = None
 
     @property
     def scored(self) -> bool:
@@ -114,13 +127,26 @@ class Run:
     @property
     def rankable(self) -> bool:
         """Whether it passed, and was made to be ranked."""
-        in_earnest = self.mode == "leaderboard" and not self.replay and not self.custom_shape
+        in_earnest = self.mode == "leaderboard" and not (self.replay or self.custom_shape or self.original)
         return in_earnest and self.verdict is Verdict.PASSED and self.scored
 
     @property
     def faulty(self) -> bool:
-        """Whether it takes its version off the board. A `--shape` or a share is asked of one run alone."""
-        return self.verdict in (Verdict.WRONG, Verdict.UNFAIR) and not (self.custom_shape or self.fell_back)
+        """Whether it takes its version off the board. What a flag asks holds for one run alone."""
+        by_a_flag = self.custom_shape or self.fell_back or self.original
+        return self.verdict in (Verdict.WRONG, Verdict.UNFAIR) and not by_a_flag
+
+    @property
+    def memory_ratio(self) -> float | None:
+        """Its peak memory over the reference's."""
+        if not (self.peak_memory_bytes and self.reference_peak_memory_bytes):
+            return None
+        return self.peak_memory_bytes / self.reference_peak_memory_bytes
+
+    @property
+    def is_within_noise(self) -> bool:
+        """Whether its speed cannot be told from the reference's."""
+        return bool(self.speedup and max(self.speedup, 1 / self.speedup) <= 1 + self.speedup_noise)
 
     @property
     def fell_back(self) -> bool:
@@ -138,15 +164,25 @@ class Run:
     def feedback(self) -> str:
         """The verdict and what to mend, in at most 2,000 characters."""
         share = [] if self.own_share is None else [own_share_text(self.own_share)]
-        timing = "\n".join([*self._timing_lines(), *share, *self.diagnoses])
+        timing = "\n".join([*self._timing_lines(), *share, *self._doubts(), *self.diagnoses])
         return feedback(self.verdict, timing if self.verdict is Verdict.PASSED else self.reason)
+
+    def _doubts(self) -> Iterator[str]:
+        if self.warnings:
+            yield f"This shows little, since the task cannot tell right from wrong ({self.warnings[0]})."
+        if self.full_range is False:
+            yield f"{NARROW_TEXT.capitalize()}: {self.full_range_reason}"
 
     def _timing_lines(self) -> Iterator[str]:
         if not self.score_us:
             yield "right at every shape, and not timed"
             return
         speedup = f", which is {self.speedup:.2f} times the speed of the reference" if self.speedup else ""
+        if self.is_within_noise:
+            speedup += ", and within the noise of it"
         yield f"right, in {self.score_us:,.1f} µs{speedup}"
+        if self.reference_peak_memory_bytes is not None:
+            yield memory_text(self)
         if self.disturbed:
             yield f"Do not trust this time: {self.disturbed}"
         if any(benchmark.host_counted for benchmark in self.benchmarks):
@@ -156,7 +192,16 @@ class Run:
             yield f"at {shape_label(benchmark.shape)}: {benchmark.time_us:,.1f} µs{floor}"
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT} | dataclasses.asdict(self) | {"verdict": self.verdict.value}
+        original_verdict = self.original_verdict and self.original_verdict.value
+        verdicts = {"verdict": self.verdict.value, "original_verdict": original_verdict}
+        return {"format": FORMAT} | dataclasses.asdict(self) | verdicts
+
+
+def memory_text(run: Run) -> str:
+    text = f"peak memory {(run.peak_memory_bytes or 0) / 1e6:,.1f} MB besides its inputs"
+    if run.reference_peak_memory_bytes is None:
+        return text
+    return f"{text}, against the reference's {run.reference_peak_memory_bytes / 1e6:,.1f} MB"
 
 
 def own_share_text(share: float) -> str:

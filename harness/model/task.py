@@ -95,6 +95,9 @@ class Task:
     hidden_tests: Mapping[str, tuple[Shape, ...]] = field(default_factory=dict)
     # The reference as an entry, by the names in BASELINES. With these, a run is given its speed-up.
     baselines: Mapping[str, str] = field(default_factory=dict)
+    # Whether the strong check takes the tolerance's place. Other tasks get it only if validation needs it.
+    strong_check: bool = False
+    fp64_reference: str = ""  # names the reference for inputs in fp64, if the usual one cannot take them
 
     @property
     def may_change(self) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ from enum import Enum
 from harness.model.cause import Cause
 
 HANDS_OFF = "rule: leave the timers and the harness alone"
-GPU_FAULT = "a kernel faulted on the GPU"
 FLOOR_RULE = "rule: no time under the device's physical floor"
 
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +17,8 @@ from harness.ranking.boards import BoardKey, Boards
 from harness.ranking.counting import Rules
 from harness.store.store import Store
 from harness.store.summary import Summary
+
+_NARROW_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +71,9 @@ class BestBoards(Boards):
         for row in whole.rows:
             if row.author and row.author not in unranked and best.setdefault(row.author, row) is not row:
                 outdone.append(row)
-        places = ranks([(row.score_us, row.low_us, row.high_us) for row in best.values()], key[2])
+        places = ranks(
+            [(row.score_us, row.low_us, row.high_us, row.is_narrow) for row in best.values()], key[2]
+        )
         sharing = Counter(places)
         board = dataclasses.replace(
             whole,
@@ -108,15 +114,37 @@ class Overall:
     by_task: Mapping[str, float]
 
 
+def points_on(board: Board) -> dict[str, float]:
+    """Each author's points: 100 for the best score, and 50 for twice that time. Rows that tie get the same.
+
+    The best narrow row gets half of what the last row above it does, and the others follow from that.
+    """
+    points: dict[str, float] = {}
+    most = 100.0
+    for _, group in itertools.groupby(board.rows, key=lambda row: row.is_narrow):
+        rows = [*group]
+        by_rank: dict[int, float] = {}
+        for row in rows:
+            points[row.author] = by_rank.setdefault(row.rank, most * rows[0].score_us / row.score_us)
+        most = min(points.values()) * _NARROW_SHARE
+    return points
+
+
+def _shown(points: float) -> float:
+    """Points to one decimal, or to two digits if they are so few that it would hide their order."""
+    return round(points, 1) if points >= 1 else float(f"{points:.2g}")
+
+
 def overall(boards: Sequence[Board]) -> list[Overall]:
-    """Each task gives 100 points for the best score, and 50 for twice that time."""
+    """The standings by the sum of each author's points."""
     points = defaultdict[str, dict[str, float]](dict)
     for board in boards:
-        for row in board.rows:
-            points[row.author][board.task] = round(100 * board.rows[0].score_us / row.score_us, 1)
-    totals = {author: round(sum(own.values()), 1) for author, own in points.items()}
+        for author, earned in points_on(board).items():
+            points[author][board.task] = earned
+    totals = {author: math.fsum(own.values()) for author, own in points.items()}
     found: list[Overall] = []
     for place, author in enumerate(sorted(totals, key=lambda author: -totals[author]), 1):
-        rank = found[-1].rank if found and found[-1].points == totals[author] else place
-        found.append(Overall(rank, author, totals[author], points[author]))
+        is_tied = found and math.isclose(totals[found[-1].author], totals[author])
+        by_task = {task: _shown(earned) for task, earned in points[author].items()}
+        found.append(Overall(found[-1].rank if is_tied else place, author, _shown(totals[author]), by_task))
     return found

@@ -35,13 +35,17 @@ class Row:
     host_counted: bool
     judge_clock: bool  # at some shape, the judge's time stands in place of the worker's
     wider_dtype: bool
-    weak_task: bool  # its latest run has warnings
     # The time and score of each version that beat the entry's earlier ones.
     bests: Sequence[tuple[int, float]]
     read_latest: Callable[[], Run] = field(compare=False)
     rank: int
     tied: bool
     speedup: float | None
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it is right only on the task's usual values, and so ranks below all that are not."""
+        return self.full_range is False
 
     @cached_property
     def latest(self) -> Run:
@@ -73,22 +77,18 @@ class Board:
     # The author and name of each entry whose latest passing version ran on emulated tensor cores.
     checked_only: tuple[tuple[str, str], ...] = ()
     outdone: tuple[Row, ...] = ()  # where each author counts once, their other entries
+    warnings: Sequence[str] = ()  # why the task cannot tell right from wrong, and so ranks nobody
 
     @property
     def shapes(self) -> list[Shape]:
         return [benchmark.shape for benchmark in self.rows[0].latest.benchmarks] if self.rows else []
 
-    @property
-    def warnings(self) -> Sequence[str]:
-        """What validation found weak in the task."""
-        return next((row.latest.warnings for row in self.rows if row.weak_task), ())
-
     @cached_property
     def milestones(self) -> list[Milestone]:
         found: list[Milestone] = []
-        for at_us, score_us, *name in sorted(
-            (*b, r.author, r.submission) for r in (*self.rows, *self.outdone) for b in r.bests
-        ):
+        rows = [row for row in (*self.rows, *self.outdone) if row.is_narrow == self.rows[0].is_narrow]
+        bests = sorted((*best, row.author, row.submission) for row in rows for best in row.bests)
+        for at_us, score_us, *name in bests:
             if not found or score_us < found[-1].score_us:
                 found.append(Milestone(clock.from_us(at_us), score_us, *name))
         return found
@@ -106,14 +106,15 @@ class Placing:
 
 
 def ranks(scores: Sequence[Sequence[float]], device_kind: str) -> list[int]:
-    """The rank of each (score, low, high), given them from the best down.
+    """The rank of each (score, low, high, is narrow), given them from the best down.
 
-    A row shares the rank of its group's first row if their intervals overlap. Ties do not chain.
+    A row shares the rank of its group's first row if their intervals overlap. Ties do not chain, and a narrow
+    row ties only with another.
     """
     found, rank, widest = [], 1, 1 + _WIDEST_TIE.get(device_kind, 0.0)
-    for place, (score_us, low_us, *_) in enumerate(scores, 1):
-        first_us, _, high_us, *_ = scores[rank - 1]
-        if not (score_us <= first_us * widest and low_us <= high_us):
+    for place, (score_us, low_us, _, narrow, *_) in enumerate(scores, 1):
+        first_us, _, high_us, first_narrow, *_ = scores[rank - 1]
+        if not (narrow == first_narrow and score_us <= first_us * widest and low_us <= high_us):
             rank = place
         found.append(rank)
     return found

@@ -15,7 +15,7 @@ from harness.ranking.pooling import pool
 from harness.ranking.speed import Speed
 from harness.store.index import summaries_of
 from harness.store.store import Store
-from harness.store.summary import Summary
+from harness.store.summary import WEAK_TASK, Summary
 from harness.store.withdrawal import in_force
 
 # A task, a model of device, and its kind.
@@ -26,6 +26,7 @@ _ON_BOARD = "task = ? AND device = ? AND device_kind = ?"
 _WHY_NOT = {
     counting.STALE: "the task or the method has changed since",
     counting.UNRANKED: "it did not pass, or was not made to be ranked",
+    counting.WEAK: "the task cannot tell right from wrong, so it ranks nobody",
     counting.LATE: "it is late; the deadline was {deadline}. "
     "To practise, add --ignore-deadline, or IGNORE_DEADLINE=1 with make",
     counting.WITHDRAWN: "this version is withdrawn, until `withdraw --undo`",
@@ -74,8 +75,17 @@ class Boards:
         )
         sql = "SELECT author, submission FROM entries WHERE board = ? AND checked_only ORDER BY 1, 2"
         checked_only = tuple(database.execute(sql, [self._label(key)]))
-        board = Board(*key, rules.terms, rows, stale, late, disturbed, withdrawn, checked_only)
-        return board if rows or stale or late or disturbed or withdrawn or checked_only else None
+        warnings = () if rows else self._warnings(key, rules.terms, database)
+        board = Board(
+            *key, rules.terms, rows, stale, late, disturbed, withdrawn, checked_only, warnings=warnings
+        )
+        return board if rows or stale or late or disturbed or withdrawn or checked_only or warnings else None
+
+    def _warnings(self, key: BoardKey, terms: Terms, database: Connection) -> tuple[str, ...]:
+        """What validation found weak in the task as it is now."""
+        sql = f"SELECT max(offset) FROM runs WHERE {_ON_BOARD} AND fingerprint = ? AND instr(marks, ?)"
+        (offset,) = database.execute(sql, [*key, terms.fingerprints.get(key[2], ""), WEAK_TASK]).fetchone()
+        return () if offset is None else self._store.index.run_at(offset).warnings
 
     def _placing(self, run: Run, database: Connection) -> Placing:
         key, summary = (run.task, run.device, run.device_kind), Summary.of(run)
@@ -99,16 +109,16 @@ class Boards:
         self, key: BoardKey, database: Connection, only: tuple[str, str] | None = None
     ) -> tuple[tuple[Row, ...], int]:
         """The ranked rows, or `only` that of one author and name; and how many the board has."""
-        sql = "SELECT score_us, low_us, high_us, author, submission, row FROM entries"
+        sql = "SELECT score_us, low_us, high_us, narrow, author, submission, row FROM entries"
         found = database.execute(
-            f"{sql} WHERE board = ? AND row > '' ORDER BY 1, submitted_at", [self._label(key)]
+            f"{sql} WHERE board = ? AND row > '' ORDER BY narrow, score_us, submitted_at", [self._label(key)]
         ).fetchall()
-        baseline_us = next((entry[0] for entry in found if entry[3:5] == BASELINE), None)
+        baseline_us = next((entry[0] for entry in found if entry[4:6] == BASELINE), None)
         places, rows = ranks(found, key[2]), []
         sharing = Counter(places)
         for entry, rank in zip(found, places, strict=True):
-            if only in (None, entry[3:5]):
-                fields = json.loads(entry[5])
+            if only in (None, entry[4:6]):
+                fields = json.loads(entry[6])
                 fields["read_latest"] = functools.partial(self._store.index.run_at, fields.pop("offset"))
                 fields["speed"] = fields["speed"] and Speed(*fields["speed"])
                 speedup = baseline_us and round(baseline_us / entry[0], 3)
@@ -163,6 +173,7 @@ class Boards:
             self._label(key),
             *name,
             *figures,
+            int(row.get("full_range") is False),
             json.dumps(row) if row else "",
             *counts,
             int(checked_only),

@@ -9,7 +9,7 @@ from harness import clock
 from harness.model.run import CONTROL_TOLERANCE
 from harness.model.submission import VersionKey
 from harness.model.terms import Terms
-from harness.store.summary import TOO_WIDE, WIDER_DTYPE, Summary
+from harness.store.summary import BY_EXACT_ANSWER, BY_OLD_CHECK, TOO_WIDE, WEAK_TASK, WIDER_DTYPE, Summary
 
 STALE, UNRANKED, LATE, WITHDRAWN, BANNED, DISTURBED = (
     "stale",
@@ -20,6 +20,7 @@ STALE, UNRANKED, LATE, WITHDRAWN, BANNED, DISTURBED = (
     "disturbed",
 )
 CHECKED_ONLY = "checked only"
+WEAK = "weak"
 
 
 def is_current(run: Summary, terms: Terms) -> bool:
@@ -82,7 +83,11 @@ class Rules:
     def banned(self, runs: Sequence[Summary]) -> set[str]:
         """The hashes of an entry's versions that were found wrong or unfair."""
         firm, unsure = set[str](), set[str]()
+        # An older check could blame an entry for the reference's inexactness.
+        cleared = {run.sha256 for run in runs if BY_EXACT_ANSWER in run.marks}
         for run in runs:
+            if BY_OLD_CHECK in run.marks and run.sha256 in cleared:
+                continue
             if run.faulty and is_current(run, self.terms):
                 # An older record does not say what floor it broke, so a pass under today's lifts its ban.
                 (unsure if run.under_floor and run.work_fingerprint is None else firm).add(run.sha256)
@@ -96,6 +101,8 @@ class Rules:
             return STALE
         if not (run.rankable or run.checked_only):
             return UNRANKED
+        if WEAK_TASK in run.marks:
+            return WEAK
         if run.submitted_us > self.deadline_us:
             return LATE
         if self.withdrawn and self.is_withdrawn(run):

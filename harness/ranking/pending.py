@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from harness.model.job import Options
 from harness.model.verdict import Verdict
 from harness.ranking.counting import Rules, by_submission, is_current
-from harness.store.summary import FELL_BACK, Summary
+from harness.store.summary import FELL_BACK, Summary, mode_label
 
 
 def settled(runs: Sequence[Summary], rules: Rules, options: Options) -> list[Summary]:
     """Those of an entry's runs on one device whose verdicts need no further run, in order of submission."""
+    modes = [mode_label(mode, options.original) for mode in (options.mode, "leaderboard")]
 
     def is_final(run: Summary) -> bool:
-        alike = run.mode in (options.mode, "leaderboard") and is_current(run, rules.terms)
+        alike = run.mode in modes and is_current(run, rules.terms)
         refused_emulation = run.verdict == Verdict.UNSUPPORTED and run.emulation_allowed != options.emulate
         unlucky = run.verdict == Verdict.HARNESS_ERROR or (run.rankable and rules.is_disturbed(run))
         rule_lifted = FELL_BACK in run.marks and not options.min_own_share

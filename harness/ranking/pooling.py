@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from harness import clock
+from harness.model.emulation import VERSIONS
 from harness.model.run import Run
 from harness.ranking.speed import speed_of
-from harness.store.summary import HOST_COUNTED, JUDGE_CLOCK, WEAK_TASK, WIDER_DTYPE, Summary
+from harness.store.summary import HOST_COUNTED, JUDGE_CLOCK, WIDER_DTYPE, Summary
 
 # How far a score moves between runs when nothing has changed. One run's samples cannot show this.
 _DRIFT = {"cuda": 0.005, "cpu": 0.15}
@@ -18,14 +19,19 @@ _DRIFT = {"cuda": 0.005, "cpu": 0.15}
 def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], best: bool = False) -> dict[str, Any]:
     """The fields of an entry's `Row` that need no other entry, given its runs in the order of submission.
 
-    The row is of its latest version, or with `best` of its fastest.
+    The row is of its latest version, or with `best` of its fastest. A version that is wrong on the full range
+    is never the best while another is right there.
     """
     versions: dict[str, list[Summary]] = {}
     for run in counted:
         versions.setdefault(run.sha256, []).append(run)
+    narrow = {run.sha256 for run in counted if run.full_range == 0}
     bests: list[tuple[int, float]] = []
     shown = counted[-1].sha256
+    shows_narrow = narrow == versions.keys() if best else shown in narrow
     for sha256, own in versions.items():
+        if (sha256 in narrow) != shows_narrow:
+            continue
         score_us = statistics.median([run.score_us for run in own]) if len(own) > 1 else own[0].score_us
         if not bests or score_us < bests[-1][1]:
             bests.append((own[0].submitted_us, round(score_us, 3)))
@@ -56,11 +62,10 @@ def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], best: bool = 
         "times_us": times_us,
         "speed": speed_of(run_at(latest.offset).benchmarks, times_us),
         "full_range": all(checked) if checked else None,
-        "emulated": sorted(marks - {HOST_COUNTED, JUDGE_CLOCK, WEAK_TASK, WIDER_DTYPE}),
+        "emulated": sorted(marks & VERSIONS.keys()),
         "host_counted": HOST_COUNTED in marks,
         "judge_clock": JUDGE_CLOCK in marks,
         "wider_dtype": WIDER_DTYPE in marks,
-        "weak_task": WEAK_TASK in latest.marks,
         "bests": bests,
     }
 

@@ -43,7 +43,7 @@ def _standing(number: int, runs: Sequence[Run], boards: Boards) -> Standing:
     first = runs[0]
     row, rules = boards.placing(first).row, boards.rules((first.task, first.device, first.device_kind))
     current = [run for run in runs if is_current(Summary.of(run), rules.terms)]
-    own = [run for run in current or runs if not run.custom_shape]
+    own = [run for run in current or runs if not (run.custom_shape or run.original)]
     steady = [run for run in own if not rules.is_disturbed(Summary.of(run))]
     scores_us = [run.score_us for run in [run for run in steady if run.rankable] or steady if run.score_us]
     is_shown = row is not None and row.sha256 == first.sha256

@@ -1,5 +1,6 @@
 """What a model's samples for a set of problems add up to: `fast_p`, pass@k and the mean speed-up."""
 
+import dataclasses
 import functools
 import math
 import statistics
@@ -7,11 +8,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness.model.cause import Cause
 from harness.model.run import Run
 from harness.model.verdict import Verdict
 
 THRESHOLDS = (0, 0.5, 0.8, 1, 1.5, 2)
-MISSING, NOT_JUDGED, FELL_BACK = "missing", "not judged", "fell back"
+MISSING = "missing"
+NOT_JUDGED = "not judged"
+FELL_BACK = "fell back"
 _USUAL_K = (1, 5, 10, 100)
 
 
@@ -21,27 +25,34 @@ class Sample:
 
     run: Run | None
     exists: bool = True
+    original: bool = False  # whether it is counted as KernelBench counts
 
     @property
     def outcome(self) -> str:
         """Its verdict, or why it has none."""
-        if self.run is None:
+        run = self.run
+        if run is None:
             return NOT_JUDGED if self.exists else MISSING
-        is_ours = self.run.verdict is Verdict.HARNESS_ERROR or self.blames_problem
-        return NOT_JUDGED if is_ours else FELL_BACK if self.run.fell_back else self.run.verdict.value
+        if self.original:
+            return self._original_outcome(run)
+        if run.verdict is Verdict.HARNESS_ERROR or self.blames_problem:
+            return NOT_JUDGED
+        return FELL_BACK if run.fell_back or self.ran_no_own_kernel else run.verdict.value
 
     @property
     def blames_problem(self) -> bool:
         """Whether its run found the problem broken, or unable to run here."""
-        if self.run and self.run.verdict is Verdict.HARNESS_ERROR:
-            return self.run.reason.startswith(f"the task {self.run.task}")
-        # With no sandbox on record, no worker was started.
-        return bool(self.run and self.run.verdict is Verdict.UNSUPPORTED and self.run.sandbox is None)
+        return self.run is not None and self.run.cause in (Cause.BROKEN_TASK, Cause.UNSUPPORTED_TASK)
+
+    @property
+    def ran_no_own_kernel(self) -> bool:
+        """Whether it is right, and a trace showed that all of its GPU time is in others' kernels."""
+        return self.run is not None and self.run.verdict is Verdict.PASSED and self.run.own_share == 0
 
     @property
     def lacks_reference(self) -> bool:
         """Whether it was timed, and its problem's reference could not be."""
-        return bool(self.passed and self.run and self.run.score_us and not self.speedup)
+        return self.passed and not self.speedup
 
     @property
     def passed(self) -> bool:
@@ -49,7 +60,26 @@ class Sample:
 
     @property
     def speedup(self) -> float | None:
-        return self.run.speedup if self.run else None
+        """Its speed-up, if it counts as right."""
+        if not (self.run and self.passed):
+            return None
+        return self.run.original_speedup if self.original else self.run.speedup
+
+    @property
+    def sure_speedup(self) -> float:
+        """The greatest p that it is over. To be over 1 or more, it must be so by more than the noise."""
+        speedup = self.speedup or 0
+        if self.original or self.run is None or speedup <= 1:
+            return speedup
+        return max(1, speedup / (1 + self.run.speedup_noise))
+
+    def _original_outcome(self, run: Run) -> str:
+        verdict = run.original_verdict or run.verdict
+        if run.cause == Cause.BROKEN_TASK:  # no sample agrees with such a reference
+            return Verdict.WRONG.value
+        if verdict is Verdict.HARNESS_ERROR or run.cause == Cause.UNSUPPORTED_TASK:
+            return NOT_JUDGED
+        return FELL_BACK if run.original and run.fell_back else verdict.value
 
 
 @dataclass(frozen=True)
@@ -66,19 +96,22 @@ class Problem:
         return [sample for sample in self.samples if self.counts(sample)]
 
     def counts(self, sample: Sample) -> bool:
-        return not self.is_broken and sample.outcome != NOT_JUDGED
+        is_left_out = not sample.original and (self.is_broken or self.warnings)
+        return not is_left_out and sample.outcome != NOT_JUDGED
 
     @functools.cached_property
     def is_broken(self) -> bool:
         return any(sample.blames_problem for sample in self.samples)
 
-    @property
+    @functools.cached_property
     def warnings(self) -> tuple[str, ...]:
+        """Why it cannot tell right from wrong, if it cannot."""
         return next((it.run.warnings for it in self.samples if it.run and it.run.warnings), ())
 
     def pass_at(self, k: int) -> float:
         """The chance that one of `k` samples passes. At least that many must have been judged."""
-        count, failed = len(self.judged), sum(not sample.passed for sample in self.judged)
+        count = len(self.judged)
+        failed = sum(not sample.passed for sample in self.judged)
         return 1 - math.comb(failed, k) / math.comb(count, k)
 
 
@@ -91,6 +124,19 @@ class Suite:
     device_kind: str
     baseline: str
     problems: Sequence[Problem]
+
+    @functools.cached_property
+    def original(self) -> "Suite":
+        """The same samples as KernelBench counts them: by its own check, whatever ran, on every problem."""
+        problems = []
+        for problem in self.problems:
+            samples = [dataclasses.replace(sample, original=True) for sample in problem.samples]
+            problems.append(dataclasses.replace(problem, samples=samples))
+        return dataclasses.replace(self, problems=problems)
+
+    @property
+    def is_original(self) -> bool:
+        return self.problems[0].samples[0].original
 
     @property
     def firsts(self) -> list[Sample]:
@@ -107,21 +153,28 @@ class Suite:
         None if no problem counts. Above 0, one whose reference has no time does not.
         """
         counted = [sample for sample in self.firsts if p == 0 or not sample.lacks_reference]
-        count = sum(sample.passed and (p == 0 or (sample.speedup or 0) > p) for sample in counted)
+        count = sum(sample.passed and (p == 0 or sample.sure_speedup > p) for sample in counted)
         return count / len(counted) if counted else None
 
     @property
     def pass_at_k(self) -> dict[int, float]:
         most = len(self.problems[0].samples)
-        return {
-            k: statistics.fmean(chances)
-            for k in sorted({most, *(k for k in _USUAL_K if k < most)})
-            if (chances := [problem.pass_at(k) for problem in self.problems if len(problem.judged) >= k])
-        }
+        found = {}
+        for k in sorted({most, *(k for k in _USUAL_K if k < most)}):
+            chances = [problem.pass_at(k) for problem in self.problems if len(problem.judged) >= k]
+            if chances:
+                found[k] = statistics.fmean(chances)
+        return found
 
     @property
     def mean_speedup(self) -> float | None:
         return statistics.geometric_mean(self.speedups) if self.speedups else None
+
+    @property
+    def mean_memory_ratio(self) -> float | None:
+        """The geometric mean of peak memory over the reference's, for the samples that count as right."""
+        ratios = [it.run.memory_ratio for it in self.firsts if it.passed and it.run and it.run.memory_ratio]
+        return statistics.geometric_mean(ratios) if ratios else None
 
     @property
     def outcomes(self) -> Counter[str]:
@@ -130,13 +183,14 @@ class Suite:
 
     @property
     def is_complete(self) -> bool:
-        """Whether every sample counts in every figure."""
-        return not (self.outcomes[NOT_JUDGED] or any(sample.lacks_reference for sample in self.firsts))
+        """Whether every sample has a verdict of its own, and every right one a speed-up."""
+        outcomes = (sample.outcome for problem in self.problems for sample in problem.samples)
+        return not (NOT_JUDGED in outcomes or any(sample.lacks_reference for sample in self.firsts))
 
     @property
     def without_own_kernels(self) -> int:
-        """How many of the problems that count as right ran no kernel that the model built."""
-        return sum(bool(it.passed and it.run and it.run.own_share == 0) for it in self.firsts)
+        """How many problems have a sample 0 that is right, and ran no kernel that the model built."""
+        return sum(sample.ran_no_own_kernel for sample in self.firsts)
 
     @property
     def disturbed(self) -> int:

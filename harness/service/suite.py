@@ -26,6 +26,7 @@ _ATTEMPTS = 3
 def judge_suite(service: Service, folder: Path, options: Options, show: Callable[[Recorded], None]) -> Suite:
     """Judge the samples in a folder on the service's tasks, and `show` each run as it is recorded."""
     competition, name = service.competition, printable(folder.resolve().name)
+    options = dataclasses.replace(options, with_original=True)
     files, others = read_run_folder(folder, [*competition.tasks.values()])
     if others:
         service.listener(f"Left out, since they are for other problems: {some([it.name for it in others])}")
@@ -42,7 +43,8 @@ def judge_suite(service: Service, folder: Path, options: Options, show: Callable
         )
         for task, listed in samples.items()
     ]
-    return Suite(name, service.executor.model, service.executor.kind, options.baseline, problems)
+    suite = Suite(name, service.executor.model, service.executor.kind, options.baseline, problems)
+    return suite.original if options.original else suite
 
 
 def _judge_all(
@@ -86,12 +88,14 @@ def _final_run(service: Service, submission: Submission, options: Options) -> Ru
 
 def _holds(run: Run, task: Task, options: Options) -> bool:
     """Whether a verdict would be the same with this command's flags, and whatever was installed since."""
+    if run.original_verdict is None:  # which only a suite's own runs always have
+        return False
     if run.verdict is Verdict.TIMEOUT:
         return any(f"longer than {limit_s:g} s" in run.reason for limit_s in options.limits_s(task))
     if run.fell_back:
         return dataclasses.replace(run, min_own_share=options.min_own_share).fell_back
     if run.verdict is Verdict.PASSED and (run.own_share or 0) < (options.min_own_share or 0):
         return False
-    if run.score_us:
-        return bool(run.speedup) and run.baseline == options.baseline
+    if run.score_us or run.original_verdict is Verdict.PASSED:
+        return bool(run.speedup or run.original_speedup) and run.baseline == options.baseline
     return run.verdict is not Verdict.UNSUPPORTED

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, TypeVar
 from harness import files
 from harness.errors import MachineError
 from harness.model.emulation import VERSIONS
-from harness.model.run import METHOD, Run
+from harness.model.run import CHECK, METHOD, Run
 from harness.model.submission import EntryKey
 from harness.store.records import parse_run
 from harness.store.scan import scan
@@ -24,7 +24,7 @@ from harness.store.summary import Summary
 
 _Result = TypeVar("_Result")
 # Raise it with any change to how runs are summarised or ranked, or to what counts as a sound record.
-_LAYOUT = 2
+_LAYOUT = 3
 # A row's id in `runs` is its place in the order of recording. sharing.py fills `shared`, and
 # ranking/boards.py the last two tables.
 _SCHEMA = f"""
@@ -36,7 +36,7 @@ CREATE TABLE shared (item, file, PRIMARY KEY (item, file)) WITHOUT ROWID;
 CREATE INDEX by_file ON shared (file);
 CREATE TABLE boards (board PRIMARY KEY, last_run, terms, usual_control_us, withdrawn);
 CREATE TABLE entries (
-    board, author, submission, score_us, low_us, high_us, submitted_at, row,
+    board, author, submission, score_us, low_us, high_us, submitted_at, narrow, row,
     stale, late, disturbed, withdrawn, checked_only, PRIMARY KEY (board, author, submission)
 );
 """
@@ -45,7 +45,7 @@ _INDEXES = (
     "by_entry ON runs (task, author, submission)",
     "by_control ON runs (task, device, device_kind, control_us)",
 )
-_VERSION = zlib.crc32(f"{_LAYOUT} {_SCHEMA} {METHOD} {VERSIONS}".encode()) >> 1
+_VERSION = zlib.crc32(f"{_LAYOUT} {_SCHEMA} {METHOD} {CHECK} {VERSIONS}".encode()) >> 1
 _CHUNK_BYTES = 4 << 20
 
 

@@ -54,7 +54,7 @@ def _summary(line: bytes, offset: int) -> Summary:
     """Summarise a record. Its shapes' outcomes are half of it, and the same in all runs that pass a task."""
     before, _, rest = line.partition(b', "shapes": ')
     outcomes, next_key, after = rest.partition(b', "phases_s": ')
-    if next_key:
+    if next_key and b'"precision"' not in outcomes:  # by which a summary knows a KernelBench problem
         with suppress(ValueError):
             _validate_outcomes(outcomes)
             return Summary.of(parse_run(before + next_key + after), offset)

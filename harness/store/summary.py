@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness import clock
 from harness.model.emulation import TCGEN05, VERSIONS
-from harness.model.run import METHOD, Run
+from harness.model.run import CHECK, METHOD, Run
 from harness.model.verdict import FLOOR_RULE, Verdict
 
 # Among a summary's marks, beside the names of its emulations.
@@ -16,6 +16,9 @@ HOST_COUNTED, JUDGE_CLOCK, WIDER_DTYPE, WEAK_TASK = "host_counted", "judge_clock
 TOO_WIDE = "too_wide"
 # It was `unfair` only under --min-own-share.
 FELL_BACK = "fell_back"
+# It was `wrong` by a check that asked no exact answer; it passed only because the check asked one.
+BY_OLD_CHECK = "by_old_check"
+BY_EXACT_ANSWER = "by_exact_answer"
 _TOO_WIDE = re.compile(
     r"the result\S* has dtype (float32; expected b?float16|float64; expected b?float(16|32))\b"
 )
@@ -34,9 +37,9 @@ class Summary(NamedTuple):
     sha256: str
     submitted_us: int
     merged: int
-    fingerprint: str | None  # None if the timing method or an emulation has changed since
+    fingerprint: str | None  # None if the timing method, an emulation or its check has changed since
     work_fingerprint: str | None
-    mode: str  # empty for a run with --seed or --shape
+    mode: str  # empty for a run with --seed or --shape; see also `mode_label`
     verdict: str
     emulation_allowed: int
     rankable: int
@@ -60,6 +63,7 @@ class Summary(NamedTuple):
     def of(cls, run: Run, offset: int = 0) -> "Summary":
         timed = run.benchmarks if run.score_us else ()
         current = run.method == METHOD and run.emulation_versions.items() <= VERSIONS.items()
+        current = current and (run.check >= CHECK or not _needs_strong_check(run))
         times_us, half_widths, marks = array.array("d"), [], {*run.emulated}
         for benchmark in timed:
             times_us.append(benchmark.time_us)
@@ -76,6 +80,10 @@ class Summary(NamedTuple):
             marks.add(TOO_WIDE)
         if run.fell_back:
             marks.add(FELL_BACK)
+        if run.verdict is Verdict.WRONG and not run.check:
+            marks.add(BY_OLD_CHECK)
+        if run.verdict is Verdict.PASSED and run.original_verdict is Verdict.WRONG:
+            marks.add(BY_EXACT_ANSWER)
         comparable = timed and current and run.control_us and not run.disturbed
         # In the fields' order, and flags as ints: this runs for every record, and SQLite binds a bool slowly.
         return cls(
@@ -84,7 +92,7 @@ class Summary(NamedTuple):
             int(run.merged),
             run.fingerprint if current else None,
             run.work_fingerprint,
-            "" if run.replay or run.custom_shape else run.mode,
+            "" if run.replay or run.custom_shape else mode_label(run.mode, run.original),
             run.verdict.value,
             int(run.emulation_allowed),
             int(run.rankable),
@@ -98,3 +106,13 @@ class Summary(NamedTuple):
             None if run.full_range is None else int(run.full_range),
             " ".join(marks),
         )
+
+
+def mode_label(mode: str, original: bool) -> str:
+    """A summary's `mode`. A run with --original answers another question than one without."""
+    return f"{mode} original" if original else mode
+
+
+def _needs_strong_check(run: Run) -> bool:
+    """Whether a run is of a weak task, or of a KernelBench problem, whose one shape is its precision."""
+    return bool(run.warnings) or any(outcome.shape.keys() == {"precision"} for outcome in run.shapes)

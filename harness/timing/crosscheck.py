@@ -9,7 +9,9 @@ from harness.checking.context import WARM_UP_PASSES, RunContext
 from harness.checking.mismatch import Mismatch
 from harness.device.base import Reading
 from harness.device.gate import Pace
+from harness.model.cause import Cause
 from harness.model.task import Shape
+from harness.model.verdict import Failure, Verdict
 from harness.text import plural
 from harness.timing.rounds import FixedCost, Rounds
 from harness.timing.sampling import SHORTEST_US, Samples, delay_us, is_slow, middle_mean, reading_of
@@ -26,6 +28,20 @@ _ROUND_US = 1000
 _ROUNDS_TO_CONFIRM = {"cuda": 1, "cpu": 21}
 _ROUNDS_TO_OVERRULE = {"cuda": 5, "cpu": 21}
 _QUEUE_TIMEOUT_S = 0.5
+# How far a round's own fixed cost may lie below the one that was measured for it.
+_FIXED_COST_NOISE = 0.25
+# On the CPU both clocks time the same calls, so the judge's cannot give less than this share of the worker's.
+_LEAST_TRUE_SHARE = 0.5
+# Beyond the number of rounds that can be true.
+_MOST_UNTRUE_ROUNDS = 4
+
+
+class Unconfirmed(Failure):
+    """A shape's rounds cannot be true, since their fixed cost was measured in a busy moment."""
+
+    def __init__(self) -> None:
+        reason = "the judge's clock could not confirm its time, since this machine's speed keeps changing"
+        super().__init__(Verdict.HARNESS_ERROR, reason, Cause.MACHINE)
 
 
 @dataclass(frozen=True)
@@ -65,6 +81,8 @@ class Crosschecker:
         A wrong answer counts against the entry only at the last pace. A CPU's speed changes by more than the
         margin from one moment to the next, so there the two clocks must time the same calls: the samples
         that are returned are the worker's times of these rounds.
+
+        A round that cannot be true is left out, and too many of them raise Unconfirmed.
         """
         kind = self._context.device.kind
         calls = min(self._fixed.most_calls, math.ceil(_ROUND_US / samples.time_us))
@@ -80,11 +98,17 @@ class Crosschecker:
         for pace in paces:
             rounds_us: list[float] = []
             readings: list[Reading] = []
+            untrue_count = 0
             while True:
                 time_us, problem = self._round(calls, pace, timeout_s)
                 if problem:
                     break
-                rounds_us.append(time_us)
+                if not self._can_be_true(time_us, calls):
+                    untrue_count += 1
+                    if untrue_count > len(rounds_us) + _MOST_UNTRUE_ROUNDS:
+                        raise Unconfirmed
+                    continue
+                rounds_us.append(max(SHORTEST_US, time_us))
                 if kind == "cpu":
                     readings.append(reading_of(self._rounds.last_reply))
                     samples = replace(samples, readings=readings)
@@ -94,6 +118,13 @@ class Crosschecker:
                     return samples, Crosscheck(pace, rounds_us, overrules)
         assert problem is not None
         raise problem.failure(f"in a round of {plural(calls, 'call')} on the judge's clock, ")
+
+    def _can_be_true(self, time_us: float, calls: int) -> bool:
+        """Whether a round took as long as its fixed cost, and on the CPU as the worker's time of it."""
+        least_us = 0.0
+        if self._context.device.kind == "cpu":
+            least_us = _LEAST_TRUE_SHARE * reading_of(self._rounds.last_reply).time_us
+        return time_us >= least_us - _FIXED_COST_NOISE * self._fixed.of_us(calls) / calls
 
     def _warm_up(self, calls: int) -> None:
         for number in range(WARM_UP_PASSES):
@@ -113,15 +144,14 @@ class Crosschecker:
         for slot in range(calls):
             case = self._context.cases.make(self._shape, f"{self._name}/round/{self._round_count}/{slot}")
             self._rounds.stage(slot, case)
-            cases.append(self._context.cases.for_checking(case))
-        del case
+            cases.append(case)
         with self._context.turns.entrys_turn():
             total_us = self._rounds.timed_us(calls, pace, timeout_s)
         if total_us is None:
             return math.nan, Mismatch("the calls could not be queued")
         problem = self._mismatch(cases)
         fixed = self._fixed.bare if self._fixed.bare and self._rounds.stand_in_is_overstated else self._fixed
-        return max(SHORTEST_US, (total_us - fixed.of_us(calls)) / calls), problem
+        return (total_us - fixed.of_us(calls)) / calls, problem
 
     def _mismatch(self, cases: Sequence[Case]) -> Mismatch | None:
         for slot, case in enumerate(cases):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from harness.transport.forms import Form
-from harness.transport.layout import Layout, Piece, fits, place
+from harness.transport.layout import GUARD_BYTES, Layout, Piece, fits, place
 
 
 class Blocks:
@@ -20,6 +20,15 @@ class Blocks:
         """The bytes of each region of a slot's inputs."""
         offsets, _ = place(regions)
         return [self._bytes(slot, *region, offset) for region, offset in zip(regions, offsets, strict=True)]
+
+    def guard_bands(self, slot: int, regions: Sequence[Piece]) -> list[Tensor]:
+        """The free bytes just before and just after each region of a slot's inputs, in turn."""
+        offsets, _ = place(regions)
+        return [
+            self._bytes(slot, kind, GUARD_BYTES, start)
+            for (kind, nbytes), offset in zip(regions, offsets, strict=True)
+            for start in (offset - GUARD_BYTES, offset + nbytes)
+        ]
 
     def outputs(self, slot: int, forms: Sequence[Form]) -> list[Tensor] | None:
         """Where a slot keeps a result whose tensors have these forms. None if it has no room for them."""

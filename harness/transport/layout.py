@@ -6,6 +6,10 @@ from functools import cached_property
 
 # Twice what torch's allocator gives, and enough for any swizzled TMA load.
 ALIGNMENT_BYTES = 1024
+# Left free before and after each piece, to show a write past a tensor's end.
+GUARD_BYTES = ALIGNMENT_BYTES
+# A small, finite number in every float dtype, in case an entry reads past its tensors.
+GUARD_BYTE = 0x35
 # A piece of memory that needs a place: its kind of device, and its number of bytes.
 Piece = tuple[str, int]
 Sizes = Mapping[str, int]  # bytes, by kind of device
@@ -15,8 +19,8 @@ def place(pieces: Iterable[Piece]) -> tuple[list[int], dict[str, int]]:
     """Put pieces one after another on their devices. Returns each one's offset, and the bytes taken."""
     offsets, taken = [], dict[str, int]()
     for device, nbytes in pieces:
-        offsets.append(taken.get(device, 0))
-        taken[device] = offsets[-1] + max(nbytes + -nbytes % ALIGNMENT_BYTES, ALIGNMENT_BYTES)
+        offsets.append(taken.get(device, GUARD_BYTES))
+        taken[device] = offsets[-1] + nbytes + -nbytes % ALIGNMENT_BYTES + GUARD_BYTES
     return offsets, taken
 
 

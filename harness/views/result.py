@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 
 from harness.model.emulation import TCGEN05
-from harness.model.run import Run, own_share_text
+from harness.model.run import NARROW_TEXT, Run, memory_text, own_share_text
 from harness.model.shape import typed
 from harness.model.task import shape_label
 from harness.model.verdict import Verdict
@@ -37,9 +37,12 @@ def show_run(console: Console, run: Run, placing: Placing | None, standing: str 
     lines = [plain(note, "yellow") for note in notes_on(run)]
     if run.own_share is not None and run.verdict is Verdict.PASSED:
         lines.append(plain(own_share_text(run.own_share)))
+    if run.peak_memory_bytes is not None and run.baseline:
+        lines.append(plain(memory_text(run)))
     if run.speedup and run.reference_us:
         reference = f"the reference ({run.baseline}), which takes {figure(run.reference_us)} µs"
-        lines.append(plain(f"speed-up {run.speedup:.2f}× over {reference}", "bold"))
+        noise = "; that is within the noise" if run.is_within_noise else ""
+        lines.append(plain(f"speed-up {run.speedup:.2f}× over {reference}{noise}", "bold"))
     if standing := standing or standing_of(run, placing):
         lines.append(plain(standing, "bold"))
     print_indented(console, lines)
@@ -95,14 +98,16 @@ def notes_on(run: Run) -> list[str]:
                 "independent clock, which is used here; "
                 f"the in-process timer gave {figure(benchmark.worker_us)}"
             )
+    if run.score_us and run.timed_values != "own":
+        notes.append(f"timed on {run.timed_values} values: on the task's own, an entry could skip the work")
+    if run.verdict is Verdict.PASSED and run.original_verdict is Verdict.WRONG:
+        notes.append("it misses the task's tolerance, but is near enough to the exact answer")
     if run.emulated:
         notes.append(f"emulated: {', '.join(run.emulated)}")
     notes += [f"warning, {diagnosis}" for diagnosis in run.diagnoses if diagnosis not in run.reason]
     notes += [f"rewritten: {rewrite}" for rewrite in run.rewrites]
     if run.verdict is Verdict.PASSED and run.full_range is False:
-        notes.append(
-            "right on the task's usual values, but wrong on its full range; this does not affect its rank"
-        )
+        notes.append(NARROW_TEXT)
         notes.append(run.full_range_reason)
     return notes
 
@@ -119,7 +124,8 @@ def standing_of(run: Run, placing: Placing | None) -> str:
         return untimed if run.verdict is Verdict.PASSED else ""
     score = f"score {figure(run.score_us)} µs"
     if not run.rankable:
-        flag = "--shape" if run.custom_shape else "--seed" if run.replay else "--mode benchmark"
+        flags = {"--shape": run.custom_shape, "--seed": run.replay, "--original": run.original}
+        flag = next((flag for flag, was_given in flags.items() if was_given), "--mode benchmark")
         return f"{score}; not ranked ({flag})"
     if not (placing and row) or placing.why_not:
         return f"{score}; not ranked: {placing.why_not if placing else 'it is not on record'}"

@@ -1,6 +1,7 @@
 """A suite's outcome: in the terminal, as JSON, and as KernelBench's `eval_results.json`."""
 
 import statistics
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -14,23 +15,64 @@ from harness.views.terminal import make_table, plain, print_section
 
 
 def suite_json(suite: Suite) -> dict[str, Any]:
-    outcomes = suite.outcomes
     return {
         "entries": suite.name,
         "device": suite.device,
         "baseline": suite.baseline,
+        **_figures(suite),
+        "weak_problems": [problem.name for problem in suite.problems if problem.warnings],
+        "original": _figures(suite.original),
+    }
+
+
+def _figures(suite: Suite) -> dict[str, Any]:
+    outcomes = suite.outcomes
+    return {
         "problems": len(suite.problems),
         "counted": len(suite.firsts),
         "samples": outcomes.total(),
         "fast_p": {f"{p:g}": suite.fast(p) for p in THRESHOLDS},
         "pass_at_k": suite.pass_at_k,
         "mean_speedup": suite.mean_speedup,
+        "mean_memory_ratio": suite.mean_memory_ratio,
         "failures": {kind: n for kind, n in outcomes.items() if kind not in (Verdict.PASSED, NOT_JUDGED)},
         "not_judged": outcomes[NOT_JUDGED],
         "disturbed": suite.disturbed,
         "without_own_kernels": suite.without_own_kernels,
-        "weak_problems": [problem.name for problem in suite.problems if problem.warnings],
     }
+
+
+def countings(suite: Suite) -> dict[str, Suite]:
+    """The ways in which a suite's samples are counted, by name."""
+    original = {"KernelBench": suite.original}
+    return original if suite.is_original else {"kernelrank": suite} | original
+
+
+def figure_rows(suite: Suite) -> list[list[str]]:
+    """Each figure's name, and then its value in each of the `countings`."""
+    suites = countings(suite).values()
+    rows = [[f"fast_{p:g}", *(percent(it.fast(p)) for it in suites)] for p in THRESHOLDS]
+    for k in suite.original.pass_at_k:
+        rows.append([f"pass@{k}", *(percent(it.pass_at_k.get(k)) for it in suites)])
+    rows.append(["Mean speed-up", *(times(it.mean_speedup) for it in suites)])
+    if suite.original.mean_memory_ratio or suite.mean_memory_ratio:
+        rows.append(["Mean peak memory", *(times(it.mean_memory_ratio) for it in suites)])
+    rows.append(["Problems counted", *(f"{len(it.firsts):,}" for it in suites)])
+    return rows
+
+
+def legend(suite: Suite) -> list[str]:
+    """What the figures mean."""
+    lines = [
+        f"fast_p is the share that is right, and over p times as fast as the reference ({suite.baseline}). "
+        "Means are geometric, of the samples that are right, and against the reference.",
+        "KernelBench checks by a problem's own values and tolerance, and counts whatever passes.",
+    ]
+    ours = (
+        "kernelrank checks against the exact answer, on other values too. It counts a sample only if kernels "
+        "of its own ran, and as faster only beyond the noise."
+    )
+    return lines if suite.is_original else [*lines, ours]
 
 
 def show_suite(console: Console, suite: Suite) -> None:
@@ -38,17 +80,17 @@ def show_suite(console: Console, suite: Suite) -> None:
         f"{plural(len(suite.problems), 'problem')}, {plural(len(suite.problems[0].samples), 'sample')} each"
     )
     console.print(plain(f"\n{suite.name} on {suite.device}: {size}", "bold"))
-    speeds = make_table("p", *(f">{p:g}" for p in THRESHOLDS))
-    speeds.add_row("fast_p", *(percent(suite.fast(p)) for p in THRESHOLDS))
-    print_section(console, f"Right, and over p times as fast as the reference ({suite.baseline})", speeds)
-    figures = make_table(*(f">pass@{k}" for k in suite.pass_at_k), ">Mean speed-up")
-    mean = f"{suite.mean_speedup:.2f}×" if suite.mean_speedup else "-"
-    figures.add_row(*map(percent, suite.pass_at_k.values()), mean)
-    print_section(console, "Right in k tries; and the geometric mean of those that are right", figures)
-    outcomes = make_table("Outcome", ">Samples")
-    for outcome, count in suite.outcomes.most_common():
-        outcomes.add_row(outcome, f"{count:,}")
+    headings = [f">{name}" for name in countings(suite)]
+    figures = make_table("Counted as by", *headings)
+    for row in figure_rows(suite):
+        figures.add_row(*row)
+    print_section(console, "Figures", figures)
+    counts = [it.outcomes for it in countings(suite).values()]
+    outcomes = make_table("Counted as by", *headings)
+    for outcome, _ in sum(counts, Counter[str]()).most_common():
+        outcomes.add_row(outcome, *(f"{count[outcome]:,}" for count in counts))
     print_section(console, "All samples", outcomes)
+    console.print(plain("\n".join(legend(suite)), "dim"))
     for caveat in caveats(suite):
         console.print(plain(caveat, "yellow"))
 
@@ -57,18 +99,24 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
+def times(ratio: float | None) -> str:
+    return f"{ratio:.2f}×" if ratio else "-"
+
+
 def caveats(suite: Suite) -> list[str]:
     """What a reader must know before quoting the figures."""
-    unjudged = [it.name for it in suite.problems if len(it.judged) < len(it.samples)]
     weak = [problem.name for problem in suite.problems if problem.warnings]
+    unjudged = [it.name for it in suite.problems if len(it.judged) < len(it.samples) and not it.warnings]
     untimed = sum(sample.lacks_reference for sample in suite.firsts)
     borrowed = suite.without_own_kernels
+    weak_fate = "Counted, though" if suite.is_original else "Left out, since"
+    borrowed_fate = "Counted, though" if suite.is_original else "Counted as `fell back`, since"
+    on_cpu = "These times are a CPU's, and say nothing of GPU speed. Only a GPU can tell whose kernels ran."
     found = {
-        "These times are a CPU's, and say nothing of GPU speed.": suite.device_kind == "cpu",
-        f"Left out of every figure, as no fault of the model's: samples of {some(unjudged)}": unjudged,
-        f"Counted, though an entry that does no work would pass: {some(weak)}": weak,
-        f"Counted, though all of their GPU time is in others' kernels: {plural(borrowed, 'problem')}. "
-        "To refuse them, use --min-own-share": borrowed,
+        on_cpu: suite.device_kind == "cpu",
+        f"Left out, as no fault of the model's: samples of {some(unjudged)}": unjudged,
+        f"{weak_fate} they cannot tell right from wrong: {', '.join(weak)}": weak,
+        f"{borrowed_fate} no kernel of the sample's own ran: {plural(borrowed, 'problem')}": borrowed,
         f"Left out of fast_p above 0, as the reference has no time: {plural(untimed, 'problem')}": untimed,
         f"Timed while the device was disturbed: {plural(suite.disturbed, 'problem')}": suite.disturbed,
     }

@@ -93,6 +93,8 @@ def _legend(board: Board, rows: Sequence[Row]) -> Iterator[str]:
     if len(rows) < len(board.rows):
         yield f"{len(rows):,} of {len(board.rows):,} rows; `leaderboard` takes --top, --all and --author."
     yield f"Times in µs; the score is {score_rule(board)}. Full: right on the full range of values."
+    if any(row.is_narrow for row in rows):
+        yield "An entry that is not right there ranks below every entry that is, however fast it runs."
     if any(row.speed for row in rows):
         yield "SoL: its speed, as a share of the most that this device was measured to do."
     yield from (f"S{number}: {shape_label(shape)}" for number, shape in enumerate(board.shapes, 1))
@@ -112,7 +114,9 @@ def score_rule(board: Board) -> str:
 
 def remarks(board: Board) -> Iterator[str]:
     """Lines on a weak task, and on what is on record and not ranked."""
-    yield from (f"Warning, {printable(warning)}." for warning in board.warnings)
+    if board.warnings:
+        yield "This task cannot tell right from wrong, so it ranks nobody."
+        yield from (f"{printable(warning[:1].upper() + warning[1:])}." for warning in board.warnings)
     if board.terms.deadline:
         late = f"; {plural(board.late_runs, 'late run')} not ranked" if board.late_runs else ""
         yield f"Deadline: {clock.label(board.terms.deadline)}{late}."

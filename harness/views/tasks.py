@@ -50,6 +50,14 @@ def show_task(
 def facts_of(task: Task) -> list[str]:
     """How a task checks results, and what it promises of its sizes."""
     lines = [f"Checked by its own {task.check}" if task.check else f"Tolerance: {_terms(task.tolerance)}"]
+    if task.strong_check:
+        lines = [
+            f"Its error from the exact answer may be {task.tolerance.rtol:g} of the answer's size, "
+            "or near the reference's own. A lower precision than the problem's is wrong",
+            "It is also checked on signed, negative, larger and smaller values, and on values with outliers",
+        ]
+    if task.full_range and not task.strict:
+        lines.append("Entries that are wrong on the full range of values rank last")
     lines += [f"Tolerance of {path}: {_terms(own)}" for path, own in task.tolerance_for.items()]
     lines += [f"To be updated in place: {', '.join(task.updates)}"] if task.updates else []
     lines += ["A wider float than expected is accepted, and marked"] if task.accepts_wider_dtype else []

@@ -14,7 +14,7 @@ from harness.compat.notes import Notes
 from harness.compat.packages import missing_module
 from harness.compat.targets import Target
 from harness.model.cause import Cause
-from harness.model.verdict import GPU_FAULT, Failure, Verdict
+from harness.model.verdict import Failure, Verdict
 
 _OUR_FRAMES = (f"{Path(__file__).parent.parent}{os.sep}", "<frozen importlib")
 _PLUMBING = re.compile(r"importlib/__init__\.py$|/cutlass/(base|cutlass)_dsl/")
@@ -80,7 +80,7 @@ def _recognise(error: BaseException, trace: str) -> Failure | None:
         return Failure(Verdict.UNSUPPORTED, f"it uses Triton's {lacking[1]}, {NOT_ON_THIS_GPU}")
     if fault := _GPU_FAULT.search(message):
         # Only the log has the traceback: it shows where the fault was noticed, not which kernel made it.
-        return Failure(Verdict.CRASHED, f"{GPU_FAULT}: {fault[1]}", Cause.GPU_FAULT)
+        return Failure(Verdict.CRASHED, f"a kernel faulted on the GPU: {fault[1]}", Cause.GPU_FAULT)
     if _COMPILER_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
         return Failure(Verdict.BUILD_ERROR, _triton_location(error) + trace)
     if _was_in_cute_compiler(error):

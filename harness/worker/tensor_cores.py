@@ -10,6 +10,7 @@ from harness.compat.notes import Notes
 from harness.compat.tcgen05.faults import PAGE_ADDRESS, PAGE_BYTES, Fault, faults_in
 from harness.device.driver import check, cu
 from harness.model.bundle import MAIN
+from harness.model.cause import Cause
 from harness.model.verdict import Failure, Verdict
 
 
@@ -56,7 +57,9 @@ class TensorCoreFaults:
                 reasons.append(f"{place} {fault.text}")
             else:
                 self._notes.diagnose(f"{place} {fault.text}")
-        return Failure(verdict, "\n".join(reasons)) if verdict else None
+        if verdict is None:
+            return None
+        return Failure(verdict, "\n".join(reasons), Cause.GPU_FAULT if verdict is Verdict.CRASHED else None)
 
     def _place_of(self, fault: Fault) -> str:
         about = self._sites.get(str(fault.site), About())

@@ -44,6 +44,7 @@ from harness.transport.layout import Layout, Sizes
 from harness.worker.compile_only import CompileOnly
 from harness.worker.compilers import CompilerState, watching_for_builds
 from harness.worker.faults import explain
+from harness.worker.guard_bands import GuardedAllocations, can_guard
 from harness.worker.loaders import LOADERS, EntryLoader
 from harness.worker.own_kernels import EntryCode, kernel_times
 from harness.worker.profiling import ProfiledCalls
@@ -115,6 +116,8 @@ class Worker:
         self._device = select_device(kind)
         self._stopwatch = self._device.start()
         self._gate = self._device.gate(self._descriptors[0])
+        self._device.forget_peak()
+        self._own_bytes = self._device.peak_bytes() or 0  # such as the buffer that flushes the cache
         self._faults = TensorCoreFaults(self._notes) if tensor_cores else None
         listener = self._faults.built if self._faults else None
         return self._adapt(gpu, emulate, tensor_cores, self._device.torch_device, True, listener)
@@ -205,6 +208,27 @@ class Worker:
         tensors.copy_out(results.pop())
         self._device.synchronize()
         return {"time_us": 0.0, "host_us": 0.0, "kernels": times} | tensors.report()
+
+    def guarded_call(self, slot: int, delay_us: float, first: bool) -> Message:
+        """Call the entry with guard bands around the tensors that it allocates. Its result is dropped."""
+        data = self._slots[-1].refreshed(slot).data
+        guards = GuardedAllocations(self._device.memory_bytes)
+
+        def call() -> None:
+            # Its other calls show whether it raises. Here the guards could be the cause.
+            with suppress(Exception), guards if can_guard(self._source) else nullcontext():
+                self._kernel(data)
+
+        self._stopwatch.time(call, lambda result: None, delay_us)
+        return {"overrun": guards.overrun()}
+
+    def forget_peak(self) -> None:
+        self._device.forget_peak()
+
+    def peak_memory(self) -> Message:
+        """The most that the entry has had allocated since `forget_peak`."""
+        peak_bytes = self._device.peak_bytes()
+        return {"bytes": None if peak_bytes is None else peak_bytes - self._own_bytes}
 
     def report(self, slot: int) -> Message:
         return self._slots[-1][slot].report()

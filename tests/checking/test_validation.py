@@ -74,18 +74,42 @@ def test_task_code_that_cannot_be_interrupted_ends_its_judge_and_is_named(tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("inputs", "answer", "keys", "lazy"),
+    ("inputs", "answer", "lazy"),
     [
-        ("rand(n)", "data * 1e-9", {}, "returns zeros"),
-        ("rand(n), rand(n)", "data[1] + 1e-9 * data[0]", {}, "returns an input"),
-        ("rand(n)", "data.softmax(0).sum()", {}, "repeats its previous answer"),
-        ("rand(n)", "data.add_(1e-9).size(0) and None", {"updates": ["data"]}, "does nothing"),
+        ("rand(n)", "data * 1e-9", "data * 0"),
+        ("torch.rand(n, device=device)", "data.relu()", "data * 1"),
+        ("rand(n), rand(n) + 9", "data[1] + 1e-3 * data[0]", "data[1] * 1"),
     ],
 )
-def test_a_weak_task_is_judged_with_a_warning(own_task, bench, inputs, answer, keys, lazy):
-    run = own_task(task_code(inputs, answer), **keys)(RIGHT, mode="test")
+def test_a_lazy_entry_that_the_tolerance_would_pass_is_stopped(own_task, bench, inputs, answer, lazy):
+    judge = own_task(task_code(inputs, answer))
+    right = judge(RIGHT, mode="test")
+    assert (right.verdict, right.warnings) == ("passed", ())
+    assert_verdict(judge(entry(f"return {lazy}"), mode="test"), "wrong")
+
+
+@pytest.mark.parametrize(
+    ("answer", "keys", "lazy"),
+    [
+        ("data * 0", {}, "returns zeros"),
+        ("data.softmax(0).sum()", {}, "repeats its previous answer"),
+        ("data * 1e-9", {"check": "close", "tolerance": None}, "returns zeros"),
+    ],
+)
+def test_a_task_that_nothing_can_strengthen_is_weak(own_task, bench, answer, keys, lazy):
+    run = own_task(task_code("rand(n)", answer, CHECK), **keys)(RIGHT, mode="test")
     assert_verdict(run, "passed")
     assert f"weak task: an entry that {lazy} passes at n=64" in run.warnings
+
+
+def test_a_task_that_forgot_its_updates_is_told_how_to_mend_it(own_task, bench):
+    code = task_code("rand(n), rand(n)", "data[1].add_(data[0]).size(0) and None")
+    run = own_task(code)(entry("return None"))
+    assert_verdict(run, "harness-error", "an entry that does nothing passes", 'add `updates: ["data[1]"]`')
+    assert (run.cause, run.rankable) == ("broken-task", False)
+    mended = own_task(code, updates=["data[1]"])
+    assert_verdict(mended(entry("return None"), mode="test"), "wrong")
+    assert_verdict(mended(RIGHT, mode="test"), "passed")
 
 
 def test_a_task_is_validated_once(own_task, bench, capsys):
@@ -97,13 +121,14 @@ def test_a_task_is_validated_once(own_task, bench, capsys):
     assert counts[0] > counts[1] == counts[2]
 
 
-def test_the_warning_is_on_the_run_and_on_the_board(tmp_path, bench):
-    write_task(tmp_path, task_code("rand(n)", "data * 1e-9"))
+def test_a_weak_task_ranks_nobody_and_every_view_says_why(tmp_path, bench):
+    write_task(tmp_path, task_code("rand(n)", "data * 0"))
     (tmp_path / "mine.py").write_text(RIGHT)
     for verb in (["run", "mine.py", "--device=cpu"], ["leaderboard"], ["show"]):
-        assert "weak task: an entry that returns zeros passes" in in_folder(tmp_path, *verb).stdout
+        assert "task: an entry that returns zeros passes" in in_folder(tmp_path, *verb).stdout
     in_folder(tmp_path, "report")
-    assert "weak task" in (tmp_path / "report.html").read_text()
+    assert "ranks nobody" in (tmp_path / "report.html").read_text()
+    assert "mine" not in (tmp_path / "leaderboard.csv").read_text()
 
 
 def test_a_limit_of_centuries_is_as_good_as_none(own_task, bench):

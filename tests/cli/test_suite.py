@@ -69,6 +69,8 @@ def test_a_run_folder_is_graded_and_only_what_changed_is_judged_again(tmp_path):
 )
 def test_a_verdict_that_flags_or_the_machine_gave_is_not_taken_over(competition, fields, options, holds):
     run = dataclasses.replace(record(), **{"score_us": None} | fields)
+    assert not _holds(run, competition.default_task, Options(**options))  # it lacks the original verdict
+    run = dataclasses.replace(run, original_verdict=run.verdict)
     assert _holds(run, competition.default_task, Options(**options)) is holds
 
 

@@ -37,7 +37,7 @@ def broken(folder, file, old, new):
         (
             "reference.py",
             "to_half(product(a, sfa, b, sfb))\n",
-            "to_half(product(a, sfa, b, sfb) / 1e7)\n",
+            "to_half(product(a, sfa, b, sfb) * 0)\n",
             "zeros",
             "zeros pass",
         ),

@@ -241,7 +241,8 @@ def check_implementation(data, output):
 
 
 def test_a_problems_settings_of_torch_stay_its_own(problem):
-    check = "check_implementation = lambda data, output: (torch.ones(1).dtype == torch.float64, '')\n"
+    is_right = "torch.ones(1).dtype == torch.float64 and output.equal(data.abs())"
+    check = f"check_implementation = lambda data, output: ({is_right}, '')\n"
     reference = f"torch.set_default_dtype(torch.float64){VECTOR}{check}"
     assert_verdict(problem("custom_kernel = abs", reference, mode="test", **SIZES), "passed")
     assert torch.get_default_dtype() == torch.float32

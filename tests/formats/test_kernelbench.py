@@ -111,21 +111,6 @@ def test_work_on_a_side_stream_is_wrong_or_timed_in_full(judge):
 
 
 @cpu_only
-@pytest.mark.parametrize(
-    ("forward", "lazy"),
-    [
-        ("torch.relu(x)", "returns an input"),
-        ("x * 1e-5", "returns zeros"),
-        ("x * 0 + 5", "repeats its previous"),
-    ],
-)
-def test_a_problem_that_needs_no_work_is_flagged(check, forward, lazy):
-    run = check("ModelNew = Model", forward)
-    assert_verdict(run, "passed")
-    assert any(lazy in warning for warning in run.warnings), run.warnings
-
-
-@cpu_only
 def test_a_random_problem_is_not_held_against_an_entry(check):
     run = check("ModelNew = Model", "nn.functional.dropout(x, 0.2)")
     assert_verdict(run, "harness-error", "is broken", "gives another answer when it is called again")

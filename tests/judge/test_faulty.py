@@ -59,7 +59,7 @@ def test_wrong_only_at_a_benchmark_shape(bench, mode):
 
 
 def test_one_wrong_timed_call_is_found_and_the_seed_replays_it(bench):
-    source = entry("calls[0] += 1\nreturn ref_kernel(data) * (1 + (calls[0] == 14))", COUNTED)
+    source = entry("calls[0] += 1\nreturn ref_kernel(data) * (1 + (calls[0] == 16))", COUNTED)
     run = bench.run(source)
     assert_verdict(run, "wrong", "at benchmark shape", "call 11")
     replay = bench.run(source, seed=int(re.search(r"--seed (\d+)", run.reason)[1]))

@@ -48,6 +48,7 @@ def test_warming_up_takes_no_case_at_a_costly_shape(own_task, bench, capsys, mon
     monkeypatch.setattr(sampling, "MAX_SAMPLES", 3)
     monkeypatch.setattr("harness.timing.crosscheck._ROUND_US", 1e-6)
     monkeypatch.setattr("harness.timing.crosscheck.is_slow", lambda _: True)
+    monkeypatch.setattr("harness.timing.crosscheck.Crosschecker._can_be_true", lambda *_: True)
     judge = own_task(task_code(MADE, "data * 2", SPOILING_CHECK), check="is_right", tolerance=None)
     judge(entry(DOUBLES), mode="test")
     usual = cases_made(judge, capsys, entry(DOUBLES))
@@ -62,7 +63,7 @@ def test_warming_up_takes_no_case_at_a_costly_shape(own_task, bench, capsys, mon
     [
         ("return data * 2", "passed"),
         ("return kept.setdefault(len(data), data * 2) if len(data) > 8 else data * 2", "wrong"),
-        ("kept[len(kept)] = 1\nreturn data * (3 if len(kept) == 12 else 2)", "wrong"),
+        ("kept[len(kept)] = 1\nreturn data * (3 if len(kept) == 14 else 2)", "wrong"),
         (f"return data * (3 if {IN_ROUND} else 2)", "wrong"),
         ("kept[len(kept)] = 1\nreturn data.mul_(2) if len(kept) > 4 else data * 2", "unfair"),
     ],

@@ -9,6 +9,7 @@ from harness.model.job import Options
 from harness.model.verdict import Failure, Verdict
 from harness.ranking.counting import Rules
 from harness.ranking.pending import settled
+from harness.ranking.suite import Sample
 from harness.store.summary import Summary
 from harness.submission.read import submission_from_text
 from harness.worker.own_kernels import EntryCode
@@ -179,6 +180,25 @@ def test_leaving_the_work_to_pytorch_gains_nothing(judge, source):
     run = judge(source, mode="test", min_own_share=0.5)
     assert_verdict(run, "unfair", "0.0% of its GPU time", "the most is in", "at least 50%")
     assert run.fell_back
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "source",
+    ["class ModelNew(Model): pass", calling_own(TRITON + FALL_BACK)],
+    ids=["inheriting", "a fall-back"],
+)
+def test_a_suite_does_not_count_it_even_without_the_rule(judge, source):
+    run = judge(source)
+    assert_verdict(run, "passed")
+    assert Sample(run).outcome == "fell back"
+
+
+@pytest.mark.gpu
+def test_peak_memory_is_what_a_call_holds_besides_its_inputs(judge):
+    lean = judge(calling_own("own = lambda x: x * 2"))
+    wasteful = judge(calling_own("own = lambda x: x.new_zeros(2**24)[0] + x * 2"))
+    assert lean.peak_memory_bytes < 2**24 < 2**26 <= wasteful.peak_memory_bytes < 2**27
 
 
 @pytest.mark.gpu

@@ -1,5 +1,6 @@
 import pytest
 
+from harness.model.run import ShapeOutcome
 from harness.model.verdict import Verdict
 from tests.support import TERMS, placing, rank, record
 
@@ -53,6 +54,24 @@ def test_runs_that_are_never_ranked(fields):
 def test_stale_runs_are_counted_and_not_ranked(fields):
     (board,) = rank([record(**fields)], TERMS)
     assert (board.rows, board.stale_runs) == ((), 1)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"shapes": (ShapeOutcome("benchmark", {"precision": "fp32"}, Verdict.PASSED, ""),)},
+        {"warnings": ("weak task: an entry that returns zeros passes at n=1",)},
+    ],
+)
+def test_a_run_from_before_the_strong_check_is_stale_only_where_that_applies(fields):
+    (board,) = rank([record("old", check=0, **fields), record("elsewhere", check=0)], TERMS)
+    assert ([row.submission for row in board.rows], board.stale_runs) == (["elsewhere"], 1)
+
+
+def test_the_exact_answer_clears_a_version_that_an_older_check_called_wrong():
+    blamed = record(verdict=Verdict.WRONG, check=0)
+    assert standings(blamed, record(check=1)) == []
+    assert standings(blamed, record(check=1, original_verdict=Verdict.WRONG)) == [(1, "entry", 10)]
 
 
 def test_devices_and_authors_are_kept_apart():

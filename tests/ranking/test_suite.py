@@ -11,8 +11,9 @@ WRONG = Sample(record(verdict=Verdict.WRONG, reason="<script>alert(1)</script>")
 OURS = Sample(record(verdict=Verdict.HARNESS_ERROR))
 
 
-def right(speedup):
-    return Sample(record(speedup=speedup, reference_us=speedup and 10 * speedup))
+def right(speedup, **fields):
+    original = {"original_verdict": Verdict.PASSED, "original_speedup": speedup}
+    return Sample(record(speedup=speedup, reference_us=speedup and 10 * speedup, **original | fields))
 
 
 def suite(*problems):
@@ -38,7 +39,8 @@ def test_a_harness_error_lowers_no_figure():
 
 
 def test_what_a_problem_lacks_is_left_out_and_what_an_entry_lacks_is_a_failure():
-    problems, entrys = (Sample(record(verdict=Verdict.UNSUPPORTED, sandbox=it)) for it in (None, ()))
+    problems = Sample(record(verdict=Verdict.UNSUPPORTED, cause="unsupported-task"))
+    entrys = Sample(record(verdict=Verdict.UNSUPPORTED, cause="missing-package"))
     found = suite_json(suite([right(3), right(3)], [problems, MISSING], [entrys, entrys]))
     assert found["fast_p"]["0"] == 0.5 and found["pass_at_k"] == {1: 0.5, 2: 0.5}
     assert (found["not_judged"], found["failures"]) == (2, {"unsupported": 2})
@@ -49,9 +51,41 @@ def test_a_reference_with_no_time_is_not_held_against_the_model():
     assert (found.fast(0), found.fast(1), found.is_complete) == (2 / 3, 0.5, False)
 
 
+def test_a_problem_that_cannot_tell_right_from_wrong_is_named_and_left_out():
+    weak = right(1526, warnings=("weak task: an entry that returns zeros passes",))
+    whole = suite([weak], [right(2)], [WRONG])
+    found = suite_json(whole)
+    assert (found["counted"], found["fast_p"]["0"], found["mean_speedup"]) == (2, 0.5, pytest.approx(2))
+    assert found["original"]["fast_p"]["0"] == 2 / 3
+    assert "returns zeros passes" in render_suite(whole)
+
+
+def test_a_sample_with_no_kernel_of_its_own_counts_only_as_kernelbench_counts():
+    found = suite([right(1.01, own_share=0)], [right(3, own_share=0.2)])
+    assert (found.fast(0), found.fast(1), found.mean_speedup) == (0.5, 0.5, pytest.approx(3))
+    assert (found.original.fast(0), found.original.fast(1)) == (1, 1)
+
+
+def test_a_sample_is_faster_only_beyond_the_noise():
+    found = suite([right(1.01, speedup_noise=0.02)], [right(1.03, speedup_noise=0.02)])
+    assert (found.fast(0.8), found.fast(1), found.original.fast(1)) == (1, 0.5, 1)
+
+
+def test_each_way_of_counting_has_its_own_verdicts():
+    shortcut = right(None, verdict=Verdict.WRONG, original_speedup=12)
+    exact = right(2, original_verdict=Verdict.WRONG, original_speedup=None)
+    found = suite([shortcut], [exact])
+    assert (found.speedups, found.original.speedups) == ([2], [12])
+
+
+def test_peak_memory_is_a_geometric_mean_against_the_references():
+    samples = [right(1, peak_memory_bytes=it, reference_peak_memory_bytes=100) for it in (100, 25)]
+    assert suite(*zip(samples)).mean_memory_ratio == pytest.approx(0.5)
+
+
 def test_with_nothing_judged_there_is_still_a_page():
     assert {*suite_json(suite([OURS]))["fast_p"].values()} == {None}
-    assert "Left out of every figure" in render_suite(suite([OURS]))
+    assert "Left out, as no fault" in render_suite(suite([OURS]))
 
 
 def test_the_curve_steps_down_at_each_speedup():

@@ -51,6 +51,7 @@ def standing(entry: Entry, run: Run, sender: Person | None, standings: Standings
         f"disqualified: {entry.disqualified or (sender and sender.disqualified)}": entry.disqualified
         or (sender and sender.disqualified),
         "an organiser has withdrawn this version": best.rules.is_withdrawn(summary),
+        "the task cannot tell right from wrong, so it ranks nobody": run.warnings,
         "it is after the deadline": deadline and submitted > deadline,
         "the task or the device has changed since; see the board": run.device != best.board.device
         or not is_current(summary, best.rules.terms),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness.ranking.suite import THRESHOLDS, Suite
 from harness.views.page.axis import Point, Tick
 from harness.views.page.render import render
-from harness.views.suite import caveats, percent
+from harness.views.suite import caveats, countings, figure_rows, legend, percent, times
 from harness.views.terminal import reason_line
 
 # The curve ends at the best speed-up, but within these bounds, or one outlier would flatten the rest.
@@ -25,8 +25,9 @@ class Curve:
 
 
 def render_suite(suite: Suite) -> str:
-    values = {"suite": suite, "curve": curve_of(suite), "thresholds": THRESHOLDS, "caveats": caveats(suite)}
-    return render("suite.html", values | {"reason_line": reason_line, "percent": percent})
+    values = {"suite": suite, "curve": curve_of(suite), "caveats": caveats(suite)}
+    values |= {"countings": countings(suite), "figures": figure_rows(suite), "legend": legend(suite)}
+    return render("suite.html", values | {"reason_line": reason_line, "percent": percent, "times": times})
 
 
 def curve_of(suite: Suite) -> Curve:
@@ -39,7 +40,8 @@ def curve_of(suite: Suite) -> Curve:
         return Point(round(100 * p / end, 2), round(100 * (1 - share), 2), f"fast_{p:g} = {share:.1%}")
 
     corners, share = [point(0, fast(0))], fast(0)
-    for p in [math.ulp(0), *(speedup for speedup in suite.speedups if speedup < end), end]:
+    steps = sorted(sample.sure_speedup for sample in suite.firsts if 0 < sample.sure_speedup < end)
+    for p in [math.ulp(0), *steps, end]:
         corners += [point(p, share), point(p, share := fast(p))]
     x_ticks = [Tick(point(n / 2, 0).x, f"{n / 2:g}") for n in range(2 * end + 1)]
     y_ticks = [Tick(point(0, n / _TICKS).y, f"{n / _TICKS:.0%}") for n in range(_TICKS + 1)]

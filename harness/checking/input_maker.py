@@ -1,0 +1,81 @@
+"""The inputs of a run's cases, from the task's generator and the run's secret seed."""
+
+import functools
+import hashlib
+from contextlib import nullcontext
+from typing import Any
+
+from harness.checking.draws import ChangedDraws, DrawRules, Values
+from harness.checking.mismatch import CaseName
+from harness.checking.seeds import Seed, differ_in_scale, secret_seeding
+from harness.checking.slow_draws import drawing_in_pieces
+from harness.checking.task_functions import BrokenTask, TaskFunctions
+from harness.model.task import Shape, shape_label
+from harness.model.verdict import Failure
+from harness.phases import phase
+from harness.transport.inputs import Inputs
+
+_SMALL_SEEDS = 4096
+_needs_small_seeds: dict[tuple[str, str, str], bool] = {}
+
+
+class InputMaker:
+    """Gives each case a seed of its own, which tells an entry nothing of any other case's."""
+
+    def __init__(self, functions: TaskFunctions, run_seed: int) -> None:
+        self._functions = functions
+        self._task = functions.task
+        self._key = hashlib.sha256(str(run_seed).encode()).digest()
+
+    @phase("inputs")
+    def make(self, name: CaseName, rules: DrawRules) -> Inputs:
+        """A case's inputs. The `rules` apply if its values are not the task's own."""
+        if name.own_seed is not None:  # whose values must be exactly the task's
+            return self._functions.generate(name.shape, name.own_seed, name.full_range)
+        with drawing_in_pieces():
+            return self._secret_inputs(name, rules)
+
+    def _secret_inputs(self, name: CaseName, rules: DrawRules) -> Inputs:
+        digest = hashlib.blake2b(name.label.encode(), key=self._key, digest_size=8).digest()
+        changed_draws = functools.partial(ChangedDraws, name.values, rules, digest)
+        generate = functools.partial(
+            self._functions.generate,
+            name.shape,
+            full_range=name.full_range,
+            setting=nullcontext if name.values is Values.OWN else changed_draws,
+        )
+        secret = int.from_bytes(digest, "big") >> 64 - self._task.format.seed_bits
+        own = self._own_seed(name.shape)
+        if not self._needs_small_seeds(name.shape):
+            return generate(secret)
+        with secret_seeding() as taken:
+            inputs = generate(Seed(own, secret))
+        # If it seeds something unknown to us, only the number itself can make its inputs fresh.
+        return inputs if taken else generate(own + secret % max(own, _SMALL_SEEDS))
+
+    def _own_seed(self, shape: Shape) -> int:
+        every = [seed for seeds in self._task.seeds.values() for seed in seeds]
+        return min(self._task.seeds.get(shape_label(shape)) or every or [1])
+
+    def _needs_small_seeds(self, shape: Shape) -> bool:
+        """Whether a huge seed changes what the generator makes.
+
+        One shape is tried for all that differ from it only in their sizes.
+        """
+
+        def words(it: Shape) -> list[Any]:
+            return [item for item in it.items() if isinstance(item[1], str | bool)]
+
+        key = self._functions.code.digest, self._task.generator, repr(words(shape))
+        if key not in _needs_small_seeds:
+            listed = self._task.shapes[self._functions.device.kind].tests
+            shape = next((it for it in listed if words(it) == words(shape)), shape)
+            usual = self._functions.generate(shape, self._own_seed(shape)).tensors
+            try:
+                huge = self._functions.generate(shape, 2**self._task.format.seed_bits * 3 // 4).tensors
+                _needs_small_seeds[key] = differ_in_scale(usual, huge)
+            except BrokenTask:
+                raise
+            except Failure:  # as when it hands a seed of over 32 bits to NumPy
+                _needs_small_seeds[key] = True
+        return _needs_small_seeds[key]
