@@ -1,13 +1,19 @@
 """What the benchmarks compare, with no timing."""
 
+import random
 from pathlib import Path
 
 import pytest
+import torch
 
 from benchmarks.batch import changes, paired
+from benchmarks.faults import model_subject
 from benchmarks.problems import lay_out, their_stage
 from benchmarks.reference_copies import choose
+from benchmarks.rewrites import Fault, Reordered
+from benchmarks.shrink import shrunk
 from harness.runner.protocol import read_cases
+from tests.kernelbench import plain_problem
 from tests.problems import HELPERS, write_problem
 
 EVALUATOR = (
@@ -53,6 +59,32 @@ def test_a_batch_is_held_to_each_entrys_own_verdict_and_score():
     assert changes(paired(batch, alone)) == [["t/b", "103 µs", "100 µs"], ["t/c", "timeout", "passed"]]
     with pytest.raises(SystemExit, match="the same entries"):
         paired(batch[1:], alone)
+
+
+def test_a_fault_is_seeded_only_if_it_changes_the_exact_answer(tmp_path):
+    (file := tmp_path / "1_x.py").write_text(plain_problem("F.relu(x * 1.0)"))
+    faults = [*model_subject(file).faults(random.Random(0))]
+    assert Fault("dropped", 2, "relu") in faults and Fault("dropped", 1, "mul") not in faults
+    assert {fault.kind for fault in faults} == {
+        "dropped",
+        "swapped",
+        "lower precision",
+        "skipped",
+        "constant",
+    }
+
+
+def test_another_order_of_summing_changes_nothing_but_the_rounding():
+    left, right = torch.rand(2, 64, 64, generator=torch.Generator().manual_seed(0))
+    with Reordered():
+        reordered = left @ right
+    assert torch.allclose(reordered, left @ right) and not torch.equal(reordered, left @ right)
+
+
+def test_a_problem_is_shrunk_by_its_top_level_sizes():
+    source = "rows = columns = 65536\n" + plain_problem("x * 2", "torch.rand(rows, columns)")
+    assert "rows = columns = 1024" in shrunk(source)
+    assert shrunk(plain_problem("x * 2", "torch.rand(65536, 65536)")) is None
 
 
 def test_problems_are_chosen_evenly_from_the_levels_by_the_seed():
