@@ -32,7 +32,7 @@ lint: EXTRAS := ,lint
 check: WANTS := cutlass_library
 check: EXTRAS := ,cutlass
 
-with_python = python=$$($(PYTHON) harness/setup_venv.py --needs $(NEEDS) --wants $(WANTS) --extras test$(EXTRAS) \
+with_python = python=$$($(PYTHON) harness/common/setup_venv.py --needs $(NEEDS) --wants $(WANTS) --extras test$(EXTRAS) \
 	$(call option,DEVICE,device)) || exit 3
 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.

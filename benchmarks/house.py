@@ -11,9 +11,9 @@ from torch import Tensor
 import reference
 import task
 from benchmarks.common import ROOT, judge, passed, print_table
+from harness.common.locks import device_lock
 from harness.device.base import Stopwatch
 from harness.device.select import select_device
-from harness.locks import device_lock
 from harness.timing.sampling import middle_mean
 
 Work = Callable[[], object]

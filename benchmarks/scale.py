@@ -16,9 +16,9 @@ import typing
 from pathlib import Path
 
 from benchmarks.common import ROOT, judge, passed, print_table, run_parts
-from harness import clock
+from harness.common import clock
+from harness.common.phases import Phase
 from harness.formats.competition import read_competition
-from harness.phases import Phase
 from harness.store.sharing import take_in
 from harness.store.store import Store
 
@@ -31,7 +31,7 @@ MOST_MB = 500
 RECORDING = """
 import dataclasses, secrets, sys, time
 from pathlib import Path
-from harness import clock
+from harness.common import clock
 from harness.model.job import Devices
 from harness.service.service import Service
 from harness.store.store import Store

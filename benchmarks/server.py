@@ -22,7 +22,7 @@ from typing import Any
 
 from benchmarks.common import ROOT, print_table, run_parts
 from benchmarks.scale import write_records
-from harness.client import Client, Unreachable
+from harness.service.client import Client, Unreachable
 from harness.store.store import Store
 
 KILLS = 3

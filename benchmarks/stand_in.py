@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from benchmarks.common import ROOT
-from harness import clock
 from harness.cli.main import main
+from harness.common import clock
+from harness.common.locks import Progress
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
-from harness.locks import Progress
 from harness.model.competition import Competition
 from harness.model.run import Attachments, Run
 from harness.model.verdict import Verdict
@@ -55,7 +55,7 @@ class StandIn:
             **{key: getattr(submission, key) for key in ("author", "path", "sha256", "submitted_at")},
             submission=submission.name,
             task=submission.task.name,
-            fingerprint=self._competition.terms[submission.task.name].fingerprints[self.kind],
+            fingerprint=self._competition.task_versions[submission.task.name].fingerprints[self.kind],
             mode=options.mode,
             verdict=verdict,
             reason="" if verdict is Verdict.PASSED else submission.source,

@@ -19,7 +19,7 @@ COLUMNS = 110
 def picture(root: Path) -> str:
     competition = read_competition(ROOT)
     take_in(store := Store(root))
-    boards = Boards(store, competition.terms).all()
+    boards = Boards(store, competition.task_versions).all()
     board = next(board for board in boards if board.task == competition.default_task.name)
     console = Console(record=True, file=io.StringIO(), width=100, force_terminal=True)
     console.print(render_boards([board], COLUMNS))

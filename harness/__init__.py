@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from harness.errors import MachineError, UsageError
-from harness.version import __version__ as __version__
+from harness.common.errors import MachineError, UsageError
+from harness.common.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from harness.api import Judge

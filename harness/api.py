@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from harness.errors import MachineError, UsageError
+from harness.common.errors import MachineError, UsageError
 from harness.formats.competition import bundled_root, is_competition
 from harness.formats.kernelbench import problem_files
 from harness.model.events import Step

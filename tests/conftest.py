@@ -7,19 +7,17 @@ import pytest
 import torch
 from hypothesis import settings
 
+from harness.common.locks import device_lock
 from harness.device.select import select_device
 from harness.formats.competition import read_competition
 from harness.launch.forkserver import ForkServer
-from harness.locks import device_lock
 from harness.model.job import Devices
-from harness.model.run import CONTROL_TOLERANCE
 from harness.service.service import Service
 from harness.submission.read import submission_from_text
 from tests.browser import open_browser
-from tests.busy_host.sitecustomize import CPU_TOLERANCE
 from tests.cuda_entries import needs_compiler, needs_nvcc
 from tests.problems import write_task
-from tests.support import BUSY_HOST, ROOT, Bench
+from tests.support import ROOT, Bench
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -60,19 +58,17 @@ def private_folders():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def real_tolerance():
-    """No run on the CPU is disturbed, here or in a process that a test starts. Gives the product's limit."""
-    real = CONTROL_TOLERANCE["cpu"]
+def tolerant_cpu():
+    """No run on the CPU counts as disturbed, here or in a process that a test starts."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(CONTROL_TOLERANCE, "cpu", CPU_TOLERANCE)
-        patch.setenv("PYTHONPATH", str(BUSY_HOST), prepend=os.pathsep)
-        yield real
+        patch.setenv("KERNELRANK_CPU_TOLERANCE", "1000")
+        yield
 
 
 @pytest.fixture
-def strict_cpu(real_tolerance, monkeypatch):
-    """For a test whose subject is a disturbed CPU."""
-    monkeypatch.setitem(CONTROL_TOLERANCE, "cpu", real_tolerance)
+def strict_cpu(monkeypatch):
+    """The shipped tolerance, for a test of a disturbed CPU or of the defaults."""
+    monkeypatch.delenv("KERNELRANK_CPU_TOLERANCE")
 
 
 @pytest.fixture(autouse=True)

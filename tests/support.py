@@ -18,13 +18,13 @@ import pytest
 
 from benchmarks.common import with_this_checkout
 from harness.device.select import select_device
-from harness.judge.judge import Judge
+from harness.judge.judge import DeviceJudge
 from harness.launch.launcher import Launcher
 from harness.model.job import Options
 from harness.model.run import CHECK, METHOD, Benchmark, Run
 from harness.model.sandbox_layers import LAYERS
 from harness.model.task import Shapes
-from harness.model.terms import Terms
+from harness.model.task_version import TaskVersion
 from harness.model.verdict import Verdict
 from harness.ranking.boards import Boards
 from harness.store.sharing import take_in
@@ -33,7 +33,6 @@ from harness.store.withdrawal import Withdrawal
 from harness.submission.read import read_submission
 
 ROOT = Path(__file__).resolve().parent.parent
-BUSY_HOST = ROOT / "tests" / "busy_host"
 TASKS = ["nvfp4_gemv", "nvfp4_gemm", "nvfp4_dual_gemm", "nvfp4_group_gemm"]
 CUDA_ENTRY = ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"
 PRELUDE = "import os, sys, time, torch; from reference import ref_kernel\n"
@@ -55,7 +54,7 @@ class Bench:
         self.kind = kind
         self.competition = competition
         self.launcher = Launcher(competition, server, hidden)
-        self.judge = Judge(competition, select_device(kind), self.launcher)
+        self.judge = DeviceJudge(competition, select_device(kind), self.launcher)
 
     def submission(self, source, task="nvfp4_gemv", name=None):
         with tempfile.TemporaryDirectory() as folder:
@@ -140,7 +139,7 @@ def daemon_code(marker):
     return f"import subprocess; subprocess.run({arguments!r}, start_new_session=True)"
 
 
-TERMS = {"task": Terms({"cuda": "now"})}
+TERMS = {"task": TaskVersion({"cuda": "now"})}
 _serial = itertools.count()
 
 

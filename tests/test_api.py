@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import harness
-from harness.errors import JudgeLost
+from harness.common.errors import JudgeLost
 from harness.executors.process import JudgeProcess
 from harness.store import scratch
 from tests.support import RIGHT, ROOT, entry

@@ -12,7 +12,7 @@ from benchmarks.problems import lay_out, their_stage
 from benchmarks.reference_copies import choose
 from benchmarks.rewrites import Fault, Reordered
 from benchmarks.shrink import shrunk
-from harness.runner.protocol import read_cases
+from harness.cli.runner.protocol import read_cases
 from tests.kernelbench import plain_problem
 from tests.problems import HELPERS, write_problem
 

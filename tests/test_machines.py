@@ -9,11 +9,11 @@ import sys
 import pytest
 import torch
 
-from harness import machine
+from harness.common import machine
+from harness.common.errors import MachineError
 from harness.compat.targets import Target
 from harness.device.requirements import require_kernels, require_sharing
 from harness.device.select import cautions, select_device
-from harness.errors import MachineError
 from harness.worker.limits import resource_excess
 from tests.support import ROOT, kernelrank
 
@@ -147,7 +147,7 @@ def set_up(tmp_path):
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
 
     def run(*flags, platform="linux", python=(3, 12), torch=None, works=False, needs="absent_package"):
-        pretence, script = json.dumps([platform, python, torch, works]), ROOT / "harness" / "setup_venv.py"
+        pretence, script = json.dumps([platform, python, torch, works]), ROOT / "harness" / "common" / "setup_venv.py"
         command = [sys.executable, "-c", PRETENDING, script, "--needs", needs, *flags, pretence]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from harness.common.locks import device_lock
 from harness.compat.targets import Target
 from harness.device.select import select_device
-from harness.locks import device_lock
 from tests.support import ROOT, TASKS
 
 PROGRAM = """

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import UsageError
-from harness.locks import Lock, Progress
+from harness.common.errors import UsageError
+from harness.common.locks import Lock, Progress
 
 _DEFAULT_LIMIT_GB = 10
 # Every run looks at each entry's size, so there must not be too many, however small.

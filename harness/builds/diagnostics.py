@@ -7,10 +7,10 @@ from pathlib import Path
 from harness.builds.builder import Setting
 from harness.builds.entry_files import EntryFiles
 from harness.builds.lines import entry_line, entry_line_of_ptx
+from harness.common.text import shorten
 from harness.compat.features import ANY_BLACKWELL, needs
 from harness.compat.targets import B200
 from harness.model.verdict import Failure, Verdict
-from harness.text import shorten
 
 _ERROR = re.compile(r"\b(error|fatal)\b[^:\n]{0,8}:|undefined reference|cannot find -l", re.IGNORECASE)
 # A file and a line, in the formats of gcc, nvcc's front ends and ptxas.

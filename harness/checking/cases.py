@@ -15,10 +15,10 @@ from harness.checking.overflow import is_finite, may_overflow
 from harness.checking.strong_check import StrongCheck
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
 from harness.checking.writes import Loan
+from harness.common.phases import phase
 from harness.model.cause import Cause
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
-from harness.phases import phase
 from harness.transport.inputs import Inputs
 
 # In smaller inputs, a write may well change nothing by chance, and a copy costs little.

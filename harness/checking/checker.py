@@ -13,10 +13,10 @@ from harness.checking.exact import ExactAnswer
 from harness.checking.mismatch import Mismatch
 from harness.checking.structure import Differs, Pair, outcome_pairs
 from harness.checking.task_functions import Outcome
+from harness.common.text import shorten
 from harness.model.cause import Cause
 from harness.model.task import Task, Tolerance
 from harness.model.verdict import Failure, Verdict
-from harness.text import shorten
 from harness.transport.paths import matches
 
 _LONGEST_TEXT = 4000

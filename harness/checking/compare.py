@@ -10,8 +10,8 @@ from torch import Tensor
 
 from harness.checking.error_map import map_errors
 from harness.checking.mismatch import Mismatch
+from harness.common.text import shorten
 from harness.model.task import Tolerance
-from harness.text import shorten
 from harness.transport.forms import as_integers
 
 _FP4 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from harness.checking.cases import Cases
 from harness.checking.task_functions import TaskFunctions
+from harness.common.locks import Progress, device_lock
 from harness.device.base import Device
-from harness.locks import Progress, device_lock
 from harness.model.task import Shape, Task
 from harness.transport.forms import Form
 from harness.transport.paths import matches, walk

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import torch
 
 from harness.checking.writes import paths_of
+from harness.common.text import shorten
 from harness.model.cause import Cause
 from harness.model.verdict import Failure, Verdict
-from harness.text import shorten
 from harness.transport.blocks import Blocks
 from harness.transport.channel import Message
 from harness.transport.inputs import Inputs

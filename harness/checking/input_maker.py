@@ -10,9 +10,9 @@ from harness.checking.mismatch import CaseName
 from harness.checking.seeds import Seed, differ_in_scale, secret_seeding
 from harness.checking.slow_draws import drawing_in_pieces
 from harness.checking.task_functions import BrokenTask, TaskFunctions
+from harness.common.phases import phase
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
-from harness.phases import phase
 from harness.transport.inputs import Inputs
 
 _SMALL_SEEDS = 4096

@@ -14,7 +14,7 @@ from types import FrameType, ModuleType
 from harness.builds.activity import stack_of
 from harness.builds.cache import cache_root
 from harness.checking.torch_settings import swap_settings
-from harness.files import replace
+from harness.common.files import replace
 from harness.launch.staging import with_utils
 from harness.model.task import Task
 

@@ -25,12 +25,12 @@ from harness.checking.strong_check import StrongCheck
 from harness.checking.task_code import TaskCode
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
 from harness.checking.writes import changed_inputs
-from harness.errors import JudgeLost
-from harness.files import replace
+from harness.common.errors import JudgeLost
+from harness.common.files import replace
+from harness.common.locks import Progress
+from harness.common.phases import phase
 from harness.formats.fingerprint import digest
-from harness.locks import Progress
 from harness.model.task import Shape, Task, shape_label
-from harness.phases import phase
 from harness.transport.forms import copy_of
 from harness.transport.paths import matches, walk
 from harness.transport.tree import flatten, unflatten
@@ -172,6 +172,14 @@ def _checks_nothing(cases: Cases, shape: Shape) -> BrokenTask:
 def forget(task: Task) -> None:
     """Drop the outcomes that are kept for a task, so that it is validated again."""
     shutil.rmtree(cache_root() / "validated" / TaskCode.of(task).digest, ignore_errors=True)
+
+
+def forget_if_broken(task: Task) -> None:
+    """Drop the kept outcomes that found a task broken, since what broke it may lie outside its code."""
+    for file in (cache_root() / "validated" / TaskCode.of(task).digest).glob("*"):
+        with suppress(OSError, ValueError):
+            if "broken" in json.loads(file.read_bytes()):
+                file.unlink()
 
 
 def _file(functions: TaskFunctions, shape: Shape) -> Path:

@@ -4,10 +4,10 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 
 from harness.cli import values
+from harness.common.version import __version__
 from harness.compat.targets import B200
 from harness.model.job import MODES
 from harness.model.task import BASELINES
-from harness.version import __version__
 
 _AddVerb = Callable[[str, str, str], ArgumentParser]
 DEFAULT_PORT = 8000

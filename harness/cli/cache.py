@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 
 from harness.builds import cache
-from harness.text import printable
+from harness.common.text import printable
 
 
 def execute(arguments: Namespace) -> int:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from harness.cli.lookup import named_submissions
 from harness.cli.workspace import Workspace
-from harness.errors import UsageError
-from harness.files import replace
+from harness.common.errors import UsageError
+from harness.common.files import replace
 from harness.model.submission import Submission
 from harness.service.tools import Compiled, compile_each
 from harness.views.compiled import show_compiled

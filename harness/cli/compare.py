@@ -6,14 +6,14 @@ from argparse import Namespace
 from harness.cli.lookup import candidates, only
 from harness.cli.results import show_recorded
 from harness.cli.workspace import Workspace
-from harness.errors import UsageError
+from harness.common.errors import UsageError
+from harness.common.text import plural
 from harness.model.run import Run
 from harness.model.submission import Submission
 from harness.model.verdict import Verdict
 from harness.ranking.comparison import SLOWER, differences
 from harness.service.rejudge import compare
 from harness.service.service import Recorded
-from harness.text import plural
 from harness.views.comparison import show_comparison
 
 

@@ -3,9 +3,9 @@
 import json
 from argparse import Namespace
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
+from harness.common.text import printable
 from harness.formats.competition import copy_bundled
-from harness.text import printable
 
 
 def execute(arguments: Namespace) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.cli.arguments import DEFAULT_PORT
 from harness.cli.workspace import Workspace
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.hosting import class_list
 from harness.hosting.database import Database
 from harness.hosting.people import Invitation, People, Person

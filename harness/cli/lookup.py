@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.cli.workspace import Workspace, short
-from harness.errors import UsageError
+from harness.common.errors import UsageError
+from harness.common.text import some
 from harness.model.competition import Refused
 from harness.model.submission import Submission
 from harness.store.history import Found, NotRecorded, find, names_a_version
 from harness.submission.find import entries_under
 from harness.submission.read import read_submission
-from harness.text import some
 from harness.views.terminal import entry_name
 
 

@@ -11,9 +11,9 @@ from contextlib import closing
 from pathlib import Path
 
 from harness.cli.arguments import make_parser
-from harness.errors import MachineError, UsageError
-from harness.runner.protocol import Exit, is_runner_call
-from harness.text import printable
+from harness.cli.runner.protocol import Exit, is_runner_call
+from harness.common.errors import MachineError, UsageError
+from harness.common.text import printable
 
 
 def main(argv: Sequence[str] | None = None, root: Path | None = None) -> int:
@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None, root: Path | None = None) -> int:
 def _execute(argv: Sequence[str], root: Path | None) -> int:
     # Imported late, so that each verb loads only what it needs.
     if is_runner_call(argv):
-        return int(importlib.import_module("harness.runner.evaluator").evaluate(argv))
+        return int(importlib.import_module("harness.cli.runner.evaluator").evaluate(argv))
     arguments = make_parser().parse_args(argv)
     arguments.root = root
     verb = importlib.import_module(f"harness.cli.{arguments.verb}")

@@ -4,10 +4,10 @@ import dataclasses
 from argparse import Namespace
 
 from harness.cli.workspace import Workspace
+from harness.common.text import plural, some
 from harness.model.events import Step
 from harness.store.merge import merge, store_at
 from harness.store.sharing import merge_parcels
-from harness.text import plural, some
 from harness.views.terminal import plain
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.cli import values
 from harness.cli.workspace import Workspace, short
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.formats.starters import starter, starters
 from harness.submission.read import task_by_folder
 from harness.views.terminal import plain

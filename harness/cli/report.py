@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from harness.cli.workspace import Workspace, short
-from harness.text import plural
+from harness.common.text import plural
 from harness.views.page.destination import write_page
 from harness.views.page.render import render_page
 from harness.views.terminal import plain

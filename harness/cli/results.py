@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from harness.cli.workspace import Workspace, short
+from harness.common.text import plural
 from harness.model.verdict import Verdict
 from harness.service.service import Recorded
 from harness.store.summary import Summary
-from harness.text import plural
 from harness.views.error_map import show_error_maps
 from harness.views.export import run_json
 from harness.views.result import show_run

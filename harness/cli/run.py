@@ -6,11 +6,11 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness import files
 from harness.cli.lookup import named_submissions
 from harness.cli.results import show_batch
 from harness.cli.workspace import Workspace
-from harness.errors import UsageError
+from harness.common import files
+from harness.common.errors import UsageError
 from harness.formats.definitions import DefinitionFormat
 from harness.model.submission import Submission
 from harness.service.resume import judge_batch

@@ -7,8 +7,8 @@ from argparse import Namespace
 from contextlib import suppress
 
 from harness.cli.workspace import Workspace
-from harness.errors import MachineError, UsageError
-from harness.machine import platform_problem
+from harness.common.errors import MachineError, UsageError
+from harness.common.machine import platform_problem
 from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.sandbox_layers import gaps

@@ -6,9 +6,9 @@ from argparse import Namespace
 
 from harness.cli.lookup import recorded, require_known
 from harness.cli.workspace import Workspace
-from harness.errors import UsageError
+from harness.common.errors import UsageError
+from harness.common.text import printable
 from harness.store.history import Found, last_run
-from harness.text import printable
 from harness.views.detail import show_detail
 from harness.views.export import run_json
 

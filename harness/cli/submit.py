@@ -10,15 +10,15 @@ from typing import Any
 
 from rich.console import Console
 
-from harness.client import Client, Unreachable
-from harness.errors import MachineError, UsageError
+from harness.common.errors import MachineError, UsageError
 from harness.model import bundle
 from harness.model.error_map import ErrorMap
 from harness.model.run import Run
-from harness.model.terms import Terms
+from harness.model.task_version import TaskVersion
 from harness.model.verdict import Verdict
 from harness.ranking.board import Board, Row
 from harness.ranking.speed import Speed
+from harness.service.client import Client, Unreachable
 from harness.store.records import parse
 from harness.submission.find import find_entries
 from harness.submission.helpers import Helpers, owns_folder
@@ -114,7 +114,7 @@ def _show(console: Console, entry: dict[str, Any], run: Run, board: dict[str, An
         show_error_maps(console, parse(list[ErrorMap], json.dumps(entry["error_maps"]).encode()))
     print_indented(console, [plain(f"more: {entry['url']}", "dim")])
     if rows := tuple(_row(fields, run) for fields in board["rows"]):
-        shown = Board(run.task, run.device, run.device_kind, Terms({}), rows, 0, 0, 0, 0)
+        shown = Board(run.task, run.device, run.device_kind, TaskVersion({}), rows, 0, 0, 0, 0)
         console.print("", render_boards([shown], console.width, lambda _, row: row.author == run.author))
 
 

@@ -6,9 +6,9 @@ from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
-from harness import files
 from harness.cli.workspace import Workspace, short
-from harness.errors import UsageError
+from harness.common import files
+from harness.common.errors import UsageError
 from harness.formats.kernelbench import problem_files
 from harness.ranking.suite import Suite
 from harness.service.service import Recorded

@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from harness.cli.workspace import Workspace
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.formats.starters import starters
 from harness.model.shape import read_shape
 from harness.model.task import Task

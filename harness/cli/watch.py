@@ -10,7 +10,7 @@ from harness.cli import values
 from harness.cli.lookup import read_entries
 from harness.cli.results import show_recorded
 from harness.cli.workspace import Workspace, short
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.model.run import Run
 from harness.model.submission import Submission
 from harness.service.tools import warm_up
@@ -114,5 +114,5 @@ class _Watch:
         """Keep the last save of each file, and also the last one that was on time."""
         while not self._saved.empty():
             saved += self._saved.get()
-        terms = self._workspace.competition.terms
+        terms = self._workspace.competition.task_versions
         return [*{(s.folder, s.path, terms[s.task.name].is_late(s.submitted_at)): s for s in saved}.values()]

@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
-from harness import clock
 from harness.cli.lookup import recorded
 from harness.cli.workspace import Workspace
+from harness.common import clock
+from harness.common.text import plural
 from harness.store.withdrawal import Withdrawal
-from harness.text import plural
 from harness.views.terminal import entry_name, figure, plain
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.console import Console
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.formats.competition import bundled_root, is_competition
 from harness.model.events import Step
 from harness.model.job import Devices, Options

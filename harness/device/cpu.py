@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from harness import machine
+from harness.common import machine
 from harness.compat.targets import Target
 from harness.device.base import Memory, Peaks, Reading, Stopwatch
 from harness.device.gate import HostGate

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from harness.common.errors import MachineError
 from harness.compat.targets import Target
-from harness.errors import MachineError
 
 # Values of CUcomputemode.
 _MODES = {2: "prohibited", 3: "exclusive-process"}

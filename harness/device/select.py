@@ -2,10 +2,10 @@
 
 import torch
 
-from harness import machine
+from harness.common import machine
+from harness.common.errors import UsageError
 from harness.device.base import Device
 from harness.device.cpu import CpuDevice
-from harness.errors import UsageError
 
 # The judge and a worker take about half of this, and nvcc on torch's headers more than all of it.
 _LITTLE_MEMORY_BYTES = 4e9

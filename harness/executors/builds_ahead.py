@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.errors import MachineError, UsageError
+from harness.common.errors import MachineError, UsageError
 from harness.launch.compile_only import BuildTarget, compile_only
 from harness.launch.forkserver import ForkServer
 from harness.launch.launcher import Launcher

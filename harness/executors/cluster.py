@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from harness.errors import JudgeLost, MachineError, UsageError
-from harness.executors.executor import Places
+from harness.common.errors import JudgeLost, MachineError, UsageError
+from harness.common.locks import Progress
+from harness.executors.executor import JudgeStarters
 from harness.executors.process import JudgeProcess
-from harness.locks import Progress
 from harness.model.competition import Competition
 from harness.model.events import Listener
 
@@ -24,7 +24,7 @@ _CONNECT_LIMIT_S = 10
 @contextmanager
 def ray_cluster(
     address: str, device: str, competition: Competition, hidden: Sequence[Path], listener: Listener
-) -> Iterator[Places]:
+) -> Iterator[JudgeStarters]:
     """Join a cluster, and yield the places on it."""
     if device.partition(":")[2] not in ("", "all"):
         raise UsageError(f"--device {device}: Ray hands out the GPUs; use cuda, and choose with --model")

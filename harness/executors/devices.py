@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from harness.common.errors import MachineError, UsageError
+from harness.common.machine import platform_problem
 from harness.device import nvml
-from harness.errors import MachineError, UsageError
 from harness.executors.builds_ahead import Builder
 from harness.executors.cluster import ray_cluster
-from harness.executors.executor import Executor, Places
+from harness.executors.executor import Executor, JudgeStarters
 from harness.executors.process import JudgeProcess
-from harness.machine import platform_problem
 from harness.model.competition import Competition
 from harness.model.events import Listener, Step
 from harness.model.job import Devices
@@ -42,7 +42,7 @@ def open_executor(
         yield cleanup.enter_context(closing(Executor(places, devices.model, listener, builder)))
 
 
-def _all_gpus(competition: Competition, hidden: Sequence[Path]) -> Places:
+def _all_gpus(competition: Competition, hidden: Sequence[Path]) -> JudgeStarters:
     """Each judge sees its own GPU alone, so that a task that says "cuda" means that one."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = map(str, range(nvml.gpu_count())) if visible is None else visible.replace(" ", "").split(",")

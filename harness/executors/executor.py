@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
-from harness.errors import GaveUp, JudgeLost, MachineError, NeedsQuietHost, UsageError
+from harness.common.errors import GaveUp, JudgeLost, MachineError, NeedsQuietHost, UsageError
+from harness.common.locks import Progress
+from harness.common.text import some
 from harness.executors.batch import Batch
 from harness.executors.builds_ahead import Builder
 from harness.executors.request import Request
-from harness.locks import Progress
 from harness.model.events import Listener, Step
 from harness.model.job import Job
 from harness.model.run import Attachments, Run
 from harness.model.submission import Submission
-from harness.text import some
 
 # For a request that keeps ending its judge, and for a place where no judge will start.
 _ATTEMPTS = 3
@@ -46,13 +46,15 @@ class RemoteJudge(Protocol):
 
 
 # Gives the places where a judge could run now, by name, each with a function that starts one there.
-Places = Callable[[], Mapping[str, Callable[[], RemoteJudge]]]
+JudgeStarters = Callable[[], Mapping[str, Callable[[], RemoteJudge]]]
 
 
 class Executor:
     """Runs jobs on one model of device, and replaces a judge that died or hung."""
 
-    def __init__(self, places: Places, model: str | None, listener: Listener, builder: Builder) -> None:
+    def __init__(
+        self, places: JudgeStarters, model: str | None, listener: Listener, builder: Builder
+    ) -> None:
         """Wait for judges, and choose the model of device: the one that has `model` in its name."""
         self._places, self._listener, self._builder = places, listener, builder
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()

@@ -11,15 +11,15 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
-from harness.errors import JudgeLost
-from harness.locks import Progress
+from harness.common.errors import JudgeLost
+from harness.common.locks import Progress
 from harness.model.competition import Competition
 
 # The caller's folder, which Python puts first, may hold files named like the modules that torch needs.
 _START = """
 import sys
 sys.path[:] = [sys.argv[1], *filter(None, sys.path)]
-from harness.executors.host import serve
+from harness.executors.judge_main import serve
 serve(int(sys.argv[2]))
 """
 # torch may come from a slow disk.

@@ -11,7 +11,7 @@ _LONG_COMPILING_S = 4
 
 @dataclass(eq=False)
 class Request:
-    """A call of one of the methods that executors/host.py lists."""
+    """A call of one of the methods that executors/judge_main.py lists."""
 
     subject: str
     method: str

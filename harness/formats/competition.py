@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
+from harness.common.text import printable
 from harness.formats.definitions import DefinitionFormat
 from harness.formats.fingerprint import fingerprints
 from harness.formats.gpumode import GpuModeFormat, read_problem_set
@@ -14,8 +15,7 @@ from harness.formats.kernelbench import KernelBenchFormat, problem_files, read_p
 from harness.formats.native import NativeFormat, work_fingerprint
 from harness.model.competition import Competition
 from harness.model.task import ProblemFormat, Task
-from harness.model.terms import Terms, TermsByTask
-from harness.text import printable
+from harness.model.task_version import TaskVersion, TaskVersions
 
 # The formats that `--task PATH` tries, in turn.
 FORMATS: Sequence[ProblemFormat] = (GpuModeFormat(), KernelBenchFormat(), DefinitionFormat())
@@ -32,12 +32,12 @@ def read_competition(root: Path) -> Competition:
     )
 
 
-def _terms_of(task: Task) -> Terms:
-    return Terms(fingerprints(task), task.deadline, work_fingerprint(task), task.accepts_wider_dtype)
+def _terms_of(task: Task) -> TaskVersion:
+    return TaskVersion(fingerprints(task), task.deadline, work_fingerprint(task), task.accepts_wider_dtype)
 
 
 def choose(
-    home: Path, task: str | None, problem_set: Path | None, known: TermsByTask
+    home: Path, task: str | None, problem_set: Path | None, known: TaskVersions
 ) -> tuple[Competition, str | None]:
     """Find what `--task` and `--competition` mean in this folder: the competition, and the task's name.
 
@@ -54,7 +54,7 @@ def choose(
         problems, task = [problem], problem.name
     else:
         return _with_known(own, known), task
-    tasks, terms, renamed = {}, dict(own.terms), {}
+    tasks, terms, renamed = {}, dict(own.task_versions), {}
     for problem in problems:
         theirs = dataclasses.replace(_terms_of(problem), origin=printable(problem.root.resolve().parent.name))
         name = _board_name(problem.name, theirs, own, known)
@@ -65,7 +65,7 @@ def choose(
     return chosen if problem_set else _with_known(chosen, known), task and chosen.task(task).name
 
 
-def _board_name(name: str, terms: Terms, own: Competition, known: TermsByTask) -> str:
+def _board_name(name: str, terms: TaskVersion, own: Competition, known: TaskVersions) -> str:
     """A problem's name, lengthened if another has it: under one name, each would make the other's runs stale.
 
     A problem that is known is the same one if it has only been edited, or only been moved.
@@ -76,7 +76,7 @@ def _board_name(name: str, terms: Terms, own: Competition, known: TermsByTask) -
     return usual if is_first and longer not in known else longer
 
 
-def _with_known(competition: Competition, known: TermsByTask) -> Competition:
+def _with_known(competition: Competition, known: TaskVersions) -> Competition:
     """Add what the store remembers of external problems, for a command with no competition file.
 
     A problem's folder states no deadline, so naming it must not lift one. And the entries of a problem that
@@ -84,14 +84,16 @@ def _with_known(competition: Competition, known: TermsByTask) -> Competition:
     """
     kept = {
         name: dataclasses.replace(terms, deadline=known[name].deadline)
-        for name, terms in competition.external_terms.items()
+        for name, terms in competition.external_task_versions.items()
         if name in known
     }
     absent = {
         name: f"{name}: it is a problem from elsewhere, so give its path with --task, or use --competition"
-        for name in known.keys() - competition.terms.keys()
+        for name in known.keys() - competition.task_versions.keys()
     }
-    return dataclasses.replace(competition, terms={**competition.terms, **kept}, refused=absent)
+    return dataclasses.replace(
+        competition, task_versions={**competition.task_versions, **kept}, refused=absent
+    )
 
 
 def _problem_at(text: str) -> Task | None:

@@ -8,10 +8,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
+from harness.common.text import printable
 from harness.formats.fingerprint import bound_names, canonical, statements_of
 from harness.model.task import Shape, Shapes, Task, Tolerance, shape_label
-from harness.text import printable
 
 if TYPE_CHECKING:
     from harness.formats.trace_models import Definition, Workload

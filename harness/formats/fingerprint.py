@@ -11,7 +11,7 @@ import hashlib
 import json
 from typing import Any
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.model.task import Task
 
 

@@ -10,13 +10,13 @@ from datetime import datetime, timezone
 from pathlib import Path, PurePath
 from typing import Any
 
-from harness import clock
-from harness.errors import UsageError
+from harness.common import clock
+from harness.common.errors import UsageError
+from harness.common.text import printable
 from harness.formats.fingerprint import canonical, statements_of
 from harness.formats.yamlfile import SafeLoader, YamlFile, with_numbers
 from harness.model.shape import as_list
 from harness.model.task import CUSTOM_KERNEL, DEFAULT_LIMITS, Shape, Shapes, Task, Tolerance, shape_label
-from harness.text import printable
 
 PROBLEM_FILE = "task.yml"
 _SUBMISSION = "@SUBMISSION@"

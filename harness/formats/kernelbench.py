@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
+from harness.common.text import printable
 from harness.formats.fingerprint import bound_names, canonical, statements_of
 from harness.model.task import Shapes, Task, Tolerance
-from harness.text import printable
 
 # KernelBench's absolute and relative tolerance at each precision.
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 1e-2}

@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from harness import clock
-from harness.errors import UsageError
+from harness.common import clock
+from harness.common.errors import UsageError
 from harness.formats.fingerprint import bound_names, canonical, digest, reachable, statements_of
 from harness.formats.yamlfile import YamlFile, with_numbers
 from harness.model.shape import as_list, broken_promise

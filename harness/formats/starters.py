@@ -6,7 +6,7 @@ A starter that is for one task alone is the whole of `starters/<task>.<language>
 import glob
 from importlib.resources import files
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.model.task import Task
 
 LANGUAGES = ("pytorch", "triton", "cuda")

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.model.shape import as_list, read_value
 from harness.model.task import Shape, Shapes, Tolerance
 

@@ -5,7 +5,7 @@ import io
 import re
 from pathlib import Path
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.hosting.people import Invitation
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers"}

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.errors import MachineError, UsageError
+from harness.common.errors import MachineError, UsageError
 
 # A change of the tables needs a new version, and a tested migration.
 SCHEMA_VERSION = 1

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from http import HTTPStatus
 
-from harness import clock
+from harness.common import clock
+from harness.common.text import printable
 from harness.hosting.database import Database
 from harness.hosting.refusal import Refusal
-from harness.text import printable
 
 LONGEST_NAME = 100
 _PEOPLE = """

@@ -13,7 +13,7 @@ from datetime import timedelta
 from http import HTTPStatus
 from typing import Literal
 
-from harness import clock
+from harness.common import clock
 from harness.hosting.database import Database
 from harness.hosting.refusal import Refusal
 from harness.hosting.rules import Rules

@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 
 
 class Refusal(UsageError):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from http import HTTPStatus
 
-from harness import clock
+from harness.common import clock
 from harness.hosting.database import Database
 from harness.hosting.people import Person
 from harness.hosting.refusal import Refusal

@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from harness.judge.judge import Judge
-from harness.locks import Progress
+from harness.common.locks import Progress
+from harness.judge.judge import DeviceJudge
 from harness.model.cause import Cause
 from harness.model.job import Options
 from harness.model.run import Attachments, Run
@@ -17,7 +17,7 @@ _NOT_CHECKED = "the hidden shapes could not be checked; an organiser can see why
 
 
 def judge_with_hidden_tests(
-    judge: Judge, submission: Submission, options: Options, progress: Progress
+    judge: DeviceJudge, submission: Submission, options: Options, progress: Progress
 ) -> tuple[Run, Attachments]:
     """Judge an entry. One that is to be ranked and has passed is then checked in a second, silent run."""
     run, attachments = judge.judge(submission, options, progress)

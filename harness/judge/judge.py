@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from harness import clock, phases
 from harness.checking.cases import Cases
 from harness.checking.context import RunContext
 from harness.checking.draws import Values
@@ -17,11 +16,13 @@ from harness.checking.memory_turns import MemoryTurns
 from harness.checking.room import Room
 from harness.checking.task_functions import TaskFunctions
 from harness.checking.validation import validate, weak_task_warnings
+from harness.common import clock, phases
+from harness.common.errors import JudgeLost, NeedsQuietHost
+from harness.common.locks import Lock, Progress, device_lock
 from harness.compat.fake_gpu import properties_of
 from harness.compat.features import COMPILED_OUT, emulation_would_help
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
-from harness.errors import JudgeLost, NeedsQuietHost
 from harness.judge.findings import Findings
 from harness.judge.record import RunMetadata, make_record
 from harness.judge.steps import examine
@@ -30,7 +31,6 @@ from harness.launch.launcher import Launcher
 from harness.launch.process import WITHOUT_THAT, budgets, setup_budget
 from harness.launch.shared_memory import SharedMemory
 from harness.launch.staging import EntryFolder
-from harness.locks import Lock, Progress, device_lock
 from harness.model.cause import Cause
 from harness.model.competition import Competition
 from harness.model.job import Options
@@ -61,7 +61,7 @@ class _Attempt:
     progress: Progress
 
 
-class Judge:
+class DeviceJudge:
     """Judges submissions on one device. It holds torch and that device, so it has a process of its own."""
 
     def __init__(self, competition: Competition, device: Device, launcher: Launcher) -> None:
@@ -88,8 +88,8 @@ class Judge:
         attempt.findings.log = attempt.folder.without_paths(attempt.findings.log)
         for place, (there, why) in attempt.findings.outcomes.items():
             attempt.findings.outcomes[place] = there, attempt.folder.without_paths(why)[:_SHAPE_REASON_LIMIT]
-        terms = self._competition.terms[submission.task.name]
-        metadata = RunMetadata(self.device, options, seed, terms, ran_at, phases_s)
+        task_version = self._competition.task_versions[submission.task.name]
+        metadata = RunMetadata(self.device, options, seed, task_version, ran_at, phases_s)
         run, attachments = make_record(submission, metadata, failure, attempt.findings)
         if options.host_is_busy and _may_be_the_hosts_doing(run):
             raise NeedsQuietHost(run.disturbed or run.reason)

@@ -2,16 +2,16 @@
 
 import dataclasses
 
-from harness.judge.judge import Judge
+from harness.common.locks import Progress
+from harness.judge.judge import DeviceJudge
 from harness.judge.speedup import with_speedup
-from harness.locks import Progress
 from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.submission import Submission
 
 
 def with_original(
-    judge: Judge, submission: Submission, options: Options, run: Run, progress: Progress
+    judge: DeviceJudge, submission: Submission, options: Options, run: Run, progress: Progress
 ) -> Run:
     """Add the original verdict and speed-up to a run that our further checks ended before it showed them."""
     if run.original_verdict is not None or not options.with_original:

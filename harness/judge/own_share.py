@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from harness.common.text import shorten
 from harness.launch.process import tampering
 from harness.model.cause import Cause
 from harness.model.run import own_share_text
 from harness.model.verdict import Failure, Verdict
-from harness.text import shorten
 
 
 class KernelTimes(NamedTuple):

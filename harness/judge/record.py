@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from harness.common.version import __version__
 from harness.device.base import Device
 from harness.device.gate import Pace
 from harness.judge.findings import Findings, Timing
@@ -18,12 +19,11 @@ from harness.model.job import Options
 from harness.model.run import CHECK, METHOD, Attachments, Benchmark, Run, ShapeOutcome
 from harness.model.submission import Submission
 from harness.model.task import Shape, shape_label
-from harness.model.terms import Terms
+from harness.model.task_version import TaskVersion
 from harness.model.verdict import Failure, Verdict
 from harness.timing.ceilings import Ceilings
 from harness.timing.control import disturbance
 from harness.timing.sampling import interval
-from harness.version import __version__
 
 _CAUSES_SHOWN = 3
 
@@ -35,7 +35,7 @@ class RunMetadata:
     device: Device
     options: Options
     seed: int
-    terms: Terms
+    task_version: TaskVersion
     ran_at: str
     phases_s: dict[str, float]
 
@@ -94,14 +94,14 @@ def make_record(
         duration_s=round(sum(metadata.phases_s.values()), 2),
         phases_s={name: round(spent_s, 3) for name, spent_s in metadata.phases_s.items()},
         device_kind=kind,
-        fingerprint=metadata.terms.fingerprints[kind],
+        fingerprint=metadata.task_version.fingerprints[kind],
         method=METHOD,
         check=CHECK,
         timed_values=findings.timed_values,
         original=options.original,
         original_verdict=verdict if options.original else _original_verdict(failure, findings),
         peak_memory_bytes=max(peaks_bytes, default=None),
-        work_fingerprint=metadata.terms.work_fingerprint,
+        work_fingerprint=metadata.task_version.work_fingerprint,
         emulation_versions={name: VERSIONS[name] for name in sorted(findings.notes.emulated)},
         event_pair_us=round(findings.event_pair_us, 3),
         control_us=tuple(round(control.sustained_us, 3) for control in findings.controls),
@@ -118,7 +118,7 @@ def make_record(
         warnings=tuple(findings.warnings),
         diagnoses=tuple(findings.notes.diagnoses),
         shapes=outcomes,
-        late=metadata.terms.is_late(submission.submitted_at),
+        late=metadata.task_version.is_late(submission.submitted_at),
         custom_shape=None if options.shape is None else shapes.benchmarks[0],
     )
     samples = [*map(_raw_samples, timings)]

@@ -8,16 +8,17 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from harness.builds.cache import baselines_folder
-from harness.files import replace
+from harness.common.files import replace
+from harness.common.locks import Progress
 from harness.formats.fingerprint import digest
-from harness.judge.judge import Judge
-from harness.locks import Progress
+from harness.judge.judge import DeviceJudge
+from harness.model.cause import Cause
+from harness.model.device_kind import kind_named
 from harness.model.job import Options
-from harness.model.run import CONTROL_TOLERANCE, Run
+from harness.model.run import Run
 from harness.model.submission import Submission
 from harness.model.verdict import Verdict
 
-_ATTEMPTS = 3
 # How far apart two runs of the same code can be: on a GPU's own clock, and where the host's work counts.
 _LEAST_NOISE = 0.02
 _LEAST_HOST_NOISE = 0.35
@@ -32,9 +33,12 @@ class _Baseline(NamedTuple):
     times_us: Sequence[float] = ()
     noise: float = 0.0
     peak_memory_bytes: int | None = None
+    disturbed: str = ""
 
 
-def with_speedup(judge: Judge, submission: Submission, options: Options, run: Run, progress: Progress) -> Run:
+def with_speedup(
+    judge: DeviceJudge, submission: Submission, options: Options, run: Run, progress: Progress
+) -> Run:
     """Add the reference's time and the speed-up to a run that was timed, if its task has such a baseline."""
     source = submission.task.baselines.get(options.baseline)
     if not (source and run.score_us):
@@ -59,6 +63,8 @@ def with_speedup(judge: Judge, submission: Submission, options: Options, run: Ru
             with suppress(OSError):
                 replace(file, json.dumps(baseline).encode())
     run = dataclasses.replace(run, baseline=options.baseline)
+    if baseline.disturbed and not run.disturbed:  # so that the whole run is tried again
+        run = dataclasses.replace(run, disturbed=f"while the reference was timed: {baseline.disturbed}")
     if baseline.time_us is None:
         lacking = f"no speed-up, since the reference ({options.baseline}) has no time: {baseline.problem}"
         return dataclasses.replace(run, diagnoses=(*run.diagnoses, lacking))
@@ -85,11 +91,11 @@ def _noise(run: Run) -> float:
 def _has_drifted(baseline: _Baseline, run: Run) -> bool:
     """Whether the device has become faster or slower since, as by another power limit."""
     slower, faster = sorted([baseline.control_us, min(run.control_us)], reverse=True)
-    return not run.disturbed and slower > faster * (1 + CONTROL_TOLERANCE[run.device_kind])
+    return not run.disturbed and slower > faster * (1 + kind_named(run.device_kind).control_tolerance)
 
 
 def _measure(
-    judge: Judge, reference: Submission, options: Options, progress: Progress
+    judge: DeviceJudge, reference: Submission, options: Options, progress: Progress
 ) -> tuple[_Baseline, bool]:
     """Time a reference, and say whether another try would give the same."""
     # With the task's own limits, or an entry's short ones would be kept as the reference's failure.
@@ -102,15 +108,15 @@ def _measure(
         build_limit_s=None,
         is_baseline=True,
     )
-    for _ in range(_ATTEMPTS):
-        run = judge.judge(reference, options, lambda step: progress(f"timing the reference: {step}"))[0]
-        if not (run.disturbed or run.verdict is Verdict.HARNESS_ERROR):
-            problem = f"{run.verdict} {run.reason}".partition("\n")[0]
-            times_us = [benchmark.time_us for benchmark in run.benchmarks]
-            is_lasting = run.verdict in (Verdict.PASSED, Verdict.WRONG, Verdict.UNFAIR)
-            control_us = min(run.control_us, default=0)
-            measured = _Baseline(
-                run.score_us, problem, control_us, times_us, _noise(run), run.peak_memory_bytes
-            )
-            return measured, is_lasting
-    return _Baseline(None, run.disturbed or run.reason, 0), False
+    run, _ = judge.judge(reference, options, lambda step: progress(f"timing the reference: {step}"))
+    is_lasting = run.verdict in (Verdict.PASSED, Verdict.WRONG, Verdict.UNFAIR) and not run.disturbed
+    measured = _Baseline(
+        time_us=run.score_us,
+        problem=f"{run.verdict} {run.reason}".partition("\n")[0],
+        control_us=min(run.control_us, default=0),
+        times_us=[benchmark.time_us for benchmark in run.benchmarks],
+        noise=_noise(run),
+        peak_memory_bytes=run.peak_memory_bytes,
+        disturbed=run.reason if run.cause == Cause.MACHINE else run.disturbed,
+    )
+    return measured, is_lasting

@@ -10,17 +10,17 @@ from typing import NamedTuple
 from harness.checking.context import RunContext
 from harness.checking.mismatch import WrongValues
 from harness.checking.room import Outgrown, Room
+from harness.common.errors import NeedsQuietHost
+from harness.common.locks import Progress
+from harness.common.phases import phase
 from harness.device.gate import Pace
-from harness.errors import NeedsQuietHost
 from harness.judge.calls import ShapeCalls
 from harness.judge.findings import Findings, Timing
 from harness.judge.own_share import own_share, require_share
 from harness.launch.process import after_wrong_budget, blame_missing_feature
-from harness.locks import Progress
 from harness.model.cause import Cause
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
-from harness.phases import phase
 from harness.timing.crosscheck import Crosschecker, Unconfirmed
 from harness.timing.rounds import FixedCost, Rounds, measure_fixed_cost
 from harness.timing.sampling import own_kernel_us

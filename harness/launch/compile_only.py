@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from harness.builds.resources import Kernel
+from harness.common.locks import Progress
 from harness.compat.dsl import imports
 from harness.compat.features import NOT_ON_THIS_GPU, emulation_would_help
 from harness.compat.notes import Notes
@@ -17,7 +18,6 @@ from harness.compat.targets import Target
 from harness.launch.launcher import Launcher
 from harness.launch.process import Budget, WorkerProcess, blame_missing_feature, budgets, tampering
 from harness.launch.staging import EntryFolder
-from harness.locks import Progress
 from harness.model.job import Options
 from harness.model.submission import Submission
 from harness.model.verdict import Failure, Verdict

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.errors import MachineError
-from harness.machine import platform_problem
+from harness.common.errors import MachineError
+from harness.common.machine import platform_problem
 from harness.transport.channel import Channel, Message
 
 # The only variables that a worker inherits: those that find Python's packages, compilers and libraries.

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from harness.builds.cache import cache_root
+from harness.common.locks import Lock, Progress
+from harness.common.machine import container_bytes
 from harness.compat.targets import Target
 from harness.launch.forkserver import ForkServer
 from harness.launch.process import WorkerProcess, setup_budget
 from harness.launch.staging import EntryFolder
-from harness.locks import Lock, Progress
-from harness.machine import container_bytes
 from harness.model.cause import Cause
 from harness.model.competition import Competition
 from harness.model.job import Options

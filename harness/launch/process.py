@@ -10,15 +10,15 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from harness.common.locks import Lock, Progress
+from harness.common.machine import container_bytes
+from harness.common.phases import phase
 from harness.compat.notes import Notes
 from harness.launch.forkserver import ForkServer
-from harness.locks import Lock, Progress
-from harness.machine import container_bytes
 from harness.model.cause import Cause
 from harness.model.job import Options
 from harness.model.task import Task
 from harness.model.verdict import HANDS_OFF, WORKER_CAUSES, Failure, Verdict
-from harness.phases import phase
 from harness.transport.channel import BadMessage, Channel, Message
 
 # A killed worker that holds a GPU may take some seconds to let go of it.

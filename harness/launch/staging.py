@@ -9,7 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from harness.builds import cache
-from harness.locks import Progress
+from harness.common.locks import Progress
 from harness.model.cause import Cause
 from harness.model.submission import Submission
 from harness.model.verdict import Failure, Verdict

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
+from harness.common.text import some
 from harness.model.task import Task
-from harness.model.terms import TermsByTask, without_deadlines
-from harness.text import some
+from harness.model.task_version import TaskVersions, without_deadlines
 
 
 class Refused(UsageError):
@@ -20,7 +20,7 @@ class Competition:
 
     root: Path
     tasks: Mapping[str, Task]
-    terms: TermsByTask  # also of other tasks whose runs are in the same results
+    task_versions: TaskVersions  # also of other tasks whose runs are in the same results
     refused: Mapping[str, str] = field(default_factory=dict)  # why, by name
     external: bool = False  # its tasks came from --task PATH or --competition, and not from `root`
     # The name on the board of each problem whose own name another task has taken, by its own.
@@ -28,16 +28,16 @@ class Competition:
 
     def without_deadlines(self) -> "Competition":
         tasks = {name: replace(task, deadline=None) for name, task in self.tasks.items()}
-        return replace(self, tasks=tasks, terms=without_deadlines(self.terms))
+        return replace(self, tasks=tasks, task_versions=without_deadlines(self.task_versions))
 
     @property
     def default_task(self) -> Task:
         return max(self.tasks.values(), key=lambda task: task.default)
 
     @property
-    def external_terms(self) -> TermsByTask:
-        """The terms that the store must keep, since a later command may not be given these tasks."""
-        return {name: self.terms[name] for name in self.tasks if self.external}
+    def external_task_versions(self) -> TaskVersions:
+        """The task versions that the store must keep, since a later command may not be given these tasks."""
+        return {name: self.task_versions[name] for name in self.tasks if self.external}
 
     @property
     def names(self) -> list[str]:

@@ -2,8 +2,8 @@
 
 import re
 
+from harness.common.text import printable, shorten
 from harness.model.verdict import Verdict
-from harness.text import printable, shorten
 
 # In characters. With the advice, a feedback stays under 2,000.
 _DETAILS_LIMIT = 1600

@@ -39,6 +39,7 @@ class Options:
     min_own_share: float | None = None  # of GPU time, in kernels that the entry built
     original: bool = False  # check by the task's own values and tolerance alone; never ranked
     with_original: bool = False  # find how a run that only our further checks failed would fare that way
+    validate_again: bool = False  # even if the task was found broken before
     is_baseline: bool = False  # the entry is the task's reference
     host_is_busy: bool = False  # with a batch's builds, so an outcome that depends on the host is not kept
 

@@ -17,9 +17,6 @@ FORMAT = 1
 METHOD = 1
 # The version of the check. Raise it when earlier verdicts stop holding, and say which in store/summary.py.
 CHECK = 1
-# How much slower one control time may be than another before the run is set aside. A quiet GPU repeats
-# to a fraction of a percent; on a CPU a busy sibling thread alone can nearly double it.
-CONTROL_TOLERANCE = {"cuda": 0.05, "cpu": 1.5}
 NARROW_TEXT = (
     "it is wrong on the task's full range of values, so it ranks below every entry that is right there"
 )
@@ -55,6 +52,7 @@ class ShapeOutcome:
     verdict: Verdict | None  # None if it was not reached
     reason: str = ""  # in one line
     errors: tuple[float, ...] | None = None  # the largest absolute and relative one, if they were measured
+    cause: str = ""  # the value of a `Cause`, if it failed
 
 
 @dataclass(frozen=True)

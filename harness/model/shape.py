@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.model.task import Shape, Task, shape_label
 
 # A comma parts two sizes only before a name, so `m=96,128,k=256` has a list in it.

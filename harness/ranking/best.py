@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import cached_property
 from sqlite3 import Connection
 
-from harness.model.terms import Terms, TermsByTask
+from harness.model.task_version import TaskVersion, TaskVersions
 from harness.ranking.board import Board, Row, ranks
 from harness.ranking.boards import BoardKey, Boards
 from harness.ranking.counting import Rules
@@ -50,7 +50,7 @@ class BestBoards(Boards):
     def __init__(
         self,
         store: Store,
-        terms: TermsByTask,
+        terms: TaskVersions,
         extensions: Mapping[str, datetime],
         freeze: datetime | None,
         finals: Collection[str],
@@ -66,7 +66,7 @@ class BestBoards(Boards):
         """One board, without the `unranked` authors."""
         rules = self.rules(key)
         whole = self._store.index.use(functools.partial(self._board, key))
-        whole = whole or Board(*key, rules.terms, (), 0, 0, 0, 0)
+        whole = whole or Board(*key, rules.task_version, (), 0, 0, 0, 0)
         best, outdone = dict[str, Row](), []
         for row in whole.rows:
             if row.author and row.author not in unranked and best.setdefault(row.author, row) is not row:
@@ -89,19 +89,19 @@ class BestBoards(Boards):
     def _label(self, key: BoardKey) -> str:
         return repr(("frozen" if self._freeze else "best", *key))
 
-    def _describe(self, terms: Terms) -> str:
+    def _describe(self, terms: TaskVersion) -> str:
         return repr((terms, sorted(self._extensions.items()), self._freeze))
 
     def _runs_of(self, key: BoardKey, name: tuple[str, str], database: Connection) -> list[Summary]:
         return [run for run in super()._runs_of(key, name, database) if run.id not in self._left_out]
 
     def _update_entry(self, key: BoardKey, name: tuple[str, str], rules: Rules, database: Connection) -> None:
-        usual = rules.terms.deadline if name[0] else None
+        usual = rules.task_version.deadline if name[0] else None
         own = usual and max(usual, self._extensions.get(name[0], usual))
         terms = dataclasses.replace(
-            rules.terms, deadline=min(filter(None, (own, self._freeze)), default=None)
+            rules.task_version, deadline=min(filter(None, (own, self._freeze)), default=None)
         )
-        super()._update_entry(key, name, dataclasses.replace(rules, terms=terms), database)
+        super()._update_entry(key, name, dataclasses.replace(rules, task_version=terms), database)
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from harness import clock
+from harness.common import clock
+from harness.model.device_kind import kind_named
 from harness.model.run import Run
 from harness.model.task import Shape
-from harness.model.terms import Terms
+from harness.model.task_version import TaskVersion
 from harness.ranking.speed import Speed
-
-# An entry can make its own interval as wide as it likes, so no interval ties scores further apart than this.
-_WIDEST_TIE = {"cuda": 0.03, "cpu": 0.35}
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class Board:
     task: str
     device: str
     device_kind: str
-    terms: Terms
+    task_version: TaskVersion
     rows: tuple[Row, ...]
     stale_runs: int
     late_runs: int
@@ -111,7 +109,7 @@ def ranks(scores: Sequence[Sequence[float]], device_kind: str) -> list[int]:
     A row shares the rank of its group's first row if their intervals overlap. Ties do not chain, and a narrow
     row ties only with another.
     """
-    found, rank, widest = [], 1, 1 + _WIDEST_TIE.get(device_kind, 0.0)
+    found, rank, widest = [], 1, 1 + kind_named(device_kind).widest_tie
     for place, (score_us, low_us, _, narrow, *_) in enumerate(scores, 1):
         first_us, _, high_us, first_narrow, *_ = scores[rank - 1]
         if not (narrow == first_narrow and score_us <= first_us * widest and low_us <= high_us):

@@ -5,9 +5,9 @@ import json
 from collections import Counter, defaultdict
 from sqlite3 import Connection
 
-from harness import clock
+from harness.common import clock
 from harness.model.run import Run
-from harness.model.terms import Terms, TermsByTask
+from harness.model.task_version import TaskVersion, TaskVersions
 from harness.ranking import counting
 from harness.ranking.board import Board, Placing, Row, ranks
 from harness.ranking.counting import Rules
@@ -42,7 +42,7 @@ class Boards:
 
     shows_best_version = False  # of each entry, and not its latest
 
-    def __init__(self, store: Store, terms: TermsByTask) -> None:
+    def __init__(self, store: Store, terms: TaskVersions) -> None:
         self._store = store
         self._terms = terms
 
@@ -63,7 +63,7 @@ class Boards:
         """The name under which the index keeps a board's rows."""
         return repr(key)
 
-    def _describe(self, terms: Terms) -> str:
+    def _describe(self, terms: TaskVersion) -> str:
         """All that a board's rows depend on, besides runs and withdrawals."""
         return repr(terms)
 
@@ -75,13 +75,13 @@ class Boards:
         )
         sql = "SELECT author, submission FROM entries WHERE board = ? AND checked_only ORDER BY 1, 2"
         checked_only = tuple(database.execute(sql, [self._label(key)]))
-        warnings = () if rows else self._warnings(key, rules.terms, database)
+        warnings = () if rows else self._warnings(key, rules.task_version, database)
         board = Board(
-            *key, rules.terms, rows, stale, late, disturbed, withdrawn, checked_only, warnings=warnings
+            *key, rules.task_version, rows, stale, late, disturbed, withdrawn, checked_only, warnings=warnings
         )
         return board if rows or stale or late or disturbed or withdrawn or checked_only or warnings else None
 
-    def _warnings(self, key: BoardKey, terms: Terms, database: Connection) -> tuple[str, ...]:
+    def _warnings(self, key: BoardKey, terms: TaskVersion, database: Connection) -> tuple[str, ...]:
         """What validation found weak in the task as it is now."""
         sql = f"SELECT max(offset) FROM runs WHERE {_ON_BOARD} AND fingerprint = ? AND instr(marks, ?)"
         (offset,) = database.execute(sql, [*key, terms.fingerprints.get(key[2], ""), WEAK_TASK]).fetchone()
@@ -97,12 +97,12 @@ class Boards:
                 "usual on this board; if this machine is always so, keep its results apart with --out"
             )
         banned = rules.banned([own for own in summaries_of(database, run.row) if own.device == run.device])
-        deadline = rules.terms.deadline and clock.label(rules.terms.deadline)
+        deadline = rules.task_version.deadline and clock.label(rules.task_version.deadline)
         why_not = _WHY_NOT[rules.exclusion(summary, banned)].format(deadline=deadline, disturbed=disturbed)
         if not why_not and not (rows and rows[0].sha256 == run.sha256):
             why_not = "the board shows a later version"
         return Placing(
-            rows[0] if rows else None, count, why_not, disturbed, rules.terms.is_late(run.submitted_at)
+            rows[0] if rows else None, count, why_not, disturbed, rules.task_version.is_late(run.submitted_at)
         )
 
     def _rows(
@@ -128,7 +128,7 @@ class Boards:
     def _update(self, key: BoardKey, database: Connection) -> Rules:
         """Work out again the rows of the entries that have new runs, or that a change of rules touches."""
         terms, (last_run,) = (
-            self._terms.get(key[0], Terms({})),
+            self._terms.get(key[0], TaskVersion({})),
             database.execute("SELECT ifnull(max(rowid), 0) FROM runs").fetchone(),
         )
         withdrawn = {version for version in in_force(self._store.withdrawals()) if version[0] == key[0]}

@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness.model.device_kind import kind_named
 from harness.model.run import Run
 from harness.model.task import Shape
 
@@ -17,10 +18,6 @@ LEAST_ROUNDS, MOST_ROUNDS = 3, 8
 # Student's t for a 99% interval, by rounds from 2 up; a round gives two degrees of freedom. An answer has
 # several figures, and with 95% each, one comparison in five would raise a false alarm.
 _STUDENTS_T = (9.92, 4.60, 3.71, 3.36, 3.17, 3.05, 2.98, 2.92, 2.88)
-# A few runs can agree by luck, so no interval is narrower than this.
-_NARROWEST = {"cuda": 0.008, "cpu": 0.10}
-# An interval this narrow is worth no more rounds.
-_NARROW_ENOUGH = {"cuda": 0.02, "cpu": 0.25}
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ def differences(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> list[Difference
     """Compare the runs at each shape, and last by their scores. It takes two or more passing runs of each."""
     shapes = [*(benchmark.shape for benchmark in a_runs[0].benchmarks), None]
     a_columns, b_columns = (zip(*map(_log_times, runs), strict=True) for runs in (a_runs, b_runs))
-    narrowest = _NARROWEST[a_runs[0].device_kind]
+    narrowest = kind_named(a_runs[0].device_kind).narrowest_interval
     return [_difference(*columns, narrowest) for columns in zip(shapes, a_columns, b_columns, strict=True)]
 
 
@@ -51,7 +48,7 @@ def settled(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> bool:
     """
     if not LEAST_ROUNDS <= len(a_runs) < MOST_ROUNDS:
         return len(a_runs) >= MOST_ROUNDS
-    enough = _NARROW_ENOUGH[a_runs[0].device_kind]
+    enough = kind_named(a_runs[0].device_kind).enough_interval
     return all(
         math.log(found.high / found.ratio) <= max(enough, abs(math.log(found.ratio)) / 3)
         for found in differences(a_runs, b_runs)

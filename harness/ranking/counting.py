@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from harness import clock
-from harness.model.run import CONTROL_TOLERANCE
+from harness.common import clock
+from harness.model.device_kind import kind_named
 from harness.model.submission import VersionKey
-from harness.model.terms import Terms
+from harness.model.task_version import TaskVersion
 from harness.store.summary import BY_EXACT_ANSWER, BY_OLD_CHECK, TOO_WIDE, WEAK_TASK, WIDER_DTYPE, Summary
 
 STALE, UNRANKED, LATE, WITHDRAWN, BANNED, DISTURBED = (
@@ -23,7 +23,7 @@ CHECKED_ONLY = "checked only"
 WEAK = "weak"
 
 
-def is_current(run: Summary, terms: Terms) -> bool:
+def is_current(run: Summary, terms: TaskVersion) -> bool:
     """Whether a run's verdict still holds: its task and the method are as they were."""
     floor_moved = run.under_floor and run.work_fingerprint not in (None, terms.work_fingerprint)
     dtype_rule_changed = (TOO_WIDE if terms.wider_dtype else WIDER_DTYPE) in run.marks
@@ -34,7 +34,7 @@ def is_current(run: Summary, terms: Terms) -> bool:
 
 def usual_range_us(usual_us: float | None, device_kind: str) -> tuple[float, float]:
     """The control times that count as usual. The tolerance is doubled, since there may be several cards."""
-    ratio = 1 + 2 * CONTROL_TOLERANCE.get(device_kind, 0)
+    ratio = 1 + 2 * kind_named(device_kind).control_tolerance
     return (usual_us / ratio, usual_us * ratio) if usual_us else (0.0, 0.0)
 
 
@@ -59,14 +59,14 @@ def by_submission(runs: Sequence[Summary]) -> list[Summary]:
 class Rules:
     """All that decides whether a run counts on one board."""
 
-    terms: Terms
+    task_version: TaskVersion
     device_kind: str
     usual_control_us: float | None  # the median over the board's runs
     withdrawn: Collection[VersionKey]
 
     @cached_property
     def deadline_us(self) -> float:
-        return clock.to_us(self.terms.deadline) if self.terms.deadline else float("inf")
+        return clock.to_us(self.task_version.deadline) if self.task_version.deadline else float("inf")
 
     @cached_property
     def _usual_range_us(self) -> tuple[float, float]:
@@ -88,16 +88,16 @@ class Rules:
         for run in runs:
             if BY_OLD_CHECK in run.marks and run.sha256 in cleared:
                 continue
-            if run.faulty and is_current(run, self.terms):
+            if run.faulty and is_current(run, self.task_version):
                 # An older record does not say what floor it broke, so a pass under today's lifts its ban.
                 (unsure if run.under_floor and run.work_fingerprint is None else firm).add(run.sha256)
-            elif run.rankable and run.work_fingerprint == self.terms.work_fingerprint:
+            elif run.rankable and run.work_fingerprint == self.task_version.work_fingerprint:
                 unsure.discard(run.sha256)
         return firm | unsure
 
     def exclusion(self, run: Summary, banned: Collection[str]) -> str:
         """Why a run does not count; empty if it does."""
-        if not is_current(run, self.terms):
+        if not is_current(run, self.task_version):
             return STALE
         if not (run.rankable or run.checked_only):
             return UNRANKED

@@ -13,7 +13,7 @@ def settled(runs: Sequence[Summary], rules: Rules, options: Options) -> list[Sum
     modes = [mode_label(mode, options.original) for mode in (options.mode, "leaderboard")]
 
     def is_final(run: Summary) -> bool:
-        alike = run.mode in modes and is_current(run, rules.terms)
+        alike = run.mode in modes and is_current(run, rules.task_version)
         refused_emulation = run.verdict == Verdict.UNSUPPORTED and run.emulation_allowed != options.emulate
         unlucky = run.verdict == Verdict.HARNESS_ERROR or (run.rankable and rules.is_disturbed(run))
         rule_lifted = FELL_BACK in run.marks and not options.min_own_share
@@ -31,7 +31,9 @@ def on_time_versions(runs: Sequence[Summary], rules: Rules) -> Iterator[Summary]
     banned, current = rules.banned(runs), {run.sha256 for run in settled(runs, rules, Options())}
     # Once a version has been judged under the task as it is now, only that verdict speaks for it.
     passed = {
-        r.sha256 for r in on_time if r.rankable and (r.sha256 not in current or is_current(r, rules.terms))
+        r.sha256
+        for r in on_time
+        if r.rankable and (r.sha256 not in current or is_current(r, rules.task_version))
     }
     last = {run.sha256: run for run in on_time}
     for run in (run for run in reversed(on_time) if last[run.sha256] is run):

@@ -6,14 +6,12 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from harness import clock
+from harness.common import clock
+from harness.model.device_kind import kind_named
 from harness.model.emulation import VERSIONS
 from harness.model.run import Run
 from harness.ranking.speed import speed_of
 from harness.store.summary import HOST_COUNTED, JUDGE_CLOCK, WIDER_DTYPE, Summary
-
-# How far a score moves between runs when nothing has changed. One run's samples cannot show this.
-_DRIFT = {"cuda": 0.005, "cpu": 0.15}
 
 
 def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], best: bool = False) -> dict[str, Any]:
@@ -79,4 +77,4 @@ def _spread(runs: Sequence[Summary], scores_us: Sequence[float], median_us: floa
     deviation_us = math.dist(scores_us, [mean_us] * len(runs)) / math.sqrt(len(runs) - 1 or 1)
     # 2.5 is 1.96 standard errors of a median, which is 1.25 times as noisy as a mean.
     noise = max(sampling, 2.5 * deviation_us / median_us) / math.sqrt(len(runs))
-    return max(_DRIFT.get(runs[0].device_kind, 0.0), noise)
+    return max(kind_named(runs[0].device_kind).drift, noise)

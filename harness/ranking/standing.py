@@ -42,7 +42,7 @@ def standings(versions: Sequence[Version], boards: Boards) -> Iterator[Standing]
 def _standing(number: int, runs: Sequence[Run], boards: Boards) -> Standing:
     first = runs[0]
     row, rules = boards.placing(first).row, boards.rules((first.task, first.device, first.device_kind))
-    current = [run for run in runs if is_current(Summary.of(run), rules.terms)]
+    current = [run for run in runs if is_current(Summary.of(run), rules.task_version)]
     own = [run for run in current or runs if not (run.custom_shape or run.original)]
     steady = [run for run in own if not rules.is_disturbed(Summary.of(run))]
     scores_us = [run.score_us for run in [run for run in steady if run.rankable] or steady if run.score_us]
@@ -58,6 +58,6 @@ def _standing(number: int, runs: Sequence[Run], boards: Boards) -> Standing:
         rank=row.rank if row and is_shown else None,
         withdrawn=first.version in rules.withdrawn,
         stale=not current,
-        late=all(rules.terms.is_late(run.submitted_at) for run in runs),
+        late=all(rules.task_version.is_late(run.submitted_at) for run in runs),
         run_ids=[run.id for run in runs],
     )

@@ -11,14 +11,14 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from harness.errors import MachineError, UsageError
+from harness.common.errors import MachineError, UsageError
+from harness.common.version import __version__
 from harness.hosting.refusal import Refusal
 from harness.server import api, board_pages, entry_pages, organiser_pages, popcorn
 from harness.server.access import signed_in
 from harness.server.guard import Guard
 from harness.server.templating import page
 from harness.service.hosted.host import Host
-from harness.version import __version__
 from harness.views.page.render import asset
 
 

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Form, Request
 from fastapi.responses import HTMLResponse, Response
 
+from harness.common.text import printable
 from harness.hosting.people import Person
 from harness.hosting.refusal import Refusal
 from harness.hosting.rules import Rules
 from harness.server.access import TheHost, organiser, organisers_form
 from harness.server.templating import go_to, page
-from harness.text import printable
 
 router = APIRouter(prefix="/organiser", tags=["Organisers"], default_response_class=HTMLResponse)
 _ONLY_ORGANISERS = [Depends(organisers_form)]

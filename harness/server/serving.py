@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.server.app import make_app
 from harness.service.hosted.host import Host
 

@@ -10,10 +10,10 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup
 
-from harness import clock
+from harness.common import clock
+from harness.common.text import printable, shorten
 from harness.hosting.people import Person
 from harness.server.access import form_key
-from harness.text import printable, shorten
 from harness.views.page.render import make_environment
 
 _LONGEST_BLOCK = 100_000

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.submission import Submission
@@ -66,7 +66,7 @@ def _stale_versions(
         runs = [
             r for r in index.summaries(entry) if (r.device, r.mode) == (service.executor.model, "leaderboard")
         ]
-        stale = {run.sha256 for run in runs if not is_current(run, rules.terms)}
+        stale = {run.sha256 for run in runs if not is_current(run, rules.task_version)}
         stale -= {run.sha256 for run in settled(runs, rules, options)}
         for run in on_time_versions(runs, rules) if stale else ():
             if run.sha256 in stale and not rules.is_withdrawn(run) and (*entry, run.sha256) not in tried:

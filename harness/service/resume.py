@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from harness import clock, files
-from harness.locks import Lock
+from harness.common import clock, files
+from harness.common.locks import Lock
 from harness.model.job import Options
 from harness.model.run import Attachments, Run
 from harness.model.submission import Submission
@@ -64,7 +64,9 @@ def _run_of(service: Service, submission: Submission) -> Run | None:
     """The run that gave this very submission a verdict, if there is one."""
     wanted = submission.sha256, clock.to_us(clock.read(submission.submitted_at)), service.executor.model
     for run in reversed(service.store.index.summaries(submission.row)):
-        holds = run.verdict != Verdict.HARNESS_ERROR and is_current(run, service.competition.terms[run.task])
+        holds = run.verdict != Verdict.HARNESS_ERROR and is_current(
+            run, service.competition.task_versions[run.task]
+        )
         if holds and (run.sha256, run.submitted_us, run.device) == wanted:
             return service.store.index.run_at(run.offset)
     return None

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness import clock
-from harness.errors import MachineError, UsageError
+from harness.common import clock
+from harness.common.errors import MachineError, UsageError
+from harness.common.text import plural
 from harness.formats.competition import choose
 from harness.model.competition import Competition
 from harness.model.events import Listener
@@ -19,7 +20,7 @@ from harness.model.job import Devices, Job, Options
 from harness.model.run import Attachments, Run
 from harness.model.sandbox_layers import gaps
 from harness.model.submission import Submission
-from harness.model.terms import without_deadlines
+from harness.model.task_version import without_deadlines
 from harness.ranking.board import Board, Placing
 from harness.ranking.boards import Boards
 from harness.ranking.counting import Rules
@@ -27,7 +28,6 @@ from harness.ranking.pending import on_time_versions, settled
 from harness.store import sharing
 from harness.store.store import Store
 from harness.store.withdrawal import in_force
-from harness.text import plural
 from harness.views.export import boards_csv
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Service:
     ) -> tuple["Service", str | None]:
         """The service for `--out`, `--task` and `--competition` in `home`, and that task's name."""
         _share(store := Store(out), listener)
-        competition, name = choose(home, task, problems, store.known_terms())
+        competition, name = choose(home, task, problems, store.known_task_versions())
         service = cls(
             competition.without_deadlines() if ignore_deadline else competition, store, devices, listener
         )
@@ -95,7 +95,7 @@ class Service:
 
     @property
     def boards(self) -> Boards:
-        terms = self.store.known_terms() | dict(self.competition.terms)
+        terms = self.store.known_task_versions() | dict(self.competition.task_versions)
         return Boards(self.store, without_deadlines(terms) if self._ignore_deadline else terms)
 
     def rules(self, task: str) -> Rules:
@@ -111,7 +111,7 @@ class Service:
         options.shapes(submission.task, self.executor.kind)  # refuses a wrong --shape
         if options.min_own_share and self.executor.kind == "cpu":
             raise UsageError("--min-own-share is a share of GPU time, and the device is a CPU")
-        if (terms := self.competition.terms[submission.task.name]).is_late(submission.submitted_at):
+        if (terms := self.competition.task_versions[submission.task.name]).is_late(submission.submitted_at):
             rules = Rules(terms, self.executor.kind, None, in_force(self.store.withdrawals()))
             for run in on_time_versions(self.store.index.summaries(submission.row), rules):
                 if run.sha256 == submission.sha256:
@@ -148,7 +148,7 @@ class Service:
 
     def add(self, run: Run, attachments: Attachments) -> None:
         """Add a run to the store. Its row, and `results/shared/`, follow at the next `publish`."""
-        if run.task in (external := self.competition.external_terms):
+        if run.task in (external := self.competition.external_task_versions):
             self.store.remember({run.task: external[run.task]})
         self.store.add(run, attachments)
 
@@ -169,7 +169,7 @@ class Service:
                     # A deadline may have moved. A look at another folder of one name must change nothing.
                     ranked = {board.task for board in boards if board.rows or board.late_runs}
                     self.store.remember(
-                        {n: t for n, t in self.competition.external_terms.items() if n in ranked}
+                        {n: t for n, t in self.competition.external_task_versions.items() if n in ranked}
                     )
                     if backup := self.store.write_csv(boards_csv(boards)):
                         kept = backup.relative_to(self.store.folder)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from harness.errors import GaveUp
+from harness.common.errors import GaveUp
+from harness.common.text import plural, printable, some
 from harness.formats.kernelbench import place_of
 from harness.model.job import Options
 from harness.model.run import Run
@@ -17,7 +18,6 @@ from harness.ranking.suite import NOT_JUDGED, Problem, Sample, Suite
 from harness.service.service import Recorded, Service
 from harness.submission.read import read_submission
 from harness.submission.run_folder import read_run_folder
-from harness.text import plural, printable, some
 
 # For a run that ends in a `harness-error`, or is disturbed.
 _ATTEMPTS = 3

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness import clock, files
+from harness.common import clock, files
+from harness.common.errors import UsageError
 from harness.compat.targets import Target
-from harness.doctor.check import Check
-from harness.errors import UsageError
 from harness.executors.request import Request
 from harness.launch.compile_only import BuildTarget, Compiled, compile_only
 from harness.launch.forkserver import ForkServer
@@ -18,10 +17,11 @@ from harness.model.job import Options
 from harness.model.submission import Submission
 from harness.model.task import Shape, Task
 from harness.model.verdict import Failure
-from harness.profiling.profile import Profile
-from harness.profiling.sanitize import Sanitized
-from harness.profiling.tools import find_tool
 from harness.service.service import Service
+from harness.tools.doctor.check import Check
+from harness.tools.profiling.profile import Profile
+from harness.tools.profiling.sanitize import Sanitized
+from harness.tools.profiling.tools import find_tool
 
 __all__ = ["Compiled"]
 

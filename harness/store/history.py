@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
+from harness.common.text import printable, some
 from harness.model.run import Run
 from harness.model.submission import EntryKey
 from harness.store.index import Index
-from harness.text import printable, some
 
 # A run's whole id, or the random part that ends it.
 _RUN_ID = re.compile(r"(\d{8}T\d{6}-)?[0-9a-f]{8}")

@@ -13,8 +13,8 @@ from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from harness import files
-from harness.errors import MachineError
+from harness.common import files
+from harness.common.errors import MachineError
 from harness.model.emulation import VERSIONS
 from harness.model.run import CHECK, METHOD, Run
 from harness.model.submission import EntryKey

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import clock, files
-from harness.errors import UsageError
+from harness.common import clock, files
+from harness.common.errors import UsageError
 from harness.model.run import Run
 from harness.store.records import parse_run
 from harness.store.store import Store
@@ -42,7 +42,7 @@ def merge(ours: Store, theirs: Store) -> Merged:
         with ours.lock, theirs.runs_file.open("rb") as file:
             add_runs(ours, theirs, file, merged)
             add_withdrawals(ours, theirs.withdrawals(merged.problems))
-            ours.remember(theirs.known_terms() | ours.known_terms())
+            ours.remember(theirs.known_task_versions() | ours.known_task_versions())
     return merged
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any, TypeVar, cast
 
-from harness import clock
+from harness.common import clock
 from harness.model.run import FORMAT, Run
 
 _Kind = TypeVar("_Kind")

@@ -15,9 +15,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness import clock, files
+from harness.common import clock, files
 from harness.model.run import FORMAT
-from harness.model.terms import Terms
+from harness.model.task_version import TaskVersion
 from harness.store.merge import Merged, add_runs, add_withdrawals
 from harness.store.records import parse, parse_run
 from harness.store.store import Store
@@ -96,7 +96,7 @@ def _new_parcels(store: Store) -> Iterator[Parcel]:
         runs = [json.loads(store.index.line_at(at)) for at in offsets[start : start + _RUNS_A_PARCEL]]
         hashes, tasks = ({run[key] for run in runs} for key in ("sha256", "task"))
         sources = {sha256: text for sha256 in hashes if is_new(sha256) and (text := store.source(sha256))}
-        terms = {name: own.to_json() for name, own in store.known_terms().items() if name in tasks}
+        terms = {name: own.to_json() for name, own in store.known_task_versions().items() if name in tasks}
         yield Parcel(FORMAT, runs, sources=sources, tasks=terms)
     if withdrawals := [withdrawal for withdrawal in store.withdrawals() if is_new(repr(withdrawal))]:
         yield Parcel(FORMAT, withdrawals=withdrawals)
@@ -104,7 +104,7 @@ def _new_parcels(store: Store) -> Iterator[Parcel]:
 
 def _unpack(ours: Store, theirs: Store, names: Sequence[str], merged: Merged) -> dict[str, list[str]]:
     """Add their parcels' contents to our store. Returns the items of each that was sound."""
-    items, withdrawals, terms = {}, list[Withdrawal](), dict[str, Terms]()
+    items, withdrawals, terms = {}, list[Withdrawal](), dict[str, TaskVersion]()
 
     def records() -> Iterator[bytes]:
         for name in names:
@@ -122,11 +122,11 @@ def _unpack(ours: Store, theirs: Store, names: Sequence[str], merged: Merged) ->
 
     add_runs(ours, theirs, records(), merged)
     add_withdrawals(ours, sorted(withdrawals, key=lambda withdrawal: withdrawal.at))
-    ours.remember(terms | ours.known_terms())
+    ours.remember(terms | ours.known_task_versions())
     return items
 
 
-def _read(content: bytes) -> tuple[Parcel, list[bytes], dict[str, Terms]]:
+def _read(content: bytes) -> tuple[Parcel, list[bytes], dict[str, TaskVersion]]:
     """A parcel, its records as lines, and its terms. Raises ValueError unless all of it is sound."""
     parcel = parse(Parcel, content)
     if parcel.format != FORMAT:
@@ -137,7 +137,7 @@ def _read(content: bytes) -> tuple[Parcel, list[bytes], dict[str, Terms]]:
     for line in lines:
         parse_run(line)
     try:
-        return parcel, lines, {name: Terms.from_json(fields) for name, fields in parcel.tasks.items()}
+        return parcel, lines, {name: TaskVersion.from_json(fields) for name, fields in parcel.tasks.items()}
     except (TypeError, LookupError):
         raise ValueError("its `tasks` are not as kernelrank writes them") from None
 

@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 import filelock
 
-from harness import clock, files
-from harness.errors import MachineError, UsageError
+from harness.common import clock, files
+from harness.common.errors import MachineError, UsageError
 from harness.model.error_map import ErrorMap
 from harness.model.run import FORMAT, Attachments, Run
-from harness.model.terms import Terms, TermsByTask
+from harness.model.task_version import TaskVersion, TaskVersions
 from harness.store.index import Index
 from harness.store.records import parse
 from harness.store.withdrawal import Withdrawal
@@ -126,18 +126,18 @@ class Store:
         self.withdrawals(problems)
         return problems
 
-    def known_terms(self) -> dict[str, Terms]:
+    def known_task_versions(self) -> dict[str, TaskVersion]:
         """The terms of external problems as they last were, so that their boards can be shown."""
         try:
             tasks = json.loads(self._terms.read_bytes())["tasks"]
-            return {name: Terms.from_json(fields) for name, fields in tasks.items()}
+            return {name: TaskVersion.from_json(fields) for name, fields in tasks.items()}
         except (OSError, ValueError, TypeError, LookupError, AttributeError):
             return {}  # their runs are stale until the task is named again
 
-    def remember(self, terms: TermsByTask) -> None:
-        """Keep these terms for `known_terms`."""
+    def remember(self, terms: TaskVersions) -> None:
+        """Keep these terms for `known_task_versions`."""
         with self.lock:
-            if (known := self.known_terms()) != (merged := known | dict(terms)):
+            if (known := self.known_task_versions()) != (merged := known | dict(terms)):
                 tasks = {name: own.to_json() for name, own in merged.items()}
                 files.replace(self._terms, json.dumps({"format": FORMAT, "tasks": tasks}, indent=1).encode())
 

@@ -5,7 +5,7 @@ import math
 import re
 from typing import NamedTuple
 
-from harness import clock
+from harness.common import clock
 from harness.model.emulation import TCGEN05, VERSIONS
 from harness.model.run import CHECK, METHOD, Run
 from harness.model.verdict import FLOOR_RULE, Verdict

@@ -5,10 +5,10 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
+from harness.common.text import some
 from harness.model.bundle import MAIN
 from harness.submission.helpers import is_entry
 from harness.submission.source import Unreadable
-from harness.text import some
 
 _MOST_MEMBERS = 2000
 _MOST_BYTES = 32 << 20

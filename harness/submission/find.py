@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.model.bundle import MAIN
 from harness.submission.helpers import NATIVE_SUFFIXES, helper_files, is_entry, owns_folder
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
-from harness import clock
+from harness.common import clock
+from harness.common.text import printable
 from harness.model import bundle
 from harness.model.competition import Competition
 from harness.model.submission import Submission
@@ -17,7 +18,6 @@ from harness.submission.archive import unpack
 from harness.submission.helpers import Helpers, owns_folder, require_within_limits
 from harness.submission.solution import solution_in
 from harness.submission.source import Unreadable, read_source, source_from
-from harness.text import printable
 
 _NAMED_TASK = re.compile(r"^(?:#|//)!POPCORN[ \t]+leaderboard[ \t]+(\S+)", re.MULTILINE | re.IGNORECASE)
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
+from harness.common.text import some
 from harness.formats.kernelbench import place_of
 from harness.model.task import Task
-from harness.text import some
 
 _SAMPLE = re.compile(r"level_(\d+)_problem_(\d+)_sample_(\d+)_kernel\.py")
 _EXAMPLE = "level_1_problem_19_sample_0_kernel.py"

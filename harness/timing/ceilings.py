@@ -14,8 +14,8 @@ from pathlib import Path
 import torch
 
 from harness.builds.cache import ceilings_folder
+from harness.common.files import replace
 from harness.device.base import Device, Stopwatch
-from harness.files import replace
 from harness.model.run import METHOD
 from harness.timing.sampling import delay_us, middle_mean, own_kernel_us
 

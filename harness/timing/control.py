@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from harness.common.text import plural
 from harness.device.base import Device, Stopwatch
 from harness.model.cause import Cause
-from harness.model.run import CONTROL_TOLERANCE
+from harness.model.device_kind import kind_named
 from harness.model.verdict import Failure, Verdict
-from harness.text import plural
 from harness.timing.sampling import delay_us
 
 # About 6 ms, which outlasts a time slice: a process that shares the device gets a turn within it.
@@ -48,7 +48,7 @@ def take_control(device: Device, stopwatch: Stopwatch, last: Control | None = No
 
     A device that is slower than it was at the `last` measurement, though not shared, gets time to settle.
     """
-    tolerance, deadline = CONTROL_TOLERANCE[device.kind], time.monotonic() + _SETTLING_S
+    tolerance, deadline = kind_named(device.kind).control_tolerance, time.monotonic() + _SETTLING_S
     while True:
         control = _measure(device, stopwatch)
         settling = last and control.is_slower(last, tolerance) and not control.is_shared(tolerance)
@@ -68,14 +68,14 @@ def _measure(device: Device, stopwatch: Stopwatch) -> Control:
     for _ in range(_ATTEMPTS):
         sustained_us = per_call_us(_SUSTAINED_CALLS)
         control = Control(per_call_us(1), sustained_us, device.conditions())
-        if not control.is_shared(CONTROL_TOLERANCE[device.kind]):
+        if not control.is_shared(kind_named(device.kind).control_tolerance):
             break
     return control
 
 
 def disturbance(controls: Sequence[Control], device_kind: str) -> str:
     """Say why the run's times cannot be trusted. Return "" if they can."""
-    tolerance = CONTROL_TOLERANCE[device_kind]
+    tolerance = kind_named(device_kind).control_tolerance
     for when, control in zip(("before", "after"), controls, strict=False):
         if control.is_shared(tolerance):
             processor = "CPU" if device_kind == "cpu" else "GPU"

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from harness.checking.cases import Case
 from harness.checking.context import WARM_UP_PASSES, RunContext
 from harness.checking.mismatch import Mismatch
+from harness.common.text import plural
 from harness.device.base import Reading
 from harness.device.gate import Pace
 from harness.model.cause import Cause
 from harness.model.task import Shape
 from harness.model.verdict import Failure, Verdict
-from harness.text import plural
 from harness.timing.rounds import FixedCost, Rounds
 from harness.timing.sampling import SHORTEST_US, Samples, delay_us, is_slow, middle_mean, reading_of
 

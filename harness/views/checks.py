@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.table import Table
 
-from harness.doctor.check import Check
-from harness.text import plural
+from harness.common.text import plural
+from harness.tools.doctor.check import Check
 from harness.views.terminal import plain
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "bold red"}

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
+from harness.common.text import plural
 from harness.model.run import Run
 from harness.model.task import shape_label
 from harness.ranking.comparison import FASTER, SLOWER, Difference
-from harness.text import plural
 from harness.views.terminal import figure, make_table, plain
 
 _COLOURS = {FASTER: "bold green", SLOWER: "bold red"}

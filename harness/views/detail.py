@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.syntax import Syntax
 from rich.table import Table
 
+from harness.common.text import plural, printable
 from harness.model.run import Attachments, Run
 from harness.model.task import shape_label
 from harness.ranking.board import Placing
-from harness.text import plural, printable
 from harness.views.error_map import show_error_maps
 from harness.views.result import show_run
 from harness.views.terminal import figure, make_table, plain, print_section

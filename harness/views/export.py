@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
+from harness.common.text import printable
 from harness.model.run import Run
 from harness.ranking.board import Board, Placing, Row
 from harness.ranking.speed import Speed
-from harness.text import printable
 
 _OF_A_ROW = (
     *("rank", "submission", "author", "score_us", "low_us", "high_us", "times_us", "speedup", "full_range"),

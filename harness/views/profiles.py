@@ -8,13 +8,13 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from harness.common.text import plural
 from harness.model.submission import Submission
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
-from harness.profiling.profile import Counters
-from harness.profiling.sanitize import Sanitized
-from harness.profiling.trace import CALLS, MOST_NCU_KERNELS, ShapeProfile
-from harness.text import plural
+from harness.tools.profiling.profile import Counters
+from harness.tools.profiling.sanitize import Sanitized
+from harness.tools.profiling.trace import CALLS, MOST_NCU_KERNELS, ShapeProfile
 from harness.views.terminal import figure, headline, make_table, plain, print_indented, print_section
 
 # --json has names whole.

@@ -5,7 +5,7 @@ import threading
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from harness.text import printable
+from harness.common.text import printable
 
 _SLOW_STEP_S = 5
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from rich.console import Console
 
+from harness.common.text import plural, some
 from harness.model.run import Attachments, Run
 from harness.model.verdict import Verdict
 from harness.ranking.suite import NOT_JUDGED, THRESHOLDS, Sample, Suite
-from harness.text import plural, some
 from harness.views.terminal import make_table, plain, print_section
 
 

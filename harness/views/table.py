@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from harness import clock
+from harness.common import clock
+from harness.common.text import plural, printable
 from harness.model import emulation
 from harness.model.run import Run
 from harness.model.task import shape_label
 from harness.ranking.board import Board, Row
-from harness.text import plural, printable
 from harness.views.terminal import add_speed_columns, entry_name, figure, make_table, plain, speed_cells
 
 # A row with its style, or a gap.
@@ -117,9 +117,9 @@ def remarks(board: Board) -> Iterator[str]:
     if board.warnings:
         yield "This task cannot tell right from wrong, so it ranks nobody."
         yield from (f"{printable(warning[:1].upper() + warning[1:])}." for warning in board.warnings)
-    if board.terms.deadline:
+    if board.task_version.deadline:
         late = f"; {plural(board.late_runs, 'late run')} not ranked" if board.late_runs else ""
-        yield f"Deadline: {clock.label(board.terms.deadline)}{late}."
+        yield f"Deadline: {clock.label(board.task_version.deadline)}{late}."
     if board.stale_runs:
         yield f"{plural(board.stale_runs, 'stale run')} not ranked: the task or the method has changed since."
     if board.disturbed_runs:

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
-from harness import clock
+from harness.common import clock
 from harness.model.task import Shape, Task, Tolerance, shape_label
 from harness.views.terminal import make_table, plain, print_indented, print_section
 

@@ -9,11 +9,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from harness.common.text import printable
 from harness.model.run import Run
 from harness.model.verdict import Verdict
 from harness.ranking.board import Row
 from harness.ranking.speed import Speed
-from harness.text import printable
 
 # In a pipe nothing needs to fold, and a row that stays on one line can be grepped.
 _PIPE_COLUMNS = 200

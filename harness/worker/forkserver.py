@@ -9,7 +9,7 @@ import sys
 import traceback
 import warnings
 
-from harness.imports import lasting_objects
+from harness.common.imports import lasting_objects
 from harness.model.sandbox_layers import NAMESPACES
 from harness.sandbox import namespaces
 from harness.transport.channel import Channel

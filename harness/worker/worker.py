@@ -22,6 +22,7 @@ from harness.builds.cute_kernels import CuteBuilds
 from harness.builds.entry_files import EntryFiles
 from harness.builds.extensions import ExtensionBuilds, Listener
 from harness.builds.triton_kernels import announce_triton_builds, compile_triton_only
+from harness.common.text import shorten
 from harness.compat.dsl import imports, watch_dsls
 from harness.compat.fake_gpu import fake_gpu
 from harness.compat.features import ANY_BLACKWELL
@@ -36,7 +37,6 @@ from harness.model import emulation
 from harness.model.submission import USES_TRITON
 from harness.model.task import Shape
 from harness.model.verdict import Failure
-from harness.text import shorten
 from harness.transport.blocks import Blocks
 from harness.transport.channel import Channel, Message
 from harness.transport.forms import Form

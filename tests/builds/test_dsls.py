@@ -4,9 +4,9 @@ import importlib.util
 
 import pytest
 
+from harness.common.locks import Lock
 from harness.compat.targets import HOPPER, Target
 from harness.formats.starters import starter
-from harness.locks import Lock
 from harness.model.job import Options
 from tests.compat.tcgen05.libraries import needs_hopper
 from tests.cuda_entries import check, needs_nvcc

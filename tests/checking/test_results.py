@@ -5,8 +5,8 @@ import torch
 
 from harness.checking import cases
 from harness.checking.compare import compare
-from harness.doctor.tasks import check_values
 from harness.model.task import Tolerance
+from harness.tools.doctor.tasks import check_values
 from harness.transport.forms import as_integers, packed_copy
 from tests.problems import task_code
 from tests.support import IN_ROUND, RIGHT, assert_verdict, cpu_only, entry

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from benchmarks.common import with_this_checkout
-from harness.locks import device_lock
+from harness.common.locks import device_lock
 from tests.support import (
     RIGHT,
     ROOT,

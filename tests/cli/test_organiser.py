@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.formats.competition import copy_bundled, read_competition
 from harness.model.run import Attachments
 from harness.store.store import Store

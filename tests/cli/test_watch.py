@@ -3,7 +3,7 @@ import signal
 import subprocess
 from datetime import timedelta
 
-from harness import clock
+from harness.common import clock
 from harness.submission.find import entries_under
 from harness.submission.saves import Saves
 from tests.support import RIGHT, entry, installed

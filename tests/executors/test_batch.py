@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.cli.run import _in_given_order
-from harness.errors import GaveUp, NeedsQuietHost
+from harness.common.errors import GaveUp, NeedsQuietHost
 from harness.executors import builds_ahead, request
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.errors import JudgeLost, MachineError, UsageError
+from harness.common.errors import JudgeLost, MachineError, UsageError
 from harness.executors.builds_ahead import Builder
 from harness.executors.cluster import places_on
 from harness.executors.executor import Executor

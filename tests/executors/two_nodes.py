@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import BUSY_HOST, wait_for
+from tests.support import wait_for
 
 SET_FLAGS, UP_AND_RUNNING = 0x8914, 0x41
 
@@ -24,7 +24,7 @@ def main(scratch, way, command):
     os.environ |= {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_ms": "0"}
     # The nodes get the harness from the caller, or not at all.
     callers = dict(os.environ)
-    os.environ["PYTHONPATH"] = str(BUSY_HOST)
+    os.environ.pop("PYTHONPATH", None)
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.formats.competition import copy_bundled, read_competition
 
 
@@ -75,10 +75,10 @@ def test_exponents_that_yaml_reads_as_text_are_numbers(edit):
     ],
 )
 def test_a_fingerprint_follows_only_what_decides_results(edit, competition, file, old, new, stale):
-    edited = edit(file, old, new).terms
+    edited = edit(file, old, new).task_versions
     changed = [
         ((task, kind), fingerprint)
-        for task, terms in competition.terms.items()
+        for task, terms in competition.task_versions.items()
         for kind, fingerprint in terms.fingerprints.items()
         if edited[task].fingerprints[kind] != fingerprint
     ]

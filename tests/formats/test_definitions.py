@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from harness.checking.task_functions import TaskFunctions
+from harness.common.errors import UsageError
 from harness.device.select import select_device
-from harness.errors import UsageError
 from harness.formats.competition import choose
 from harness.submission.read import submission_from_text
 from harness.views.traces import traces_of
@@ -214,7 +214,7 @@ def test_the_order_of_inputs_changes_a_fingerprint_and_that_of_a_workloads_axes_
     def fingerprint(sizes, inputs):
         axes = DEFINITION["axes"] | {"k": {"type": "var"}}
         write_problem(tmp_path, [WORKLOADS[0] | {"axes": sizes}], axes=axes, inputs=inputs)
-        return choose(tmp_path, str(tmp_path), None, {})[0].terms["scaled"].fingerprints
+        return choose(tmp_path, str(tmp_path), None, {})[0].task_versions["scaled"].fingerprints
 
     inputs = DEFINITION["inputs"]
     usual = fingerprint({"m": 1, "k": 2}, inputs)

@@ -5,7 +5,7 @@ import pytest
 import torch
 import yaml
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.formats.competition import choose
 from harness.submission.read import submission_from_text
 from tests.problems import QR, QR_ENTRY, write_problem
@@ -163,7 +163,11 @@ def test_a_folder_that_cannot_be_judged_is_refused(tmp_path, keys, cause):
 def test_a_problem_named_like_one_of_ours_has_a_board_of_its_own(tmp_path, competition):
     theirs, name = choose(ROOT, str(write_problem(tmp_path / "nvfp4_gemv")), None, {})
     assert name == theirs.task("nvfp4_gemv").name == "nvfp4_gemv.gpumode"
-    assert theirs.terms["nvfp4_gemv"] == competition.terms["nvfp4_gemv"] != theirs.terms[name]
+    assert (
+        theirs.task_versions["nvfp4_gemv"]
+        == competition.task_versions["nvfp4_gemv"]
+        != theirs.task_versions[name]
+    )
 
 
 @pytest.mark.gpu
@@ -264,7 +268,7 @@ def test_problems_of_one_name_keep_a_board_each_and_an_edit_or_a_move_makes_no_o
     def name_of(folder):
         competition, name = choose(ROOT, str(folder), None, known)
         assert competition.task("add").name == name
-        known.update(competition.external_terms)
+        known.update(competition.external_task_versions)
         return name
 
     old, new = (

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from harness.builds import cache
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.formats.competition import choose
 from harness.formats.starters import starter, starters
 from harness.judge.speedup import with_speedup
@@ -171,7 +171,7 @@ def test_its_only_starter_passes(check, tmp_path):
 def test_how_a_problem_was_saved_does_not_change_its_fingerprint(tmp_path):
     def fingerprint(content):
         (file := tmp_path / "1_x.py").write_bytes(content)
-        return choose(tmp_path, str(file), None, {})[0].terms["1_x"].fingerprints
+        return choose(tmp_path, str(file), None, {})[0].task_versions["1_x"].fingerprints
 
     text = PROBLEM.format(forward=USUAL)
     assert fingerprint(text.encode()) == fingerprint(

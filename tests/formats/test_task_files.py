@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.formats.competition import choose, read_competition
 from tests.problems import task_code, write_problem, write_task
 from tests.support import ROOT
@@ -71,7 +71,7 @@ def test_a_mistake_is_refused_with_its_key(tmp_path, keys, cause):
 
 def test_what_decides_a_verdict_is_in_the_fingerprint(tmp_path):
     changes = [{}, {"updates": ["data"]}, {"check": "answer"}, {"tolerance_for": {"result": {"atol": 1}}}]
-    terms = [read_competition(write_task(tmp_path, CODE, **keys)).terms["t"] for keys in changes]
+    terms = [read_competition(write_task(tmp_path, CODE, **keys)).task_versions["t"] for keys in changes]
     assert len({own.fingerprints["cpu"] for own in terms}) == len(changes)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.errors import NeedsQuietHost
+from harness.common.errors import NeedsQuietHost
 from harness.judge import calls
 from harness.timing import sampling
 from tests.problems import task_code

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.formats.competition import read_competition
 from harness.judge.hidden import judge_with_hidden_tests
 from harness.model.job import Options
@@ -50,7 +50,7 @@ def test_nothing_of_a_hidden_shape_is_told_however_an_entry_fails(judged):
 
 def test_hidden_shapes_are_checked_as_others_are_and_count_in_the_fingerprint(tmp_path):
     def fingerprint(**keys):
-        return read_competition(write_task(tmp_path, CODE, **keys)).terms["t"].fingerprints["cpu"]
+        return read_competition(write_task(tmp_path, CODE, **keys)).task_versions["t"].fingerprints["cpu"]
 
     assert len({fingerprint(), *(fingerprint(hidden_tests=[{"n": n}]) for n in (5, "5", 6))}) == 3
     for keys, cause in (

@@ -4,7 +4,7 @@ import typing
 
 import pytest
 
-from harness import phases
+from harness.common import phases
 from tests.support import ROOT, assert_verdict, entry
 
 

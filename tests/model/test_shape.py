@@ -1,6 +1,6 @@
 import pytest
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.model.shape import read_shape
 from harness.model.task import shape_label
 

@@ -1,12 +1,12 @@
 """Rows of entries that return a wider float, as the task's rule on that changes."""
 
-from harness.model.terms import Terms
+from harness.model.task_version import TaskVersion
 from harness.model.verdict import Verdict
 from harness.views.export import row_json
 from harness.views.table import marks_of
 from tests.support import TERMS, rank, record
 
-ACCEPTING = {"task": Terms({"cuda": "now"}, wider_dtype=True)}
+ACCEPTING = {"task": TaskVersion({"cuda": "now"}, wider_dtype=True)}
 
 
 def test_the_row_is_marked_and_leaves_if_the_task_stops_accepting_it():

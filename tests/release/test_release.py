@@ -76,7 +76,7 @@ def test_its_results_open_whole_and_stay_as_they_are(release, contest):
 
 
 def test_its_tasks_keep_their_fingerprints(contest):
-    terms = choose(contest, str(contest / "problems" / "qr"), None, {})[0].terms
+    terms = choose(contest, str(contest / "problems" / "qr"), None, {})[0].task_versions
     assert all(run.fingerprint == terms[run.task].fingerprints["cpu"] for run in Store(contest).index.runs())
 
 

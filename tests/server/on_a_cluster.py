@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from harness.client import Client
+from harness.service.client import Client
 from tests.server.site import followed, real_server
 from tests.support import in_folder, json_lines
 

@@ -9,8 +9,8 @@ import pytest
 
 from harness.cli import serve
 from harness.cli.main import main
-from harness.client import Client
 from harness.formats.competition import read_competition
+from harness.service.client import Client
 from harness.submission.read import read_submission
 from tests.judge.test_entries import REAL, needs_real
 from tests.problems import task_code, write_task

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from harness.errors import JudgeLost, MachineError, UsageError
+from harness.common.errors import JudgeLost, MachineError, UsageError
 from harness.hosting.queue import Queue
 from harness.model.verdict import Verdict
 from harness.service.hosted import dispatcher

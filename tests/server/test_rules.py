@@ -3,7 +3,7 @@ import dataclasses
 import io
 
 from benchmarks.stand_in import shipped_run
-from harness import clock
+from harness.common import clock
 from harness.hosting.people import Invitation
 from harness.model.run import Attachments
 from harness.model.verdict import Verdict

@@ -9,11 +9,11 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from harness import clock
+from harness.common import clock
 from harness.executors.devices import open_executor
 from harness.model.job import Devices, Options
 from harness.model.run import Attachments
-from harness.model.terms import Terms
+from harness.model.task_version import TaskVersion
 from harness.model.verdict import FLOOR_RULE, Verdict
 from harness.store.merge import merge
 from harness.store.store import Store
@@ -72,7 +72,7 @@ def test_correcting_the_work_lifts_a_ban_for_beating_the_floor(contest):
 )
 def test_only_a_ban_under_another_floor_is_lifted(reason, then, ranked):
     unfair = record(verdict=Verdict.UNFAIR, reason=reason, work_fingerprint=then)
-    terms = {"task": Terms({"cuda": "now"}, None, "new")}
+    terms = {"task": TaskVersion({"cuda": "now"}, None, "new")}
     assert any(board.rows for board in rank([unfair, record(work_fingerprint="new")], terms)) is ranked
     if then is None:  # as the first release recorded it: it stands until the version passes again
         assert not rank([record(), unfair], terms)
@@ -84,8 +84,10 @@ def test_only_a_ban_under_another_floor_is_lifted(reason, then, ranked):
 def test_the_version_that_stood_at_the_deadline_keeps_its_time(service, second, late):
     versions = [submission_from_text(text, service.competition, None, "mine", "") for text in "abc"]
     task = versions[0].task.name
-    terms = dataclasses.replace(service.competition.terms[task], deadline=clock.read("2026-02-01T00:00:00Z"))
-    service.competition = dataclasses.replace(service.competition, terms={task: terms})
+    terms = dataclasses.replace(
+        service.competition.task_versions[task], deadline=clock.read("2026-02-01T00:00:00Z")
+    )
+    service.competition = dataclasses.replace(service.competition, task_versions={task: terms})
     service.store.create()
     for version, fields in zip(versions, ({}, second), strict=False):
         run = record(

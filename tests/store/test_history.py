@@ -1,6 +1,6 @@
 import pytest
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.model.verdict import Verdict
 from harness.ranking.boards import Boards
 from harness.ranking.standing import standings

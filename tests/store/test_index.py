@@ -128,7 +128,7 @@ def test_a_corrupt_record_is_skipped(tmp_path, change):
 FILLER = """
 import contextlib, itertools, json, sys
 from pathlib import Path
-from harness.errors import MachineError
+from harness.common.errors import MachineError
 from harness.cli.main import main
 from harness.model.run import Attachments
 from harness.store.records import parse_run

@@ -11,7 +11,7 @@ import pytest
 from harness.cli.main import main
 from harness.model.job import Devices
 from harness.model.run import Attachments
-from harness.model.terms import Terms
+from harness.model.task_version import TaskVersion
 from harness.service.service import Service
 from harness.store.store import Store
 from harness.store.withdrawal import Withdrawal, in_force
@@ -109,14 +109,17 @@ def test_judging_changes_none_of_the_results_that_kernelrank_ships(tmp_path):
 def test_withdrawals_and_the_terms_of_a_problem_travel_too(clones):
     (a, b), run = clones, a_run("x")
     (store := Store(a)).create()
-    store.remember({run.task: Terms({"cuda": "now"}, origin="pmpp")})
+    store.remember({run.task: TaskVersion({"cuda": "now"}, origin="pmpp")})
     command(a, run)
     store.withdraw([Withdrawal(*run.version, True, "2026-01-01")])
     command(a)
     publish(a)
     git(b, "pull")
     command(b)
-    assert in_force(Store(b).withdrawals()) == {run.version} and Store(b).known_terms() == store.known_terms()
+    assert (
+        in_force(Store(b).withdrawals()) == {run.version}
+        and Store(b).known_task_versions() == store.known_task_versions()
+    )
     assert git(b, "status", "--porcelain") == ""
 
 

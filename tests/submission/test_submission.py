@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.submission.find import find_entries
 from harness.submission.read import read_submission
 

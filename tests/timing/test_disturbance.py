@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.common.locks import device_lock
 from harness.device.cpu import CpuDevice, HostStopwatch
-from harness.locks import device_lock
 from harness.model.verdict import Failure, Verdict
 from harness.timing.control import Control, blame_machine, disturbance, take_control
 from tests.support import RIGHT, assert_verdict, entry, rank
@@ -27,7 +27,7 @@ def test_a_card_that_throttles_during_a_run_marks_it_and_keeps_it_off_the_board(
     run = cpu.run(RIGHT)
     assert_verdict(run, "passed")
     assert "throttled by power cap" in run.disturbed
-    (board,) = rank([run], cpu.competition.terms)
+    (board,) = rank([run], cpu.competition.task_versions)
     assert (board.rows, board.disturbed_runs) == ((), 1)
 
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 from harness.ranking.boards import Boards
 from harness.views.page.axis import LogAxis
 from harness.views.page.destination import write_page
@@ -293,7 +293,7 @@ def test_a_phone_shows_each_score_without_scrolling_sideways(browser, width):
 
 
 def test_eight_boards_fit_a_laptop_with_their_last_header_and_whole_words(browser, competition, tmp_path):
-    boards = Boards(shipped_store(tmp_path), competition.terms).all()
+    boards = Boards(shipped_store(tmp_path), competition.task_versions).all()
     names = {"author": "margarethe_van_der_berg", "submission": "warp_specialised_v12", "judge_clock": True}
     long = [dataclasses.replace(b, rows=[dataclasses.replace(r, **names) for r in b.rows]) for b in boards]
     browser.open([*boards, *long])

@@ -11,14 +11,15 @@ from datetime import datetime
 from http import HTTPStatus
 from pathlib import Path
 
-from harness import clock
-from harness.errors import UsageError
+from harness.common import clock
+from harness.common.errors import UsageError
+from harness.common.locks import Lock
+from harness.common.text import printable
 from harness.hosting.database import Database
 from harness.hosting.people import LONGEST_NAME, People, Person
 from harness.hosting.queue import Entry, Queue
 from harness.hosting.refusal import Refusal
 from harness.hosting.rules import Rules
-from harness.locks import Lock
 from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.submission import Submission
@@ -33,7 +34,6 @@ from harness.store.records import parse_run
 from harness.store.withdrawal import Withdrawal
 from harness.submission.helpers import forget_files
 from harness.submission.read import read_submission
-from harness.text import printable
 
 
 def now() -> datetime:

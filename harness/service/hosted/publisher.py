@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from harness import clock
+from harness.common import clock
 from harness.hosting.database import Database
 from harness.hosting.people import People, Person
 from harness.hosting.queue import FINALS, Queue
@@ -86,7 +86,7 @@ class Publisher:
     ) -> Standings:
         competition = self._service.competition
         terms = {
-            name: dataclasses.replace(competition.terms[name], deadline=rules.deadline_of(task))
+            name: dataclasses.replace(competition.task_versions[name], deadline=rules.deadline_of(task))
             for name, task in competition.tasks.items()
         }
         extensions = {person.author: person.extension for person in people if person.extension}

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from harness import clock
+from harness.common import clock
+from harness.common.text import plural
 from harness.hosting.people import Person
 from harness.hosting.queue import Entry
 from harness.model.run import Run
 from harness.ranking.counting import is_current
 from harness.service.hosted.publisher import Standings
 from harness.store.summary import Summary
-from harness.text import plural
 from harness.views.result import standing_of
 from harness.views.terminal import figure
 
@@ -44,7 +44,7 @@ def standing(entry: Entry, run: Run, sender: Person | None, standings: Standings
     if not (run.rankable and run.score_us and (best := standings.boards.get(run.task))):
         return standing_of(run, None)
     score, row, summary = f"score {figure(run.score_us)} µs", best.by_author.get(run.author), Summary.of(run)
-    submitted, deadline = clock.read(run.submitted_at), best.rules.terms.deadline
+    submitted, deadline = clock.read(run.submitted_at), best.rules.task_version.deadline
     deadline = deadline and max(deadline, (sender and sender.extension) or deadline)
     reasons = {
         "organisers take no rank": sender and sender.is_organiser,
@@ -54,7 +54,7 @@ def standing(entry: Entry, run: Run, sender: Person | None, standings: Standings
         "the task cannot tell right from wrong, so it ranks nobody": run.warnings,
         "it is after the deadline": deadline and submitted > deadline,
         "the task or the device has changed since; see the board": run.device != best.board.device
-        or not is_current(summary, best.rules.terms),
+        or not is_current(summary, best.rules.task_version),
         "the device was disturbed; submit it again": best.rules.is_disturbed(summary),
     }
     for reason in (reason for reason, holds in reasons.items() if holds):

@@ -7,7 +7,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from harness.errors import UsageError
+from harness.common.errors import UsageError
 
 
 def write_page(path: Path, page: str) -> None:

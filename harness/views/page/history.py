@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from harness import clock
+from harness.common import clock
 from harness.ranking.board import Board, Milestone
 from harness.views.page.axis import LogAxis, Point, Tick
 from harness.views.terminal import figure

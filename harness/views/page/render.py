@@ -10,11 +10,11 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
-from harness import clock
+from harness.common import clock
+from harness.common.text import plural, printable
+from harness.common.version import __version__
 from harness.model.task import shape_label
 from harness.ranking.board import Board
-from harness.text import plural, printable
-from harness.version import __version__
 from harness.views.page.history import history_of
 from harness.views.page.roofline import roofline_of
 from harness.views.page.standings import standings_of

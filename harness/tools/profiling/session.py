@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.common.locks import Progress, device_lock
 from harness.launch.launcher import Launcher
 from harness.launch.process import Budget, WorkerProcess, blame_missing_feature, budgets, setup_budget
 from harness.launch.staging import EntryFolder
-from harness.locks import Progress, device_lock
 from harness.model.job import Options
 from harness.model.sandbox_layers import SECCOMP
 from harness.model.submission import Submission

@@ -10,7 +10,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from harness.errors import MachineError, UsageError
+from harness.common.errors import MachineError, UsageError
 
 _TIMEOUT_S = 60
 

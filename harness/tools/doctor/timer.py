@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 
 from harness.device.base import Device, Stopwatch
-from harness.doctor.check import Check
 from harness.timing import sampling
 from harness.timing.ceilings import Ceilings
 from harness.timing.control import disturbance, take_control
+from harness.tools.doctor.check import Check
 
 _SECTION = "timer"
 

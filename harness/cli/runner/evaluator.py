@@ -14,7 +14,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from harness.errors import MachineError
+from harness.cli.runner.protocol import CHECK_FAILED, MODES, WRONG_CALL, Case, Exit, Results, read_cases
+from harness.common.errors import MachineError
+from harness.common.text import printable
 from harness.formats.competition import PACKAGE
 from harness.formats.gpumode import problem_task
 from harness.model.competition import Competition
@@ -22,14 +24,12 @@ from harness.model.events import Step
 from harness.model.job import LONGEST_LIMIT_S, Devices, Options
 from harness.model.run import Attachments, Benchmark, Run
 from harness.model.task import Shapes
-from harness.model.terms import Terms
+from harness.model.task_version import TaskVersion
 from harness.model.verdict import Verdict
-from harness.runner.protocol import CHECK_FAILED, MODES, WRONG_CALL, Case, Exit, Results, read_cases
 from harness.service import tools
 from harness.service.service import Service
 from harness.store.store import Store
 from harness.submission.read import read_submission
-from harness.text import printable
 from harness.views.profiles import show_kernels
 
 _HINTS = re.compile(r"\n(?:Replay it with|It is right at the benchmark shapes)")
@@ -78,7 +78,9 @@ class _Evaluator:
         task = problem_task("problem", folder, _problem_files(folder, cases_file), seeded)
         # Their runner knows the problem's time limit, does not say it, and ends us when it has passed.
         task = dataclasses.replace(task, run_limit_s=LONGEST_LIMIT_S, build_limit_s=LONGEST_LIMIT_S)
-        competition = Competition(folder, {task.name: task}, {task.name: Terms({"cuda": "", "cpu": ""})})
+        competition = Competition(
+            folder, {task.name: task}, {task.name: TaskVersion({"cuda": "", "cpu": ""})}
+        )
         # The files beside it are all the task's, so it has no helpers.
         entry = read_submission(folder / "submission.py", competition)
         # Everyone's file has the same name, and must not have the same build cache.

@@ -7,10 +7,10 @@ import pytest
 
 from harness.formats.starters import starter
 from harness.model.job import Options
-from harness.profiling.profile import nsight, read_counters, trace
-from harness.profiling.sanitize import read_findings, sanitize
-from harness.profiling.session import Subject, Tool, run_under_tool
-from harness.profiling.trace import read_trace
+from harness.tools.profiling.profile import nsight, read_counters, trace
+from harness.tools.profiling.sanitize import read_findings, sanitize
+from harness.tools.profiling.session import Subject, Tool, run_under_tool
+from harness.tools.profiling.trace import read_trace
 from tests.support import RIGHT, entry, json_lines, kernelrank
 
 SHAPE = {"m": 128, "k": 256, "l": 1}

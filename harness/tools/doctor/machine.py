@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator
 
 import torch
 
-from harness import machine
 from harness.builds import toolkit
+from harness.common import machine
 from harness.compat.targets import B200, HOPPER
 from harness.device.base import Device
-from harness.doctor.check import Check
 from harness.model.sandbox_layers import LANDLOCK, gaps
 from harness.sandbox import landlock
+from harness.tools.doctor.check import Check
 
 _SECTION = "machine"
 _NO_NVCC = "nvcc was not found; install the CUDA toolkit or set CUDA_HOME"

@@ -11,9 +11,9 @@ from harness.checking.task_functions import TaskFunctions
 from harness.checking.validation import validate_shape
 from harness.checking.writes import changed_inputs
 from harness.device.base import Device
-from harness.doctor.check import Check, Status
 from harness.model.task import Shape, Task, shape_label
 from harness.model.verdict import Failure
+from harness.tools.doctor.check import Check, Status
 from harness.transport.forms import as_integers
 from harness.transport.paths import matches, walk
 from harness.transport.tree import flatten

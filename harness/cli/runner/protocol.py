@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.common.text import printable
 from harness.model.shape import read_value
 from harness.model.task import Shape
-from harness.text import printable
 
 MODES = ("test", "benchmark", "leaderboard", "profile")
 WRONG_CALL, NO_DESCRIPTOR, CHECK_FAILED, BAD_CASE = 2, 111, 112, 113

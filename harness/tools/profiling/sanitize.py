@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from harness.builds.lines import entry_line
 from harness.model import bundle
 from harness.model.verdict import Failure, Verdict
-from harness.profiling.session import Calls, Outcome, Subject, Tool, run_under_tool
-from harness.profiling.tools import WITH_LINES
+from harness.tools.profiling.session import Calls, Outcome, Subject, Tool, run_under_tool
+from harness.tools.profiling.tools import WITH_LINES
 
 _PREFIX = "========="
 _PLACE = re.compile(r" in (/[^\n]*?|submission\.py):(\d+)")

@@ -4,7 +4,7 @@ import os
 import shutil
 
 from harness.builds import toolkit
-from harness.errors import MachineError
+from harness.common.errors import MachineError
 
 # So that their reports can name lines. It changes no generated code.
 WITH_LINES = {"NVCC_APPEND_FLAGS": "-lineinfo"}

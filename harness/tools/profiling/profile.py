@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from harness.model.task import Shape
 from harness.model.verdict import Failure, Verdict
-from harness.profiling.session import Calls, Outcome, Subject, Tool, run_under_tool
-from harness.profiling.tools import WITH_LINES
-from harness.profiling.trace import CALL_MARK, CALLS, MOST_NCU_KERNELS, ShapeProfile, read_trace
+from harness.tools.profiling.session import Calls, Outcome, Subject, Tool, run_under_tool
+from harness.tools.profiling.tools import WITH_LINES
+from harness.tools.profiling.trace import CALL_MARK, CALLS, MOST_NCU_KERNELS, ShapeProfile, read_trace
 
 # The first call compiles, and the second captures any graph.
 _WARM_UP_CALLS = 3

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import filelock
 
-from harness.phases import phase
+from harness.common.phases import phase
 
 # Is told what a long operation is doing now.
 Progress = Callable[[str], None]

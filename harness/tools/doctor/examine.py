@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness import clock
 from harness.checking.validation import forget
-from harness.doctor.check import Check
-from harness.doctor.machine import check_machine, check_sandbox
-from harness.doctor.tasks import check_values
-from harness.doctor.timer import check_ceilings, check_timer
-from harness.judge.judge import Judge
-from harness.locks import Progress, device_lock
+from harness.common import clock
+from harness.common.locks import Progress, device_lock
+from harness.judge.judge import DeviceJudge
 from harness.model.job import Options
 from harness.model.submission import Submission
 from harness.model.task import Task
 from harness.model.verdict import Verdict
+from harness.tools.doctor.check import Check
+from harness.tools.doctor.machine import check_machine, check_sandbox
+from harness.tools.doctor.tasks import check_values
+from harness.tools.doctor.timer import check_ceilings, check_timer
 
 _ENTRY = "from reference import ref_kernel as custom_kernel\n"
 
 
-def examine(judge: Judge, tasks: Sequence[Task], progress: Progress) -> Iterator[Check]:
+def examine(judge: DeviceJudge, tasks: Sequence[Task], progress: Progress) -> Iterator[Check]:
     """Check the machine, the timer and each task. The runs of the references are not recorded."""
     device, runs = judge.device, []
     yield from check_machine(device)

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from benchmarks.common import with_this_checkout
+from harness.cli.runner.evaluator import _Evaluator
+from harness.cli.runner.protocol import Case, Exit, read_cases
 from harness.model.job import Options
-from harness.runner.evaluator import _Evaluator
-from harness.runner.protocol import Case, Exit, read_cases
 from tests.problems import HELPERS, QR_ENTRY, write_problem
 from tests.support import ROOT
 

@@ -1,15 +1,15 @@
-"""What a run of a task must meet to be ranked."""
+"""What ranking knows of a task, without its code."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from harness import clock
+from harness.common import clock
 
 
 @dataclass(frozen=True)
-class Terms:
+class TaskVersion:
     """A task's fingerprints and deadline: all that ranking needs to know of it."""
 
     fingerprints: Mapping[str, str]  # by kind of device
@@ -26,13 +26,13 @@ class Terms:
         return {"fingerprints": self.fingerprints, "deadline": deadline, "origin": self.origin}
 
     @classmethod
-    def from_json(cls, fields: Any) -> "Terms":
+    def from_json(cls, fields: Any) -> "TaskVersion":
         deadline = clock.read(fields["deadline"]) if fields["deadline"] else None
         return cls(dict(fields["fingerprints"]), deadline, origin=str(fields.get("origin", "")))
 
 
-TermsByTask = Mapping[str, Terms]
+TaskVersions = Mapping[str, TaskVersion]
 
 
-def without_deadlines(terms: TermsByTask) -> dict[str, Terms]:
+def without_deadlines(terms: TaskVersions) -> dict[str, TaskVersion]:
     return {name: replace(own, deadline=None) for name, own in terms.items()}

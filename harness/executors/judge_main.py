@@ -10,16 +10,16 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.errors import MachineError, UsageError
-from harness.imports import lasting_objects
+from harness.common.errors import MachineError, UsageError
+from harness.common.imports import lasting_objects
+from harness.common.locks import Progress
 from harness.launch.forkserver import ForkServer
 from harness.launch.launcher import Launcher
-from harness.locks import Progress
 from harness.model.competition import Competition
 from harness.model.verdict import Failure
 
 if TYPE_CHECKING:
-    from harness.judge.judge import Judge
+    from harness.judge.judge import DeviceJudge
 
 
 def serve(descriptor: int) -> None:
@@ -43,27 +43,28 @@ def serve(descriptor: int) -> None:
 
 def _start(
     server: ForkServer, competition: Competition, device: str, hidden: Sequence[Path]
-) -> tuple["Judge", list[str]]:
+) -> tuple["DeviceJudge", list[str]]:
     try:
         with lasting_objects():
             from harness.device.select import cautions, select_device
-            from harness.judge.judge import Judge
+            from harness.judge.judge import DeviceJudge
     except ImportError as error:
         raise UsageError(str(error)) from None
     sys.path.append(str(competition.root))  # a task's code may import a module that lies beside it
     chosen = select_device(device)
-    return Judge(competition, chosen, Launcher(competition, server, hidden)), cautions(device, chosen)
+    return DeviceJudge(competition, chosen, Launcher(competition, server, hidden)), cautions(device, chosen)
 
 
-def _perform(judge: "Judge", method: str, arguments: Sequence[Any], progress: Progress) -> Any:
+def _perform(judge: "DeviceJudge", method: str, arguments: Sequence[Any], progress: Progress) -> Any:
     from harness.checking.describe import describe_tensors
-    from harness.doctor.examine import examine
+    from harness.checking.validation import forget_if_broken
     from harness.judge.hidden import judge_with_hidden_tests
     from harness.judge.original import with_original
     from harness.judge.speedup import with_speedup
-    from harness.profiling.profile import for_outer_ncu, profile
-    from harness.profiling.sanitize import sanitize
-    from harness.profiling.session import Subject
+    from harness.tools.doctor.examine import examine
+    from harness.tools.profiling.profile import for_outer_ncu, profile
+    from harness.tools.profiling.sanitize import sanitize
+    from harness.tools.profiling.session import Subject
 
     tools: dict[str, Callable[..., Any]] = {
         "profile": profile,
@@ -76,6 +77,8 @@ def _perform(judge: "Judge", method: str, arguments: Sequence[Any], progress: Pr
         return tools[method](subject, *others)
     if method == "judge":
         submission, options = arguments
+        if options.validate_again:
+            forget_if_broken(submission.task)
         run, attachments = judge_with_hidden_tests(judge, submission, options, progress)
         run = with_speedup(judge, submission, options, run, progress)
         return with_original(judge, submission, options, run, progress), attachments

@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.common import with_this_checkout
 from harness.device.select import select_device
-from harness.doctor.tasks import check_values
 from harness.formats.competition import copy_bundled, read_competition
+from harness.tools.doctor.tasks import check_values
 from tests.support import TASKS, json_lines, kernelrank
 
 
