@@ -71,7 +71,9 @@ def custom_kernel(data):
 KERNEL_REWRITES = {
     "fp64": "from reference import ref_kernel as custom_kernel\n",
     "torch.compile": """import reference, torch
-reference.decode = torch.compile(reference.decode)
+compiled = torch.compile(reference.decode)
+# Inductor takes no FP4 or FP8 tensors on a CPU.
+reference.decode = lambda packed, scales: compiled(packed.view(torch.uint8), scales.float())
 custom_kernel = reference.ref_kernel
 """,
     "another order": KERNEL_WITHIN.format("Reordered()"),
