@@ -1,20 +1,21 @@
 # make eval | watch [SUB=file] [TASK=] [DEVICE=] [MODE=] [AUTHOR=] [SHAPE=m=256,k=512] [SEED=]
-#     [BASELINE=] [MIN_OWN_SHARE=0.5] [ORIGINAL=1] [TRACES=]
+#     [BASELINE=] [MIN_OWN_SHARE=0.5] [TRACES=]
 # make tasks [TASK=] [SHAPE=]
 # make new NAME=mine [TASK=] [USING=pytorch|triton|cuda|tcgen05] [AUTHOR=]
 # make check SUB=file [ARCH=] [PTX=dir] [TASK=]
 # make show [RUN=id] | history SUB=name | withdraw SUB=name [TASK=] [AUTHOR=]
 # make compare A=file B=file [TASK=] [DEVICE=] [SHAPE=]
 # make profile SUB=file [NCU=1] | sanitize SUB=file [TOOL=] [TASK=] [DEVICE=] [SHAPE=]
-# make leaderboard [TASK=] [AUTHOR=] | report [TASK=] | merge FROM=dir
+# make leaderboard [TASK=] [AUTHOR=] | report [TASK=] | merge FROM=dir | backup TO=dir
 # make suite PROBLEMS=dir ENTRIES=dir [PRECISION=] [BASELINE=compile] [PAGE=file] [EVAL_RESULTS=file] [DEVICE=]
-#     [MIN_OWN_SHARE=0.5] [ORIGINAL=1]
+#     [MIN_OWN_SHARE=0.5]
 # make rerank | doctor [TASK=] [DEVICE=]
 # make serve [HOST=] [PORT=] [URL=] [DEVICE=] [PARTIAL_SANDBOX=1]
 # make invite NAME='a person, or class.csv' [TEAM=] [ORGANISER=1] [REPLACE=1] [REVOKE=1] [REMOVE=1] [URL=]
 # make submit SUB=file [TASK=] [MODE=], with KERNELRANK_SERVER and KERNELRANK_TOKEN set
-# make test | lint | clear-cache | picture
+# make test | quick-test | lint | clear-cache | picture
 #
+# ARGS='--original --timeout 30' passes on any other flags, parted at spaces.
 # RESULTS=dir keeps the results in another folder. COMPETITION=file takes a GPU MODE competition,
 # IGNORE_DEADLINE=1 ranks late runs too, and RAY=address has eval, watch, suite, rerank and serve judge on a cluster.
 # $(PYTHON) is used if it has what a target needs. Otherwise .venv is, and is set up on first use.
@@ -23,8 +24,10 @@ PYTHON ?= python3
 
 CORE := torch cloudpickle cuda.bindings filelock jinja2 ninja numpy psutil pydantic pynvml rich setuptools yaml
 NEEDS := $(CORE)
-serve test lint: NEEDS += fastapi python_multipart uvicorn
-test: NEEDS += httpx pytest pytest_timeout xdist hypothesis
+serve test quick-test lint: NEEDS += fastapi python_multipart uvicorn
+suite serve test quick-test lint: NEEDS += pandas
+submit test quick-test lint: NEEDS += httpx
+test quick-test: NEEDS += pytest pytest_timeout xdist hypothesis
 test: WANTS := ray schemathesis selenium
 lint: NEEDS += pytest ruff mypy importlinter
 lint: EXTRAS := ,lint
@@ -38,21 +41,21 @@ with_python = python=$$($(PYTHON) harness/common/setup_venv.py --needs $(NEEDS) 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
 VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM \
 	SEED IGNORE_DEADLINE HOST PORT URL PARTIAL_SANDBOX TEAM ORGANISER REPLACE REVOKE REMOVE \
-	PROBLEMS ENTRIES PRECISION BASELINE MIN_OWN_SHARE ORIGINAL PAGE EVAL_RESULTS TRACES
+	PROBLEMS ENTRIES PRECISION BASELINE MIN_OWN_SHARE PAGE EVAL_RESULTS TRACES TO ARGS
 $(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
 switch = $$([ "$${GIVEN_$(1):-0}" = 0 ] || echo --$(2))
 operands = $${GIVEN_$(1):+-- "$$GIVEN_$(1)"}
-kernelrank = $(with_python); exec "$$python" eval.py $(1) $(call option,RESULTS,out) \
+kernelrank = $(with_python); set -f; exec "$$python" eval.py $(1) $$GIVEN_ARGS $(call option,RESULTS,out) \
 	$(call option,COMPETITION,competition) $(call switch,IGNORE_DEADLINE,ignore-deadline)
 task := $(call option,TASK,task)
 identity := $(task) $(call option,AUTHOR,author)
-grading := $(call option,BASELINE,baseline) $(call option,MIN_OWN_SHARE,min-own-share) $(call switch,ORIGINAL,original)
+grading := $(call option,BASELINE,baseline) $(call option,MIN_OWN_SHARE,min-own-share)
 setting := $(call option,DEVICE,device) $(call option,SHAPE,shape)
 
 .PHONY: eval watch tasks new check show history withdraw compare profile sanitize leaderboard report rerank \
-	suite merge doctor serve invite submit clear-cache picture test lint
+	suite merge backup doctor serve invite submit clear-cache picture test quick-test lint
 
 eval watch:
 	@$(call kernelrank,$(@:eval=run)) $(identity) $(setting) $(call option,MODE,mode) $(call option,RAY,ray) \
@@ -96,6 +99,9 @@ report:
 merge:
 	@$(call kernelrank,$@) $(call operands,FROM)
 
+backup:
+	@$(call kernelrank,$@) $(call operands,TO)
+
 rerank doctor:
 	@$(call kernelrank,$@) $(task) $(call option,DEVICE,device) $(call option,RAY,ray)
 
@@ -118,6 +124,9 @@ picture:
 
 test:
 	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8 --maxschedchunk 1
+
+quick-test:
+	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8 --quick
 
 lint:
 	@$(with_python); "$$python" -m ruff check . && "$$python" -m ruff format --check . && "$$python" -m mypy && \

@@ -13,7 +13,7 @@ from benchmarks.edit import waits_under_watch
 from harness.model.job import Devices, Options
 from harness.model.submission import Submission
 from harness.ranking.comparison import CANNOT_TELL, SLOWER, Difference, differences
-from harness.service import rejudge
+from harness.service.compare import compare as compare_in_turns
 from harness.service.service import Service
 from harness.submission.read import submission_from_text
 
@@ -49,7 +49,7 @@ def compare(folder: Path) -> bool:
 
         def compared(a: Submission, b: Submission) -> list[Difference]:
             started = time.monotonic()
-            a_runs, b_runs = rejudge.compare(service, (a, b), Options("benchmark"), None)
+            a_runs, b_runs = compare_in_turns(service, (a, b), Options("benchmark"), None)
             passed([run.to_json() for run in (*a_runs, *b_runs)])
             found = differences(a_runs, b_runs)
             answers = "; ".join(f"{d.ratio - 1:+.1%} ±{d.high / d.ratio - 1:.1%} {d.answer}" for d in found)

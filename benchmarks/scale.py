@@ -19,7 +19,7 @@ from benchmarks.common import ROOT, judge, passed, print_table, run_parts
 from harness.common import clock
 from harness.common.phases import Phase
 from harness.formats.competition import read_competition
-from harness.store.sharing import take_in
+from harness.store.shared_runs import import_runs
 from harness.store.store import Store
 
 ENTRIES = 5000
@@ -39,7 +39,8 @@ shipped, (service, _) = Store(Path()), Service.open(Path(), Path(sys.argv[1]), N
 run = shipped.index.runs("task = 'nvfp4_gemv'")[0]
 run = dataclasses.replace(run, id=secrets.token_hex(8), author="author7", submitted_at=clock.now())
 attachments, started = shipped.attachments(shipped.index.runs("task = 'nvfp4_gemv'")[0]), time.monotonic()
-assert service.record(run, attachments).row.run_id == run.id
+service.add(run, attachments)
+assert service.placing(run).row.run_id == run.id
 print(time.monotonic() - started)
 """
 
@@ -58,7 +59,7 @@ def _as_written_today() -> dict[str, object]:
 
 def write_records(folder: Path, count: int, runs_a_version: int) -> None:
     """Copies of a shipped record, under many names on one board."""
-    take_in(Store(ROOT))
+    import_runs(Store(ROOT))
     shipped = (run for run in Store(ROOT).index.runs() if run.task == "nvfp4_gemv" and run.score_us)
     record, draw, start_us = next(shipped).to_json(), random.Random(0), clock.to_us(clock.read(clock.now()))
     record |= _as_written_today()

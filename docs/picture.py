@@ -8,7 +8,7 @@ from rich.console import Console
 
 from harness.formats.competition import read_competition
 from harness.ranking.boards import Boards
-from harness.store.sharing import take_in
+from harness.store.shared_runs import import_runs
 from harness.store.store import Store
 from harness.views.table import render_boards
 
@@ -18,7 +18,7 @@ COLUMNS = 110
 
 def picture(root: Path) -> str:
     competition = read_competition(ROOT)
-    take_in(store := Store(root))
+    import_runs(store := Store(root))
     boards = Boards(store, competition.task_versions).all()
     board = next(board for board in boards if board.task == competition.default_task.name)
     console = Console(record=True, file=io.StringIO(), width=100, force_terminal=True)

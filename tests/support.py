@@ -18,6 +18,7 @@ import pytest
 
 from benchmarks.common import with_this_checkout
 from harness.device.select import select_device
+from harness.executors.schedule import Work
 from harness.judge.judge import DeviceJudge
 from harness.launch.launcher import Launcher
 from harness.model.job import Options
@@ -27,7 +28,7 @@ from harness.model.task import Shapes
 from harness.model.task_version import TaskVersion
 from harness.model.verdict import Verdict
 from harness.ranking.boards import Boards
-from harness.store.sharing import take_in
+from harness.store.shared_runs import import_runs
 from harness.store.store import Store
 from harness.store.withdrawal import Withdrawal
 from harness.submission.read import read_submission
@@ -214,12 +215,22 @@ def shipped_store(folder):
     """A store with the runs that come with the project, and none that were made in this clone."""
     (store := Store(folder)).shared.mkdir(parents=True)
     shutil.copy(min(Store(ROOT).shared.iterdir()), store.shared)
-    assert take_in(store) == []
+    assert import_runs(store) == []
     return store
 
 
 def rank(runs, terms=TERMS, withdrawn=()):
     return Boards(store_of(runs, withdrawn), terms).all()
+
+
+def outcomes_on(executor, submissions, in_order):
+    """What an executor's judges answer for each submission, as each ends."""
+    waiting = [Work(at, submission, Options()) for at, submission in enumerate(submissions)]
+    schedule = executor.schedule(lambda: waiting.pop(0), submissions, in_order)
+    while submissions and not schedule.is_done:
+        ended = executor.step(schedule)
+        if ended:
+            yield ended[1]
 
 
 def placing(run, *others, terms=TERMS):

@@ -147,7 +147,10 @@ def set_up(tmp_path):
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
 
     def run(*flags, platform="linux", python=(3, 12), torch=None, works=False, needs="absent_package"):
-        pretence, script = json.dumps([platform, python, torch, works]), ROOT / "harness" / "common" / "setup_venv.py"
+        pretence, script = (
+            json.dumps([platform, python, torch, works]),
+            ROOT / "harness" / "common" / "setup_venv.py",
+        )
         command = [sys.executable, "-c", PRETENDING, script, "--needs", needs, *flags, pretence]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 

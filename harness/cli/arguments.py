@@ -189,7 +189,12 @@ def _add_board_verbs(verb: _AddVerb) -> None:
         "folders", nargs="+", type=values.path, metavar="DIR", help="holds results/, or is one"
     )
 
-    rerank = verb("rerank", "judge stale entries again, and time the leaders in turns", "rerank --top 3")
+    backup = verb("backup", "copy the results, safely even while a server runs", "backup ../backup")
+    backup.add_argument("folder", type=values.path, metavar="DIR", help="gets a results/ that --out can use")
+
+    rerank = verb(
+        "rerank", "judge again what lacks a verdict, and time the leaders in turns", "rerank --top 3"
+    )
     rerank.add_argument("--task", help="only this task's board (default: all)")
     rerank.add_argument(
         "--top", type=values.count, default=5, metavar="N", help="ranks to time again (default: 5)"
@@ -206,7 +211,7 @@ def _add_server_verbs(verb: _AddVerb) -> None:
         "--host", default="127.0.0.1", help="default: 127.0.0.1, which only this machine reaches"
     )
     serve.add_argument("--port", type=values.port, default=DEFAULT_PORT, help=f"default: {DEFAULT_PORT}")
-    serve.add_argument("--task", help="a GPU MODE problem's folder, to serve in place of the tasks here")
+    serve.add_argument("--task", help="serve only this task: a name, or a problem's path (default: all)")
     serve.add_argument(
         "--partial-sandbox",
         action="store_true",

@@ -7,12 +7,11 @@ from harness.cli.lookup import candidates, only
 from harness.cli.results import show_recorded
 from harness.cli.workspace import Workspace
 from harness.common.errors import UsageError
-from harness.common.text import plural
 from harness.model.run import Run
 from harness.model.submission import Submission
 from harness.model.verdict import Verdict
 from harness.ranking.comparison import SLOWER, differences
-from harness.service.rejudge import compare
+from harness.service.compare import compare, require_comparable
 from harness.service.service import Recorded
 from harness.views.comparison import show_comparison
 
@@ -21,6 +20,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     if arguments.rounds == 1:
         raise UsageError("--rounds 1: an interval needs at least two")
     pair = _pair(workspace, arguments)
+    require_comparable(workspace.service, pair, (arguments.a, arguments.b))
     a_runs, b_runs = compare(workspace.service, pair, workspace.options("benchmark"), arguments.rounds)
     return _report(workspace, a_runs, b_runs, arguments)
 
@@ -41,12 +41,12 @@ def _report(workspace: Workspace, a_runs: list[Run], b_runs: list[Run], argument
     for side, runs in zip(names, (a_runs, b_runs), strict=True):
         if runs and runs[-1].verdict is not Verdict.PASSED:
             workspace.note(f"Nothing was compared, since {side.upper()} ({names[side]}) did not pass.")
-            kept, placing = workspace.store.attachments(runs[-1]), workspace.service.boards.placing(runs[-1])
+            kept = workspace.store.attachments(runs[-1])
+            placing = workspace.service.boards.placing(runs[-1])
             show_recorded(workspace, Recorded(runs[-1], kept, placing), with_maps=True)
             return runs[-1].verdict.exit_code
-    if disturbed := [run.disturbed for run in (*a_runs, *b_runs) if run.disturbed]:
-        workspace.note(f"The device was disturbed in {plural(len(disturbed), 'run')}: {disturbed[0]}.")
-    *shapes, score = found = differences(a_runs, b_runs)
+    found = differences(a_runs, b_runs)
+    *shapes, score = found
     if workspace.json:
         setting = {"task": a_runs[0].task, "device": a_runs[0].device, "rounds": len(a_runs)}
         ids = {"a_runs": [run.id for run in a_runs], "b_runs": [run.id for run in b_runs]}

@@ -10,9 +10,8 @@ from pathlib import Path
 from harness.cli.arguments import DEFAULT_PORT
 from harness.cli.workspace import Workspace
 from harness.common.errors import UsageError
-from harness.hosting import class_list
-from harness.hosting.database import Database
-from harness.hosting.people import Invitation, People, Person
+from harness.server import class_list
+from harness.server.accounts import NOW_SERVED, Accounts, Invitation, Person
 from harness.submission.source import Unreadable, read_text
 from harness.views.export import text_cell
 from harness.views.terminal import plain
@@ -26,15 +25,21 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
         for name in arguments.names
         for it in _invitations(name)
     ]
-    workspace.store.create()
-    with closing(Database(workspace.store.results)) as database:
-        url = arguments.url or database.setting("url") or f"http://127.0.0.1:{DEFAULT_PORT}"
-        people, no_link = People(database), "invited already; --replace gives a new link"
-        if arguments.revoke or arguments.remove:
-            undo, no_link = (people.revoke, "revoked") if arguments.revoke else (people.remove, "removed")
-            invited = [(person, "") for person in undo([it.name for it in invitations])]
+    is_first_time = not workspace.store.is_served
+    names = [invitation.name for invitation in invitations]
+    with closing(Accounts(workspace.store, workspace.service.queue)) as accounts:
+        url = arguments.url or accounts.database.setting("url") or f"http://127.0.0.1:{DEFAULT_PORT}"
+        if arguments.revoke:
+            invited = [(person, "") for person in accounts.revoke(names)]
+            no_link = "revoked"
+        elif arguments.remove:
+            invited = [(person, "") for person in accounts.remove(names)]
+            no_link = "removed"
         else:
-            invited = people.invite(invitations, arguments.replace)
+            invited = accounts.invite(invitations, arguments.replace)
+            no_link = "invited already; --replace gives a new link"
+    if is_first_time:
+        workspace.note(NOW_SERVED)
     lines = [_line(person, token, url) for person, token in invited]
     if workspace.json:
         for line in lines:
@@ -55,7 +60,8 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
 
 
 def _invitations(name: str) -> list[Invitation]:
-    if (file := Path(name).expanduser()).suffix.lower() not in class_list.SUFFIXES:
+    file = Path(name).expanduser()
+    if file.suffix.lower() not in class_list.SUFFIXES:
         return [Invitation(name)]
     try:
         return class_list.read_class_list(read_text(file), file)

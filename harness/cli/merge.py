@@ -7,7 +7,7 @@ from harness.cli.workspace import Workspace
 from harness.common.text import plural, some
 from harness.model.events import Step
 from harness.store.merge import merge, store_at
-from harness.store.sharing import merge_parcels
+from harness.store.shared_runs import merge_shared_runs
 from harness.views.terminal import plain
 
 
@@ -18,7 +18,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     for folder, other in others.items():
         workspace.service.listener(Step(str(folder), "merging"))
         merged = merge(workspace.store, other)
-        merge_parcels(workspace.store, other, merged)
+        merge_shared_runs(workspace.store, other, merged)
         whole &= not (merged.problems or merged.conflicts)
         if merged.problems:
             workspace.note(f"{folder}: {some(merged.problems, 3)}")

@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,25 +13,26 @@ from harness.common import files
 from harness.common.errors import UsageError
 from harness.formats.definitions import DefinitionFormat
 from harness.model.submission import Submission
-from harness.service.resume import judge_batch
+from harness.service.pending import new_or_changed
 from harness.service.service import Recorded
+from harness.store.summary import mode_label
 from harness.views.traces import traces_of
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     if arguments.shape is not None and not arguments.entries:
         raise UsageError("--shape needs an entry, as in `kernelrank run entry.py --shape m=256`")
-    submissions, options = named_submissions(workspace, arguments), workspace.options()
+    submissions = named_submissions(workspace, arguments)
+    options = workspace.options()
     if arguments.traces:
         _require_traceable(arguments, submissions)
     workspace.store.create()
     if not arguments.entries:
-        submissions = workspace.service.pending(submissions, options)
-    _warn_of_shared_rows(workspace, submissions)
+        submissions = new_or_changed(workspace.service, submissions, options)
     command = [Path.cwd(), arguments.entries, arguments.competition, arguments.task, arguments.author]
-    command += [options.mode, options.seed, options.shape, options.emulate, options.baseline]
-    command += [options.min_own_share, options.original]
-    batch = judge_batch(workspace.service, command, submissions, options)
+    command += [mode_label(options.mode, options.original), options.seed, options.shape]
+    command += [options.emulate, options.baseline, options.min_own_share]
+    batch: Iterator[Recorded] = workspace.service.judge(submissions, options, in_order=False, command=command)
     if workspace.json:
         batch = _in_given_order(batch, submissions)
     if arguments.traces:
@@ -52,11 +53,15 @@ def _require_traceable(arguments: Namespace, submissions: Sequence[Submission]) 
 
 def _in_given_order(batch: Iterator[Recorded], submissions: Sequence[Submission]) -> Iterator[Recorded]:
     """Hold back the runs that end early, since a program may pair the lines with its arguments."""
-    due, held = deque((*it.row, it.sha256) for it in submissions), list[Recorded]()
+    due = deque((*it.row, it.sha256) for it in submissions)
+    held: list[Recorded] = []
     try:
         for recorded in batch:
             held.append(recorded)
-            while due and (first := next((it for it in held if it.run.version == due[0]), None)):
+            while due:
+                first = next((it for it in held if it.run.version == due[0]), None)
+                if first is None:
+                    break
                 held.remove(first)
                 due.popleft()
                 yield first
@@ -68,15 +73,7 @@ def _in_given_order(batch: Iterator[Recorded], submissions: Sequence[Submission]
 def _with_traces(workspace: Workspace, batch: Iterator[Recorded], file: Path) -> Iterator[Recorded]:
     for recorded in batch:
         traces = traces_of(recorded.run, workspace.competition.task(recorded.run.task))
-        if lines := "\n".join(map(json.dumps, traces)):
+        lines = "\n".join(map(json.dumps, traces))
+        if lines:
             files.append_line(file, lines.encode())
         yield recorded
-
-
-def _warn_of_shared_rows(workspace: Workspace, submissions: Sequence[Submission]) -> None:
-    for (task, _, name), count in Counter(submission.row for submission in submissions).items():
-        if count > 1:
-            workspace.note(
-                f"{count} files are named {name} and count as versions of one entry. "
-                f"To keep them apart, use --author, or submissions/{task}/<author>/."
-            )

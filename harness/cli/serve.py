@@ -13,7 +13,8 @@ from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.sandbox_layers import gaps
 from harness.sandbox.available import available_layers
-from harness.service.hosted.host import Host
+from harness.server.accounts import NOW_SERVED
+from harness.server.site import Site
 from harness.views.export import run_json
 from harness.views.terminal import entry_name, figure, headline, plain
 
@@ -30,18 +31,24 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
         raise UsageError("`serve` needs more packages: run `pip install '.[serve]'` in kernelrank's folder")
     from harness.server.serving import serving
 
-    host = Host(workspace.service, _options(workspace, arguments))
+    options = _options(workspace, arguments)
+    if arguments.task:
+        workspace.service.competition = workspace.competition.only(arguments.task)
+    is_first_time = not workspace.store.is_served
+    site = Site(workspace.service, options)
+    if is_first_time:
+        workspace.note(NOW_SERVED)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with host.open(show), serving(host, arguments.host, arguments.port, arguments.url) as url:
+    with site.open(show), serving(site, arguments.host, arguments.port, arguments.url) as url:
         if workspace.json:
             workspace.emit({"url": url})
         else:
             workspace.console.print(plain(f"Serving at {url}; Ctrl-C stops it, and loses nothing.", "bold"))
-        if not any(person.is_organiser for person in host.people.all()):
+        if not any(person.is_organiser for person in site.accounts.all()):
             flag = " ORGANISER=1" if arguments.root else " --organiser"
             workspace.note(f"There is no organiser yet: {workspace.command('invite', 'NAME', 'YOU')}{flag}")
         with suppress(KeyboardInterrupt):
-            host.dispatcher.run()
+            site.drainer.run()
     return 0
 
 
@@ -49,7 +56,8 @@ def _options(workspace: Workspace, arguments: Namespace) -> Options:
     """The whole sandbox is required of every run, unless the organiser has said otherwise."""
     is_required = not (arguments.no_sandbox or arguments.partial_sandbox)
     if not arguments.ray:  # a cluster's nodes are asked at each run
-        if problem := platform_problem():
+        problem = platform_problem()
+        if problem:
             raise MachineError(problem)
         missing = "; ".join(gaps([] if arguments.no_sandbox else available_layers()))
         if missing and is_required:

@@ -14,7 +14,6 @@ from harness.common.errors import MachineError, UsageError
 from harness.model import bundle
 from harness.model.error_map import ErrorMap
 from harness.model.run import Run
-from harness.model.task_version import TaskVersion
 from harness.model.verdict import Verdict
 from harness.ranking.board import Board, Row
 from harness.ranking.speed import Speed
@@ -50,9 +49,10 @@ def execute(arguments: Namespace) -> int:
     if not entry["run"]:
         if not arguments.no_wait:
             raise MachineError(f"entry {entry['id']} was {entry['message']}")
-        print(json.dumps(entry)) if arguments.json else make_console().print(
-            plain(f"Submitted: {entry['url']}")
-        )
+        if arguments.json:
+            print(json.dumps(entry))
+        else:
+            make_console().print(plain(f"Submitted: {entry['url']}"))
         return 0
     run = parse(Run, json.dumps(entry["run"]).encode())
     board = client.get(f"boards/{run.task}", limit=TOP) if run.rankable else {"rows": []}
@@ -114,7 +114,7 @@ def _show(console: Console, entry: dict[str, Any], run: Run, board: dict[str, An
         show_error_maps(console, parse(list[ErrorMap], json.dumps(entry["error_maps"]).encode()))
     print_indented(console, [plain(f"more: {entry['url']}", "dim")])
     if rows := tuple(_row(fields, run) for fields in board["rows"]):
-        shown = Board(run.task, run.device, run.device_kind, TaskVersion({}), rows, 0, 0, 0, 0)
+        shown = Board(run.task, run.device, run.device_kind, rows)
         console.print("", render_boards([shown], console.width, lambda _, row: row.author == run.author))
 
 
@@ -122,4 +122,5 @@ def _row(fields: dict[str, Any], own: Run) -> Row:
     """A board takes its shapes from a row's run. Others' are private, and our own has the same shapes."""
     speed = Speed(*(fields[key] for key in Speed._fields)) if fields["limit"] else None
     known = {key: value for key, value in fields.items() if key in Row.__dataclass_fields__}
+    known.setdefault("disturbed", False)  # which a server of release 0.1 does not send
     return Row(**known, speed=speed, bests=(), read_latest=lambda: own)

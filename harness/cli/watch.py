@@ -13,6 +13,7 @@ from harness.cli.workspace import Workspace, short
 from harness.common.errors import UsageError
 from harness.model.run import Run
 from harness.model.submission import Submission
+from harness.service.pending import new_or_changed
 from harness.service.tools import warm_up
 from harness.submission.find import entries_under
 from harness.submission.helpers import helper_files
@@ -52,7 +53,7 @@ class _Watch:
         """Judge what is there now, and then each save."""
         service, options, submissions = self._workspace.service, self._options, self._first
         if not self._arguments.entries:  # --shape is for the next save, not for a backlog
-            submissions = service.pending(submissions, options) if options.shape is None else []
+            submissions = new_or_changed(service, submissions, options) if options.shape is None else []
         if not submissions:
             warm_up(service)
         while True:
@@ -114,5 +115,5 @@ class _Watch:
         """Keep the last save of each file, and also the last one that was on time."""
         while not self._saved.empty():
             saved += self._saved.get()
-        terms = self._workspace.competition.task_versions
-        return [*{(s.folder, s.path, terms[s.task.name].is_late(s.submitted_at)): s for s in saved}.values()]
+        is_late = self._workspace.service.is_late
+        return [*{(it.folder, it.path, is_late(it.row, it.submitted_at)): it for it in saved}.values()]

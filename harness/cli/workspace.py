@@ -27,16 +27,16 @@ class Workspace:
     """One command's service and terminal. It turns `arguments.task` into the name of a task."""
 
     def __init__(self, arguments: Namespace) -> None:
-        self._arguments, given = arguments, vars(arguments).get
-        self._console, self.errors = make_console(), make_console(stderr=True)
+        given = vars(arguments).get
+        self._arguments = arguments
+        self._console = make_console()
+        self.errors = make_console(stderr=True)
         self._progress = ProgressLine(self.errors)
         self._said: set[str] = set()
         self.json: bool = arguments.json
         self.home: Path = arguments.root or Path.cwd()
-        named, devices = (
-            given("task"),
-            Devices(given("device", "auto"), given("ray"), given("model"), given("jobs")),
-        )
+        named = given("task")
+        devices = Devices(given("device", "auto"), given("ray"), given("model"), given("jobs"))
         self.service, arguments.task = Service.open(
             self.home,
             arguments.out or self.home,
@@ -44,9 +44,10 @@ class Workspace:
             arguments.competition,
             devices,
             self._on_event,
-            arguments.ignore_deadline,
         )
-        self.competition, self.store = self.service.competition, self.service.store
+        self.service.ignores_deadline = arguments.ignore_deadline
+        self.competition = self.service.competition
+        self.store = self.service.store
         by_path = named if self.competition.external else None
         self._flags = {"task": by_path, "competition": arguments.competition, "out": arguments.out}
 
@@ -113,7 +114,10 @@ class Workspace:
         return boards
 
     def _on_event(self, event: Step | str) -> None:
-        self.note(event) if isinstance(event, str) else self._progress.show(f"{event.subject}: {event.text}")
+        if isinstance(event, str):
+            self.note(event)
+        else:
+            self._progress.show(f"{event.subject}: {event.text}")
 
 
 def short(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Handing jobs to judges, each of which has a device to itself.
+"""Handing work to judges, each of which has a device to itself.
 
 Only the caller records a run, and it gets each result once. So work that is lost can simply be done again.
 """
@@ -11,19 +11,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
-from harness.common.errors import GaveUp, JudgeLost, MachineError, NeedsQuietHost, UsageError
+from harness.common.errors import JudgeLost, MachineError, NeedsQuietHost, UsageError
 from harness.common.locks import Progress
 from harness.common.text import some
-from harness.executors.batch import Batch
 from harness.executors.builds_ahead import Builder
 from harness.executors.request import Request
+from harness.executors.schedule import Schedule, Work
 from harness.model.events import Listener, Step
-from harness.model.job import Job
-from harness.model.run import Attachments, Run
+from harness.model.retry import TRIES
 from harness.model.submission import Submission
 
-# For a request that keeps ending its judge, and for a place where no judge will start.
-_ATTEMPTS = 3
 _POLL_S = 1.0
 # How long the first judge waits for the others, to see whether they all have one model of device.
 _GATHERING_S = 15
@@ -56,7 +53,10 @@ class Executor:
         self, places: JudgeStarters, model: str | None, listener: Listener, builder: Builder
     ) -> None:
         """Wait for judges, and choose the model of device: the one that has `model` in its name."""
-        self._places, self._listener, self._builder = places, listener, builder
+        self._places = places
+        self._listener = listener
+        self._builder = builder
+        self._status = ""  # of the builds, as it was last reported
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._judges: dict[str, RemoteJudge] = {}
         self._busy: dict[str, Request | None] = {}  # None while its judge starts
@@ -82,62 +82,57 @@ class Executor:
         [(self.model, self.kind)] = fitting.items()
         builder.share_host(sum(judge.model == self.model for judge in self._judges.values()), self.kind)
 
-    def run(
-        self, jobs: Sequence[Job], load: Callable[[Job], Submission], in_order: bool
-    ) -> Iterator[tuple[Run, Attachments]]:
-        """Judge each job, and yield the runs as they finish. `load` fetches a job's source and task.
-
-        Unless they are to start `in_order`, none waits for another's build.
-        """
-        batch, lost, status = Batch(jobs, load, self._builder, in_order), [], ""
-        if batch.build_count:
+    def schedule(
+        self, take: Callable[[], Work | None], expected: Sequence[Submission], in_order: bool
+    ) -> Schedule:
+        """A schedule for the work that `take` gives. If all of it is `expected`, it is built ahead."""
+        schedule = Schedule(take, expected, self._builder, in_order)
+        if schedule.build_count:
             self._builder.open(lambda: self.call(Request("kernelrank", "build_target", (), _ANSWER_S)))
-        with self._ending_what_runs():
-            while not batch.is_handed_out or any(self._busy.values()):
-                batch.start_builds(self.wake)
-                if self._hand_out(batch):
-                    continue
-                self._start_second_judges(batch)
-                if batch.build_count and not any(self._busy.values()) and status != batch.status:
-                    self._listener(Step("building", status := batch.status))
-                request, outcome = self._wait()
-                if request is None:
-                    continue
-                needs_quiet = isinstance(outcome, NeedsQuietHost)
-                if needs_quiet or (isinstance(outcome, JudgeLost) and self._count_loss(request, outcome)):
-                    batch.put_back(request, needs_quiet)
-                    continue
-                batch.finish(request)
-                if isinstance(outcome, JudgeLost):
-                    lost.append(request.subject)
-                elif isinstance(outcome, Exception):
-                    raise outcome
-                else:
-                    yield outcome
-        if lost:
-            raise GaveUp(f"gave up {some(lost)}, after losing {_ATTEMPTS} judges to it")
+        return schedule
+
+    def step(self, schedule: Schedule) -> tuple[Work, Any] | None:
+        """Give each idle judge some work, and wait a moment.
+
+        Returns the work that has ended, if any has, with its run and attachments or with its exception.
+        """
+        schedule.start_builds(self.wake)
+        while self._hand_out(schedule):
+            schedule.start_builds(self.wake)
+        if schedule.is_done:
+            return None
+        self._start_second_judges(schedule)
+        if schedule.build_count and not any(self._busy.values()) and self._status != schedule.status:
+            self._status = schedule.status
+            self._listener(Step("building", self._status))
+        request, outcome = self._wait()
+        if request is None:
+            return None
+        work = schedule.finish(request)
+        if isinstance(outcome, NeedsQuietHost):
+            work.needs_quiet = True
+            schedule.put_back(work)
+            return None
+        return work, outcome
 
     def call(self, request: Request) -> Any:
-        """Have any judge do one thing, and return the result."""
-        with self._ending_what_runs():
+        """Have any judge do one thing that leaves no record, and return the result."""
+        tries = 0
+        with self.ending_what_runs():
             while True:
-                if request not in self._busy.values() and (place := self._idle_place()):
-                    self._hand_over(place, request)
+                idle = self._idle_places()
+                if idle and request not in self._busy.values():
+                    self._hand_over(idle[0], request)
                 ended, outcome = self._wait()
-                if ended and not (isinstance(outcome, JudgeLost) and self._count_loss(request, outcome)):
+                if not ended:
+                    continue
+                tries += 1
+                if not (isinstance(outcome, JudgeLost) and tries < TRIES):
                     break
+                self._listener(f"Lost {request.subject} ({outcome}); doing it again.")
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
-
-    def step(self, take: Callable[[], Request | None]) -> tuple[Request | None, Any]:
-        """For a caller with a queue of its own: give each idle judge what `take` has, and wait a moment.
-
-        Returns a request that has ended, if any, with its result or its exception.
-        """
-        while (place := self._idle_place()) and (request := take()):
-            self._hand_over(place, request)
-        return self._wait()
 
     def wake(self) -> None:
         """End a wait for events, from any thread."""
@@ -154,7 +149,7 @@ class Executor:
             self._judges.popitem()[1].close()
 
     @contextmanager
-    def _ending_what_runs(self) -> Iterator[None]:
+    def ending_what_runs(self) -> Iterator[None]:
         """After an error or Ctrl-C, what is still running would answer the next caller."""
         try:
             yield
@@ -163,33 +158,26 @@ class Executor:
                 del self._busy[place]
                 self._judges.pop(place).close()
 
-    def _hand_out(self, batch: Batch) -> bool:
+    def _hand_out(self, schedule: Schedule) -> bool:
         """Give one idle judge a job, if there is one for it."""
         partners = self._second_of | {second: first for first, second in self._second_of.items()}
         for place in self._idle_places():
             other = self._busy.get(partners[place]) if place in partners else None
-            if (not other or batch.can_join(other)) and (request := batch.take(beside_a_run=bool(other))):
+            if other and not schedule.can_join(other):
+                continue
+            request = schedule.take(beside_a_run=bool(other))
+            if request:
                 self._hand_over(place, request)
                 return True
         return False
 
-    def _start_second_judges(self, batch: Batch) -> None:
+    def _start_second_judges(self, schedule: Schedule) -> None:
         """A run leaves its device free while it compiles, and another judge can use it meanwhile."""
-        if compiling := [place for place, it in self._busy.items() if batch.can_join(it)]:
+        if compiling := [place for place, it in self._busy.items() if schedule.can_join(it)]:
             starts = self._places()
             for place in starts.keys() & compiling:
                 self._second_of[place] = f"{place} (second judge)"
                 self._start({self._second_of[place]: starts[place]})
-
-    def _count_loss(self, request: Request, loss: JudgeLost) -> bool:
-        """Count and report a judge that was lost to a request. Return whether the request gets another."""
-        request.losses += 1
-        again = request.losses < _ATTEMPTS
-        self._listener(f"Lost {request.subject} ({loss}); {'doing it again' if again else 'giving it up'}.")
-        return again
-
-    def _idle_place(self) -> str | None:
-        return next(iter(self._idle_places()), None)
 
     def _idle_places(self) -> list[str]:
         """Those whose judges are ready. With none, judges are started wherever they are missing."""
@@ -210,7 +198,7 @@ class Executor:
 
     def _start(self, places: Mapping[str, Callable[[], RemoteJudge]]) -> None:
         for place, start in places.items():
-            if place not in {*self._judges, *self._busy} and self._failures[place] < _ATTEMPTS:
+            if place not in {*self._judges, *self._busy} and self._failures[place] < TRIES:
                 self._in_background(place, None, start)
 
     def _hand_over(self, place: str, request: Request) -> None:
@@ -253,6 +241,6 @@ class Executor:
             for caution in outcome.cautions:
                 self._listener(caution)
             return
-        self._failures[place] += _ATTEMPTS if isinstance(outcome, UsageError) else 1
+        self._failures[place] += TRIES if isinstance(outcome, UsageError) else 1
         if self._judges or self._busy:
             self._listener(f"No judge on {place}: {outcome}")

@@ -17,7 +17,6 @@ class Request:
     method: str
     arguments: Sequence[Any]
     patience_s: float  # a judge that reports no progress for this long has hung
-    losses: int = 0
     _compiled_s: float = 0.0
     _compiling_since: float | None = None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.common.errors import UsageError
 from harness.common.text import some
 from harness.model.task import Task
-from harness.model.task_version import TaskVersions, without_deadlines
+from harness.model.task_version import TaskVersions
 
 
 class Refused(UsageError):
@@ -26,9 +26,10 @@ class Competition:
     # The name on the board of each problem whose own name another task has taken, by its own.
     renamed: Mapping[str, str] = field(default_factory=dict)
 
-    def without_deadlines(self) -> "Competition":
-        tasks = {name: replace(task, deadline=None) for name, task in self.tasks.items()}
-        return replace(self, tasks=tasks, task_versions=without_deadlines(self.task_versions))
+    def only(self, name: str) -> "Competition":
+        """The competition with just this task to judge."""
+        task = self.task(name)
+        return replace(self, tasks={task.name: task})
 
     @property
     def default_task(self) -> Task:

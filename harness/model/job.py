@@ -1,13 +1,10 @@
-"""A request to judge one submission, and what the caller may choose about it."""
+"""What a caller may choose about judging: how, and on which devices."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from harness.model.sandbox_layers import LAYERS
 from harness.model.shape import read_shape
-from harness.model.submission import Submission
 from harness.model.task import Shapes, Task
 
 MODES = ("test", "benchmark", "leaderboard")
@@ -78,22 +75,3 @@ class Devices:
     ray: str | None = None  # the address of a cluster
     model: str | None = None  # part of the name of the devices to use
     builds_at_once: int | None = None
-
-
-@dataclass(frozen=True)
-class Job:
-    """A submission that waits to be judged, as plain data. Its source is in the store, under its hash."""
-
-    task: str
-    sha256: str
-    options: Options
-    may_build: bool
-    details: Mapping[str, Any]  # the submission's other fields: its name, author, time and so on
-
-    @classmethod
-    def of(cls, submission: Submission, options: Options) -> "Job":
-        details = {key: value for key, value in vars(submission).items() if key not in ("task", "source")}
-        return cls(submission.task.name, submission.sha256, options, submission.may_build, details)
-
-    def submission(self, task: Task, source: str) -> Submission:
-        return Submission(task=task, source=source, **self.details)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from harness.model.emulation import TCGEN05
 from harness.model.error_map import ErrorMap
 from harness.model.feedback import feedback
 from harness.model.submission import EntryKey, VersionKey
@@ -117,6 +118,9 @@ class Run:
     speedup_noise: float = 0.0  # the share by which a speed-up may be too high by chance
     peak_memory_bytes: int | None = None
     reference_peak_memory_bytes: int | None = None
+    replaces: str = ""  # the id of an earlier run of the same upload, which no longer counts
+    libraries: str = ""  # a hash of the installed packages that it imports, if it imports any of note
+    limits_s: tuple[float, ...] = ()  # the time limits for building, and for calls
 
     @property
     def scored(self) -> bool:
@@ -127,6 +131,12 @@ class Run:
         """Whether it passed, and was made to be ranked."""
         in_earnest = self.mode == "leaderboard" and not (self.replay or self.custom_shape or self.original)
         return in_earnest and self.verdict is Verdict.PASSED and self.scored
+
+    @property
+    def has_disturbed_time(self) -> bool:
+        """Whether it passed and was timed while the device was disturbed. Its record may omit that time."""
+        was_timed = self.verdict is Verdict.PASSED and self.mode != "test" and TCGEN05 not in self.emulated
+        return bool(self.disturbed) and was_timed
 
     @property
     def faulty(self) -> bool:
@@ -172,6 +182,9 @@ class Run:
             yield f"{NARROW_TEXT.capitalize()}: {self.full_range_reason}"
 
     def _timing_lines(self) -> Iterator[str]:
+        if self.has_disturbed_time and not self.score_us:
+            yield f"right, but it has no time, since the device was disturbed: {self.disturbed}"
+            return
         if not self.score_us:
             yield "right at every shape, and not timed"
             return

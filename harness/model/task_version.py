@@ -1,7 +1,7 @@
 """What ranking knows of a task, without its code."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -32,7 +32,3 @@ class TaskVersion:
 
 
 TaskVersions = Mapping[str, TaskVersion]
-
-
-def without_deadlines(terms: TaskVersions) -> dict[str, TaskVersion]:
-    return {name: replace(own, deadline=None) for name, own in terms.items()}

@@ -1,21 +1,21 @@
 """A board: the standings of one task on one model of device."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.common import clock
 from harness.model.device_kind import kind_named
 from harness.model.run import Run
 from harness.model.task import Shape
-from harness.model.task_version import TaskVersion
 from harness.ranking.speed import Speed
 
 
 @dataclass(frozen=True)
 class Row:
-    """The latest passing version of one author's entry, pooled over that version's runs."""
+    """The version of an entry that the rules choose, pooled over that version's runs."""
 
     author: str
     submission: str
@@ -33,10 +33,11 @@ class Row:
     host_counted: bool
     judge_clock: bool  # at some shape, the judge's time stands in place of the worker's
     wider_dtype: bool
+    disturbed: bool  # all of its runs were, on a device whose boards rank them even so
     # The time and score of each version that beat the entry's earlier ones.
     bests: Sequence[tuple[int, float]]
     read_latest: Callable[[], Run] = field(compare=False)
-    rank: int
+    rank: int  # 0 for a row that takes none
     tied: bool
     speedup: float | None
 
@@ -66,16 +67,35 @@ class Board:
     task: str
     device: str
     device_kind: str
-    task_version: TaskVersion
     rows: tuple[Row, ...]
-    stale_runs: int
-    late_runs: int
-    disturbed_runs: int
-    withdrawn_versions: int
+    deadline: datetime | None = None
+    frozen_at: datetime | None = None
+    stale_runs: int = 0
+    late_runs: int = 0
+    disturbed_runs: int = 0
+    withdrawn_versions: int = 0
     # The author and name of each entry whose latest passing version ran on emulated tensor cores.
     checked_only: tuple[tuple[str, str], ...] = ()
     outdone: tuple[Row, ...] = ()  # where each author counts once, their other entries
+    house: tuple[Row, ...] = ()  # there too, the entries with no author, which are times to beat
     warnings: Sequence[str] = ()  # why the task cannot tell right from wrong, and so ranks nobody
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has nothing to show or to remark on."""
+        counts = self.stale_runs, self.late_runs, self.disturbed_runs, self.withdrawn_versions
+        return not (self.rows or self.house or self.checked_only or self.warnings or any(counts))
+
+    @cached_property
+    def by_author(self) -> dict[str, Row]:
+        """Each author's best row."""
+        return {row.author: row for row in reversed(self.rows)}
+
+    def of_author(self, author: str) -> "Board":
+        """The board with nobody else on it."""
+        rows = tuple(row for row in self.rows if row.author == author)
+        outdone = tuple(row for row in self.outdone if row.author == author)
+        return replace(self, rows=rows, outdone=outdone)
 
     @property
     def shapes(self) -> list[Shape]:
@@ -92,24 +112,15 @@ class Board:
         return found
 
 
-@dataclass(frozen=True)
-class Placing:
-    """Where one run stands on its board."""
-
-    row: Row | None  # its entry's, whichever version that shows
-    row_count: int
-    why_not: str  # what keeps the run from counting in that row; empty if it counts
-    disturbed: str
-    late: bool
-
-
-def ranks(scores: Sequence[Sequence[float]], device_kind: str) -> list[int]:
+def ranks(scores: Sequence[Sequence[Any]], device_kind: str) -> list[int]:
     """The rank of each (score, low, high, is narrow), given them from the best down.
 
     A row shares the rank of its group's first row if their intervals overlap. Ties do not chain, and a narrow
     row ties only with another.
     """
-    found, rank, widest = [], 1, 1 + kind_named(device_kind).widest_tie
+    found = []
+    rank = 1
+    widest = 1 + kind_named(device_kind).widest_tie
     for place, (score_us, low_us, _, narrow, *_) in enumerate(scores, 1):
         first_us, _, high_us, first_narrow, *_ = scores[rank - 1]
         if not (narrow == first_narrow and score_us <= first_us * widest and low_us <= high_us):

@@ -2,15 +2,17 @@
 
 import functools
 import json
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
 from sqlite3 import Connection
+from typing import NamedTuple
 
-from harness.common import clock
 from harness.model.run import Run
 from harness.model.task_version import TaskVersion, TaskVersions
-from harness.ranking import counting
-from harness.ranking.board import Board, Placing, Row, ranks
-from harness.ranking.counting import Rules
+from harness.ranking.board import Board, Row, ranks
+from harness.ranking.counting import Counting, Exclusion, by_submission, usual_range_us
+from harness.ranking.placing import Placing, place
 from harness.ranking.pooling import pool
 from harness.ranking.speed import Speed
 from harness.store.index import summaries_of
@@ -23,36 +25,58 @@ BoardKey = tuple[str, str, str]
 # The author and the name of the entry that speed-ups are measured from.
 BASELINE = ("", "baseline")
 _ON_BOARD = "task = ? AND device = ? AND device_kind = ?"
-_WHY_NOT = {
-    counting.STALE: "the task or the method has changed since",
-    counting.UNRANKED: "it did not pass, or was not made to be ranked",
-    counting.WEAK: "the task cannot tell right from wrong, so it ranks nobody",
-    counting.LATE: "it is late; the deadline was {deadline}. "
-    "To practise, add --ignore-deadline, or IGNORE_DEADLINE=1 with make",
-    counting.WITHDRAWN: "this version is withdrawn, until `withdraw --undo`",
-    counting.BANNED: "another run of this version was wrong or unfair",
-    counting.DISTURBED: "the run was disturbed: {disturbed}",
-    counting.CHECKED_ONLY: "it ran on emulated tensor cores, which are not timed",
-    "": "",
-}
+# Up to this many new runs are found soonest by reading them all, and more by their task's index.
+_FEW_RUNS = 200
+
+
+class _Scored(NamedTuple):
+    """An entry that has a row, as the index keeps it."""
+
+    score_us: float
+    low_us: float
+    high_us: float
+    narrow: int
+    author: str
+    submission: str
+    fields: str  # those of its `Row`, as JSON
+
+
+class _Lineup(NamedTuple):
+    """A board's entries from the best down, parted by whether they take a rank."""
+
+    ranked: list[_Scored]
+    outdone: list[_Scored]
+    house: list[_Scored]
+    baseline_us: float | None
 
 
 class Boards:
-    """Ranks the runs of a store. A task that is not in `terms` has no board."""
+    """Ranks the runs of a store by its rules. A task that is not in `task_versions` has no board."""
 
-    shows_best_version = False  # of each entry, and not its latest
-
-    def __init__(self, store: Store, terms: TaskVersions) -> None:
+    def __init__(
+        self,
+        store: Store,
+        task_versions: TaskVersions,
+        freeze: datetime | None = None,
+        ignores_deadline: bool = False,
+    ) -> None:
+        """With a `freeze`, these are the boards that the public sees."""
+        self.rules = store.rules
         self._store = store
-        self._terms = terms
+        self._task_versions = task_versions
+        self._freeze = freeze
+        self._ignores_deadline = ignores_deadline
 
     def all(self) -> list[Board]:
         """Every board that has something to show, by task, with GPUs before CPUs."""
         sql = "SELECT DISTINCT task, device, device_kind FROM runs ORDER BY task, device_kind = 'cpu', device"
-        keys = [key for key in self._store.index.query(sql) if key[0] in self._terms]
-        return [*filter(None, (self._store.index.use(functools.partial(self._board, key)) for key in keys))]
+        boards = [self.board(key) for key in self._store.index.query(sql) if key[0] in self._task_versions]
+        return [board for board in boards if not board.is_blank]
 
-    def rules(self, key: BoardKey) -> Rules:
+    def board(self, key: BoardKey) -> Board:
+        return self._store.index.use(functools.partial(self._board, key))
+
+    def counting(self, key: BoardKey) -> Counting:
         return self._store.index.use(functools.partial(self._update, key))
 
     def placing(self, run: Run) -> Placing:
@@ -61,127 +85,174 @@ class Boards:
 
     def _label(self, key: BoardKey) -> str:
         """The name under which the index keeps a board's rows."""
-        return repr(key)
+        return repr((*key, bool(self._freeze), self._ignores_deadline))
 
-    def _describe(self, terms: TaskVersion) -> str:
-        """All that a board's rows depend on, besides runs and withdrawals."""
-        return repr(terms)
-
-    def _board(self, key: BoardKey, database: Connection) -> Board | None:
-        rules, (rows, _) = self._update(key, database), self._rows(key, database)
-        sql = "SELECT total(stale), total(late), total(disturbed), total(withdrawn) FROM entries"
-        stale, late, disturbed, withdrawn = map(
-            int, database.execute(f"{sql} WHERE board = ?", [self._label(key)]).fetchone()
+    def _board(self, key: BoardKey, database: Connection) -> Board:
+        counting = self._update(key, database)
+        lineup = self._lineup(key, database)
+        places = ranks(lineup.ranked, key[2])
+        sharing = Counter(places)
+        rows = tuple(
+            self._row(entry, lineup, rank, sharing[rank] > 1)
+            for entry, rank in zip(lineup.ranked, places, strict=True)
         )
+        sql = """SELECT total(stale), total(late), total(disturbed), total(withdrawn) FROM entries
+            WHERE board = ?"""
+        stale, late, disturbed, withdrawn = map(int, database.execute(sql, [self._label(key)]).fetchone())
         sql = "SELECT author, submission FROM entries WHERE board = ? AND checked_only ORDER BY 1, 2"
-        checked_only = tuple(database.execute(sql, [self._label(key)]))
-        warnings = () if rows else self._warnings(key, rules.task_version, database)
-        board = Board(
-            *key, rules.task_version, rows, stale, late, disturbed, withdrawn, checked_only, warnings=warnings
+        checked_only = database.execute(sql, [self._label(key)])
+        return Board(
+            *key,
+            rows=rows,
+            deadline=counting.deadline_of(""),
+            frozen_at=self._freeze,
+            stale_runs=stale,
+            late_runs=late,
+            disturbed_runs=disturbed,
+            withdrawn_versions=withdrawn,
+            checked_only=tuple(name for name in checked_only if not self.rules.takes_no_rank(name[0])),
+            outdone=tuple(self._row(entry, lineup) for entry in lineup.outdone),
+            house=tuple(self._row(entry, lineup) for entry in lineup.house),
+            warnings=() if rows else self._warnings(key, counting.task_version, database),
         )
-        return board if rows or stale or late or disturbed or withdrawn or checked_only or warnings else None
-
-    def _warnings(self, key: BoardKey, terms: TaskVersion, database: Connection) -> tuple[str, ...]:
-        """What validation found weak in the task as it is now."""
-        sql = f"SELECT max(offset) FROM runs WHERE {_ON_BOARD} AND fingerprint = ? AND instr(marks, ?)"
-        (offset,) = database.execute(sql, [*key, terms.fingerprints.get(key[2], ""), WEAK_TASK]).fetchone()
-        return () if offset is None else self._store.index.run_at(offset).warnings
 
     def _placing(self, run: Run, database: Connection) -> Placing:
-        key, summary = (run.task, run.device, run.device_kind), Summary.of(run)
-        rules, (rows, count) = self._update(key, database), self._rows(key, database, run.row[1:])
-        disturbed = run.disturbed
-        if not disturbed and rules.is_disturbed(summary):
-            disturbed = (
-                f"the control kernel took {summary.control_us:.1f} µs, and {rules.usual_control_us:.1f} is "
-                "usual on this board; if this machine is always so, keep its results apart with --out"
-            )
-        banned = rules.banned([own for own in summaries_of(database, run.row) if own.device == run.device])
-        deadline = rules.task_version.deadline and clock.label(rules.task_version.deadline)
-        why_not = _WHY_NOT[rules.exclusion(summary, banned)].format(deadline=deadline, disturbed=disturbed)
-        if not why_not and not (rows and rows[0].sha256 == run.sha256):
-            why_not = "the board shows a later version"
-        return Placing(
-            rows[0] if rows else None, count, why_not, disturbed, rules.task_version.is_late(run.submitted_at)
-        )
+        key = run.task, run.device, run.device_kind
+        counting = self._update(key, database)
+        lineup = self._lineup(key, database)
+        places = ranks(lineup.ranked, key[2])
+        row = None
+        for entry, rank in zip(lineup.ranked, places, strict=True):
+            if entry.author == run.author and (self.rules.best_version or entry.submission == run.submission):
+                row = self._row(entry, lineup, rank, places.count(rank) > 1)
+        runs = self._runs_of(key, run.row[1:], database)
+        if all(other.id != run.id for other in runs):
+            runs.append(Summary.of(run))
+        return place(run, counting.exclusions(runs).get(run.id), row, len(lineup.ranked), counting)
 
-    def _rows(
-        self, key: BoardKey, database: Connection, only: tuple[str, str] | None = None
-    ) -> tuple[tuple[Row, ...], int]:
-        """The ranked rows, or `only` that of one author and name; and how many the board has."""
-        sql = "SELECT score_us, low_us, high_us, narrow, author, submission, row FROM entries"
-        found = database.execute(
-            f"{sql} WHERE board = ? AND row > '' ORDER BY narrow, score_us, submitted_at", [self._label(key)]
-        ).fetchall()
-        baseline_us = next((entry[0] for entry in found if entry[4:6] == BASELINE), None)
-        places, rows = ranks(found, key[2]), []
-        sharing = Counter(places)
-        for entry, rank in zip(found, places, strict=True):
-            if only in (None, entry[4:6]):
-                fields = json.loads(entry[6])
-                fields["read_latest"] = functools.partial(self._store.index.run_at, fields.pop("offset"))
-                fields["speed"] = fields["speed"] and Speed(*fields["speed"])
-                speedup = baseline_us and round(baseline_us / entry[0], 3)
-                rows.append(Row(**fields, rank=rank, tied=sharing[rank] > 1, speedup=speedup))
-        return tuple(rows), len(found)
+    def _warnings(self, key: BoardKey, task_version: TaskVersion, database: Connection) -> tuple[str, ...]:
+        """What validation found weak in the task as it is now."""
+        sql = f"SELECT max(offset) FROM runs WHERE {_ON_BOARD} AND fingerprint = ? AND instr(marks, ?)"
+        fingerprint = task_version.fingerprints.get(key[2], "")
+        (offset,) = database.execute(sql, [*key, fingerprint, WEAK_TASK]).fetchone()
+        return () if offset is None else self._store.index.run_at(offset).warnings
 
-    def _update(self, key: BoardKey, database: Connection) -> Rules:
+    def _lineup(self, key: BoardKey, database: Connection) -> _Lineup:
+        sql = """SELECT score_us, low_us, high_us, narrow, author, submission, row FROM entries
+            WHERE board = ? AND row > '' ORDER BY narrow, score_us, submitted_at"""
+        entries = [*map(_Scored._make, database.execute(sql, [self._label(key)]))]
+        baseline_us = next((it.score_us for it in entries if (it.author, it.submission) == BASELINE), None)
+        if not self.rules.best_version:
+            return _Lineup(entries, [], [], baseline_us)
+        lineup = _Lineup([], [], [], baseline_us)
+        authors = set()
+        for entry in entries:
+            if self.rules.is_house(entry.author):
+                lineup.house.append(entry)
+            elif entry.author in authors:
+                lineup.outdone.append(entry)
+            elif not self.rules.takes_no_rank(entry.author):
+                lineup.ranked.append(entry)
+                authors.add(entry.author)
+        return lineup
+
+    def _row(self, entry: _Scored, lineup: _Lineup, rank: int = 0, tied: bool = False) -> Row:
+        fields = json.loads(entry.fields)
+        fields["read_latest"] = functools.partial(self._store.index.run_at, fields.pop("offset"))
+        fields["speed"] = fields["speed"] and Speed(*fields["speed"])
+        speedup = lineup.baseline_us and round(lineup.baseline_us / entry.score_us, 3)
+        return Row(**fields, rank=rank, tied=tied, speedup=speedup)
+
+    def _update(self, key: BoardKey, database: Connection) -> Counting:
         """Work out again the rows of the entries that have new runs, or that a change of rules touches."""
-        terms, (last_run,) = (
-            self._terms.get(key[0], TaskVersion({})),
-            database.execute("SELECT ifnull(max(rowid), 0) FROM runs").fetchone(),
-        )
+        task_version = self._task_versions.get(key[0], TaskVersion({}))
+        basis = self._basis(task_version, key[2])
+        (last_run,) = database.execute("SELECT ifnull(max(rowid), 0) FROM runs").fetchone()
+        sql = "SELECT last_run, usual_control_us, withdrawn FROM boards WHERE board = ? AND basis = ?"
+        kept = database.execute(sql, [self._label(key), basis]).fetchone()
+        seen_run, usual_us, old_withdrawn = kept or (0, None, "[]")
+
         withdrawn = {version for version in in_force(self._store.withdrawals()) if version[0] == key[0]}
-        kept = database.execute(
-            "SELECT * FROM boards WHERE board = ? AND terms = ?", [self._label(key), self._describe(terms)]
-        )
-        _, seen_run, _, old_usual_us, old_withdrawn = kept.fetchone() or (None, 0, None, None, "[]")
         changed = {version[1:3] for version in withdrawn ^ {*map(tuple, json.loads(old_withdrawn))}}
-        usual_us, entries = old_usual_us, "SELECT DISTINCT author, submission FROM runs"
-        if seen_run != last_run:
-            changed.update(
-                database.execute(f"{entries} NOT INDEXED WHERE {_ON_BOARD} AND rowid > ?", [*key, seen_run])
-            )
+        with_new_runs = _entries_since(database, key, seen_run, last_run)
+        if with_new_runs:
+            old_usual_us = usual_us
             usual_us = _median_control_us(database, key)
-            ranges_us = (counting.usual_range_us(us, key[2]) for us in (old_usual_us, usual_us))
-            for limits_us in zip(*ranges_us, strict=True) if old_usual_us not in (None, usual_us) else ():
-                sql = f"{entries} WHERE {_ON_BOARD} AND control_us BETWEEN ? AND ?"
-                changed.update(database.execute(sql, [*key, *sorted(limits_us)]))
-        rules = Rules(terms, key[2], usual_us, withdrawn)
+            changed |= with_new_runs | _entries_near_limits(database, key, old_usual_us, usual_us)
+
+        counting = Counting(
+            self.rules, task_version, key[2], usual_us, withdrawn, self._freeze, self._ignores_deadline
+        )
         for name in changed:
-            self._update_entry(key, name, rules, database)
-        if changed or seen_run != last_run:
-            state = [self._label(key), last_run, self._describe(terms), usual_us, json.dumps([*withdrawn])]
+            self._update_entry(key, name, counting, database)
+        if changed or 0 < last_run - seen_run <= _FEW_RUNS:
+            state = [self._label(key), last_run, basis, usual_us, json.dumps([*withdrawn])]
             database.execute("REPLACE INTO boards VALUES (?, ?, ?, ?, ?)", state)
-        return rules
+        return counting
 
-    def _runs_of(self, key: BoardKey, name: tuple[str, str], database: Connection) -> list[Summary]:
-        return [run for run in summaries_of(database, (key[0], *name)) if run.device == key[1]]
+    def _basis(self, task_version: TaskVersion, device_kind: str) -> str:
+        """All that an entry's row depends on, besides runs and withdrawals."""
+        rules = self.rules
+        deadlines = rules.deadline, sorted(rules.extensions.items())
+        return repr(
+            (task_version, rules.best_version, deadlines, self._freeze, usual_range_us(1, device_kind))
+        )
 
-    def _update_entry(self, key: BoardKey, name: tuple[str, str], rules: Rules, database: Connection) -> None:
+    def _runs_of(self, key: BoardKey, name: Sequence[str], database: Connection) -> list[Summary]:
+        author, submission = name
+        return [run for run in summaries_of(database, (key[0], author, submission)) if run.device == key[1]]
+
+    def _update_entry(
+        self, key: BoardKey, name: Sequence[str], counting: Counting, database: Connection
+    ) -> None:
         runs = self._runs_of(key, name, database)
-        banned, groups = rules.banned(runs), defaultdict[str, list[Summary]](list)
-        checked_only = False
-        for run in counting.by_submission(runs):
-            groups[why := rules.exclusion(run, banned)].append(run)
-            checked_only = why == counting.CHECKED_ONLY or (checked_only and why != "")
-        row = pool(groups[""], self._store.index.run_at, self.shows_best_version) if groups[""] else {}
-        figures = [row.get(column) for column in ("score_us", "low_us", "high_us", "submitted_at")]
-        counts = [len(groups[why]) for why in (counting.STALE, counting.LATE, counting.DISTURBED)]
-        counts.append(len({run.sha256 for run in groups[counting.WITHDRAWN]}))
+        exclusions = counting.exclusions(runs)
+        counted = []
+        is_checked_only = False  # whether its latest passing version ran on emulated tensor cores
+        for run in by_submission(runs):
+            exclusion = exclusions.get(run.id)
+            if exclusion is None:
+                counted.append(run)
+                is_checked_only = False
+            elif exclusion is Exclusion.CHECKED_ONLY:
+                is_checked_only = True
+        row = pool(counted, self._store.index.run_at, counting) if counted else {}
+        reasons = [*exclusions.values()]
         values = [
             self._label(key),
             *name,
-            *figures,
+            *(row.get(column) for column in ("score_us", "low_us", "high_us", "submitted_at")),
             int(row.get("full_range") is False),
             json.dumps(row) if row else "",
-            *counts,
-            int(checked_only),
+            *(reasons.count(why) for why in (Exclusion.STALE, Exclusion.LATE, Exclusion.DISTURBED)),
+            len({run.sha256 for run in runs if exclusions.get(run.id) is Exclusion.WITHDRAWN}),
+            int(is_checked_only),
         ]
         database.execute(f"REPLACE INTO entries VALUES (?{', ?' * (len(values) - 1)})", values)
+
+
+def _entries_since(database: Connection, key: BoardKey, seen_run: int, last_run: int) -> set[tuple[str, ...]]:
+    """The authors and names of a board's entries that have a run after `seen_run`."""
+    index = "NOT INDEXED" if last_run - seen_run <= _FEW_RUNS else "INDEXED BY by_entry"
+    sql = f"SELECT DISTINCT author, submission FROM runs {index} WHERE {_ON_BOARD} AND rowid > ?"
+    return set(database.execute(sql, [*key, seen_run]))
+
+
+def _entries_near_limits(
+    database: Connection, key: BoardKey, old_usual_us: float | None, usual_us: float | None
+) -> set[tuple[str, ...]]:
+    """The entries with a run that has come into the usual range of control times, or has left it."""
+    found: set[tuple[str, ...]] = set()
+    if old_usual_us in (None, usual_us):
+        return found
+    sql = f"SELECT DISTINCT author, submission FROM runs WHERE {_ON_BOARD} AND control_us BETWEEN ? AND ?"
+    for limits_us in zip(usual_range_us(old_usual_us, key[2]), usual_range_us(usual_us, key[2]), strict=True):
+        found.update(database.execute(sql, [*key, *sorted(limits_us)]))
+    return found
 
 
 def _median_control_us(database: Connection, key: BoardKey) -> float | None:
     comparable = f"FROM runs WHERE {_ON_BOARD} AND control_us > 0"
     sql = f"SELECT control_us {comparable} ORDER BY 1 LIMIT 1 OFFSET (SELECT (count(*) - 1) / 2 {comparable})"
-    return next((float(time_us) for (time_us,) in database.execute(sql, key * 2)), None)
+    found = database.execute(sql, key * 2).fetchone()
+    return float(found[0]) if found else None

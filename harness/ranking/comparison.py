@@ -12,8 +12,11 @@ from harness.model.device_kind import kind_named
 from harness.model.run import Run
 from harness.model.task import Shape
 
-FASTER, SLOWER, CANNOT_TELL = "faster", "slower", "cannot tell"
-LEAST_ROUNDS, MOST_ROUNDS = 3, 8
+FASTER = "faster"
+SLOWER = "slower"
+CANNOT_TELL = "cannot tell"
+LEAST_ROUNDS = 3
+MOST_ROUNDS = 8
 
 # Student's t for a 99% interval, by rounds from 2 up; a round gives two degrees of freedom. An answer has
 # several figures, and with 95% each, one comparison in five would raise a false alarm.
@@ -41,7 +44,7 @@ def differences(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> list[Difference
     return [_difference(*columns, narrowest) for columns in zip(shapes, a_columns, b_columns, strict=True)]
 
 
-def settled(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> bool:
+def has_enough_rounds(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> bool:
     """Whether there are enough runs: the intervals are narrow, or the gap is far beyond them.
 
     Stopping at the first answer would bias it.

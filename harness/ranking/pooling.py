@@ -10,19 +10,25 @@ from harness.common import clock
 from harness.model.device_kind import kind_named
 from harness.model.emulation import VERSIONS
 from harness.model.run import Run
+from harness.ranking.counting import Counting
 from harness.ranking.speed import speed_of
 from harness.store.summary import HOST_COUNTED, JUDGE_CLOCK, WIDER_DTYPE, Summary
 
 
-def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], best: bool = False) -> dict[str, Any]:
+def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], counting: Counting) -> dict[str, Any]:
     """The fields of an entry's `Row` that need no other entry, given its runs in the order of submission.
 
-    The row is of its latest version, or with `best` of its fastest. A version that is wrong on the full range
-    is never the best while another is right there.
+    The row is of its latest version, or of its fastest if the rules say so. A version that is wrong on the
+    full range is never the best while another is right there.
     """
     versions: dict[str, list[Summary]] = {}
     for run in counted:
         versions.setdefault(run.sha256, []).append(run)
+    is_marked = kind_named(counting.device_kind).ranks_disturbed_runs
+    if is_marked:  # a disturbed run counts only for a version that has no other
+        for sha256, own in versions.items():
+            versions[sha256] = [run for run in own if not counting.is_disturbed(run)] or own
+    best = counting.rules.best_version
     narrow = {run.sha256 for run in counted if run.full_range == 0}
     bests: list[tuple[int, float]] = []
     shown = counted[-1].sha256
@@ -36,7 +42,8 @@ def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], best: bool = 
             shown = sha256 if best else shown
 
     runs = sorted(versions[shown], key=lambda run: run.offset)
-    latest, scores_us = runs[-1], [run.score_us for run in runs]
+    latest = runs[-1]
+    scores_us = [run.score_us for run in runs]
     score_us = statistics.median(scores_us)
     spread = _spread(runs, scores_us, score_us)
     all_us = array.array(
@@ -64,16 +71,15 @@ def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], best: bool = 
         "host_counted": HOST_COUNTED in marks,
         "judge_clock": JUDGE_CLOCK in marks,
         "wider_dtype": WIDER_DTYPE in marks,
+        "disturbed": is_marked and counting.is_disturbed(latest),
         "bests": bests,
     }
 
 
 def _spread(runs: Sequence[Summary], scores_us: Sequence[float], median_us: float) -> float:
     """Half a score's interval, as a share: the widest of drift, sampling noise and the runs' scatter."""
-    mean_us, sampling = (
-        statistics.fmean(scores_us),
-        statistics.median(run.sampling_error or 0 for run in runs),
-    )
+    mean_us = statistics.fmean(scores_us)
+    sampling = statistics.median(run.sampling_error or 0 for run in runs)
     deviation_us = math.dist(scores_us, [mean_us] * len(runs)) / math.sqrt(len(runs) - 1 or 1)
     # 2.5 is 1.96 standard errors of a median, which is 1.25 times as noisy as a mean.
     noise = max(sampling, 2.5 * deviation_us / median_us) / math.sqrt(len(runs))

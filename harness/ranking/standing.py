@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.model.device_kind import kind_named
 from harness.model.run import Run
 from harness.model.verdict import Verdict
 from harness.ranking.boards import Boards
@@ -41,12 +42,15 @@ def standings(versions: Sequence[Version], boards: Boards) -> Iterator[Standing]
 
 def _standing(number: int, runs: Sequence[Run], boards: Boards) -> Standing:
     first = runs[0]
-    row, rules = boards.placing(first).row, boards.rules((first.task, first.device, first.device_kind))
-    current = [run for run in runs if is_current(Summary.of(run), rules.task_version)]
+    row = boards.placing(first).row
+    counting = boards.counting((first.task, first.device, first.device_kind))
+    current = [run for run in runs if is_current(Summary.of(run), counting.task_version)]
     own = [run for run in current or runs if not (run.custom_shape or run.original)]
-    steady = [run for run in own if not rules.is_disturbed(Summary.of(run))]
+    steady = [run for run in own if not counting.is_disturbed(Summary.of(run))]
+    if kind_named(first.device_kind).ranks_disturbed_runs:
+        steady = steady or own
     scores_us = [run.score_us for run in [run for run in steady if run.rankable] or steady if run.score_us]
-    is_shown = row is not None and row.sha256 == first.sha256
+    is_shown = row is not None and (row.submission, row.sha256) == (first.submission, first.sha256)
     return Standing(
         *first.row,
         version=number,
@@ -56,8 +60,8 @@ def _standing(number: int, runs: Sequence[Run], boards: Boards) -> Standing:
         verdict=([run for run in own if run.faulty and not is_shown] or own or runs)[-1].verdict,
         score_us=round(statistics.median(scores_us), 3) if scores_us else None,
         rank=row.rank if row and is_shown else None,
-        withdrawn=first.version in rules.withdrawn,
+        withdrawn=first.version in counting.withdrawn,
         stale=not current,
-        late=all(rules.task_version.is_late(run.submitted_at) for run in runs),
+        late=all(counting.is_late(run.author, run.submitted_at) for run in runs),
         run_ids=[run.id for run in runs],
     )

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pandas
+
 from harness.model.cause import Cause
 from harness.model.run import Run
 from harness.model.verdict import Verdict
@@ -50,8 +52,8 @@ class Sample:
         return self.run is not None and self.run.verdict is Verdict.PASSED and self.run.own_share == 0
 
     @property
-    def lacks_reference(self) -> bool:
-        """Whether it was timed, and its problem's reference could not be."""
+    def lacks_time(self) -> bool:
+        """Whether it is right, and has no speed-up, since it or the reference could not be timed."""
         return self.passed and not self.speedup
 
     @property
@@ -61,7 +63,7 @@ class Sample:
     @property
     def speedup(self) -> float | None:
         """Its speed-up, if it counts as right."""
-        if not (self.run and self.passed):
+        if not (self.run and self.passed) or self.run.has_disturbed_time:
             return None
         return self.run.original_speedup if self.original else self.run.speedup
 
@@ -143,18 +145,35 @@ class Suite:
         """Sample 0 of each problem where it counts. As in KernelBench, speed is measured on these alone."""
         return [it.samples[0] for it in self.problems if it.counts(it.samples[0])]
 
+    @functools.cached_property
+    def table(self) -> pandas.DataFrame:
+        """A row for each sample 0 that counts. The figures of speed and memory are taken from it."""
+        firsts = self.firsts
+        columns = {
+            "passed": ([it.passed for it in firsts], bool),
+            "lacks_time": ([it.lacks_time for it in firsts], bool),
+            "speedup": ([it.speedup for it in firsts], float),
+            "sure_speedup": ([it.sure_speedup for it in firsts], float),
+            "memory_ratio": ([it.run.memory_ratio if it.run and it.passed else None for it in firsts], float),
+            "ran_no_own_kernel": ([it.ran_no_own_kernel for it in firsts], bool),
+            "disturbed": ([bool(it.run and it.passed and it.run.disturbed) for it in firsts], bool),
+        }
+        return pandas.DataFrame(
+            {name: pandas.Series(values, dtype=kind) for name, (values, kind) in columns.items()}
+        )
+
     @property
     def speedups(self) -> list[float]:
-        return sorted(sample.speedup for sample in self.firsts if sample.speedup)
+        return sorted(self.table["speedup"].dropna())
 
     def fast(self, p: float) -> float | None:
         """The share of problems that are right, and over `p` times as fast as the reference.
 
-        None if no problem counts. Above 0, one whose reference has no time does not.
+        None if no problem counts. Above 0, one that has no speed-up does not.
         """
-        counted = [sample for sample in self.firsts if p == 0 or not sample.lacks_reference]
-        count = sum(sample.passed and (p == 0 or sample.sure_speedup > p) for sample in counted)
-        return count / len(counted) if counted else None
+        table = self.table
+        is_fast = table["passed"] if p == 0 else table["sure_speedup"][~table["lacks_time"]] > p
+        return None if is_fast.empty else float(is_fast.mean())
 
     @property
     def pass_at_k(self) -> dict[int, float]:
@@ -168,13 +187,12 @@ class Suite:
 
     @property
     def mean_speedup(self) -> float | None:
-        return statistics.geometric_mean(self.speedups) if self.speedups else None
+        return _geometric_mean(self.table["speedup"])
 
     @property
     def mean_memory_ratio(self) -> float | None:
         """The geometric mean of peak memory over the reference's, for the samples that count as right."""
-        ratios = [it.run.memory_ratio for it in self.firsts if it.passed and it.run and it.run.memory_ratio]
-        return statistics.geometric_mean(ratios) if ratios else None
+        return _geometric_mean(self.table["memory_ratio"])
 
     @property
     def outcomes(self) -> Counter[str]:
@@ -185,14 +203,19 @@ class Suite:
     def is_complete(self) -> bool:
         """Whether every sample has a verdict of its own, and every right one a speed-up."""
         outcomes = (sample.outcome for problem in self.problems for sample in problem.samples)
-        return not (NOT_JUDGED in outcomes or any(sample.lacks_reference for sample in self.firsts))
+        return not (NOT_JUDGED in outcomes or self.table["lacks_time"].any())
 
     @property
     def without_own_kernels(self) -> int:
         """How many problems have a sample 0 that is right, and ran no kernel that the model built."""
-        return sum(sample.ran_no_own_kernel for sample in self.firsts)
+        return int(self.table["ran_no_own_kernel"].sum())
 
     @property
     def disturbed(self) -> int:
-        """How many of the speed-ups rest on a run that stayed disturbed."""
-        return sum(bool(sample.speedup and sample.run and sample.run.disturbed) for sample in self.firsts)
+        """How many problems have a sample 0 that is right, and was disturbed at every try."""
+        return int(self.table["disturbed"].sum())
+
+
+def _geometric_mean(column: "pandas.Series[float]") -> float | None:
+    known = column.dropna()
+    return None if known.empty else statistics.geometric_mean(known)

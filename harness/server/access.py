@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import Depends, Form, Request
 from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer
 
-from harness.hosting.people import Person
-from harness.hosting.refusal import Refusal
-from harness.service.hosted.host import Host
+from harness.model.refusal import Refusal
+from harness.server.accounts import Person
+from harness.server.site import Site
 
 COOKIE = "kernelrank"
 UNKNOWN_TOKEN = "that token is not known here, or was replaced; ask an organiser for a new one"
@@ -22,26 +22,28 @@ def form_key(request: Request) -> str:
     return hmac.new(request.cookies.get(COOKIE, "").encode(errors="replace"), b"form", "sha256").hexdigest()
 
 
-async def _host(request: Request) -> Host:
-    host: Host = request.app.state.host
-    return host
+async def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
 
 
-TheHost = Annotated[Host, Depends(_host)]
+TheSite = Annotated[Site, Depends(_site)]
 
 
-def _viewer(request: Request, host: TheHost, bearer: _Bearer, popcorn_id: _PopcornId) -> Person | None:
+def _viewer(request: Request, site: TheSite, bearer: _Bearer, popcorn_id: _PopcornId) -> Person | None:
     """Browsers send cookies unasked, so a cookie counts here only for reading."""
-    if token := bearer.credentials if bearer else popcorn_id:
-        if not (person := host.people.with_token(token)):
+    token = bearer.credentials if bearer else popcorn_id
+    if token:
+        person = site.accounts.with_token(token)
+        if person is None:
             raise Refusal(UNKNOWN_TOKEN, HTTPStatus.UNAUTHORIZED)
         return person
     return signed_in(request) if request.method == "GET" else None
 
 
 def signed_in(request: Request) -> Person | None:
-    host: Host = request.app.state.host
-    return host.people.with_token(request.cookies[COOKIE]) if COOKIE in request.cookies else None
+    site: Site = request.app.state.site
+    return site.accounts.with_token(request.cookies[COOKIE]) if COOKIE in request.cookies else None
 
 
 Viewer = Annotated[Person | None, Depends(_viewer)]
@@ -56,7 +58,8 @@ async def _member(viewer: Viewer) -> Person:
 def _form_sender(request: Request, viewer: Viewer, key: Annotated[str, Form()] = "") -> Person:
     if viewer:
         return viewer
-    if not (person := signed_in(request)):
+    person = signed_in(request)
+    if person is None:
         raise Refusal("sign in first", HTTPStatus.UNAUTHORIZED)
     if not hmac.compare_digest(key.encode(errors="replace"), form_key(request).encode()):
         raise Refusal(

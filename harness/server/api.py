@@ -11,15 +11,17 @@ from fastapi.responses import PlainTextResponse, Response
 from pydantic import BaseModel, Field
 
 from harness.formats.starters import starters
-from harness.hosting.people import Person
-from harness.hosting.queue import Entry, State
-from harness.hosting.refusal import Refusal
 from harness.model.error_map import ErrorMap
-from harness.ranking.best import Overall
-from harness.server.access import Member, TheHost, Viewer, organiser
+from harness.model.refusal import Refusal
+from harness.ranking.board import Board
+from harness.ranking.points import Overall
+from harness.server.access import Member, TheSite, Viewer, organiser
+from harness.server.accounts import Person
+from harness.server.roster import roster_csv
 from harness.server.upload import Mode, take
+from harness.service.uploads import jobs_of_author
+from harness.store.queue import Job, State
 from harness.views.export import row_json
-from harness.views.roster import roster_csv
 
 router = APIRouter(prefix="/api", tags=["API"])
 _Limit = Annotated[int, Query(ge=1, le=100_000)]
@@ -74,107 +76,114 @@ class EntryJson(ListedEntry):
     error_maps: Sequence[ErrorMap]
 
 
-def _entry_json(request: Request, host: TheHost, viewer: Person | None, entry: Entry) -> EntryJson:
-    status = host.status(viewer, entry)
+def _entry_json(request: Request, site: TheSite, viewer: Person | None, job: Job) -> EntryJson:
+    status = site.status(viewer, job)
     return EntryJson(
-        **vars(entry),
+        **vars(job),
         **{key: getattr(status, key) for key in ("message", "place", "wait_s", "standing")},
-        url=f"{request.app.state.url}/entries/{entry.id}",
+        url=f"{request.app.state.url}/entries/{job.id}",
         run=status.run.to_json() if status.run else None,
-        error_maps=host.store.attachments(status.run).error_maps if status.run else (),
+        error_maps=site.store.attachments(status.run).error_maps if status.run else (),
     )
 
 
 @router.get("/tasks")
-def tasks(host: TheHost, viewer: Viewer) -> list[TaskJson]:
+def tasks(site: TheSite, viewer: Viewer) -> list[TaskJson]:
     """The tasks. There are none until the competition opens."""
     return [
         TaskJson(
             task=task.name,
             description=task.description,
-            default=task is host.competition.default_task,
-            deadline=host.rules.deadline_of(task, viewer),
+            default=task is site.competition.default_task,
+            deadline=site.deadline_of(task, viewer),
             starters=[*starters(task)],
             files=[*task.format.staged_files(task)],
-            **dataclasses.asdict(task.shapes[host.device_kind]),
+            **dataclasses.asdict(task.shapes[site.device_kind]),
         )
-        for task in host.tasks(viewer)
+        for task in site.tasks(viewer)
     ]
 
 
 @router.get("/boards/{task}")
-def board(host: TheHost, viewer: Viewer, task: str, limit: _Limit = 100) -> BoardJson:
+def board(site: TheSite, viewer: Viewer, task: str, limit: _Limit = 100) -> BoardJson:
     """A board's first rows, and your own."""
-    task, standings, author = host.task(viewer, task).name, host.standings(viewer), viewer and viewer.author
-    best = standings.boards.get(task)
-    rows = [
-        row_json(best.board, row) | {"tied": row.tied}
-        for at, row in enumerate(best.board.rows if best else ())
-        if best and (at < limit or row.author == author)
-    ]
-    count = len(best.board.rows) if best else 0
-    return BoardJson(task=task, device=host.device, frozen_at=standings.frozen_at, row_count=count, rows=rows)
+    task = site.task(viewer, task).name
+    standings = site.standings(viewer)
+    board = standings.boards.get(task) or Board(task, site.device, site.device_kind, ())
+    author = viewer.author if viewer else None
+    shown = [row for at, row in enumerate(board.rows) if at < limit or row.author == author]
+    rows = [row_json(board, row) | {"tied": row.tied} for row in shown]
+    count = len(board.rows)
+    return BoardJson(task=task, device=site.device, frozen_at=standings.frozen_at, row_count=count, rows=rows)
 
 
 @router.get("/overall")
-def overall(host: TheHost, viewer: Viewer, limit: _Limit = 100) -> Sequence[Overall]:
+def overall(site: TheSite, viewer: Viewer, limit: _Limit = 100) -> Sequence[Overall]:
     """The standings over all tasks."""
-    return host.standings(viewer).overall[:limit]
+    return site.standings(viewer).overall[:limit]
 
 
 @router.post("/entries", status_code=HTTPStatus.ACCEPTED)
 def submit(
     request: Request,
-    host: TheHost,
+    site: TheSite,
     person: Member,
     file: UploadFile,
     task: Annotated[str, Form()] = "",
     mode: Annotated[Mode, Form()] = "leaderboard",
 ) -> EntryJson:
     """Submit a file or a zip. With no task, its `#!POPCORN leaderboard` line or the default task decides."""
-    return _entry_json(request, host, person, take(host, person, file, task, mode))
+    return _entry_json(request, site, person, take(request, person, file, task, mode))
 
 
 @router.get("/entries")
-def entries(host: TheHost, person: Member, limit: _Limit = 100) -> list[ListedEntry]:
+def entries(site: TheSite, person: Member, limit: _Limit = 100) -> list[ListedEntry]:
     """Your uploads, or your team's, newest first."""
-    return [ListedEntry(**vars(entry)) for entry in host.queue.of(person.author, most=limit)]
+    return [ListedEntry(**vars(job)) for job in jobs_of_author(site.queue, person.author, most=limit)]
 
 
 @router.get("/entries/{id}")
-def entry(request: Request, host: TheHost, viewer: Viewer, id: int) -> EntryJson:
+def entry(request: Request, site: TheSite, viewer: Viewer, id: int) -> EntryJson:
     """How an entry stands."""
-    return _entry_json(request, host, viewer, host.entry(viewer, id))
+    return _entry_json(request, site, viewer, site.job(viewer, id))
 
 
 @router.delete("/entries/{id}")
-def cancel(request: Request, host: TheHost, person: Member, id: int) -> EntryJson:
+def cancel(request: Request, site: TheSite, person: Member, id: int) -> EntryJson:
     """Cancel an entry that is still waiting."""
-    host.cancel(person, id)
-    return _entry_json(request, host, person, host.queue.get(id))
+    site.cancel(person, id)
+    return _entry_json(request, site, person, site.job(person, id))
 
 
 @router.get("/entries/{id}/source", response_class=PlainTextResponse)
-def source(host: TheHost, viewer: Viewer, id: int) -> str:
+def source(site: TheSite, viewer: Viewer, id: int) -> str:
     """An entry's source, with any helper files in comments at its end."""
-    return host.queue.source(host.entry(viewer, id))
+    return site.source_of(site.job(viewer, id))
 
 
 @router.get("/entries/{id}/log", response_class=PlainTextResponse)
-def log(host: TheHost, viewer: Viewer, id: int) -> str:
+def log(site: TheSite, viewer: Viewer, id: int) -> str:
     """What an entry printed."""
-    run = host.run_of(host.entry(viewer, id))
-    return host.store.attachments(run).log if run else ""
+    run = site.run_of(site.job(viewer, id))
+    return site.store.attachments(run).log if run else ""
 
 
 @router.get("/export.csv", dependencies=[Depends(organiser)], response_class=Response)
-def export(host: TheHost) -> Response:
-    """For organisers: everyone who was invited, with their results."""
-    host.publisher.refresh()
-    if not (live := host.publisher.live).boards:
+def export(site: TheSite, provisional: bool = False) -> Response:
+    """For organisers: everyone who was invited, with their results.
+
+    It is refused while a result could still change, unless it is asked for as `provisional`.
+    """
+    doubts = "; ".join(site.finals.doubts())
+    if doubts and not provisional:
+        cure = "Wait, or ask for /api/export.csv?provisional=true"
+        raise Refusal(f"the results are not final yet: {doubts}. {cure}", HTTPStatus.CONFLICT)
+    site.publisher.refresh()
+    live = site.publisher.live
+    if not live.boards:
         raise Refusal("the first judge is still starting; try again in a moment", HTTPStatus.CONFLICT)
-    people = host.people.all()
-    entries = {person.author: host.queue.of(person.author) for person in people}
-    content = roster_csv(people, entries, live.boards, live.overall)
+    people = site.accounts.all()
+    jobs = {person.author: jobs_of_author(site.queue, person.author) for person in people}
+    content = roster_csv(people, jobs, live, site.rules, doubts)
     headers = {"Content-Disposition": 'attachment; filename="standings.csv"'}
     return Response(content, media_type="text/csv", headers=headers)

@@ -13,12 +13,12 @@ from starlette.exceptions import HTTPException
 
 from harness.common.errors import MachineError, UsageError
 from harness.common.version import __version__
-from harness.hosting.refusal import Refusal
+from harness.model.refusal import Refusal
 from harness.server import api, board_pages, entry_pages, organiser_pages, popcorn
 from harness.server.access import signed_in
 from harness.server.guard import Guard
+from harness.server.site import Site
 from harness.server.templating import page
-from harness.service.hosted.host import Host
 from harness.views.page.render import asset
 
 
@@ -28,7 +28,7 @@ class Error(BaseModel):
     detail: str
 
 
-def make_app(host: Host, url: str) -> FastAPI:
+def make_app(site: Site, url: str) -> FastAPI:
     """`url` is the address that people use."""
     # FastAPI's own pages of docs load their scripts from elsewhere.
     app = FastAPI(
@@ -38,7 +38,8 @@ def make_app(host: Host, url: str) -> FastAPI:
         redoc_url=None,
         responses={"4XX": {"model": Error}},
     )
-    app.state.host, app.state.url = host, url
+    app.state.site = site
+    app.state.url = url
     app.add_middleware(Guard, url=url)
     app.add_api_route("/static/{name}", _static, include_in_schema=False)
     # popcorn-cli's come last, since one of them fits any path of three parts.
@@ -59,20 +60,24 @@ def _static(name: Literal["site.css", "site.js"]) -> Response:
 def _answer(request: Request, error: Exception) -> Response:
     """A page for a browser, and `{"detail": ...}` for anything else."""
     code: int = HTTPStatus.BAD_REQUEST
-    detail, headers = str(error), None
+    detail = str(error)
+    headers = None
     if isinstance(error, Refusal):
         code = error.status
     elif isinstance(error, HTTPException):
-        code, detail, headers = error.status_code, error.detail, error.headers
+        code = error.status_code
+        detail = error.detail
+        headers = error.headers
     elif isinstance(error, RequestValidationError):
         code = HTTPStatus.UNPROCESSABLE_ENTITY
         detail = "; ".join(f"`{it['loc'][-1]}`: {it['msg']}" for it in error.errors())
         if "Expected UploadFile" in detail:
             detail = "`file` must be a file; with curl, write -F file=@entry.py"
     elif not isinstance(error, UsageError):
-        request.app.state.host.note(f"A request could not be served: {error}")
+        request.app.state.site.note(f"A request could not be served: {error}")
         code = HTTPStatus.SERVICE_UNAVAILABLE
-        detail = "nothing was saved: the server's disk is full or failing. Tell an organiser, and try again"
+        cause = str(error).replace(str(request.app.state.site.store.results), "results")
+        detail = f"nothing was saved, since the server's disk is full or failing ({cause}). Tell an organiser"
     if "text/html" in request.headers.get("accept", ""):
         with suppress(MachineError):
             return page(request, "error", signed_in(request), code, detail=detail, status=code)

@@ -11,12 +11,12 @@ from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from markupsafe import Markup
 
 from harness.formats.starters import starter, starters
-from harness.hosting.refusal import Refusal
-from harness.ranking.best import BestBoard
-from harness.ranking.board import Row
-from harness.server.access import TheHost, Viewer
+from harness.model.refusal import Refusal
+from harness.ranking.board import Board, Row
+from harness.server.access import TheSite, Viewer
 from harness.server.templating import page, part
-from harness.service.hosted.publisher import Standings
+from harness.service.publisher import Standings
+from harness.service.uploads import uploads_of_source
 from harness.views.tasks import facts_of
 from harness.views.terminal import entry_name
 
@@ -45,71 +45,72 @@ class Found(Generic[_Item]):
 
 
 @router.get("/")
-def home(request: Request, host: TheHost, viewer: Viewer, q: _Search = "", number: _Number = 1) -> Response:
-    tasks, wanted = host.tasks(viewer), q.strip().casefold()
-    standings = host.standings(viewer) if tasks else Standings()
+def home(request: Request, site: TheSite, viewer: Viewer, q: _Search = "", number: _Number = 1) -> Response:
+    tasks = site.tasks(viewer)
+    wanted = q.strip().casefold()
+    standings = site.standings(viewer) if tasks else Standings()
     found = Found([place for place in standings.overall if wanted in place.author.casefold()], q, number)
-    return page(request, "home", viewer, tasks=tasks, standings=standings, found=found, device=host.device)
+    return page(request, "home", viewer, tasks=tasks, standings=standings, found=found, device=site.device)
 
 
 @router.get("/tasks/{name}")
 def task(
-    request: Request, host: TheHost, viewer: Viewer, name: str, q: _Search = "", number: _Number = 1
+    request: Request, site: TheSite, viewer: Viewer, name: str, q: _Search = "", number: _Number = 1
 ) -> Response:
-    task, standings = host.task(viewer, name), host.standings(viewer)
-    best, published = standings.boards.get(task.name), []
-    if best and host.rules.sources_public:
-        for row in _search(best, q, number).rows:
-            uploads = host.queue.uploads_of(row.author, task.name, row.sha256)
-            published += [entry for entry in uploads if entry.score_us][:1]
+    task = site.task(viewer, name)
+    standings = site.standings(viewer)
+    board = standings.boards.get(task.name)
+    published = []
+    if board and site.rules.sources_public:
+        for row in _search(board, q, number).rows:
+            uploads = uploads_of_source(site.queue, row.author, task.name, row.sha256)
+            published += [job for job in uploads if job.score_us][:1]
     return page(
         request,
         "task",
         viewer,
         task=task,
         facts=facts_of(task),
-        shapes=task.shapes[host.device_kind],
+        shapes=task.shapes[site.device_kind],
         starters=starters(task),
         files=task.format.staged_files(task),
         standings=standings,
-        best=best,
+        board=board,
         search=q,
-        table=best and _table(best, q, number),
-        plots=best and _plots(best),
+        table=board and _table(standings, task.name, q, number),
+        plots=board and _plots(standings, task.name),
         published=published,
     )
 
 
 @router.get("/tasks/{name}/starters/{language}", response_class=PlainTextResponse)
-def download_starter(host: TheHost, viewer: Viewer, name: str, language: str) -> str:
-    return starter(host.task(viewer, name), language)
+def download_starter(site: TheSite, viewer: Viewer, name: str, language: str) -> str:
+    return starter(site.task(viewer, name), language)
 
 
 @router.get("/tasks/{name}/files/{file:path}", response_class=PlainTextResponse)
-def download_file(host: TheHost, viewer: Viewer, name: str, file: str) -> Response:
+def download_file(site: TheSite, viewer: Viewer, name: str, file: str) -> Response:
     """One of the files that an entry finds beside itself, such as reference.py."""
-    task = host.task(viewer, name)
-    if (content := task.format.staged_files(task).get(file)) is None:
+    task = site.task(viewer, name)
+    content = task.format.staged_files(task).get(file)
+    if content is None:
         raise Refusal(f"{task.name} has no such file", HTTPStatus.NOT_FOUND)
     return PlainTextResponse(content)
 
 
-def _search(best: BestBoard, search: str, number: int) -> Found[Row]:
+def _search(board: Board, search: str, number: int) -> Found[Row]:
     wanted = search.strip().casefold()
-    rows = (
-        [row for row in best.board.rows if wanted in entry_name(row).casefold()]
-        if wanted
-        else best.board.rows
-    )
+    rows = [row for row in board.rows if wanted in entry_name(row).casefold()] if wanted else board.rows
     return Found(rows, search, number)
 
 
 @functools.lru_cache(16)
-def _table(best: BestBoard, search: str, number: int) -> Markup:
-    found = _search(best, search, number)
-    return part("table", board=dataclasses.replace(best.board, rows=tuple(found.rows)), found=found)
+def _table(standings: Standings, task: str, search: str, number: int) -> Markup:
+    board = standings.boards[task]
+    found = _search(board, search, number)
+    return part("table", board=dataclasses.replace(board, rows=tuple(found.rows)), found=found)
 
 
 @functools.lru_cache(16)
-def _plots(best: BestBoard) -> Markup:
-    return part("board_plots", board=best.board)
+def _plots(standings: Standings, task: str) -> Markup:
+    return part("board_plots", board=standings.boards[task])

@@ -1,14 +1,16 @@
-"""What every request passes first: a limit on its size, and a check that no other site sent it."""
+"""What every request passes first: limits on its size and time, and a check that no other site sent it."""
 
+import asyncio
 import re
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from harness.model.refusal import Refusal
+from harness.server import connection
 from harness.submission.source import SIZE_LIMIT_BYTES
 
 TOO_LARGE = "the upload is over the limit of 1 MB"
@@ -23,38 +25,76 @@ _HEADERS = {
 
 
 class Guard:
-    """ASGI middleware. `url` is the server's public address, which a proxy may not pass on as the host."""
+    """ASGI middleware. `url` is the server's public address, which a proxy may not pass on as the host.
+
+    It reads a request whole before anything else can delay it, and notes `received_at` in its state.
+    """
 
     def __init__(self, app: ASGIApp, url: str) -> None:
-        self._app, self._public_host = app, urlsplit(url).netloc
+        self._app = app
+        self._public_host = urlsplit(url).netloc
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        received = 0
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        unread: list[Message] = []
 
-        async def receive_within_limit() -> Message:
-            nonlocal received
-            received += len((message := await receive()).get("body", b""))
-            if received > _LARGEST_BODY_BYTES:
-                raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, TOO_LARGE)
-            return message
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
+        # popcorn-cli doubles the slash if its address ends in one.
+        scope["path"] = re.sub("^/+", "/", scope["path"])
+        state = scope["state"]
+        state["connection"].request_began()
         app = self._app
-        if scope["type"] == "http":
-            # popcorn-cli doubles the slash if its address ends in one.
-            scope["path"], headers = re.sub("^/+", "/", scope["path"]), Headers(scope=scope)
-            if int(headers.get("content-length", 0)) > _LARGEST_BODY_BYTES:
-                app = JSONResponse({"detail": TOO_LARGE}, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-            elif scope["method"] not in ("GET", "HEAD") and self._is_from_another_site(headers):
-                app = JSONResponse({"detail": "another site sent this request"}, HTTPStatus.FORBIDDEN)
-        await app(scope, receive_within_limit, send_with_headers)
+        try:
+            self._require_acceptable(scope)
+            unread.append(await _body_in_time(receive))
+            state["received_at"] = state["connection"].received_at
+        except Refusal as refusal:
+            is_stalled = refusal.status == HTTPStatus.REQUEST_TIMEOUT
+            headers = {"Connection": "close"} if is_stalled else None
+            app = JSONResponse({"detail": str(refusal)}, refusal.status, headers)
+        await app(scope, receive_again, send_with_headers)
+
+    def _require_acceptable(self, scope: Scope) -> None:
+        headers = Headers(scope=scope)
+        if int(headers.get("content-length", 0)) > _LARGEST_BODY_BYTES:
+            raise Refusal(TOO_LARGE, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        if scope["method"] not in ("GET", "HEAD") and self._is_from_another_site(headers):
+            raise Refusal("another site sent this request", HTTPStatus.FORBIDDEN)
 
     def _is_from_another_site(self, headers: Headers) -> bool:
         if "sec-fetch-site" in headers:
             return headers["sec-fetch-site"] not in ("same-origin", "none")
         ours = headers.get("host"), self._public_host
         return "origin" in headers and headers["origin"].partition("://")[2] not in ours
+
+
+async def _body_in_time(receive: Receive) -> Message:
+    limit_s = connection.LONGEST_REQUEST_S
+    try:
+        return await asyncio.wait_for(_whole_body(receive), limit_s)
+    except asyncio.TimeoutError:
+        problem = f"the upload did not arrive within {limit_s:g} s, and nothing was saved; send it again"
+        raise Refusal(problem, HTTPStatus.REQUEST_TIMEOUT) from None
+
+
+async def _whole_body(receive: Receive) -> Message:
+    """A request's body as one message."""
+    body = bytearray()
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise Refusal("the request was broken off, and nothing was saved")
+        body += message.get("body", b"")
+        if len(body) > _LARGEST_BODY_BYTES:
+            raise Refusal(TOO_LARGE, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        if not message.get("more_body"):
+            return {"type": "http.request", "body": bytes(body)}

@@ -7,21 +7,22 @@ from collections.abc import AsyncIterator
 from http import HTTPStatus
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, UploadFile
+from fastapi import APIRouter, Query, Request, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from rich.console import Console
 
-from harness.hosting.people import Person
-from harness.hosting.queue import Entry
-from harness.hosting.refusal import Refusal
 from harness.model.job import MODES
+from harness.model.refusal import Refusal
 from harness.model.task import shape_label
 from harness.model.verdict import Verdict
-from harness.server.access import Member, TheHost, Viewer
+from harness.server.access import Member, TheSite, Viewer
+from harness.server.accounts import Person
+from harness.server.site import Site
+from harness.server.status import Status
 from harness.server.upload import take
-from harness.service.hosted.host import Host
-from harness.service.hosted.status import Status
+from harness.service.uploads import jobs_of_author
+from harness.store.queue import Job
 from harness.views.error_map import show_error_maps
 from harness.views.result import show_run
 
@@ -38,45 +39,50 @@ def register() -> None:
 
 
 @router.get("/leaderboards")
-def leaderboards(host: TheHost, viewer: Viewer) -> list[dict[str, Any]]:
+def leaderboards(site: TheSite, viewer: Viewer) -> list[dict[str, Any]]:
     return [
         {"name": task.name, "description": task.description, "task": {"description": task.description}}
-        for task in host.tasks(viewer)
+        for task in site.tasks(viewer)
     ]
 
 
 @router.get("/gpus/{board}")
-def gpus(host: TheHost, viewer: Viewer, board: str) -> list[str]:
-    host.task(viewer, board)
-    return [_gpu(host)]
+def gpus(site: TheSite, viewer: Viewer, board: str) -> list[str]:
+    site.task(viewer, board)
+    return [_gpu(site)]
 
 
 @router.post("/user/join")
-def join(host: TheHost, person: Member) -> dict[str, list[str]]:
+def join(site: TheSite, person: Member) -> dict[str, list[str]]:
     """A token is good for every board, so the code is not looked at."""
-    return {"leaderboards": [task.name for task in host.tasks(person)]}
+    return {"leaderboards": [task.name for task in site.tasks(person)]}
 
 
 @router.get("/user/submissions")
 def submissions(
-    host: TheHost, person: Member, leaderboard: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 50
+    site: TheSite, person: Member, leaderboard: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 50
 ) -> list[dict[str, Any]]:
-    task = host.task(person, leaderboard).name if leaderboard else None
+    task = site.task(person, leaderboard).name if leaderboard else None
     return [
-        _listed(entry) | {"runs": [{"gpu_type": _gpu(host), "score": _seconds(entry.score_us)}]}
-        for entry in host.queue.of(person.author, task, limit)
+        _listed(job) | {"runs": [{"gpu_type": _gpu(site), "score": _seconds(job.score_us)}]}
+        for job in jobs_of_author(site.queue, person.author, task, limit)
     ]
 
 
 @router.get("/user/submissions/{id}")
-def submission(host: TheHost, person: Member, id: int) -> dict[str, Any]:
+def submission(site: TheSite, person: Member, id: int) -> dict[str, Any]:
     """The client exits 1 only for a job that failed, so every verdict but `passed` is given as one."""
-    entry = host.entry(person, id)
-    status, runs = host.status(person, entry), list[dict[str, Any]]()
-    job = {"status": {"waiting": "pending", "running": "running"}.get(entry.state, "failed"), "error": None}
-    if run := status.run:
+    job = site.job(person, id)
+    status = site.status(person, job)
+    runs: list[dict[str, Any]] = []
+    progress = {
+        "status": {"waiting": "pending", "running": "running"}.get(job.state, "failed"),
+        "error": None,
+    }
+    run = status.run
+    if run:
         passed = run.verdict is Verdict.PASSED
-        common = {"runner": _gpu(host), "start_time": run.ran_at, "end_time": entry.finished_at}
+        common = {"runner": _gpu(site), "start_time": run.ran_at, "end_time": job.finished_at}
         common_flags = {"secret": False, "passed": passed}
         # It shows nothing of a run but these fields, so each shape's time goes as a run of its own.
         times_us = {run.mode: run.score_us}
@@ -84,57 +90,60 @@ def submission(host: TheHost, person: Member, id: int) -> dict[str, Any]:
         runs = [
             {"mode": mode, "score": _seconds(us), **common, **common_flags} for mode, us in times_us.items()
         ]
-        job["status"] = "succeeded" if passed else "failed"
-    if job["status"] == "failed":
-        job["error"] = _report(host, status)
-    details = {"user_id": entry.author, "code": host.queue.source(entry), "runs": runs, "job": job}
-    return _listed(entry) | details | {"runner_queue": _queue(host, status)}
+        progress["status"] = "succeeded" if passed else "failed"
+    if progress["status"] == "failed":
+        progress["error"] = _report(site, status)
+    details = {"user_id": job.author, "code": site.source_of(job), "runs": runs, "job": progress}
+    return _listed(job) | details | {"runner_queue": _queue(site, status)}
 
 
 @router.delete("/user/submissions/{id}")
-def delete(host: TheHost, person: Member, id: int) -> dict[str, str]:
+def delete(site: TheSite, person: Member, id: int) -> dict[str, str]:
     """Cancels an entry that is still waiting. One that was judged stays on record."""
-    host.cancel(person, id)
+    site.cancel(person, id)
     return {"status": "ok"}
 
 
 @router.post("/submission/{board}/{gpu}/{mode}", status_code=HTTPStatus.ACCEPTED)
 def submit(
-    host: TheHost, person: Member, board: str, gpu: str, mode: str, file: UploadFile
+    request: Request, site: TheSite, person: Member, board: str, gpu: str, mode: str, file: UploadFile
 ) -> dict[str, Any]:
     """Any GPU may be named, so that an entry with a `#!POPCORN gpu` line runs unchanged."""
-    entry = _take(host, person, board, mode, file)
-    return {"details": {"id": entry.id}, "runner_queue": _queue(host, host.status(person, entry))}
+    job = _take(request, person, board, mode, file)
+    return {"details": {"id": job.id}, "runner_queue": _queue(site, site.status(person, job))}
 
 
 @router.post("/{board}/{gpu}/{mode}", response_class=StreamingResponse)
 def stream(
-    host: TheHost, person: Member, board: str, gpu: str, mode: str, file: UploadFile
+    request: Request, site: TheSite, person: Member, board: str, gpu: str, mode: str, file: UploadFile
 ) -> StreamingResponse:
     """Submit, and follow the entry as server-sent events. Clients before 1.3.16 use this."""
-    events = _events(host, person, _take(host, person, board, mode, file).id)
+    events = _events(site, person, _take(request, person, board, mode, file).id)
     return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
-def _take(host: Host, person: Person, board: str, mode: Any, file: UploadFile) -> Entry:
+def _take(request: Request, person: Person, board: str, mode: Any, file: UploadFile) -> Job:
     if mode not in MODES:
         raise Refusal(f"the modes here are {', '.join(MODES)}; to profile, run `kernelrank profile` on a GPU")
-    return take(host, person, file, board, mode)
+    return take(request, person, file, board, mode)
 
 
-async def _events(host: Host, person: Person, id: int) -> AsyncIterator[str]:
+async def _events(site: Site, person: Person, id: int) -> AsyncIterator[str]:
     def event(name: str, data: object) -> str:
         return f"event: {name}\ndata: {json.dumps(data)}\n\n"
 
-    said, silent = "", 0
+    said = ""
+    polls = 0
     while True:
-        status = await run_in_threadpool(lambda: host.status(person, host.queue.get(id)))
-        if not (status.entry.is_pending or (status.run and status.standing is None)):
+        status = await run_in_threadpool(lambda: site.status(person, site.job(person, id)))
+        if not (status.job.is_pending or (status.run and status.standing is None)):
             break
-        if status.message != said or (silent := silent + 1) % _POLLS_A_MESSAGE == 0:
-            yield event("status", {"message": (said := status.message)})
+        polls += 1
+        if status.message != said or polls % _POLLS_A_MESSAGE == 0:
+            said = status.message
+            yield event("status", {"message": said})
         await asyncio.sleep(_POLL_S)
-    report = await run_in_threadpool(_report, host, status)
+    report = await run_in_threadpool(_report, site, status)
     if status.run and status.run.verdict is Verdict.PASSED:
         outcome = {"success": True, "passed": True, "stdout": report, "stderr": "", "result": {}}
         result = {"success": True, "error": "", "system": {}, "runs": {status.run.mode: {"run": outcome}}}
@@ -143,33 +152,34 @@ async def _events(host: Host, person: Person, id: int) -> AsyncIterator[str]:
         yield event("error", {"detail": report, "status_code": HTTPStatus.BAD_REQUEST.value})
 
 
-def _report(host: Host, status: Status) -> str:
+def _report(site: Site, status: Status) -> str:
     """What a local run prints."""
     if not status.run:
         return status.message
-    console = Console(file=(text := io.StringIO()), width=_REPORT_COLUMNS, markup=False, color_system=None)
+    text = io.StringIO()
+    console = Console(file=text, width=_REPORT_COLUMNS, markup=False, color_system=None)
     show_run(console, status.run, None, status.standing or "")
     if status.run.verdict is Verdict.WRONG:
-        show_error_maps(console, host.store.attachments(status.run).error_maps)
+        show_error_maps(console, site.store.attachments(status.run).error_maps)
     return text.getvalue()
 
 
-def _listed(entry: Entry) -> dict[str, Any]:
+def _listed(job: Job) -> dict[str, Any]:
     # The client cuts names by bytes, and crashes if that is inside a character.
-    task, path = (text.encode("ascii", "replace").decode() for text in (entry.task, entry.path))
-    fields = {"leaderboard_name": task, "file_name": path, "submission_time": entry.submitted_at}
-    return {"id": entry.id, **fields, "done": not entry.is_pending}
+    task, path = (text.encode("ascii", "replace").decode() for text in (job.task, job.path))
+    fields = {"leaderboard_name": task, "file_name": path, "submission_time": job.submitted_at}
+    return {"id": job.id, **fields, "done": not job.is_pending}
 
 
-def _queue(host: Host, status: Status) -> dict[str, Any] | None:
+def _queue(site: Site, status: Status) -> dict[str, Any] | None:
     if status.place is None:
         return None
-    return {"runner": "kernelrank", "gpu": _gpu(host), "queued_jobs": status.place - 1}
+    return {"runner": "kernelrank", "gpu": _gpu(site), "queued_jobs": status.place - 1}
 
 
-def _gpu(host: Host) -> str:
+def _gpu(site: Site) -> str:
     """The device's name, in a form that the client can put in a path."""
-    return "".join(it if it.isascii() and it.isalnum() else "_" for it in host.device) or "GPU"
+    return "".join(it if it.isascii() and it.isalnum() else "_" for it in site.device) or "GPU"
 
 
 def _seconds(time_us: float | None) -> float | None:

@@ -11,7 +11,8 @@ import uvicorn
 
 from harness.common.errors import UsageError
 from harness.server.app import make_app
-from harness.service.hosted.host import Host
+from harness.server.connection import Connection
+from harness.server.site import Site
 
 _GRACE_S = 2
 # A request takes Python's lock many times, and by default waits 5 ms for it each time that a board is ranked.
@@ -19,7 +20,7 @@ _SWITCH_INTERVAL_S = 0.0005
 
 
 @contextmanager
-def serving(host: Host, address: str, port: int, url: str | None = None) -> Iterator[str]:
+def serving(site: Site, address: str, port: int, url: str | None = None) -> Iterator[str]:
     """Answer requests for the block, and give the address that people use. Port 0 takes a free one."""
     is_ipv6 = ":" in address
     try:
@@ -34,12 +35,13 @@ def serving(host: Host, address: str, port: int, url: str | None = None) -> Iter
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     name = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{address}]" if is_ipv6 else address
     url = url or f"http://{name}:{listener.getsockname()[1]}"
-    host.database.set("url", url)
+    site.accounts.database.set("url", url)
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     # There is no log of requests, so a token that is pasted into an address reaches none.
     options = {"access_log": False, "log_level": "error", "timeout_graceful_shutdown": _GRACE_S, "ws": "none"}
-    server = uvicorn.Server(uvicorn.Config(make_app(host, url), **options))  # type: ignore[arg-type]
-    (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
+    server = uvicorn.Server(uvicorn.Config(make_app(site, url), http=Connection, **options))  # type: ignore[arg-type]
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    thread.start()
     try:
         yield url
     finally:

@@ -12,8 +12,8 @@ from markupsafe import Markup
 
 from harness.common import clock
 from harness.common.text import printable, shorten
-from harness.hosting.people import Person
 from harness.server.access import form_key
+from harness.server.accounts import Person
 from harness.views.page.render import make_environment
 
 _LONGEST_BLOCK = 100_000
@@ -22,7 +22,8 @@ _LONGEST_BLOCK = 100_000
 def page(
     request: Request, name: str, viewer: Person | None, code: int = 200, /, **values: Any
 ) -> HTMLResponse:
-    common = {"viewer": viewer, "rules": request.app.state.host.rules, "url": request.app.state.url}
+    site = request.app.state.site
+    common = {"viewer": viewer, "site": site, "rules": site.rules, "url": request.app.state.url}
     return HTMLResponse(
         part(name, **common, form_key=form_key(request), here=request.url.path, **values), code
     )

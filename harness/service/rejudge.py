@@ -1,75 +1,104 @@
-"""Judging stored versions again: to rank them after a task has changed, and to time them side by side."""
+"""Judging again what has no verdict that counts, and timing a board's leaders again in turns."""
 
 import dataclasses
-import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from harness.common.errors import UsageError
 from harness.model.job import Options
 from harness.model.run import Run
-from harness.model.submission import Submission
-from harness.model.verdict import Verdict
-from harness.ranking.comparison import settled as enough_rounds
-from harness.ranking.counting import is_current
+from harness.model.submission import Submission, VersionKey
+from harness.ranking.board import Board
 from harness.ranking.pending import on_time_versions, settled
+from harness.service.batches import open_batch, reclaim_uploads
 from harness.service.service import Recorded, Service
+from harness.service.uploads import served_device, unsettled_jobs
 from harness.views.terminal import entry_name
 
 
 def rerank(service: Service, task: str | None, top: int, rounds: int, options: Options) -> Iterator[Recorded]:
-    """Judge again what a change of task has left unranked, and then time each board's leaders in turns."""
+    """Judge again what has been left without a verdict, and then time each board's leaders in turns."""
     tasks = [service.competition.task(task).name] if task else [*service.competition.tasks]
-    for other in sorted({board.task for board in service.boards.all()} - {*tasks}) if not task else ():
-        service.listener(f"Left out {other}, which needs its own --task or --competition.")
+    if not task:
+        for other in sorted({board.task for board in service.live_boards.all()} - {*tasks}):
+            service.listener(f"Left out {other}, which needs its own --task or --competition.")
+    options = dataclasses.replace(options, validate_again=True)
+    tried: set[VersionKey] = set()
+    for recorded in _judge_uploads_again(service, tasks, options):
+        tried.add(recorded.run.version)
+        yield recorded
     # If a version fails now, the one before it gets its turn in the next pass.
-    tried: set[object] = set()
-    while stale := [*_stale_versions(service, tasks, options, tried)]:
-        tried.update(run.version for run in stale)
-        yield from service.judge(_stored(service, stale), options)
-
-    turns = []
-    for board in service.boards.all():
-        if board.task in tasks and board.device == service.executor.model:
-            leaders = _stored(service, (row.latest for row in board.rows if row.rank <= top))
-            turns += in_turns(leaders, rounds)
-    if not (turns or tried):
+    while True:
+        unsettled = [*_unsettled_versions(service, tasks, tried)]
+        if not unsettled:
+            break
+        tried.update(run.version for run in unsettled)
+        yield from service.judge(_stored(service, unsettled), options)
+    # New times can change who leads, and with which version, so this too may take several passes.
+    timed: set[VersionKey] = set()
+    while True:
+        boards = [
+            it for it in service.live_boards.all() if it.task in tasks and it.device == service.executor.model
+        ]
+        leaders = [untimed_leaders(board, top, timed) for board in boards]
+        if not any(leaders):
+            break
+        timed.update(run.version for runs in leaders for run in runs)
+        turns = [turn for runs in leaders for turn in in_turns(_stored(service, runs), rounds)]
+        yield from service.judge(turns, options)
+    if not (timed or tried):
         raise UsageError(f"no entry is ranked on {service.executor.model}; judge some with `kernelrank run`")
-    yield from service.judge(turns, options)
+
+
+def untimed_leaders(board: Board, top: int, timed: Collection[VersionKey]) -> list[Run]:
+    """The latest run of each version in a board's first ranks that is not among those `timed` again."""
+    leaders = [row.latest for row in board.rows if row.rank <= top]
+    return [run for run in leaders if run.version not in timed]
 
 
 def in_turns(leaders: Sequence[Submission], rounds: int) -> list[Submission]:
-    """Each round starts one entry further on, so that drift and position fall on all alike."""
+    """The order in which to time leaders. Each round starts one further on, to spread any drift."""
     return [leaders[(turn + at) % len(leaders)] for turn in range(rounds) for at in range(len(leaders))]
 
 
-def compare(
-    service: Service, pair: Sequence[Submission], options: Options, rounds: int | None
-) -> tuple[list[Run], list[Run]]:
-    """Judge A, B, B, A and so on, so that drift falls on both alike. It ends at the first run that fails."""
-    runs: tuple[list[Run], list[Run]] = ([], [])
-    while not (len(runs[0]) == rounds if rounds else enough_rounds(*runs)):
-        for side in (1, 0) if len(runs[0]) % 2 else (0, 1):
-            runs[side].extend(recorded.run for recorded in service.judge([pair[side]], options))
-            if runs[side][-1].verdict is not Verdict.PASSED:
-                return runs
-        options = dataclasses.replace(options, skip_tests=True)
-    return runs
+def _judge_uploads_again(service: Service, tasks: Sequence[str], options: Options) -> Iterator[Recorded]:
+    """Take over a server's uploads that have no verdict that counts, if this is its model of device."""
+    if not service.store.is_served or served_device(service.queue) != (
+        service.executor.model,
+        service.executor.kind,
+    ):
+        return
+    queue = service.queue
+    reclaim_uploads(queue)
+    with open_batch(queue, None) as batch:
+        with queue.transaction():
+            for job in unsettled_jobs(service):
+                if job.task in tasks:
+                    queue.queue_again(job, batch.name)
+        jobs = queue.where("state = 'waiting' AND batch = ?", batch.name)
+        expected = [queue.submission(job, service.competition.tasks[job.task]) for job in jobs]
+        yield from service.drain(batch, expected, options)
 
 
-def _stale_versions(
-    service: Service, tasks: Sequence[str], options: Options, tried: set[object]
+def _unsettled_versions(
+    service: Service, tasks: Sequence[str], tried: Collection[VersionKey]
 ) -> Iterator[Run]:
-    """For each entry, the newest on-time version that could be its row and has only stale verdicts."""
-    index, rules_of = service.store.index, functools.cache(service.rules)
-    for entry in (entry for entry in index.entries() if entry[0] in tasks):
-        rules = rules_of(entry[0])
+    """For each entry, the newest on-time version that could be its row, and has no verdict that counts."""
+    index = service.store.index
+    entries = [entry for entry in index.entries() if entry[0] in tasks]
+    countings = {task: service.counting(task) for task in {entry[0] for entry in entries}}
+    queued = {job.version for job in service.queue.where("state IN ('waiting', 'running') AND person != ''")}
+    for entry in entries:
+        counting = countings[entry[0]]
         runs = [
-            r for r in index.summaries(entry) if (r.device, r.mode) == (service.executor.model, "leaderboard")
+            it
+            for it in index.summaries(entry)
+            if (it.device, it.mode) == (service.executor.model, "leaderboard")
         ]
-        stale = {run.sha256 for run in runs if not is_current(run, rules.task_version)}
-        stale -= {run.sha256 for run in settled(runs, rules, options)}
-        for run in on_time_versions(runs, rules) if stale else ():
-            if run.sha256 in stale and not rules.is_withdrawn(run) and (*entry, run.sha256) not in tried:
+        has_verdict = {run.sha256 for run in settled(runs, counting, Options())}
+        for run in on_time_versions(runs, counting):
+            version = (*entry, run.sha256)
+            is_taken_care_of = run.sha256 in has_verdict or version in tried or version in queued
+            if not (is_taken_care_of or counting.is_withdrawn(run)):
                 yield index.run_at(run.offset)
                 break
 
@@ -77,7 +106,8 @@ def _stale_versions(
 def _stored(service: Service, runs: Iterable[Run]) -> list[Submission]:
     found = []
     for run in runs:
-        if submission := service.stored(run):
+        submission = service.stored(run)
+        if submission:
             found.append(submission)
         else:
             service.listener(f"Left out {entry_name(run)}: its stored source is missing or was changed.")

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import time
-from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,23 +10,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.common import clock
-from harness.common.errors import MachineError, UsageError
-from harness.common.text import plural
+from harness.common.errors import GaveUp, JudgeLost, UsageError
+from harness.common.text import plural, some
 from harness.formats.competition import choose
+from harness.model import retry
 from harness.model.competition import Competition
+from harness.model.device_kind import kind_named
 from harness.model.events import Listener
-from harness.model.job import Devices, Job, Options
+from harness.model.job import Devices, Options
 from harness.model.run import Attachments, Run
 from harness.model.sandbox_layers import gaps
-from harness.model.submission import Submission
-from harness.model.task_version import without_deadlines
-from harness.ranking.board import Board, Placing
+from harness.model.submission import EntryKey, Submission
+from harness.model.task_version import TaskVersions
+from harness.ranking.board import Board
 from harness.ranking.boards import Boards
-from harness.ranking.counting import Rules
-from harness.ranking.pending import on_time_versions, settled
-from harness.store import sharing
+from harness.ranking.counting import Counting
+from harness.ranking.pending import on_time_versions
+from harness.ranking.placing import Placing
+from harness.service.batches import Batch, open_batch, unjudged_times
+from harness.store import shared_runs
+from harness.store.queue import Job, Queue
+from harness.store.recovery import require_records
 from harness.store.store import Store
-from harness.store.withdrawal import in_force
+from harness.store.upgrade import upgrade
 from harness.views.export import boards_csv
 
 if TYPE_CHECKING:
@@ -36,6 +41,8 @@ if TYPE_CHECKING:
 # In a batch, leaderboard.csv is written this often. It is always written at the end.
 _PUBLISH_EVERY_S = 10
 _MOST_PROBLEMS = 5
+# The `task_from` of a submission that was made from a record.
+STORED = "its record"
 
 
 @dataclass(frozen=True)
@@ -51,12 +58,15 @@ class Service:
     """Has entries judged and recorded. Judges start when they are first needed, and end with `close`."""
 
     def __init__(self, competition: Competition, store: Store, devices: Devices, listener: Listener) -> None:
-        self.competition, self.store, self.listener = competition, store, listener
+        self.competition = competition
+        self.store = store
+        self.devices = devices
+        self.listener = listener
         self.hidden = [store.folder, store.results]  # from entries, besides what every launcher hides
         self.keeps_csv = True  # no one would read that of a temporary store
-        self._devices = devices
-        self._ignore_deadline = False
-        self._cleanup = ExitStack()
+        self.ignores_deadline = False  # in what this command shows; leaderboard.csv keeps the rules
+        self._judges = ExitStack()
+        self._queue: Queue | None = None
 
     @classmethod
     def open(
@@ -67,144 +77,172 @@ class Service:
         problems: Path | None,
         devices: Devices,
         listener: Listener,
-        ignore_deadline: bool = False,
     ) -> tuple["Service", str | None]:
         """The service for `--out`, `--task` and `--competition` in `home`, and that task's name."""
-        _share(store := Store(out), listener)
+        store = Store(out)
+        upgrade(store)
+        _share(store, listener)
+        restored = require_records(store)
+        if restored:
+            listener(restored)
         competition, name = choose(home, task, problems, store.known_task_versions())
-        service = cls(
-            competition.without_deadlines() if ignore_deadline else competition, store, devices, listener
-        )
-        service._ignore_deadline = ignore_deadline
+        service = cls(competition, store, devices, listener)
         service.hidden += [home, home / "submissions"]
         return service, name
 
     def close(self) -> None:
+        self.end_judges()
+        if self._queue:
+            self._queue.close()
+        self._queue = None
+
+    def end_judges(self) -> None:
         """End the judges. A later use of `executor` starts new ones."""
         vars(self).pop("executor", None)
-        self._cleanup.close()
+        self._judges.close()
 
     @functools.cached_property
     def executor(self) -> "Executor":
         from harness.executors.devices import open_executor  # slow to import, and a board needs none of it
 
         hidden = [path.absolute() for path in self.hidden]
-        return self._cleanup.enter_context(
-            open_executor(self.competition, self._devices, hidden, self.listener)
+        return self._judges.enter_context(
+            open_executor(self.competition, self.devices, hidden, self.listener)
         )
 
     @property
+    def queue(self) -> Queue:
+        return self._queue or self.open_queue()
+
+    def open_queue(self) -> Queue:
+        self.store.create()
+        self._queue = self.store.open_queue()
+        return self._queue
+
+    @property
     def boards(self) -> Boards:
-        terms = self.store.known_task_versions() | dict(self.competition.task_versions)
-        return Boards(self.store, without_deadlines(terms) if self._ignore_deadline else terms)
+        """The boards as this command shows them. A freeze holds for them, as it does for the public."""
+        return self._public_boards(self.ignores_deadline)
 
-    def rules(self, task: str) -> Rules:
-        """Those of the task's board for the device that is judged on."""
-        return self.boards.rules((task, self.executor.model, self.executor.kind))
+    @property
+    def live_boards(self) -> Boards:
+        """The boards as they really stand, which a freeze hides from all but organisers."""
+        return Boards(self.store, self._task_versions)
 
-    def submit(self, submission: Submission, options: Options) -> Job:
-        """Store a submission's source, and make it a job.
+    def counting(self, task: str) -> Counting:
+        """What decides whether a run counts on a task's board for the device that is judged on."""
+        return self.live_boards.counting((task, self.executor.model, self.executor.kind))
 
-        After the deadline, a version that was submitted before it and could be its entry's row keeps that
-        time. So one whose run was disturbed, or has become stale, can be judged again.
-        """
-        options.shapes(submission.task, self.executor.kind)  # refuses a wrong --shape
-        if options.min_own_share and self.executor.kind == "cpu":
-            raise UsageError("--min-own-share is a share of GPU time, and the device is a CPU")
-        if (terms := self.competition.task_versions[submission.task.name]).is_late(submission.submitted_at):
-            rules = Rules(terms, self.executor.kind, None, in_force(self.store.withdrawals()))
-            for run in on_time_versions(self.store.index.summaries(submission.row), rules):
-                if run.sha256 == submission.sha256:
-                    submission = dataclasses.replace(submission, submitted_at=clock.from_us(run.submitted_us))
-        self.store.keep_source(submission.sha256, submission.source)
-        return Job.of(submission, options)
+    def is_late(self, entry: EntryKey, submitted_at: str) -> bool:
+        task, author, _ = entry
+        return self.store.rules.is_late(self.competition.task_versions[task].deadline, author, submitted_at)
 
     def judge(
-        self, submissions: Sequence[Submission], options: Options, in_order: bool = True
+        self,
+        submissions: Sequence[Submission],
+        options: Options,
+        in_order: bool = True,
+        command: object | None = None,
     ) -> Generator[Recorded, None, None]:
-        """Judge and record each: `in_order`, or as they are built.
+        """Add submissions to the queue, and judge and record each: `in_order`, or as they are built.
 
-        leaderboard.csv is current when this ends, even by an error.
+        If the same `command` was stopped before, the runs that it had made come first, and are not repeated.
         """
-        self.store.create()
-        jobs, published_at = (
-            [self.submit(submission, options) for submission in submissions],
-            time.monotonic(),
-        )
-        try:
-            for run, attachments in self.executor.run(jobs, self._load, in_order):
-                self.note_gaps(run.sandbox)
-                placing = None
-                try:
-                    placing = self.record(run, attachments)
-                finally:  # a result is worth seeing even if the disk would not take it
-                    yield Recorded(run, attachments, placing)
-                if self.keeps_csv and time.monotonic() - published_at > _PUBLISH_EVERY_S:
+        self._require_fitting(submissions, options)
+        with open_batch(self.queue, command and [command, self.executor.model]) as batch:
+            submissions = [self._dated(batch.with_first_time(it)) for it in submissions]
+            earlier = [self._run_of(it) if batch.was_stopped else None for it in submissions]
+            waiting = [it for it, run in zip(submissions, earlier, strict=True) if run is None]
+            done = [it for it, run in zip(submissions, earlier, strict=True) if run is not None]
+            batch.fill(waiting, done, options.mode)
+            if done:
+                judged = f"{len(done):,} of {len(submissions):,} are judged already"
+                self.listener(f"Going on with a batch that was stopped: {judged}.")
+            for run in filter(None, earlier):
+                yield Recorded(run, Attachments("", "", []), self.boards.placing(run))
+            yield from self.drain(batch, waiting, options, in_order)
+
+    def drain(
+        self, batch: Batch, expected: Sequence[Submission], options: Options, in_order: bool = True
+    ) -> Generator[Recorded, None, None]:
+        """Judge and record a batch's jobs. leaderboard.csv is current when this ends, even by an error."""
+        from harness.service.dispatch import Dispatcher, GivenUp  # as slow to import as the executor
+
+        lost = []
+        published_at = time.monotonic()
+        with ExitStack() as cleanup:
+            if self.keeps_csv:
+                cleanup.callback(self.publish)
+            cleanup.enter_context(self.executor.ending_what_runs())
+            dispatcher = Dispatcher(
+                self.competition,
+                self.queue,
+                self.executor,
+                self.listener,
+                options,
+                batch.take,
+                expected,
+                in_order,
+            )
+            while expected and not dispatcher.is_done:
+                ended = dispatcher.step()
+                if isinstance(ended, GivenUp):
+                    if not isinstance(ended.error, JudgeLost):
+                        raise ended.error
+                    self.listener(f"Lost {ended.subject} ({ended.error}); giving it up.")
+                    lost.append(ended.subject)
+                elif ended:
+                    yield from self._record(*ended)
+                if self.keeps_csv and ended and time.monotonic() - published_at > _PUBLISH_EVERY_S:
                     self.publish()
                     published_at = time.monotonic()
-        finally:
-            if self.keeps_csv:
-                self.publish()
+        if lost:
+            raise GaveUp(f"gave up {some(lost)}, after losing {retry.TRIES} judges to it")
+
+    def complete(self, job: Job, run: Run, attachments: Attachments) -> Run:
+        """Record a job's run, and only then end the job. Returns the run as it was recorded."""
+        run = dataclasses.replace(run, late=self.is_late(run.row, run.submitted_at))
+        self.add(run, attachments)
+        self.end_job(job, run)
+        return run
+
+    def end_job(self, job: Job, run: Run) -> None:
+        """End a job whose run is on record."""
+        self.queue.finish(job, run, retry.misfortune(run) if retry.needs_another_run(run) else "")
 
     def add(self, run: Run, attachments: Attachments) -> None:
         """Add a run to the store. Its row, and `results/shared/`, follow at the next `publish`."""
-        if run.task in (external := self.competition.external_task_versions):
-            self.store.remember({run.task: external[run.task]})
+        if self.competition.external and run.task in self.competition.tasks:
+            self.store.remember({run.task: self.competition.task_versions[run.task]})
         self.store.add(run, attachments)
 
-    def record(self, run: Run, attachments: Attachments) -> Placing:
-        """Add a run to the store, and bring its entry's row up to date."""
-        self.add(run, attachments)
+    def placing(self, run: Run) -> Placing:
+        """Share a run that was just added, and bring its entry's row up to date."""
         _share(self.store, self.listener)
         return self.boards.placing(run)
 
     def publish(self) -> list[Board]:
-        """The boards as the records now stand. They are written to leaderboard.csv where that can be done."""
+        """The boards to show, as the records now stand. leaderboard.csv is written where that can be done."""
         _share(self.store, self.listener)
         with self.store.reading():
             self.note_problems()
-            boards = self.boards.all()
+            boards = self._public_boards(ignores_deadline=False).all()
             try:
                 if self.store.writable:
-                    # A deadline may have moved. A look at another folder of one name must change nothing.
-                    ranked = {board.task for board in boards if board.rows or board.late_runs}
-                    self.store.remember(
-                        {n: t for n, t in self.competition.external_task_versions.items() if n in ranked}
-                    )
-                    if backup := self.store.write_csv(boards_csv(boards)):
-                        kept = backup.relative_to(self.store.folder)
-                        self.listener(
-                            f"leaderboard.csv was edited, or had rows with no record; it is kept as {kept}"
-                        )
+                    self._write_files(boards)
             except OSError as error:
                 self.listener(f"leaderboard.csv could not be written, and stays as it was: {error}")
-        return boards
-
-    def pending(self, submissions: Sequence[Submission], options: Options) -> list[Submission]:
-        """Those that are new or changed for this device."""
-        model, rules, new = self.executor.model, functools.cache(self.rules), []
-        if self.executor.kind == "cpu" and (for_gpu := [s.name for s in submissions if s.wants_gpu]):
-            self.listener(f"Left out, since they ask for a GPU: {', '.join(for_gpu)}")
-            submissions = [submission for submission in submissions if not submission.wants_gpu]
-        files = Counter(submission.row for submission in submissions)
-        for submission in submissions:
-            runs = [run for run in self.store.index.summaries(submission.row) if run.device == model]
-            hashes = [run.sha256 for run in settled(runs, rules(submission.task.name), options)]
-            # Going back to an older version is a change too, unless several files take turns at one row.
-            if submission.sha256 not in hashes[-files[submission.row] :]:
-                new.append(submission)
-        if not new:
-            self.listener(f"Nothing is new or changed for {model}. Name an entry to judge it again.")
-        return new
+            return self.boards.all() if self.ignores_deadline else boards
 
     def stored(self, run: Run) -> Submission | None:
         """The version that a run judged; None if its source is lost. It keeps its time of submission."""
-        source, task = self.store.source(run.sha256), self.competition.task(run.task)
+        source = self.store.source(run.sha256)
+        task = self.competition.task(run.task)
+        if source is None and self.store.is_served:
+            source = self.queue.source(run.sha256)
         if source is None:
             return None
-        return Submission(
-            run.submission, run.author, run.path, task, "its record", source, "", run.submitted_at
-        )
+        return Submission(run.submission, run.author, run.path, task, STORED, source, "", run.submitted_at)
 
     def note_gaps(self, sandbox: Sequence[str] | None) -> None:
         for gap in gaps(sandbox):
@@ -218,17 +256,71 @@ class Service:
         if len(problems) > _MOST_PROBLEMS:
             self.listener(f"skipped {plural(len(problems) - _MOST_PROBLEMS, 'more line')}")
 
-    def _load(self, job: Job) -> Submission:
-        if (source := self.store.source(job.sha256)) is None:
-            raise MachineError(f"the source of {job.details['path']} is gone from {self.store.results}")
-        return job.submission(self.competition.tasks[job.task], source)
+    @property
+    def _task_versions(self) -> TaskVersions:
+        return {**self.store.known_task_versions(), **self.competition.task_versions}
+
+    def _public_boards(self, ignores_deadline: bool) -> Boards:
+        freeze = self.store.rules.freeze_at(clock.read(clock.now()))
+        return Boards(self.store, self._task_versions, freeze, ignores_deadline)
+
+    def _write_files(self, boards: Sequence[Board]) -> None:
+        # A deadline may have moved. A look at another folder of one name must change nothing.
+        ranked = {board.task for board in boards if board.rows or board.late_runs}
+        external = self.competition.external_task_versions
+        self.store.remember({name: version for name, version in external.items() if name in ranked})
+        backup = self.store.write_csv(boards_csv(boards))
+        if backup:
+            kept = backup.relative_to(self.store.folder)
+            self.listener(f"leaderboard.csv was edited, or had rows with no record; it is kept as {kept}")
+
+    def _require_fitting(self, submissions: Sequence[Submission], options: Options) -> None:
+        """Refuse options that do not fit a task or the device, before anything is judged."""
+        self.store.create()
+        for submission in submissions:
+            options.shapes(submission.task, self.executor.kind)
+        if submissions and options.min_own_share and not kind_named(self.executor.kind).is_gpu:
+            raise UsageError("--min-own-share is a share of GPU time, and the device is a CPU")
+
+    def _dated(self, submission: Submission) -> Submission:
+        """After the deadline, a version that was submitted before it, and could still count, keeps that time.
+
+        So one whose run was disturbed, has become stale, or was never made, can be judged again.
+        """
+        if not self.is_late(submission.row, submission.submitted_at):
+            return submission
+        runs = on_time_versions(
+            self.store.index.summaries(submission.row), self.counting(submission.task.name)
+        )
+        times = [clock.from_us(run.submitted_us) for run in runs if run.sha256 == submission.sha256]
+        times += [at for at in unjudged_times(self.queue, submission) if not self.is_late(submission.row, at)]
+        return dataclasses.replace(submission, submitted_at=max(times, default=submission.submitted_at))
+
+    def _run_of(self, submission: Submission) -> Run | None:
+        """The run that gave this very submission a verdict of its own, if there is one."""
+        wanted = submission.sha256, clock.to_us(clock.read(submission.submitted_at)), self.executor.model
+        for run in reversed(self.store.index.summaries(submission.row)):
+            if (run.sha256, run.submitted_us, run.device) == wanted and self.counting(run.task).is_settled(
+                run
+            ):
+                return self.store.index.run_at(run.offset)
+        return None
+
+    def _record(self, job: Job, run: Run, attachments: Attachments) -> Generator[Recorded, None, None]:
+        self.note_gaps(run.sandbox)
+        placing = None
+        try:
+            run = self.complete(job, run, attachments)
+            placing = self.placing(run)
+        finally:  # a result is worth seeing even if the disk would not take it
+            yield Recorded(run, attachments, placing)
 
 
 def _share(store: Store, listener: Listener) -> None:
     """Bring the records and `results/shared/` into step. What fails is tried again by the next command."""
     try:
-        for problem in sharing.take_in(store)[:_MOST_PROBLEMS]:
+        for problem in shared_runs.import_runs(store)[:_MOST_PROBLEMS]:
             listener(problem)
-        sharing.give_out(store)
+        shared_runs.export_runs(store)
     except (OSError, UsageError) as error:
         listener(f"results/shared is not in step with the records: {error}")

@@ -5,10 +5,11 @@ trusted while the records' size, inode and times are as it knew them; otherwise 
 file has merely grown.
 """
 
+import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -24,8 +25,8 @@ from harness.store.summary import Summary
 
 _Result = TypeVar("_Result")
 # Raise it with any change to how runs are summarised or ranked, or to what counts as a sound record.
-_LAYOUT = 3
-# A row's id in `runs` is its place in the order of recording. sharing.py fills `shared`, and
+_LAYOUT = 4
+# A row's id in `runs` is its place in the order of recording. shared_runs.py fills `shared`, and
 # ranking/boards.py the last two tables.
 _SCHEMA = f"""
 CREATE TABLE extent (stamp, bytes, lines, checksum, ends_a_line);
@@ -34,7 +35,7 @@ CREATE TABLE problems (text);
 CREATE TABLE runs ({", ".join(Summary._fields)}, UNIQUE (id));
 CREATE TABLE shared (item, file, PRIMARY KEY (item, file)) WITHOUT ROWID;
 CREATE INDEX by_file ON shared (file);
-CREATE TABLE boards (board PRIMARY KEY, last_run, terms, usual_control_us, withdrawn);
+CREATE TABLE boards (board PRIMARY KEY, last_run, basis, usual_control_us, withdrawn);
 CREATE TABLE entries (
     board, author, submission, score_us, low_us, high_us, submitted_at, narrow, row,
     stale, late, disturbed, withdrawn, checked_only, PRIMARY KEY (board, author, submission)
@@ -86,6 +87,11 @@ class Index:
 
     def summaries(self, entry: EntryKey) -> list[Summary]:
         return self.use(lambda database: summaries_of(database, entry))
+
+    def summaries_by_id(self, run_ids: Sequence[str]) -> dict[str, Summary]:
+        """The summaries of those of these runs that are on record."""
+        rows = self.query("SELECT runs.* FROM json_each(?) JOIN runs ON runs.id = value", json.dumps(run_ids))
+        return {summary.id: summary for summary in map(Summary._make, rows)}
 
     def runs(self, condition: str = "1", *parameters: object) -> list[Run]:
         """The whole records that meet an SQL condition, in the order of recording."""

@@ -42,7 +42,7 @@ def merge(ours: Store, theirs: Store) -> Merged:
         with ours.lock, theirs.runs_file.open("rb") as file:
             add_runs(ours, theirs, file, merged)
             add_withdrawals(ours, theirs.withdrawals(merged.problems))
-            ours.remember(theirs.known_task_versions() | ours.known_task_versions())
+            ours.remember({**theirs.known_task_versions(), **ours.known_task_versions()})
     return merged
 
 

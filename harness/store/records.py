@@ -7,20 +7,25 @@ from typing import Any, TypeVar, cast
 
 from harness.common import clock
 from harness.model.run import FORMAT, Run
+from harness.store.old_causes import old_cause
 
 _Kind = TypeVar("_Kind")
 # Both name files, and a record may come from another machine.
-_ID, _HASH = re.compile("[0-9A-Za-z_-]{1,32}"), re.compile("[0-9A-Za-z_-]{1,64}")
+_ID = re.compile("[0-9A-Za-z_-]{1,32}")
+_HASH = re.compile("[0-9A-Za-z_-]{1,64}")
 _FORMAT_FIRST = b'{"format": %d,' % FORMAT
 
 
 def parse_run(line: bytes) -> Run:
     """Parse a record. Raises ValueError, naming what is wrong. Keys of a later release are passed over."""
-    if not line.startswith(_FORMAT_FIRST) and (stated := parse(dict, line).get("format")) != FORMAT:
-        raise ValueError(f"its format is {stated!r}; a later kernelrank may read it")
+    if not line.startswith(_FORMAT_FIRST):
+        stated = parse(dict, line).get("format")
+        if stated != FORMAT:
+            raise ValueError(f"its format is {stated!r}; a later kernelrank may read it")
     run = parse(Run, line)
     # The index can hold only text that is valid Unicode.
-    "".join([*run.row, run.device, run.device_kind, run.fingerprint, run.mode, *run.emulated]).encode()
+    indexed = [*run.row, run.device, run.device_kind, run.fingerprint, run.mode, *run.emulated]
+    "".join([*indexed, run.ran_at, run.replaces, run.libraries]).encode()
     if not (_ID.fullmatch(run.id) and _HASH.fullmatch(run.sha256)):
         raise ValueError("its `id` or its `sha256` is not valid")
     if not 1970 <= clock.read(run.submitted_at).year < 9999:
@@ -28,6 +33,8 @@ def parse_run(line: bytes) -> Run:
     times_us = [run.score_us, *(benchmark.time_us for benchmark in run.benchmarks)]
     if run.score_us is not None and not (run.benchmarks and all(0.001 <= (t or 0) < 1e100 for t in times_us)):
         raise ValueError("it has a score without times above zero")
+    if run.reason and not run.cause:
+        object.__setattr__(run, "cause", old_cause(run))  # a copy would double the time to read a record
     return run
 
 

@@ -14,9 +14,11 @@ _BYTES_A_RUN = 16 << 10
 class ScratchStores:
     """The store that is being filled, and the one before it, inside one folder."""
 
-    def __init__(self, first: Store) -> None:
-        self.stores = [first]
-        self._folder, self._generation, self._nbytes = first.folder, 0, 0
+    def __init__(self, folder: Path) -> None:
+        self.stores: list[Store] = []
+        self._folder = folder
+        self._generation = 0
+        self._nbytes = 0
 
     def count(self, attachments: Attachments) -> None:
         """Note a run that was added."""
@@ -24,9 +26,11 @@ class ScratchStores:
 
     def current(self) -> Store:
         """The store to add to, which is a new one if the last is full."""
-        if self._nbytes > KEPT_BYTES:
-            self._generation, self._nbytes = self._generation + 1, 0
-            self.stores.insert(0, Store(self._folder, Path(self._folder, f"results-{self._generation}")))
+        if self._nbytes > KEPT_BYTES or not self.stores:
+            self._generation += 1
+            self._nbytes = 0
+            self.stores.insert(0, Store(self._folder, self._folder / f"results-{self._generation}"))
+            self.stores[0].create()
             for dropped in self.stores[2:]:
                 shutil.rmtree(dropped.results)
             del self.stores[2:]

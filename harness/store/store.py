@@ -16,10 +16,15 @@ import filelock
 from harness.common import clock, files
 from harness.common.errors import MachineError, UsageError
 from harness.model.error_map import ErrorMap
+from harness.model.rules import Rules
 from harness.model.run import FORMAT, Attachments, Run
 from harness.model.task_version import TaskVersion, TaskVersions
+from harness.store.database import require_intact
 from harness.store.index import Index
+from harness.store.queue import FILE_NAME as QUEUE_FILE
+from harness.store.queue import Queue
 from harness.store.records import parse
+from harness.store.rules_file import RulesFile
 from harness.store.withdrawal import Withdrawal
 
 _Item = TypeVar("_Item")
@@ -33,9 +38,12 @@ class Store:
         self.results = results or folder / "results"
         self.csv = folder / "leaderboard.csv"
         self.runs_file = self.results / "runs.jsonl"
-        self.shared = self.results / "shared"  # see sharing.py
+        self.shared = self.results / "shared"  # see shared_runs.py
         self._withdrawals = self.results / "withdrawals.jsonl"
-        self._terms = self.results / "tasks.json"
+        self.accounts_file = self.results / "server" / "server.sqlite"
+        self.rules_file = RulesFile(self.results)
+        self._tasks_file = self.results / "tasks.json"
+        self._known: tuple[bytes, dict[str, TaskVersion]] = (b"", {})
         self._digests = self.results / "leaderboard.sha256"
         self.lock = filelock.FileLock(self.results / ".lock")
         self.index = Index(self.runs_file, self.reading)
@@ -47,6 +55,25 @@ class Store:
     @property
     def exists(self) -> bool:
         return self.runs_file.exists()
+
+    @property
+    def was_used(self) -> bool:
+        """Whether a board was ever written from this folder, or a run recorded in it."""
+        return self._digests.exists() or any((self.results / "sources").glob(f"{'?' * 64}.txt"))
+
+    @property
+    def is_served(self) -> bool:
+        """Whether these are the results of a competition that people submit to, and so private."""
+        return self.rules_file.exists
+
+    @property
+    def rules(self) -> Rules:
+        return self.rules_file.read()
+
+    def open_queue(self) -> Queue:
+        if self.is_served:
+            require_intact(self.results / QUEUE_FILE)
+        return Queue(self.results)
 
     def create(self) -> None:
         """Make the folder. Called before any judging, so that no run is made only to be lost."""
@@ -104,13 +131,15 @@ class Store:
         )
 
     def withdraw(self, withdrawals: Iterable[Withdrawal]) -> None:
-        if lines := [json.dumps({"format": FORMAT} | dataclasses.asdict(item)) for item in withdrawals]:
+        lines = [json.dumps({"format": FORMAT} | dataclasses.asdict(item)) for item in withdrawals]
+        if lines:
             with self.lock:
                 files.append_line(self._withdrawals, "\n".join(lines).encode())
 
     def withdrawals(self, problems: list[str] | None = None) -> list[Withdrawal]:
         """Every withdrawal, in the order of recording. Bad lines are described in `problems`."""
-        found, path = [], self._withdrawals
+        found = []
+        path = self._withdrawals
         for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
             try:
                 if line.strip():
@@ -126,24 +155,31 @@ class Store:
         self.withdrawals(problems)
         return problems
 
-    def known_task_versions(self) -> dict[str, TaskVersion]:
-        """The terms of external problems as they last were, so that their boards can be shown."""
+    def known_task_versions(self) -> TaskVersions:
+        """The versions of external problems as they last were, so that their boards can be shown."""
         try:
-            tasks = json.loads(self._terms.read_bytes())["tasks"]
-            return {name: TaskVersion.from_json(fields) for name, fields in tasks.items()}
+            content = self._tasks_file.read_bytes()
+            if content != self._known[0]:
+                tasks = json.loads(content)["tasks"]
+                self._known = content, {name: TaskVersion.from_json(fields) for name, fields in tasks.items()}
         except (OSError, ValueError, TypeError, LookupError, AttributeError):
             return {}  # their runs are stale until the task is named again
+        return self._known[1]
 
-    def remember(self, terms: TaskVersions) -> None:
-        """Keep these terms for `known_task_versions`."""
+    def remember(self, task_versions: TaskVersions) -> None:
+        """Keep these for `known_task_versions`."""
         with self.lock:
-            if (known := self.known_task_versions()) != (merged := known | dict(terms)):
-                tasks = {name: own.to_json() for name, own in merged.items()}
-                files.replace(self._terms, json.dumps({"format": FORMAT, "tasks": tasks}, indent=1).encode())
+            known = self.known_task_versions()
+            if any(known.get(name) != version for name, version in task_versions.items()):
+                tasks = {name: version.to_json() for name, version in {**known, **task_versions}.items()}
+                files.replace(
+                    self._tasks_file, json.dumps({"format": FORMAT, "tasks": tasks}, indent=1).encode()
+                )
 
     def stamp(self) -> tuple[int, ...]:
         """A value that changes whenever the boards may have."""
-        found = [path.stat() for path in (self.runs_file, self._withdrawals, self._terms) if path.exists()]
+        paths = self.runs_file, self._withdrawals, self._tasks_file, self.rules_file.path
+        found = [path.stat() for path in paths if path.exists()]
         return tuple(number for status in found for number in (status.st_size, status.st_mtime_ns))
 
     def write_csv(self, content: bytes) -> Path | None:
@@ -151,7 +187,8 @@ class Store:
         old = _with_lf(self.csv.read_bytes()) if self.csv.exists() else b""
         if old == content:
             return None
-        backup, sql = None, "SELECT 1 FROM json_each(?) WHERE value NOT IN (SELECT id FROM runs)"
+        backup = None
+        sql = "SELECT 1 FROM json_each(?) WHERE value NOT IN (SELECT id FROM runs)"
         is_ours = self._digests.exists() and _digest(old) in _with_lf(self._digests.read_bytes())
         if old and (not is_ours or self.index.query(sql, json.dumps(_ids_in(old)))):
             backup = self.results / "backups" / f"leaderboard-{clock.now()[:-6].replace(':', '')}.csv"
@@ -164,7 +201,11 @@ class Store:
 
     @property
     def writable(self) -> bool:
-        return self.exists and all(os.access(path, os.W_OK) for path in (self.folder, self.results))
+        return self.exists and self.can_be_written
+
+    @property
+    def can_be_written(self) -> bool:
+        return all(os.access(path, os.W_OK) for path in (self.folder, self.results))
 
     def _source_path(self, sha256: str) -> Path:
         return self.results / "sources" / f"{sha256}.txt"

@@ -2,16 +2,19 @@
 
 import array
 import math
-import re
 from typing import NamedTuple
 
 from harness.common import clock
+from harness.model.cause import Cause
 from harness.model.emulation import TCGEN05, VERSIONS
 from harness.model.run import CHECK, METHOD, Run
-from harness.model.verdict import FLOOR_RULE, Verdict
+from harness.model.verdict import Verdict
 
 # Among a summary's marks, beside the names of its emulations.
-HOST_COUNTED, JUDGE_CLOCK, WIDER_DTYPE, WEAK_TASK = "host_counted", "judge_clock", "wider_dtype", "weak_task"
+HOST_COUNTED = "host_counted"
+JUDGE_CLOCK = "judge_clock"
+WIDER_DTYPE = "wider_dtype"
+WEAK_TASK = "weak_task"
 # It was `wrong` for returning a wider float than expected.
 TOO_WIDE = "too_wide"
 # It was `unfair` only under --min-own-share.
@@ -19,9 +22,6 @@ FELL_BACK = "fell_back"
 # It was `wrong` by a check that asked no exact answer; it passed only because the check asked one.
 BY_OLD_CHECK = "by_old_check"
 BY_EXACT_ANSWER = "by_exact_answer"
-_TOO_WIDE = re.compile(
-    r"the result\S* has dtype (float32; expected b?float16|float64; expected b?float(16|32))\b"
-)
 
 
 class Summary(NamedTuple):
@@ -45,13 +45,16 @@ class Summary(NamedTuple):
     rankable: int
     faulty: int
     under_floor: int
-    disturbed: int
+    disturbed: int  # whether it passed, and was timed while the device was disturbed
     control_us: float | None  # None unless it can be compared with other runs'
     score_us: float
     sampling_error: float  # as a share of the score
     times_us: bytes  # doubles, one for each shape
     full_range: int | None
     marks: str  # with spaces between
+    ran_at: str
+    replaces: str
+    libraries: str
 
     @property
     def checked_only(self) -> bool:
@@ -64,7 +67,9 @@ class Summary(NamedTuple):
         timed = run.benchmarks if run.score_us else ()
         current = run.method == METHOD and run.emulation_versions.items() <= VERSIONS.items()
         current = current and (run.check >= CHECK or not _needs_strong_check(run))
-        times_us, half_widths, marks = array.array("d"), [], {*run.emulated}
+        times_us = array.array("d")
+        half_widths = []
+        marks = {*run.emulated}
         for benchmark in timed:
             times_us.append(benchmark.time_us)
             half_widths.append((benchmark.high_us - benchmark.low_us) / 2 / benchmark.time_us)
@@ -76,7 +81,7 @@ class Summary(NamedTuple):
             marks.add(WIDER_DTYPE)
         if run.warnings:
             marks.add(WEAK_TASK)
-        if run.verdict is Verdict.WRONG and _TOO_WIDE.search(run.reason) and "check says" not in run.reason:
+        if run.cause == Cause.WIDER_DTYPE:
             marks.add(TOO_WIDE)
         if run.fell_back:
             marks.add(FELL_BACK)
@@ -97,14 +102,17 @@ class Summary(NamedTuple):
             int(run.emulation_allowed),
             int(run.rankable),
             int(run.faulty),
-            int(FLOOR_RULE in run.reason and run.verdict is Verdict.UNFAIR),
-            1 if run.disturbed else 0,
+            int(run.cause == Cause.UNDER_FLOOR),
+            1 if run.disturbed and run.has_disturbed_time else 0,
             (min(run.control_us) or None) if comparable else None,
             run.score_us or 0.0,
             math.hypot(*half_widths) / (len(timed) or 1),
             times_us.tobytes(),
             None if run.full_range is None else int(run.full_range),
             " ".join(marks),
+            run.ran_at,
+            run.replaces,
+            run.libraries,
         )
 
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from harness.common.text import plural, printable
 from harness.model.run import Attachments, Run
 from harness.model.task import shape_label
-from harness.ranking.board import Placing
+from harness.ranking.placing import Placing
 from harness.views.error_map import show_error_maps
 from harness.views.result import show_run
 from harness.views.terminal import figure, make_table, plain, print_section

@@ -8,7 +8,8 @@ from typing import Any
 
 from harness.common.text import printable
 from harness.model.run import Run
-from harness.ranking.board import Board, Placing, Row
+from harness.ranking.board import Board, Row
+from harness.ranking.placing import Placing
 from harness.ranking.speed import Speed
 
 _OF_A_ROW = (
@@ -16,7 +17,7 @@ _OF_A_ROW = (
     *("emulated", "host_counted", "judge_clock", "runs", "sha256", "submitted_at", "run_id"),
 )
 _own_values = attrgetter(*_OF_A_ROW)
-COLUMNS = ("task", "device", *_OF_A_ROW, *Speed._fields, "wider_dtype")
+COLUMNS = ("task", "device", *_OF_A_ROW, *Speed._fields, "wider_dtype", "disturbed")
 # A spreadsheet runs a cell that starts with one of these, and shows one that starts with ' as text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
@@ -28,7 +29,7 @@ def row_json(board: Board, row: Row) -> dict[str, Any]:
 
 def _values(board: Board, row: Row) -> tuple[Any, ...]:
     speed = row.speed or [None] * len(Speed._fields)
-    return board.task, board.device, *_own_values(row), *speed, row.wider_dtype
+    return board.task, board.device, *_own_values(row), *speed, row.wider_dtype, row.disturbed
 
 
 def run_json(run: Run, placing: Placing | None) -> dict[str, Any]:
@@ -42,10 +43,8 @@ def run_json(run: Run, placing: Placing | None) -> dict[str, Any]:
 def boards_csv(boards: Sequence[Board]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    # The last column is left out if no row needs it, so that a file from before it stays as it is.
-    end = None if any(row.wider_dtype for board in boards for row in board.rows) else -1
-    writer.writerow(COLUMNS[:end])
-    for row in (_values(board, row)[:end] for board in boards for row in board.rows):
+    writer.writerow(COLUMNS)
+    for row in (_values(board, row) for board in boards for row in board.rows):
         writer.writerow([_CELLS[type(value)](value) if type(value) in _CELLS else value for value in row])
     return text.getvalue().encode()
 

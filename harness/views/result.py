@@ -8,7 +8,7 @@ from harness.model.run import NARROW_TEXT, Run, memory_text, own_share_text
 from harness.model.shape import typed
 from harness.model.task import shape_label
 from harness.model.verdict import Verdict
-from harness.ranking.board import Placing
+from harness.ranking.placing import Placing
 from harness.ranking.speed import speed_of
 from harness.views.terminal import (
     add_speed_columns,
@@ -98,6 +98,8 @@ def notes_on(run: Run) -> list[str]:
                 "independent clock, which is used here; "
                 f"the in-process timer gave {figure(benchmark.worker_us)}"
             )
+    if run.score_us and run.disturbed:
+        notes.append(f"the machine was busy, so do not trust this time: {run.disturbed}")
     if run.score_us and run.timed_values != "own":
         notes.append(f"timed on {run.timed_values} values: on the task's own, an entry could skip the work")
     if run.verdict is Verdict.PASSED and run.original_verdict is Verdict.WRONG:
@@ -114,8 +116,11 @@ def notes_on(run: Run) -> list[str]:
 
 def standing_of(run: Run, placing: Placing | None) -> str:
     """A run's score and rank, or why it has none."""
-    row, shapes = placing and placing.row, "that shape" if run.custom_shape else "every shape"
+    row = placing.row if placing else None
+    shapes = "that shape" if run.custom_shape else "every shape"
     if run.score_us is None:
+        if run.has_disturbed_time:
+            return f"Right at {shapes}, but it has no time, since every try was disturbed: {run.disturbed}."
         if run.verdict is Verdict.PASSED and TCGEN05 in run.emulated:
             return f"Right at {shapes}, on Blackwell's tensor cores in software; not timed."
         if row and row.sha256 != run.sha256 and not run.custom_shape:
@@ -127,7 +132,12 @@ def standing_of(run: Run, placing: Placing | None) -> str:
         flags = {"--shape": run.custom_shape, "--seed": run.replay, "--original": run.original}
         flag = next((flag for flag, was_given in flags.items() if was_given), "--mode benchmark")
         return f"{score}; not ranked ({flag})"
-    if not (placing and row) or placing.why_not:
-        return f"{score}; not ranked: {placing.why_not if placing else 'it is not on record'}"
+    if placing is None:
+        return f"{score}; not ranked: it is not on record"
+    if row is None or (placing.why_not and not placing.is_outdone):
+        return f"{score}; not ranked: {placing.why_not}"
+    rank = f"rank {row.rank}{' (tied)' if row.tied else ''} of {placing.row_count}"
+    if placing.is_outdone:
+        return f"{score}; the board keeps your best, {row.submission}: {figure(row.score_us)} µs, {rank}"
     pooled = f", by the median of {row.runs:,} runs ({figure(row.score_us)} µs)" if row.runs > 1 else ""
-    return f"{score}; rank {row.rank}{' (tied)' if row.tied else ''} of {placing.row_count}{pooled}"
+    return f"{score}; {rank}{pooled}"

@@ -107,7 +107,8 @@ def caveats(suite: Suite) -> list[str]:
     """What a reader must know before quoting the figures."""
     weak = [problem.name for problem in suite.problems if problem.warnings]
     unjudged = [it.name for it in suite.problems if len(it.judged) < len(it.samples) and not it.warnings]
-    untimed = sum(sample.lacks_reference for sample in suite.firsts)
+    untimed = sum(sample.lacks_time for sample in suite.firsts) - suite.disturbed
+    busy = suite.disturbed
     borrowed = suite.without_own_kernels
     weak_fate = "Counted, though" if suite.is_original else "Left out, since"
     borrowed_fate = "Counted, though" if suite.is_original else "Counted as `fell back`, since"
@@ -118,7 +119,7 @@ def caveats(suite: Suite) -> list[str]:
         f"{weak_fate} they cannot tell right from wrong: {', '.join(weak)}": weak,
         f"{borrowed_fate} no kernel of the sample's own ran: {plural(borrowed, 'problem')}": borrowed,
         f"Left out of fast_p above 0, as the reference has no time: {plural(untimed, 'problem')}": untimed,
-        f"Timed while the device was disturbed: {plural(suite.disturbed, 'problem')}": suite.disturbed,
+        f"Left out of fast_p above 0, as every try was disturbed: {plural(busy, 'problem')}": busy,
     }
     return [text for text, holds in found.items() if holds]
 
@@ -128,13 +129,14 @@ def eval_results(suite: Suite, attachments: Callable[[Run], Attachments]) -> dic
 
     def result(number: int, sample: Sample) -> dict[str, Any]:
         run = sample.run
+        score_us = run.score_us if run and not run.has_disturbed_time else None
         return {
             "sample_id": number,
             "compiled": run is not None and run.verdict not in (Verdict.BUILD_ERROR, Verdict.UNSUPPORTED),
             "correctness": sample.passed,
             "metadata": {"kernelrank": sample.outcome, "reason": run.reason if run else ""},
-            "runtime": run.score_us / 1000 if run and run.score_us else -1,
-            "runtime_stats": _statistics(run, attachments(run)) if run and run.score_us else {},
+            "runtime": score_us / 1000 if score_us else -1,
+            "runtime_stats": _statistics(run, attachments(run)) if run and score_us else {},
         }
 
     return {

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from harness.common import clock
-from harness.common.text import plural, printable
+from harness.common.text import plural, printable, some
 from harness.model import emulation
 from harness.model.run import Run
 from harness.model.task import shape_label
@@ -26,6 +26,7 @@ LEGEND = {
     "L": "Blackwell instructions were emulated with several older ones each",
     "H": "includes time on the CPU: the call kept the GPU waiting",
     "J": "timed by our independent clock, since the in-process timer gave much less",
+    "D": "timed on a busy machine; judge it again on a quiet one",
     "W": "returned a wider float than the reference, such as fp32 for fp16",
 }
 
@@ -113,13 +114,23 @@ def score_rule(board: Board) -> str:
 
 
 def remarks(board: Board) -> Iterator[str]:
+    """Lines on the rules that shape a board, and on what is not ranked."""
+    if board.frozen_at:
+        yield f"Frozen: entries since {clock.label(board.frozen_at)} are judged and count, but are not shown."
+    if board.house:
+        times = [f"{row.submission} ({figure(row.score_us)} µs)" for row in board.house]
+        yield f"To beat: {some(times)}."
+    yield from remarks_on_runs(board)
+
+
+def remarks_on_runs(board: Board) -> Iterator[str]:
     """Lines on a weak task, and on what is on record and not ranked."""
     if board.warnings:
         yield "This task cannot tell right from wrong, so it ranks nobody."
         yield from (f"{printable(warning[:1].upper() + warning[1:])}." for warning in board.warnings)
-    if board.task_version.deadline:
+    if board.deadline:
         late = f"; {plural(board.late_runs, 'late run')} not ranked" if board.late_runs else ""
-        yield f"Deadline: {clock.label(board.task_version.deadline)}{late}."
+        yield f"Deadline: {clock.label(board.deadline)}{late}."
     if board.stale_runs:
         yield f"{plural(board.stale_runs, 'stale run')} not ranked: the task or the method has changed since."
     if board.disturbed_runs:
@@ -180,5 +191,6 @@ def marks_of(row: Row) -> str:
         "H": row.host_counted,
         "J": row.judge_clock,
         "W": row.wider_dtype,
+        "D": row.disturbed,
     }
     return "".join(mark for mark, holds in held.items() if holds)

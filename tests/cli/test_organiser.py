@@ -9,6 +9,7 @@ import pytest
 from harness.common.errors import UsageError
 from harness.formats.competition import copy_bundled, read_competition
 from harness.model.run import Attachments
+from harness.store.queue import Queue
 from harness.store.store import Store
 from harness.store.withdrawal import in_force
 from tests.support import RIGHT, ROOT, in_folder, installed, json_lines, record
@@ -74,7 +75,7 @@ def test_a_batch_that_is_killed_goes_on_where_it_stopped(tmp_path):
     assert "Going on" in done.stderr and runs[0]["id"] == first["id"]
     assert [run.submission for run in Store(tmp_path).index.runs()] == ["a", "b", "c"]
     assert all(run["submitted_at"] < first["ran_at"] for run in runs)
-    assert not any((tmp_path / "results" / "batches").glob("*.json"))
+    assert Queue(tmp_path / "results").where("1") == []
 
 
 def test_merging_adds_each_run_once_and_copies_no_secret(tmp_path):

@@ -12,8 +12,8 @@ from harness.common.errors import GaveUp, NeedsQuietHost
 from harness.executors import builds_ahead, request
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
-from harness.model.job import Job, Options
 from harness.submission.read import submission_from_text
+from tests.support import outcomes_on
 
 WAIT_S = 60
 
@@ -63,11 +63,9 @@ class Machine:
         submissions = [
             submission_from_text(s, self.competition, None, s.split()[0].split(".")[0], "") for s in sources
         ]
-        by_hash = {it.sha256: it for it in submissions}
         self.builder = Builder(self.competition, (), at_once)
         with closing(Executor({"here": self.start}.copy, None, lambda event: None, self.builder)) as executor:
-            jobs = [Job.of(it, Options()) for it in submissions]
-            return [*executor.run(jobs, lambda job: by_hash[job.sha256], in_order)]
+            return [*outcomes_on(executor, submissions, in_order)]
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from harness.common.errors import JudgeLost, MachineError, UsageError
 from harness.executors.builds_ahead import Builder
 from harness.executors.cluster import places_on
 from harness.executors.executor import Executor
-from harness.model.job import Job, Options
+from harness.model.job import Options
 from harness.submission.read import submission_from_text
-from tests.support import RIGHT, in_folder, json_lines
+from tests.support import RIGHT, in_folder, json_lines, outcomes_on
 
 
 class FakeJudge:
@@ -41,9 +41,8 @@ class FakeJudge:
 def results(competition):
     def run(places, count, model=None):
         submissions = [submission_from_text("x", competition, None, str(at), "") for at in range(count)]
-        jobs = [Job.of(submission, Options()) for submission in submissions]
         with closing(Executor(places, model, lambda event: None, Builder(competition, (), 1))) as executor:
-            yield from executor.run(jobs, lambda job: job.submission(competition.default_task, "x"), True)
+            yield from outcomes_on(executor, submissions, True)
 
     return run
 
@@ -54,16 +53,14 @@ def test_every_judge_works_at_once_and_on_one_thing(results):
     assert sorted(results(places.copy, 9)) == [*range(9)]
 
 
-def test_a_job_that_ends_every_judge_is_given_up_and_the_rest_are_done_once(results):
+def test_a_judge_that_is_lost_is_replaced_for_the_rest(results):
     def work(item):
         if item == 2:
             raise JudgeLost("lost")
         return item
 
-    done = []
-    with pytest.raises(MachineError, match=r"gave up \[3/5\] 2, after losing 3"):
-        done.extend(results({"a": lambda: FakeJudge("card", work)}.copy, 5))
-    assert sorted(done) == [0, 1, 3, 4]
+    done = results({"a": lambda: FakeJudge("card", work)}.copy, 5)
+    assert [*map(str, done)] == ["0", "1", "lost", "3", "4"]
 
 
 def test_it_ends_when_no_place_is_left(results):
@@ -73,7 +70,7 @@ def test_it_ends_when_no_place_is_left(results):
 
     places = {"a": lambda: FakeJudge("card", work)}
     with pytest.raises(MachineError, match="no device is left"):
-        [*results(places.copy, 1)]
+        [*results(places.copy, 2)]
 
 
 def test_a_batch_is_for_one_model(results):

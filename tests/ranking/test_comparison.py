@@ -2,13 +2,20 @@ import random
 
 import pytest
 
-from harness.ranking.comparison import CANNOT_TELL, FASTER, MOST_ROUNDS, SLOWER, differences, settled
+from harness.ranking.comparison import (
+    CANNOT_TELL,
+    FASTER,
+    MOST_ROUNDS,
+    SLOWER,
+    differences,
+    has_enough_rounds,
+)
 from tests.support import record
 
 
 def simulated(ratio, noise, generator):
     a, b = [], []
-    while not settled(a, b):
+    while not has_enough_rounds(a, b):
         a.append(record(score_us=generator.lognormvariate(3, noise)))
         b.append(record(score_us=ratio * generator.lognormvariate(3, noise)))
     assert len(a) <= MOST_ROUNDS

@@ -6,7 +6,7 @@ import io
 
 import pytest
 
-from harness.ranking.best import overall, points_on
+from harness.ranking.points import overall, points_on
 from tests.server.site import GEMV, running_site
 from tests.support import RIGHT, assert_verdict, entry, kernelrank, placing, rank, record, store_of
 

@@ -12,10 +12,10 @@ import httpx
 from benchmarks.stand_in import StandIn
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
-from harness.hosting.people import Invitation
 from harness.model.job import Devices, Options
+from harness.server.accounts import Invitation
 from harness.server.serving import serving
-from harness.service.hosted.host import Host, now
+from harness.server.site import Site, now
 from harness.service.service import Service
 from tests.support import ROOT, installed, wait_for
 
@@ -47,17 +47,19 @@ class StandInService(Service):
         return Executor(places.copy, None, self.listener, Builder(self.competition, (), 1))
 
 
-class Site:
+class Visitors:
     """Requests are made as someone, by name; None is a stranger."""
 
-    def __init__(self, host, service, http, notes):
-        self.host, self.service, self.http, self.notes = host, service, http, notes
+    def __init__(self, server, service, http, notes):
+        self.server, self.service, self.http, self.notes = server, service, http, notes
         self.url, self.tokens = str(http.base_url), {}
         self.invite(*PEOPLE)
 
     def invite(self, *invitations):
-        self.host.people.invite(invitations)
-        self.tokens |= {it.name: token for it, token in self.host.people.invite(invitations, replace=True)}
+        self.server.accounts.invite(invitations)
+        self.tokens |= {
+            it.name: token for it, token in self.server.accounts.invite(invitations, replace=True)
+        }
 
     def request(self, who, method, path, headers=(), **options):
         own = {"Authorization": f"Bearer {self.tokens[who]}"} if who else {}
@@ -89,11 +91,11 @@ class Site:
         assert answer.status_code == 303, answer.text
 
     def board(self, who=None, task=GEMV):
-        self.host.publisher.refresh()
+        self.server.publisher.refresh()
         return [(it["author"], it["score_us"]) for it in self.get(who, f"/api/boards/{task}").json()["rows"]]
 
     def records(self):
-        return [*map(json.loads, self.host.store.runs_file.read_text().splitlines())]
+        return [*map(json.loads, self.server.store.runs_file.read_text().splitlines())]
 
 
 @contextmanager
@@ -101,15 +103,15 @@ def running_site(folder, home=ROOT, kind=StandInService, devices=1):
     notes = []
     service, _ = kind.open(home, folder, None, None, Devices("cpu"), notes.append)
     service.device_count = devices
-    host = Host(service, Options())
-    with closing(service), host.open(), serving(host, "127.0.0.1", 0) as url:
-        (judging := threading.Thread(target=host.dispatcher.run)).start()
+    server = Site(service, Options())
+    with closing(service), server.open(), serving(server, "127.0.0.1", 0) as url:
+        (judging := threading.Thread(target=server.drainer.run)).start()
         try:
-            wait_for(lambda: host.device)
+            wait_for(lambda: server.device)
             with httpx.Client(base_url=url, trust_env=False, verify=False, timeout=120) as http:
-                yield Site(host, service, http, notes)
+                yield Visitors(server, service, http, notes)
         finally:
-            host.dispatcher.stop()
+            server.drainer.stop()
             judging.join()
 
 

@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from harness.hosting.people import Invitation
+from harness.server.accounts import Invitation
 from tests.server.site import GEMV, assert_refused, running_site
 from tests.views.test_page import HOSTILE
 
@@ -123,9 +123,9 @@ def test_signing_in_and_a_token_that_was_replaced_or_revoked(site):
     for headers in ({"Cookie": f"kernelrank={old}"}, {"X-Popcorn-Cli-Id": old}):
         assert site.get(None, "/entries", headers=headers).status_code == 401
     assert site.get("ann", "/entries").status_code == 200
-    site.host.people.revoke(["ann"])
+    site.server.accounts.revoke(["ann"])
     assert_refused(site.get("ann", "/entries"), 401, "ask an organiser")
-    stored = b"".join(file.read_bytes() for file in site.host.store.results.rglob("*") if file.is_file())
+    stored = b"".join(file.read_bytes() for file in site.server.store.results.rglob("*") if file.is_file())
     assert not any(token.encode() in stored for token in (old, *site.tokens.values()))
 
 
@@ -202,11 +202,11 @@ def test_the_limit_on_size_is_exact(shared):
 
 
 def test_a_full_disk_acknowledges_nothing(site):
-    [(pages,)] = site.host.database.query("PRAGMA page_count")
-    site.host.database.query(f"PRAGMA max_page_count = {pages}")
+    [(pages,)] = site.server.database.query("PRAGMA page_count")
+    site.server.database.query(f"PRAGMA max_page_count = {pages}")
     assert_refused(site.upload("ann", "# passed 5\n" + "#" * 100_000), 503, "nothing was saved")
     assert site.get("ann", "/api/entries").json() == [] and any("full" in str(note) for note in site.notes)
-    site.host.database.query("PRAGMA max_page_count = 100000")
+    site.server.database.query("PRAGMA max_page_count = 100000")
     assert site.judged("ann", "# passed 5\n" + "#" * 100_000)["verdict"] == "passed"
 
 

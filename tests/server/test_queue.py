@@ -3,10 +3,11 @@ import threading
 
 import pytest
 
+from harness.common import clock
 from harness.common.errors import JudgeLost, MachineError, UsageError
-from harness.hosting.queue import Queue
 from harness.model.verdict import Verdict
-from harness.service.hosted import dispatcher
+from harness.service import draining
+from harness.store.queue import Queue
 from tests.server.site import assert_refused, running_site
 from tests.support import wait_for
 
@@ -30,8 +31,13 @@ def test_200_waiting_entries_delay_another_person_by_one_run_a_device(tmp_path, 
         site.service.after_judging = lambda run: (started.append(run.author), may_end.acquire(), None)[2]
         site.organise("rules", most_waiting=200, most_an_hour=1000)
         for number in range(200 + devices):
-            site.host.submit(
-                site.host.people.named("ann"), "a.py", b"# passed %d" % (number + 1), None, "test"
+            site.server.submit(
+                site.server.accounts.named("ann"),
+                "a.py",
+                b"# passed %d" % (number + 1),
+                None,
+                "test",
+                clock.now(),
             )
         wait_for(lambda: len(started) == devices)
         assert site.upload("bob", "# passed 5").json()["place"] == 1
@@ -44,11 +50,11 @@ def test_200_waiting_entries_delay_another_person_by_one_run_a_device(tmp_path, 
 
 def test_the_likely_wait_follows_from_the_runs_so_far(site):
     site.judged("ann", "# passed 5")
-    site.host.dispatcher.durations_s.extend([60] * 50)
+    site.server.drainer.durations_s.extend([60] * 50)
     site.service.after_judging = lambda run: may_end.wait() and None
     may_end = threading.Event()
     running = site.submit("ann", "# passed 6")
-    wait_for(lambda: site.host.queue.get(running).state == "running")
+    wait_for(lambda: site.server.queue.get(running).state == "running")
     site.submit("ann", "# passed 7")
     last = site.upload("ann", "# passed 8").json()
     assert (last["place"], last["wait_s"]) == (2, 90) and "about 2 minutes" in last["message"]
@@ -110,7 +116,7 @@ def test_a_failure_on_either_side_of_recording_leaves_one_record(site, monkeypat
         monkeypatch.setattr(owner, name, works)
         raise MachineError("the disk is full")
 
-    monkeypatch.setattr(dispatcher, "_RESTART_AFTER_S", 0)
+    monkeypatch.setattr(draining, "_RESTART_AFTER_S", 0)
     monkeypatch.setattr(owner, name, fail_once)
     entry = site.judged("ann", "# passed 5")
     assert [run["id"] for run in site.records()] == [entry["run"]["id"]]
@@ -121,11 +127,11 @@ def test_a_restart_keeps_the_queue_and_a_second_server_is_refused(tmp_path):
     with running_site(tmp_path) as site:
         site.organise("queue", action="pause")
         ids = [site.submit("ann", f"# passed {score}") for score in (5, 6)]
-        site.host.queue.take()  # as if it was killed while judging
+        site.server.queue.take("")  # as if it was killed while judging
         with pytest.raises(UsageError, match="another server"), running_site(tmp_path):
             pass
     with running_site(tmp_path) as site:
-        assert site.host.is_paused
+        assert site.server.drainer.is_paused
         site.organise("queue", action="resume")
         assert [site.result("ann", id)["score_us"] for id in ids] == [5, 6]
         assert len(site.records()) == 2
@@ -134,6 +140,6 @@ def test_a_restart_keeps_the_queue_and_a_second_server_is_refused(tmp_path):
 
 def test_a_backup_whose_records_are_newer_than_its_queue_records_nothing_twice(site):
     entry = site.judged("ann", "# passed 5")
-    site.host.queue.put_back(site.host.queue.get(entry["id"]), 0)
-    site.host.dispatcher.wake()
+    site.server.queue.update(entry["id"], state="waiting")
+    site.server.drainer.wake()
     assert site.result("ann", entry["id"])["run"] == entry["run"] and len(site.records()) == 1

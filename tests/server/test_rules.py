@@ -4,9 +4,9 @@ import io
 
 from benchmarks.stand_in import shipped_run
 from harness.common import clock
-from harness.hosting.people import Invitation
 from harness.model.run import Attachments
 from harness.model.verdict import Verdict
+from harness.server.accounts import Invitation
 from tests.problems import task_code, write_task
 from tests.server.site import GEMV, assert_refused, in_hours, running_site
 from tests.support import json_lines, kernelrank, wait_for
@@ -27,7 +27,7 @@ def test_each_authors_best_version_counts_once(site):
     site.judged("bob", "# passed 1", mode="benchmark")
     assert "organisers take no rank" in site.judged("olga", "# passed 2")["standing"]
     assert site.board() == [("ann", 10), ("red", 14)]
-    steps = site.host.publisher.live.boards[GEMV].board.milestones
+    steps = site.server.publisher.live.boards[GEMV].milestones
     assert [(it.submission, it.score_us) for it in steps] == [("first", 30), ("second", 10)]
 
 
@@ -44,11 +44,11 @@ def test_the_author_is_the_tokens(site):
 def test_local_commands_and_the_server_share_their_results(site):
     site.judged("ann", "# passed 10")
     site.judged("ann", "# passed 20")
-    rows = json_lines(kernelrank("leaderboard", "--json", "--out", site.host.store.folder))
-    assert [(row["author"], row["score_us"]) for row in rows] == [("ann", 20)]  # there, the latest version
+    rows = json_lines(kernelrank("leaderboard", "--json", "--out", site.server.store.folder))
+    assert [(row["author"], row["score_us"]) for row in rows] == [("ann", 10)]
     for id, author, score_us in (("a", "", 1.0), ("b", "visitor", 12.0)):
         run = dataclasses.replace(shipped_run(), id=id, author=author, submission="local", score_us=score_us)
-        site.service.record(run, Attachments("", "", []))
+        site.service.add(run, Attachments("", "", []))
     wait_for(lambda: "visitor" in site.get(None, f"/tasks/{GEMV}").text)
     assert site.board() == [("ann", 10), ("visitor", 12)]
     assert "To beat: <bdi>local</bdi>, 1.00 µs" in site.get(None, f"/tasks/{GEMV}").text
@@ -79,7 +79,7 @@ def test_the_time_of_submission_decides_and_an_extension_is_for_one_team(site):
     assert site.board() == [("red", 5), ("ann", 10)]
     site.organise("people", name="red", action="unextend")
     assert site.board() == [("ann", 10)]
-    assert site.result("cy", late["id"])["standing"].endswith("it is after the deadline")
+    assert site.result("cy", late["id"])["standing"].count("not ranked: it is late")
 
 
 def test_a_frozen_board_hides_later_entries_from_all_but_organisers(site):
@@ -128,7 +128,7 @@ def test_finalising_times_the_leaders_in_turns_until_no_lucky_run_stands(site):
     site.organise("rules", deadline=clock.now())
     site.service.after_judging = lambda run: run.author == "ann" and dataclasses.replace(run, score_us=9.0)
     site.organise("queue", action="finalise")
-    wait_for(lambda: site.host.finals.state == "finished")
+    wait_for(lambda: site.server.finals.state == "finished")
     assert [run["author"] for run in site.records()[3:]] == [
         "ann",
         "bob",
@@ -170,7 +170,7 @@ def test_the_export_has_everyone_and_the_standings_over_all_tasks(site):
 def test_a_form_changes_only_the_rules_that_it_names(site):
     site.organise("rules", title="Cup", deadline="2031-03-01T18:00+01:00", most_waiting=3)
     site.organise("rules", opens="2031-01-01T09:00")
-    rules = site.host.rules
+    rules = site.server.rules
     assert (rules.title, rules.most_waiting, rules.deadline.isoformat(), rules.opens.isoformat()) == (
         *("Cup", 3, "2031-03-01T18:00:00+01:00", "2031-01-01T09:00:00+00:00"),
     )
@@ -180,7 +180,7 @@ def test_a_form_changes_only_the_rules_that_it_names(site):
         ({"opens": "2032-01-01"}, "after the opening"),
     ):
         assert_refused(site.request("olga", "POST", "/organiser/rules", data=fields), 400, phrase)
-    assert site.host.rules == rules
+    assert site.server.rules == rules
 
 
 def test_a_large_board_has_pages_and_can_be_searched(site):
@@ -189,7 +189,7 @@ def test_a_large_board_has_pages_and_can_be_searched(site):
             shipped_run(), id=f"r{number}", author=f"Who{number}x", score_us=10.0 + number
         )
         site.service.add(run, Attachments("", "", []))
-    site.host.publisher.refresh()
+    site.server.publisher.refresh()
     for path, name in (("/", "<bdi>Who{}x</bdi></th>"), (f"/tasks/{GEMV}", '"name"><bdi>Who{}x/')):
         for query, shown in (({}, range(50)), ({"page": 2}, range(50, 60)), ({"q": " who57 "}, [57])):
             text = site.get(None, path, params=query).text
@@ -214,11 +214,11 @@ def test_the_finals_are_the_organisers_and_a_frozen_board_gives_nothing_away(sit
     site.service.after_judging = lambda run: run.author == "ann" and dataclasses.replace(run, **wrong)
     site.organise("queue", action="pause")
     site.organise("queue", action="finalise")
-    for entry in wait_for(lambda: site.host.queue.where("state = 'waiting'")):
+    for entry in wait_for(lambda: site.server.queue.where("state = 'waiting'")):
         for method in ("GET", "DELETE"):
             assert site.request(entry.author, method, f"/api/entries/{entry.id}").status_code == 403
     site.organise("queue", action="resume")
-    wait_for(lambda: "but 3 of its 6 runs gave no time" in site.host.finals.state)
+    wait_for(lambda: "but 3 of its 6 runs gave no time" in site.server.finals.state)
     assert (site.board(), site.board("olga")) == ([("ann", 10)], [("bob", 5)])
     assert site.get("ann", f"/api/entries/{later}").status_code == 403
     assert site.result("ann", site.get("ann", "/api/entries").json()[0]["id"])["verdict"] == "wrong"
@@ -235,10 +235,11 @@ def test_a_changed_tasks_board_fills_up_again_even_after_the_deadline(tmp_path):
         with running_site(tmp_path, write_task(tmp_path, code, hidden_tests=[{"n": 5}])) as site:
             wait_for(
                 lambda: (
-                    site.board(task="t") == [("ann", 10)] and not site.host.queue.count("waiting", "running")
+                    site.board(task="t") == [("ann", 10)]
+                    and not site.server.queue.count("waiting", "running")
                 )
             )
-            assert len(site.records()) == 3 + 2
+            assert len(site.records()) == 3 + 3
 
 
 def test_an_extension_that_would_do_nothing_is_refused(site):

@@ -22,7 +22,7 @@ def test_no_request_gets_a_server_error(site):
         def check(case, use_known):
             if use_known and case.path_parameters:
                 case.path_parameters = {key: known.get(key, it) for key, it in case.path_parameters.items()}
-            site.host.pause(False)  # or an entry that is followed would never end
+            site.server.drainer.pause(False)  # or an entry that is followed would never end
             statuses.add(status := case.call(site.url, headers=headers).status_code)
             assert status < 500
 

@@ -71,7 +71,7 @@ def test_correcting_the_work_lifts_a_ban_for_beating_the_floor(contest):
     ],
 )
 def test_only_a_ban_under_another_floor_is_lifted(reason, then, ranked):
-    unfair = record(verdict=Verdict.UNFAIR, reason=reason, work_fingerprint=then)
+    unfair = record(verdict=Verdict.UNFAIR, reason=reason, check=0, work_fingerprint=then)
     terms = {"task": TaskVersion({"cuda": "now"}, None, "new")}
     assert any(board.rows for board in rank([unfair, record(work_fingerprint="new")], terms)) is ranked
     if then is None:  # as the first release recorded it: it stands until the version passes again
@@ -95,7 +95,7 @@ def test_the_version_that_stood_at_the_deadline_keeps_its_time(service, second, 
         )
         service.store.add(run, Attachments("", "", []))
     after = [dataclasses.replace(version, submitted_at="2026-03-01T00:00:00+00:00") for version in versions]
-    assert [terms.is_late(service.submit(s, Options()).details["submitted_at"]) for s in after] == late
+    assert [terms.is_late(service._dated(s).submitted_at) for s in after] == late
 
 
 @pytest.mark.slow

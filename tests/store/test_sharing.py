@@ -42,7 +42,8 @@ def command(folder, *runs, notes=None):
     with closing(service):
         for run in runs:
             service.store.create()
-            service.record(run, Attachments(SOURCE, "a log\n", []))
+            service.add(run, Attachments(SOURCE, "a log\n", []))
+            service.placing(run)
         service.publish()
         assert notes is not None or not said
         return {run.id for run in service.store.index.runs()}

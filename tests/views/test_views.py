@@ -91,7 +91,7 @@ def test_any_name_makes_one_csv_row(name):
 
 
 def test_showing_the_boards_never_imports_torch():
-    code = "import sys, harness.cli.leaderboard, harness.cli.run, harness.api; print(*sys.modules)"
+    code = "import sys, harness.cli.leaderboard, harness.cli.run, harness.api.judge; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert "harness.store.store" in modules and "torch" not in modules
 

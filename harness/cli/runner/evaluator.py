@@ -127,8 +127,8 @@ class _Evaluator:
         print(printable(recorded.attachments.log, keep="\n\t"), end="")
         for warning in recorded.run.warnings:
             _note(warning)
-        if self._timed and recorded.run.disturbed:
-            _note(f"the times are disturbed: {recorded.run.disturbed}")
+        if recorded.run.has_disturbed_time:  # this protocol has no way to mark a time
+            raise MachineError(f"no time is given, since every try was disturbed: {recorded.run.disturbed}")
         return recorded.run, recorded.attachments
 
 

@@ -18,7 +18,7 @@ from harness.ranking.board import Board
 from harness.views.page.history import history_of
 from harness.views.page.roofline import roofline_of
 from harness.views.page.standings import standings_of
-from harness.views.table import CHECKED_ONLY, checked_only_names, remarks, score_rule
+from harness.views.table import CHECKED_ONLY, checked_only_names, remarks, remarks_on_runs, score_rule
 from harness.views.terminal import figure
 
 # Room for any real name, and for a shape of many groups, while no one's text can take over the page.
@@ -65,7 +65,7 @@ def make_environment(*loaders: jinja2.BaseLoader) -> jinja2.Environment:
     )
     environment.filters.update(figure=figure, plural=plural, shape_label=shape_label, breakable=_breakable)
     environment.globals.update(standings_of=standings_of, roofline_of=roofline_of, history_of=history_of)
-    environment.globals.update(remarks=remarks, score_rule=score_rule)
+    environment.globals.update(remarks=remarks, remarks_on_runs=remarks_on_runs, score_rule=score_rule)
     environment.globals.update(checked_only_names=checked_only_names, checked_only_heading=CHECKED_ONLY)
     environment.filters.update(paragraphs=_paragraphs)
     return environment

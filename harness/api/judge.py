@@ -1,23 +1,22 @@
-"""Judging source text from Python. docs/python.md is the manual."""
+"""Judging source text from Python."""
 
 import itertools
 import os
 import tempfile
 import threading
-import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from harness.api.arguments import Item, Settings, validated
+from harness.api.notes import warn
 from harness.common.errors import MachineError, UsageError
 from harness.formats.competition import bundled_root, is_competition
 from harness.formats.kernelbench import problem_files
-from harness.model.events import Step
-from harness.model.job import DEVICES, LONGEST_LIMIT_S, MODES, Devices, Options
+from harness.model.job import DEVICES, Devices, Options
 from harness.model.run import Run
 from harness.model.submission import Submission
-from harness.model.task import BASELINES
 from harness.service.service import Recorded, Service
 from harness.service.tools import describe
 from harness.store.scratch import ScratchStores
@@ -51,22 +50,24 @@ class Judge:
         if not (is_problem_set or is_competition(given)):
             needs = "task.py, reference.py and tasks/, or KernelBench problems"
             raise UsageError(f"{given} is not a competition: it needs {needs}")
-        home, problem_set = (given, None) if is_competition(given) else (given.parent, given)
+        problem_set = None if is_competition(given) else given
+        home = given.parent if problem_set else given
         self._require_sandbox = require_sandbox
         self._turn = threading.RLock()  # the garbage collector may end a batch while it is held
-        self._batches: dict[Generator[Recorded, None, None], Sequence[Submission]] = {}
+        self._batches: set[Generator[Recorded, None, None]] = set()
         self._closed = False
         with ExitStack() as cleanup:
             folder = Path(
                 cleanup.enter_context(tempfile.TemporaryDirectory()) if out is None else out
             ).absolute()
-            named, devices = task and os.fspath(task), Devices(str(device))
-            self._service, name = Service.open(home, folder, named, problem_set, devices, _warn)
+            named = task and os.fspath(task)
+            devices = Devices(str(device))
+            self._service, name = Service.open(home, folder, named, problem_set, devices, warn)
             cleanup.callback(self._service.close)
             self._task = name and self._service.competition.task(name).name
             self._service.keeps_csv = out is not None
-            self._service.store.create()
-            self._scratch = ScratchStores(self._service.store) if out is None else None
+            self._service.open_queue()  # now, so that it lies in no scratch store that will be dropped
+            self._scratch = ScratchStores(folder) if out is None else None
             self.device = self._service.executor.model
             self._cleanup = cleanup.pop_all()
 
@@ -94,10 +95,9 @@ class Judge:
         original: bool = False,
     ) -> Run:
         """Judge one source. Whatever it does, that is a verdict and never an exception."""
-        submission = self._submission(source, files, task, name, author)
-        options = self._options(
-            mode, shape, seed, timeout_s, build_timeout_s, baseline, min_own_share, original
-        )
+        arguments = locals()
+        submission = self._submission(arguments)
+        options = validated(Settings, arguments).options(self._require_sandbox)
         [run] = self._judge([submission], options)
         return run
 
@@ -122,16 +122,15 @@ class Judge:
         """
         if isinstance(sources, str | Mapping) or not isinstance(sources, Iterable):
             raise UsageError(f"`sources` must be a list or a generator of sources, not {sources!r:.60}")
-        options = self._options(
-            mode, shape, seed, timeout_s, build_timeout_s, baseline, min_own_share, original
-        )
+        options = validated(Settings, locals()).options(self._require_sandbox)
         usual = {"source": None, "files": None, "task": task, "name": None, "author": author}
 
         def submission(item: str | Mapping[str, Any]) -> Submission:
             own = {**item} if isinstance(item, Mapping) else {"source": item}
-            if unknown := own.keys() - usual.keys():
+            unknown = own.keys() - usual.keys()
+            if unknown:
                 raise UsageError(f"an item may have {', '.join(usual)}, but not {unknown.pop()!r}")
-            return self._submission(**usual | own)
+            return self._submission(usual | own)
 
         submissions = map(submission, sources)
         batches = iter(lambda: [*itertools.islice(submissions, _READ_AHEAD)], [])
@@ -139,7 +138,8 @@ class Judge:
 
     def describe(self, task: str | None = None) -> str:
         """A task as text for a prompt: what to write, its rules, tensors and shapes, and its reference."""
-        competition, name = self._service.competition, task or self._task
+        competition = self._service.competition
+        name = task or self._task
         chosen = competition.task(name) if name else competition.default_task
         with self._turn:
             self._require_open()
@@ -160,57 +160,20 @@ class Judge:
                 with suppress(ValueError):  # another thread is in it, and will end it
                     batch.close()
 
-    def _submission(self, source: Any, files: Any, task: Any, name: Any, author: Any) -> Submission:
-        _require_text({"source": source, "author": author})
-        _require_text({key: text for key, text in {"task": task, "name": name}.items() if text is not None})
-        files = files or {}
-        if not (isinstance(files, Mapping) and all(isinstance(it, str) for it in (*files, *files.values()))):
-            raise UsageError("`files` must map the names of helper files to their text")
-        return submission_from_text(
-            source, self._service.competition, task or self._task, name, author, files
-        )
-
-    def _options(
-        self,
-        mode: str,
-        shape: str | None,
-        seed: int | None,
-        timeout_s: float | None,
-        build_timeout_s: float | None,
-        baseline: str,
-        min_own_share: float | None,
-        original: bool,
-    ) -> Options:
-        _require_text({} if shape is None else {"shape": shape})
-        if seed is not None and not (type(seed) is int and 0 <= seed < 2**63):
-            raise UsageError(f"`seed` must be a whole number from 0 to 2**63 - 1, not {seed!r:.60}")
-        for key, value, choices in (("mode", mode, MODES), ("baseline", baseline, BASELINES)):
-            if value not in choices:
-                raise UsageError(f"the {key} {value!r} is not one of {', '.join(choices)}")
-        if min_own_share is not None and not (
-            type(min_own_share) in (int, float) and 0 <= min_own_share <= 1
-        ):
-            raise UsageError(f"`min_own_share` must be a number from 0 to 1, not {min_own_share!r:.60}")
-        if not isinstance(original, bool):
-            raise UsageError(f"`original` must be True or False, not {original!r:.60}")
-        return Options(
-            mode=mode,
-            seed=seed,
-            shape=shape,
-            run_limit_s=_limit(timeout_s),
-            build_limit_s=_limit(build_timeout_s),
-            require_sandbox=self._require_sandbox,
-            baseline=baseline,
-            min_own_share=min_own_share,
-            original=original,
-        )
+    def _submission(self, arguments: Mapping[str, Any]) -> Submission:
+        item = validated(Item, {**arguments, "files": arguments["files"] or None})
+        task = item.task or self._task
+        competition = self._service.competition
+        return submission_from_text(item.source, competition, task, item.name, item.author, item.files or {})
 
     def _judge(self, submissions: Sequence[Submission], options: Options) -> Iterator[Run]:
         """Judge a batch. Others have their turn between its runs, so a loop over it may call `run`."""
         with self._turn:
             self._require_open()
-            self._make_room()
-            self._batches[batch := self._service.judge(submissions, options)] = submissions
+            if self._scratch:
+                self._service.store = self._scratch.current()
+            batch = self._service.judge(submissions, options)
+            self._batches.add(batch)
         try:
             for submission in submissions:
                 with self._turn:
@@ -225,34 +188,9 @@ class Judge:
                 next(batch, None)  # raises if the last run could not be recorded
         finally:
             with self._turn:
-                self._batches.pop(batch, None)
+                self._batches.discard(batch)
                 batch.close()
-
-    def _make_room(self) -> None:
-        """Go on to a new scratch store if this one is full, with the sources that are still to be judged."""
-        if self._scratch and (store := self._scratch.current()) is not self._service.store:
-            self._service.store = store
-            store.create()
-            for submission in itertools.chain(*self._batches.values()):
-                store.keep_source(submission.sha256, submission.source)
 
     def _require_open(self) -> None:
         if self._closed:
             raise UsageError("this judge is closed")
-
-
-def _warn(event: Step | str) -> None:
-    if isinstance(event, str):
-        warnings.warn(f"kernelrank: {event}", stacklevel=2)
-
-
-def _require_text(arguments: Mapping[str, object]) -> None:
-    for key, text in arguments.items():
-        if not isinstance(text, str):
-            raise UsageError(f"`{key}` must be text, not {text!r:.60}")
-
-
-def _limit(seconds: float | None) -> float | None:
-    if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
-        raise UsageError(f"a time limit must be a number above zero, not {seconds!r}")
-    return seconds and min(seconds, LONGEST_LIMIT_S)

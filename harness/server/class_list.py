@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from harness.common.errors import UsageError
-from harness.hosting.people import Invitation
+from harness.server.accounts import Invitation
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers"}
 MOST_PEOPLE = 10_000

@@ -1,0 +1,1 @@
+"""The Python API. docs/python.md is its manual."""

@@ -1,0 +1,164 @@
+"""Which of the queue's next jobs is built next, and which is judged next. docs/builds.md gives the rules."""
+
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.executors.builds_ahead import Builder
+from harness.executors.request import Request
+from harness.model.job import Options
+from harness.model.submission import Submission, VersionKey
+
+# How far builds may run ahead, in turns of the builder. Any further, and the cache could drop them unused.
+_TURNS_AHEAD = 4
+
+
+@dataclass(eq=False)
+class Work:
+    """A job that has been taken from the queue."""
+
+    job_id: int
+    submission: Submission
+    options: Options
+    subject: str = ""  # what reports of progress call it, once it has been handed out
+    is_to_build: bool = False
+    build_ended: threading.Event | None = None
+    needs_quiet: bool = False
+    has_quiet: bool = False  # it is being judged, and no build may start until that ends
+
+    @property
+    def is_built(self) -> bool:
+        return not self.is_to_build or bool(self.build_ended and self.build_ended.is_set())
+
+
+class Schedule:
+    """Hands out work as its builds end, or with `in_order` as its turn comes.
+
+    With nothing `expected`, as on a server, it has no end, and takes a job only when a judge is free for it.
+    """
+
+    def __init__(
+        self,
+        take: Callable[[], Work | None],
+        expected: Sequence[Submission],
+        builder: Builder,
+        in_order: bool,
+    ) -> None:
+        self._take = take
+        self._builder = builder
+        self._in_order = in_order
+        self._total = len(expected)
+        self._untaken = len(expected)
+        self._waiting: list[Work] = []
+        self._out: dict[Request, Work] = {}
+        self._handed_out = 0
+        # One version alone would be built no sooner than in its own run.
+        builds_ahead = builder.at_once > 1 and len({*map(_version, expected)}) > 1
+        self._untaken_builds = {_version(it) for it in expected if builds_ahead and it.may_build}
+        self._may_pair = not in_order and builder.leaves_cores
+        self._builds: list[threading.Event] = []
+        self.build_count = len(self._untaken_builds)
+
+    @property
+    def status(self) -> str:
+        return f"{sum(ended.is_set() for ended in self._builds)} of {self.build_count} built"
+
+    @property
+    def is_done(self) -> bool:
+        """Whether all the work that was expected has ended."""
+        return bool(self._total) and not (self._untaken or self._waiting or self._out)
+
+    @property
+    def running(self) -> list[Work]:
+        return [*self._out.values()]
+
+    def start_builds(self, wake: Callable[[], None]) -> None:
+        """Take the next jobs, and start as many of their builds as may run."""
+        builder = self._builder
+        while self._untaken and len(self._waiting) < builder.at_once * _TURNS_AHEAD:
+            self._untaken = self._untaken - 1 if self._take_next() else 0
+        # A host that has fallen quiet stays so for all the jobs that were waiting for that.
+        is_wanted_quiet = not builder.running and any(map(self._needs_quiet, self._ready()))
+        if is_wanted_quiet or any(work.has_quiet for work in self._out.values()):
+            return
+        for work in self._waiting:
+            if work.is_to_build and not work.build_ended and builder.running < builder.at_once:
+                work.build_ended = builder.start(work.submission, work.options, wake)
+                self._builds.append(work.build_ended)
+
+    def take(self, beside_a_run: bool) -> Request | None:
+        """The next job that can be judged now. `beside_a_run` is for a device that another run is using."""
+        if not (self._total or self._waiting):
+            self._take_next()
+        is_quiet = not (beside_a_run or self._builder.running)
+        work = next((work for work in self._ready() if is_quiet or not self._needs_quiet(work)), None)
+        if work is None:
+            return None
+        self._waiting.remove(work)
+        will_share_host = len(self._builds) < self.build_count or self._may_be_joined(work)
+        work.has_quiet = is_quiet and (self._needs_quiet(work) or not will_share_host)
+        work.subject = work.subject or self._next_subject(work)
+        options = dataclasses.replace(work.options, host_is_busy=not work.has_quiet)
+        patience_s = options.patience_s(work.submission.task)
+        request = Request(work.subject, "judge", (work.submission, options), patience_s)
+        self._out[request] = work
+        return request
+
+    def can_join(self, request: Request | None) -> bool:
+        """Whether a job could use the device that this request leaves free while it compiles."""
+        if not (self._may_pair and request in self._out and request and request.compiles_for_long):
+            return False
+        return not self._out[request].has_quiet and not all(map(self._needs_quiet, self._ready()))
+
+    def finish(self, request: Request) -> Work:
+        return self._out.pop(request)
+
+    def put_back(self, work: Work) -> None:
+        """Have work that has finished judged again, ahead of all that waits."""
+        self._waiting.insert(0, work)
+
+    def _take_next(self) -> bool:
+        work = self._take()
+        if work is None:
+            return False
+        work.is_to_build = _version(work.submission) in self._untaken_builds
+        self._untaken_builds.discard(_version(work.submission))
+        self._waiting.append(work)
+        return True
+
+    def _next_subject(self, work: Work) -> str:
+        if not self._total:
+            return f"entry {work.job_id}"
+        self._handed_out += 1
+        count = f"[{self._handed_out}/{self._total}] " if self._total > 1 else ""
+        return count + work.submission.name
+
+    def _ready(self) -> Iterator[Work]:
+        """The work that could start. An entry's versions keep their order, and wait for their builds."""
+        held = {work.submission.row for work in self._waiting if work.build_ended and not work.is_built}
+        for work in self._waiting[:1] if self._in_order else self._waiting:
+            if work.is_built and work.submission.row not in held and not self._could_overtake(work):
+                yield work
+            held.add(work.submission.row)
+
+    def _could_overtake(self, work: Work) -> bool:
+        """Whether an earlier version of the same entry is being judged, and may have to be tried again."""
+        if not self._total:  # a server's boards do not go by the order of versions
+            return False
+        return any(
+            other.submission.row == work.submission.row
+            and (other.submission.source != work.submission.source or not other.has_quiet)
+            for other in self._out.values()
+        )
+
+    def _may_be_joined(self, work: Work) -> bool:
+        may_compile = work.submission.may_build or work.submission.may_tune
+        return self._may_pair and bool(self._untaken or self._waiting) and may_compile
+
+    def _needs_quiet(self, work: Work) -> bool:
+        return work.needs_quiet or not self._builder.leaves_cores
+
+
+def _version(submission: Submission) -> VersionKey:
+    return *submission.row, submission.sha256

@@ -1,0 +1,57 @@
+"""Points on a board, and the standings over all tasks."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from harness.ranking.board import Board
+
+_NARROW_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Overall:
+    """An author's place over all tasks."""
+
+    rank: int
+    author: str
+    points: float
+    by_task: Mapping[str, float]
+
+
+def points_on(board: Board) -> dict[str, float]:
+    """Each author's points: 100 for the best score, and 50 for twice that time. Rows that tie get the same.
+
+    The best narrow row gets half of what the last row above it does, and the others follow from that.
+    """
+    points: dict[str, float] = {}
+    most = 100.0
+    for _, group in itertools.groupby(board.rows, key=lambda row: row.is_narrow):
+        rows = [*group]
+        by_rank: dict[int, float] = {}
+        for row in rows:
+            points[row.author] = by_rank.setdefault(row.rank, most * rows[0].score_us / row.score_us)
+        most = min(points.values()) * _NARROW_SHARE
+    return points
+
+
+def _shown(points: float) -> float:
+    """Points to one decimal, or to two digits if they are so few that it would hide their order."""
+    return round(points, 1) if points >= 1 else float(f"{points:.2g}")
+
+
+def overall(boards: Sequence[Board]) -> list[Overall]:
+    """The standings by the sum of each author's points."""
+    points = defaultdict[str, dict[str, float]](dict)
+    for board in boards:
+        for author, earned in points_on(board).items():
+            points[author][board.task] = earned
+    totals = {author: math.fsum(own.values()) for author, own in points.items()}
+    found: list[Overall] = []
+    for place, author in enumerate(sorted(totals, key=lambda author: -totals[author]), 1):
+        is_tied = found and math.isclose(totals[found[-1].author], totals[author])
+        by_task = {task: _shown(earned) for task, earned in points[author].items()}
+        found.append(Overall(found[-1].rank if is_tied else place, author, _shown(totals[author]), by_task))
+    return found

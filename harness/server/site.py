@@ -1,0 +1,234 @@
+"""All that the routes can do, and who may do it."""
+
+import dataclasses
+import math
+import statistics
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from http import HTTPStatus
+from pathlib import Path
+
+from harness.common import clock
+from harness.common.errors import UsageError
+from harness.common.locks import Lock
+from harness.common.text import printable
+from harness.model.job import Options
+from harness.model.refusal import Refusal
+from harness.model.rules import Rules
+from harness.model.run import Run
+from harness.model.submission import Submission
+from harness.model.task import Task
+from harness.model.verdict import Verdict
+from harness.server.accounts import LONGEST_NAME, Accounts, Person
+from harness.server.status import Status, standing, waiting_message
+from harness.service import uploads
+from harness.service.draining import Drainer
+from harness.service.finals import Finals
+from harness.service.organising import Organising
+from harness.service.publisher import Publisher, Standings
+from harness.service.service import Service
+from harness.store.queue import LOCAL, Job
+from harness.store.records import parse_run
+from harness.submission.helpers import forget_files
+from harness.submission.read import read_submission
+
+
+def now() -> datetime:
+    return clock.read(clock.now())
+
+
+class Site:
+    """Takes uploads, and says how they stand. Its methods may be called from any thread."""
+
+    def __init__(self, service: Service, options: Options) -> None:
+        self.service = service
+        self.competition = service.competition
+        self.store = service.store
+        self.note = service.listener
+        self.queue = service.queue
+        self.accounts = Accounts(self.store, self.queue)
+        self.drainer = Drainer(service, options)
+        self.publisher = Publisher(service)
+        self.finals = Finals(service, self.publisher)
+        self.organising = Organising(service, self.drainer.wake)
+
+    @contextmanager
+    def open(self, on_recorded: Callable[[Run], None] = lambda run: None) -> Iterator[None]:
+        """Keep the boards current for the block, which is to call `drainer.run`."""
+
+        def recorded(run: Run) -> None:
+            self.publisher.wake()
+            on_recorded(run)
+
+        lock = Lock(self.store.results / ".server.lock", "", lambda step: None)
+        with ExitStack() as cleanup:
+            cleanup.callback(self.accounts.close)
+            if not lock.try_acquire():
+                raise UsageError(f"another server is using {self.store.results}; stop it, or use --out DIR")
+            cleanup.callback(lock.release)
+            self.drainer.on_recorded = recorded
+            publishing = threading.Thread(target=self.publisher.run, args=[self._upkeep], daemon=True)
+            publishing.start()
+            cleanup.callback(self.service.publish)
+            cleanup.callback(publishing.join)
+            cleanup.callback(self.publisher.stop)
+            yield
+
+    @property
+    def rules(self) -> Rules:
+        return self.store.rules
+
+    @property
+    def device(self) -> str:
+        """The model that entries are judged on; empty until the first judge has started."""
+        device = uploads.served_device(self.queue)
+        return device[0] if device else ""
+
+    @property
+    def device_kind(self) -> str:
+        device = uploads.served_device(self.queue)
+        return device[1] if device else "cuda"
+
+    def tasks(self, viewer: Person | None) -> list[Task]:
+        """The tasks, once the competition has opened."""
+        return [*self.competition.tasks.values()] if self._is_open_to(viewer, now()) else []
+
+    def task(self, viewer: Person | None, name: str) -> Task:
+        self._require_open(viewer, now())
+        names = {known.lower(): known for known in self.competition.names}  # popcorn-cli sends lower case
+        with suppress(UsageError):
+            return self.competition.task(name if name in self.competition.names else names.get(name, name))
+        tasks = ", ".join(self.competition.tasks)
+        raise Refusal(f"there is no task {name[:80]!r}; the tasks are {tasks}", HTTPStatus.NOT_FOUND)
+
+    def deadline_of(self, task: Task, person: Person | None = None) -> datetime | None:
+        return self.rules.deadline_of(task.deadline, person.author if person else "")
+
+    def standings(self, viewer: Person | None) -> Standings:
+        """The standings that someone may see. Only an organiser sees past a freeze."""
+        if viewer and viewer.is_organiser:
+            return self.publisher.live
+        self._require_open(viewer, now())
+        public = self.publisher.public
+        freeze = self.rules.freeze_at(now())
+        if freeze and public.frozen_at != freeze:
+            return Standings(frozen_at=freeze)  # the frozen boards are still being worked out
+        return public
+
+    def submit(
+        self, person: Person, file_name: str, content: bytes, task: str | None, mode: str, received_at: str
+    ) -> Job:
+        """Take an upload whose last byte came at `received_at`. It is on disk when this returns."""
+        self._require_open(person, clock.read(received_at))
+        submission = self._read(file_name, content, task and self.task(person, task).name)
+        self._require_may_submit(person, submission.task, clock.read(received_at))
+        submission = dataclasses.replace(submission, author=person.author, submitted_at=received_at)
+        job = uploads.add_upload(self.queue, submission, mode, person.name, self.rules)
+        self.drainer.wake()
+        return job
+
+    def job(self, viewer: Person | None, id: int, to_change: bool = False) -> Job:
+        """An upload, for its team or an organiser; for anyone to read once sources are published."""
+        rules = self.rules
+        is_public = rules.sources_public and not to_change
+        if not (viewer or is_public):
+            raise Refusal("entries are private; sign in, or send your token", HTTPStatus.UNAUTHORIZED)
+        job = self.queue.get(id)
+        if job is None or job.lane == LOCAL:
+            raise Refusal("there is no such entry", HTTPStatus.NOT_FOUND)
+        if viewer and viewer.is_organiser:
+            return job
+        # A further run is the organiser's. Its author sees one that took their version off the board.
+        is_faulty = job.verdict in (Verdict.WRONG, Verdict.UNFAIR)
+        if viewer and viewer.author == job.author and (job.person or is_faulty):
+            return job
+        is_after_freeze = rules.freeze and clock.read(job.submitted_at) > rules.freeze
+        if is_public and job.person and job.verdict and not is_after_freeze:
+            return job
+        raise Refusal("that entry is someone else's", HTTPStatus.FORBIDDEN)
+
+    def cancel(self, person: Person, id: int) -> None:
+        """Cancel an upload that waits for its first run."""
+        with self.queue.transaction():
+            job = self.job(person, id, to_change=True)
+            if job.state not in ("waiting", "cancelled"):
+                raise Refusal(
+                    f"only a waiting entry can be cancelled; this is {job.state}", HTTPStatus.CONFLICT
+                )
+            if job.repeats:
+                raise Refusal(
+                    "this entry is being judged again, so it cannot be cancelled", HTTPStatus.CONFLICT
+                )
+            self.queue.update(id, state="cancelled", finished_at=clock.now())
+
+    def status(self, viewer: Person | None, job: Job) -> Status:
+        if job.state == "waiting":
+            ahead = self.queue.ahead(job)
+            is_paused = self.drainer.is_paused or bool(self.drainer.problem)
+            wait_s = None if is_paused else self._wait_s(ahead)
+            return Status(job, waiting_message(job, ahead + 1, wait_s, is_paused), ahead + 1, wait_s)
+        if job.state == "running":
+            return Status(job, f"running: {self.drainer.step_of(job)}")
+        if job.state == "failed":
+            return Status(job, f"not judged, through no fault of its own: {job.error}")
+        run = self.run_of(job)
+        if run is None:
+            return Status(job, job.state)
+        is_on_boards = self.publisher.as_of > (job.finished_at or "")
+        said = standing(job, run, self.standings(viewer)) if is_on_boards or not run.rankable else None
+        # From the fingerprint, a task's hidden shapes could be found by trying them all.
+        return Status(job, run.verdict.value, run=dataclasses.replace(run, fingerprint=""), standing=said)
+
+    def run_of(self, job: Job) -> Run | None:
+        record = self.queue.record(job.run_id)
+        return parse_run(record) if record else None
+
+    def source_of(self, job: Job) -> str:
+        return self.queue.source(job.sha256) or ""
+
+    def _upkeep(self) -> None:
+        self.accounts.database.setting("url")  # any use of the file mends it, if it was deleted
+        self.finals.go_on()
+
+    def _is_open_to(self, person: Person | None, at: datetime) -> bool:
+        return self.rules.is_open(at) or bool(person and person.is_organiser)
+
+    def _require_open(self, person: Person | None, at: datetime) -> None:
+        opens = self.rules.opens
+        if opens and not self._is_open_to(person, at):
+            raise Refusal(f"the competition opens at {clock.label(opens)}", HTTPStatus.FORBIDDEN)
+
+    def _require_may_submit(self, person: Person, task: Task, at: datetime) -> None:
+        bars = {"banned": person.banned, "disqualified": self.rules.disqualified.get(person.author)}
+        for what, reason in bars.items():
+            if reason:
+                raise Refusal(f"you are {what}, so this entry was not taken: {reason}", HTTPStatus.FORBIDDEN)
+        deadline = self.deadline_of(task, person)
+        is_late = self.rules.is_late(task.deadline, person.author, at.isoformat())
+        if deadline and is_late and not person.is_organiser:
+            raise Refusal(f"the deadline of {task.name} was {clock.label(deadline)}")
+
+    def _wait_s(self, ahead: int) -> int | None:
+        durations_s = self.drainer.durations_s.copy()
+        devices = self.drainer.devices
+        if not (durations_s and devices):
+            return None
+        runs = ahead + self.queue.count("running") / 2
+        return math.ceil(statistics.fmean(durations_s) * runs / len(devices))
+
+    def _read(self, file_name: str, content: bytes, task: str | None) -> Submission:
+        """Read an upload as a local file is read."""
+        name = Path(printable(file_name.replace("\\", "/").rpartition("/")[2].strip()) or "entry.py")
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "upload.zip" if name.suffix.lower() == ".zip" else "upload.py")
+            file.write_bytes(content)
+            submission = read_submission(file, self.competition, task or None)
+        forget_files()
+        if submission.problem:
+            raise Refusal(f"{name.name[:LONGEST_NAME]} was not taken: {submission.problem}")
+        stem = name.stem[:LONGEST_NAME] or "entry"
+        path = submission.path.replace(file.name, stem + name.suffix[:8], 1)
+        return dataclasses.replace(submission, name=stem, path=path, folder="")

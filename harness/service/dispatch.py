@@ -1,0 +1,125 @@
+"""Taking jobs from the queue to the judges, and trying them again where model/retry.py says so."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from harness.common.errors import JudgeLost
+from harness.executors.executor import Executor
+from harness.executors.schedule import Work
+from harness.model import retry
+from harness.model.competition import Competition
+from harness.model.events import Listener
+from harness.model.job import Options
+from harness.model.run import Attachments, Run
+from harness.model.submission import Submission
+from harness.service.libraries import libraries_of
+from harness.store.queue import Job, Queue
+
+
+class Judged(NamedTuple):
+    """A job whose last try gave a run, which is yet to be recorded."""
+
+    job: Job
+    run: Run
+    attachments: Attachments
+
+
+class GivenUp(NamedTuple):
+    """A job whose last try gave no run. The queue has it as `failed`."""
+
+    subject: str
+    error: Exception
+
+
+class Dispatcher:
+    """Has the jobs that `take` gives judged. Every command and the server use one."""
+
+    def __init__(
+        self,
+        competition: Competition,
+        queue: Queue,
+        executor: Executor,
+        listener: Listener,
+        options: Options,
+        take: Callable[[], Job | None],
+        expected: Sequence[Submission] = (),
+        in_order: bool = True,
+    ) -> None:
+        """`expected` are the submissions of a batch. With none, there is no end to the jobs."""
+        self._competition = competition
+        self._queue = queue
+        self._executor = executor
+        self._listener = listener
+        self._options = options
+        self._take_job = take
+        self._jobs: dict[int, Job] = {}  # those that were taken and have not ended, by id
+        self._schedule = executor.schedule(self._take, expected, in_order)
+
+    @property
+    def is_done(self) -> bool:
+        return self._schedule.is_done
+
+    @property
+    def running(self) -> dict[str, Job]:
+        """The jobs that are being judged, by the subject of their reports of progress."""
+        return {work.subject: self._jobs[work.job_id] for work in self._schedule.running}
+
+    def step(self) -> Judged | GivenUp | None:
+        """Keep the judges busy for a moment. Returns the job that has had its last try, if one has."""
+        ended = self._executor.step(self._schedule)
+        if ended is None:
+            return None
+        work, outcome = ended
+        job = self._jobs[work.job_id]
+        if isinstance(outcome, Exception):
+            problem = f"its judge was lost: {outcome}" if isinstance(outcome, JudgeLost) else str(outcome)
+            may_pass_off = isinstance(outcome, JudgeLost)
+        else:
+            problem = retry.misfortune(outcome[0])
+            may_pass_off = retry.may_pass_off(outcome[0])
+        if may_pass_off and job.tries + 1 < retry.TRIES:
+            self._try_again(job, work, problem)
+            return None
+        del self._jobs[job.id]
+        if isinstance(outcome, Exception):
+            self._queue.give_up(job, problem)
+            return GivenUp(work.subject, outcome)
+        run, attachments = outcome
+        return Judged(job, *self._as_recorded(job, work, run, attachments))
+
+    def _take(self) -> Work | None:
+        while True:
+            job = self._take_job()
+            if job is None:
+                return None
+            task = self._competition.tasks.get(job.task)
+            if task is not None:
+                break
+            self._queue.give_up(job, f"the task {job.task} is not being served")
+        self._jobs[job.id] = job
+        validate_again = self._options.validate_again or job.repeats > 0
+        options = dataclasses.replace(self._options, mode=job.mode, validate_again=validate_again)
+        return Work(job.id, self._queue.submission(job, task), options)
+
+    def _try_again(self, job: Job, work: Work, problem: str) -> None:
+        self._jobs[job.id] = dataclasses.replace(job, tries=job.tries + 1)
+        self._queue.update(job.id, tries=job.tries + 1)
+        self._schedule.put_back(work)
+        gist = problem.partition("\n")[0]
+        self._listener(f"Trying {work.subject} again, through no fault of its own ({gist}).")
+
+    def _as_recorded(
+        self, job: Job, work: Work, run: Run, attachments: Attachments
+    ) -> tuple[Run, Attachments]:
+        run = retry.after_last_try(run)
+        run = dataclasses.replace(
+            run,
+            id=job.run_id,
+            replaces="" if retry.needs_another_run(run) else job.replaces,
+            libraries=libraries_of(work.submission),
+            limits_s=work.options.limits_s(work.submission.task),
+        )
+        if run.has_disturbed_time and not run.score_us:
+            attachments = dataclasses.replace(attachments, samples=[])
+        return run, attachments

@@ -1,1 +1,0 @@
-"""The part of the service that a server adds: a queue that people submit to, and boards kept current."""

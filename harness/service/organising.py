@@ -1,0 +1,81 @@
+"""An organiser's decisions on a served competition."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any, TypeVar
+
+from harness.common import clock
+from harness.model.refusal import Refusal
+from harness.model.rules import Rules
+from harness.service import uploads
+from harness.service.service import Service
+from harness.store.queue import Job
+from harness.store.withdrawal import Withdrawal
+
+_Value = TypeVar("_Value")
+
+
+class Organising:
+    """Changes the rules and the queue. `wake` is called when there is new work for the judges."""
+
+    def __init__(self, service: Service, wake: Callable[[], None]) -> None:
+        self._service = service
+        self._queue = service.queue
+        self._rules_file = service.store.rules_file
+        self._wake = wake
+
+    def change_rules(self, changes: Mapping[str, Any]) -> None:
+        """Change these fields of the rules, and no others."""
+
+        def edit(rules: Rules) -> Rules:
+            rules = dataclasses.replace(rules, **changes)
+            if rules.opens and rules.deadline and rules.deadline <= rules.opens:
+                raise Refusal("the deadline must be after the opening")
+            return rules
+
+        self._rules_file.change(edit)
+
+    def extend(self, author: str, until: datetime | None) -> None:
+        """Give an author a later deadline, or with None take it back."""
+
+        def edit(rules: Rules) -> Rules:
+            deadlines = [
+                rules.deadline_of(task.deadline) for task in self._service.competition.tasks.values()
+            ]
+            if until and not any(deadline and deadline < until for deadline in deadlines):
+                raise Refusal("no task has a deadline before that time, so there is nothing to extend")
+            return dataclasses.replace(rules, extensions=_with(rules.extensions, author, until))
+
+        self._rules_file.change(edit)
+
+    def disqualify_author(self, author: str, reason: str) -> None:
+        """Take an author off every board. An empty reason puts them back."""
+        self._rules_file.change(
+            lambda rules: dataclasses.replace(rules, disqualified=_with(rules.disqualified, author, reason))
+        )
+
+    def disqualify_version(self, job: Job, reason: str) -> None:
+        """Take the version of a job off every board. An empty reason puts it back."""
+        self._service.store.withdraw([Withdrawal(*job.version, bool(reason), clock.now())])
+        with self._queue.transaction():
+            for upload in uploads.uploads_of_source(self._queue, job.author, job.task, job.sha256):
+                self._queue.update(upload.id, disqualified=reason)
+
+    def judge_again(self, job: Job) -> None:
+        """Have a job judged again, with its time of submission. Its new verdict replaces the old."""
+        if job.state not in ("done", "failed"):
+            raise Refusal(f"only an entry that has ended can be judged again; this is {job.state}")
+        uploads.queue_again(self._queue, [job])
+        self._wake()
+
+    def judge_task_again(self, task: str) -> None:
+        """Do that for every upload for a task that was made to be ranked."""
+        uploads.queue_again(self._queue, [job for job in uploads.ended_jobs(self._queue, task) if job.person])
+        self._wake()
+
+
+def _with(mapping: Mapping[str, _Value], key: str, value: _Value | None) -> dict[str, _Value]:
+    """A copy of a mapping with this value under a key, or without that key if the value is empty."""
+    others = {other: kept for other, kept in mapping.items() if other != key}
+    return others | {key: value} if value else others

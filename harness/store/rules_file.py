@@ -1,0 +1,70 @@
+"""`results/rules.json`: the rules of a served competition, kept with its results."""
+
+import dataclasses
+import json
+import threading
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from harness.common import clock, files
+from harness.common.errors import MachineError
+from harness.model.rules import Rules
+
+_FORMAT = 1
+_TIMES = ("opens", "deadline", "freeze")
+
+
+class RulesFile:
+    """Reads and changes the rules. Without the file, they are the defaults."""
+
+    def __init__(self, results: Path) -> None:
+        self.path = results / "rules.json"
+        self._lock = filelock.FileLock(results / ".rules.lock")
+        self._reading = threading.Lock()
+        self._content: bytes | None = None
+        self._rules = Rules()
+
+    @property
+    def exists(self) -> bool:
+        return self._content is not None or self.path.exists()
+
+    def read(self) -> Rules:
+        """The rules as they are now. A file that was deleted since the last reading is written again."""
+        with self._reading:
+            try:
+                content = self.path.read_bytes()
+            except (FileNotFoundError, NotADirectoryError):
+                if self._content is not None:
+                    files.replace(self.path, self._content)
+                return self._rules
+            if content != self._content:
+                self._rules = self._parse(content)
+                self._content = content
+            return self._rules
+
+    def change(self, edit: Callable[[Rules], Rules]) -> None:
+        """Replace the rules by what `edit` makes of them. Nobody else changes them meanwhile."""
+        with self._lock:
+            fields = {"format": _FORMAT} | dataclasses.asdict(edit(self.read()))
+            files.replace(self.path, json.dumps(fields, indent=1, default=datetime.isoformat).encode())
+
+    def _parse(self, content: bytes) -> Rules:
+        try:
+            fields = json.loads(content)
+            if fields.pop("format") != _FORMAT:
+                raise MachineError(f"{self.path} was written by a later kernelrank; use that one")
+            return rules_from_json(fields)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise MachineError(f"{self.path} is damaged; restore it from a backup") from None
+
+
+def rules_from_json(fields: dict[str, Any]) -> Rules:
+    times = {key: clock.read(fields[key]) for key in _TIMES if fields.get(key)}
+    extensions = {author: clock.read(text) for author, text in fields.get("extensions", {}).items()}
+    organisers = tuple(fields.get("organisers", ()))
+    parsed: dict[str, Any] = {**fields, **times, "extensions": extensions, "organisers": organisers}
+    return Rules(**parsed)
