@@ -16,6 +16,7 @@ from harness.checking.strong_check import StrongCheck
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
 from harness.checking.writes import Loan
 from harness.common.phases import phase
+from harness.launch.error_text import read_error_text
 from harness.model.cause import Cause
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
@@ -130,7 +131,8 @@ class Cases:
         task = self._task
         fault = f"fails `{task.check}`" if task.check else "gives another answer when it is called again"
         where = f"at {shape_label(shape)}, `{task.reference}` in reference.py {fault}"
-        return BrokenTask(f"the task {task.name} is broken: {where}: {problem.text}")
+        reason = f"the task {task.name} is broken: {where}: {problem.text}"
+        return BrokenTask(reason, read_error_text(problem.text))  # which may quote what the check raised
 
     @phase("reference")
     def _expected(self, case: Case) -> Outcome | None:
@@ -212,8 +214,9 @@ class Cases:
             is_typo = isinstance(failure.__cause__, NameError | ImportError)
             if (is_typo or isinstance(failure, BrokenTask)) and not self.functions.has_reference:
                 raise
-            return f"it could not take the result: {failure.reason.partition(f'{shape_label(shape)}: ')[2]}"
-        if isinstance(said, str) and (errors := getattr(said, "errors", None)):
+            return f"it could not take the result: {failure.details.task_error}"
+        errors = getattr(said, "errors", None) if isinstance(said, str) else None
+        if errors:
             label = shape_label(shape)
             self.errors[label] = tuple(map(max, errors, self.errors.get(label, errors)))
         return said

@@ -1,5 +1,6 @@
 """The ways of deciding whether a result is right."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,8 @@ from harness.transport.paths import matches
 
 _LONGEST_TEXT = 4000
 _MOST_MAPS = 8
+# How the check of a SOL-ExecBench or flashinfer-trace problem complains of an output's form.
+_WRONG_FORM = re.compile(r" has (shape|dtype|device) ")
 
 
 @dataclass
@@ -98,20 +101,37 @@ class FunctionChecker:
 
     def mismatch(self, data: Any, outcome: Outcome) -> Mismatch | None:
         said = self.check(data, outcome.result)
+        is_right, message = self._read_answer(said)
+        if is_right:
+            return None
+        text = f"the task's check says: {shorten(message, _LONGEST_TEXT) or 'no'}"
+        return Mismatch(text, cause=Cause.TASK_CHECK, check_cause=_cause_of_complaint(said))
+
+    def _read_answer(self, said: Any) -> tuple[bool, str]:
+        """Turn any of the ways in which a check may answer into (ok, message)."""
         if getattr(said, "shape", None) == ():  # a boolean of torch or NumPy
             said = said.item()
         if isinstance(said, tuple | list) and len(said) == 2 and not isinstance(said[0], str):
-            right, message = bool(said[0]), str(said[1] or "")
-        elif isinstance(said, str | list):
-            right, message = not said, said if isinstance(said, str) else "; ".join(map(str, said))
-        elif isinstance(said, bool):
-            right, message = said, ""
-        else:
-            problem = f"answered with a {type(said).__name__}; it must give (ok, message) or a string"
-            where = f"the task {self.task.name}: `{self.task.check}` in reference.py"
-            raise Failure(Verdict.HARNESS_ERROR, f"{where} {problem}", Cause.BROKEN_TASK)
-        if right:
-            return None
-        return Mismatch(
-            f"the task's check says: {shorten(message, _LONGEST_TEXT) or 'no'}", cause=Cause.TASK_CHECK
-        )
+            return bool(said[0]), str(said[1] or "")
+        if isinstance(said, str):
+            return not said, said
+        if isinstance(said, list):
+            return not said, "; ".join(map(str, said))
+        if isinstance(said, bool):
+            return said, ""
+        problem = f"answered with a {type(said).__name__}; it must give (ok, message) or a string"
+        where = f"the task {self.task.name}: `{self.task.check}` in reference.py"
+        raise Failure(Verdict.HARNESS_ERROR, f"{where} {problem}", Cause.BROKEN_TASK)
+
+
+def _cause_of_complaint(said: Any) -> Cause | None:
+    """What the check of a SOL-ExecBench or flashinfer-trace problem found. None for any other check.
+
+    Its complaint is a string with the attribute `errors`, which is set once it has compared values.
+    """
+    if not (isinstance(said, str) and hasattr(said, "errors")):
+        return None
+    if said.errors:
+        return Cause.VALUES
+    wrong_form = _WRONG_FORM.search(said)
+    return Cause(wrong_form[1]) if wrong_form else Cause.STRUCTURE

@@ -8,7 +8,7 @@ from harness.checking.draws import Values
 from harness.model.cause import Cause
 from harness.model.error_map import ErrorMap
 from harness.model.task import Shape
-from harness.model.verdict import Failure, Verdict
+from harness.model.verdict import Failure, FailureDetails, Verdict
 
 
 class CaseName(NamedTuple):
@@ -30,6 +30,7 @@ class Mismatch:
     case: CaseName | None = None
     cause: Cause = Cause.VALUES
     wrong_share: float = 1.0  # of that output's elements
+    check_cause: Cause | None = None  # see FailureDetails
 
     def failure(self, context: str = "") -> "WrongValues":
         return WrongValues(context + self.text, self)
@@ -39,5 +40,6 @@ class WrongValues(Failure):
     """A `wrong` verdict that comes with the mismatch behind it."""
 
     def __init__(self, reason: str, mismatch: Mismatch) -> None:
-        super().__init__(Verdict.WRONG, reason, mismatch.cause)
+        details = FailureDetails(check_cause=mismatch.check_cause)
+        super().__init__(Verdict.WRONG, reason, mismatch.cause, details)
         self.mismatch = mismatch

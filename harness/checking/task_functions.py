@@ -5,6 +5,8 @@ import random
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +20,11 @@ from harness.compat.features import NEEDS_GPU
 from harness.compat.scaled_mm import ScaledMmEmulation
 from harness.device.base import Device
 from harness.formats.generating import generate
+from harness.launch.error_text import read_error_text
 from harness.model.cause import Cause
 from harness.model.job import LONGEST_LIMIT_S
 from harness.model.task import Shape, Task, shape_label
-from harness.model.verdict import Failure, Verdict
+from harness.model.verdict import Failure, FailureDetails, Verdict
 from harness.transport.forms import copy_of, packed_copy
 from harness.transport.inputs import Inputs
 from harness.transport.paths import updated_in
@@ -45,11 +48,11 @@ class Outcome(NamedTuple):
 class BrokenTask(Failure):
     """A `harness-error` that the task would give again, whatever the entry."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(Verdict.HARNESS_ERROR, reason, Cause.BROKEN_TASK)
+    def __init__(self, reason: str, details: FailureDetails | None = None) -> None:
+        super().__init__(Verdict.HARNESS_ERROR, reason, Cause.BROKEN_TASK, details)
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return BrokenTask, (self.reason,)
+    def __reduce__(self) -> tuple[type, tuple[str, FailureDetails]]:
+        return BrokenTask, (self.reason, self.details)
 
 
 class TaskFunctions:
@@ -150,17 +153,16 @@ class TaskFunctions:
 
     @contextmanager
     def _blamed(self, what: str) -> Iterator[None]:
-        code, limits_s = (
-            self.code,
-            [min(it, LONGEST_LIMIT_S) for it in (self.limit_s, self.task.build_limit_s)],
-        )
+        """Run the task's code under its time limit, and turn an error there into the task's failure."""
+        code = self.code
+        limit_s = min(self.limit_s, LONGEST_LIMIT_S)
+        build_limit_s = min(self.task.build_limit_s, LONGEST_LIMIT_S)
+
+        def task_is_building(frame: FrameType | None) -> bool:
+            return is_building(code.frames_in(frame))
+
         try:
-            with (
-                code.active(),
-                time_limit(
-                    limits_s[0], limits_s[1], lambda at: is_building(code.frames_in(at)), code.last_words
-                ),
-            ):
+            with code.active(), time_limit(limit_s, build_limit_s, task_is_building, code.last_words):
                 yield
         except (torch.OutOfMemoryError, Failure):
             raise
@@ -169,17 +171,18 @@ class TaskFunctions:
             if isinstance(error, OutOfTime):
                 raise self._too_slow(what, line) from error
             if self.device.kind == "cpu" and NEEDS_GPU.search(str(error)):
-                raise Failure(
-                    Verdict.UNSUPPORTED,
-                    f"the task {self.task.name} needs an NVIDIA GPU",
-                    Cause.UNSUPPORTED_TASK,
-                ) from error
-            raised = f"{type(error).__name__}: {error}{line and f' ({line})'}"
-            raise Failure(Verdict.HARNESS_ERROR, f"{what}: {raised}", Cause.BROKEN_TASK) from error
+                reason = f"the task {self.task.name} needs an NVIDIA GPU"
+                raise Failure(Verdict.UNSUPPORTED, reason, Cause.UNSUPPORTED_TASK) from error
+            raised = f"{type(error).__name__}: {error}"
+            if line:
+                raised += f" ({line})"
+            details = replace(read_error_text(raised), task_error=raised)
+            raise Failure(Verdict.HARNESS_ERROR, f"{what}: {raised}", Cause.BROKEN_TASK, details) from error
 
     def _too_slow(self, what: str, line: str) -> BrokenTask:
         where = f", and was stopped in {line}" if line else ""
-        return BrokenTask(f"{what}: it did not finish within its time limit of {self.limit_s:g} s{where}")
+        problem = f"it did not finish within its time limit of {self.limit_s:g} s{where}"
+        return BrokenTask(f"{what}: {problem}", FailureDetails(task_error=problem))
 
     def _require_here(self, tensors: list[torch.Tensor]) -> None:
         for kind in {tensor.device.type for tensor in tensors} - self.device.memory.keys():

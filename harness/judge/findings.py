@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from harness.checking.draws import Values
 from harness.compat.notes import Notes
+from harness.model.cause import Cause
 from harness.model.error_map import ErrorMap
 from harness.model.task import Shape
 from harness.model.verdict import Verdict
@@ -30,6 +31,15 @@ class Timing:
         return self.crosscheck.time_us if self.crosscheck.overrules else self.samples.time_us
 
 
+@dataclass(frozen=True)
+class ShapeVerdict:
+    """How an entry did at one shape that it reached."""
+
+    verdict: Verdict
+    reason: str = ""  # in one line
+    cause: Cause | None = None
+
+
 @dataclass
 class Findings:
     """Filled in as a run goes, so that one which fails keeps what it had found."""
@@ -44,8 +54,8 @@ class Findings:
     controls: list[Control] = field(default_factory=list)  # before the entry and after it
     ceilings: Ceilings | None = None
     log: str = ""
-    # The verdict and the reason at each shape that was reached, by its stage and number.
-    outcomes: dict[tuple[str, int], tuple[Verdict, str]] = field(default_factory=dict)
+    # By the stage and the number of each shape that was reached.
+    outcomes: dict[tuple[str, int], ShapeVerdict] = field(default_factory=dict)
     errors: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # see Cases
     wider_dtype: bool = False
     met_tolerance: bool | None = None  # see Cases

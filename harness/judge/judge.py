@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 import secrets
 import traceback
 from collections.abc import Iterator, Sequence
@@ -27,8 +26,9 @@ from harness.judge.findings import Findings
 from harness.judge.record import RunMetadata, make_record
 from harness.judge.steps import examine
 from harness.launch.compile_only import BuildTarget
+from harness.launch.error_text import read_error_text
 from harness.launch.launcher import Launcher
-from harness.launch.process import WITHOUT_THAT, budgets, setup_budget
+from harness.launch.process import budgets, setup_budget
 from harness.launch.shared_memory import SharedMemory
 from harness.launch.staging import EntryFolder
 from harness.model.cause import Cause
@@ -44,8 +44,6 @@ from harness.timing.control import Control, blame_machine, disturbance, take_con
 # JSON readers that keep numbers as doubles hold this many bits exactly.
 _SEED_BITS = 53
 _SHAPE_REASON_LIMIT = 200
-_OUT_OF_MEMORY = re.compile(r"out of memory|alloc_failed|SIGKILL", re.IGNORECASE)
-_UNPACKED = re.compile(r"values to unpack \(expected (\d{1,3})\b")
 
 
 @dataclass(frozen=True)
@@ -86,12 +84,14 @@ class DeviceJudge:
         except Failure as raised:
             failure = self._explained(raised, attempt)
         attempt.findings.log = attempt.folder.without_paths(attempt.findings.log)
-        for place, (there, why) in attempt.findings.outcomes.items():
-            attempt.findings.outcomes[place] = there, attempt.folder.without_paths(why)[:_SHAPE_REASON_LIMIT]
+        outcomes = attempt.findings.outcomes
+        for place, outcome in outcomes.items():
+            reason = attempt.folder.without_paths(outcome.reason)[:_SHAPE_REASON_LIMIT]
+            outcomes[place] = dataclasses.replace(outcome, reason=reason)
         task_version = self._competition.task_versions[submission.task.name]
         metadata = RunMetadata(self.device, options, seed, task_version, ran_at, phases_s)
         run, attachments = make_record(submission, metadata, failure, attempt.findings)
-        if options.host_is_busy and _may_be_the_hosts_doing(run):
+        if options.host_is_busy and _may_be_the_hosts_doing(run, failure):
             raise NeedsQuietHost(run.disturbed or run.reason)
         return run, attachments
 
@@ -126,19 +126,17 @@ class DeviceJudge:
         """A failure as its author is to read it: with their own file's name, and hints."""
         failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
         reason = attempt.folder.without_paths(failure.reason)
-        reason += self._other_task(attempt.submission, reason)
+        reason += self._other_task(attempt.submission, failure.details.unpacked_count)
         if failure.cause in (Cause.GPU_FAULT, Cause.OUT_OF_BOUNDS) and self.device.kind == "cuda":
             reason += "\nTo find its line, run `make sanitize` or `kernelrank sanitize` on this entry"
-        return Failure(failure.verdict, reason, failure.cause)
+        return failure.with_reason(reason)
 
-    def _other_task(self, submission: Submission, reason: str) -> str:
+    def _other_task(self, submission: Submission, unpacked_count: int | None) -> str:
         """A hint for an entry that unpacks as many inputs as another task has."""
-        found, own = _UNPACKED.search(reason), len(submission.task.input_names)
-        if not found or int(found[1]) == own:
+        if unpacked_count is None or unpacked_count == len(submission.task.input_names):
             return ""
-        names = [
-            name for name, task in self._competition.tasks.items() if len(task.input_names) == int(found[1])
-        ]
+        tasks = self._competition.tasks
+        names = [name for name, task in tasks.items() if len(task.input_names) == unpacked_count]
         return f"\nIf it is for {' or '.join(names)}, say so with TASK= or --task" if names else ""
 
     def _run(self, attempt: _Attempt) -> None:
@@ -174,16 +172,16 @@ class DeviceJudge:
             examine(start_worker, attempt.shapes, rooms, timed, share, attempt.findings, attempt.progress)
             return
         except Failure as failure:
-            refused = failure.verdict is Verdict.UNSUPPORTED and emulation_would_help(
-                failure.reason, self.device.target
-            )
-            if options.tensor_cores or not (refused and options.emulate):
+            details = failure.details
+            may_emulate = options.emulate and not options.tensor_cores
+            if not (may_emulate and emulation_would_help(details.obstacle, self.device.target)):
                 raise
-            own_path = failure.reason.partition(f"{COMPILED_OUT}.\n{WITHOUT_THAT}")[2].partition("\n")[0]
         attempt.findings.start_again()
-        if own_path:
+        has_own_path = details.obstacle.endswith(COMPILED_OUT)
+        if has_own_path and details.consequence:
+            how = details.consequence.partition("\n")[0]
             attempt.findings.notes.diagnose(
-                f"as built for {self.device.target}, and so to be ranked, it failed: {own_path}"
+                f"as built for {self.device.target}, and so to be ranked, it failed: {how}"
             )
         emulating = dataclasses.replace(attempt, options=dataclasses.replace(options, tensor_cores=True))
         self._examine(emulating, cases, rooms, gate, lock)
@@ -259,10 +257,13 @@ def _validated_rooms(attempt: _Attempt, cases: Cases) -> list[Room]:
     return [outcome.room for outcome in outcomes]
 
 
-def _may_be_the_hosts_doing(run: Run) -> bool:
-    if run.verdict is Verdict.CRASHED:
-        return bool(_OUT_OF_MEMORY.search(run.reason))
-    return run.verdict in (Verdict.HARNESS_ERROR, Verdict.TIMEOUT) or bool(run.score_us and run.disturbed)
+def _may_be_the_hosts_doing(run: Run, failure: Failure | None) -> bool:
+    """Whether other work on the host could explain how a run came out."""
+    if failure is None:
+        return bool(run.score_us and run.disturbed)
+    if failure.verdict is Verdict.CRASHED:
+        return failure.details.lacked_memory or failure.details.was_killed
+    return failure.verdict in (Verdict.HARNESS_ERROR, Verdict.TIMEOUT)
 
 
 @contextmanager
@@ -279,4 +280,6 @@ def _our_own_faults(findings: Findings, device: Device) -> Iterator[None]:
         if earlier and not device.works():  # then all that failed since was tidying up
             raise earlier from None
         findings.log += traceback.format_exc()
-        raise Failure(Verdict.HARNESS_ERROR, f"the judge failed: {type(error).__name__}: {error}") from None
+        raised = f"{type(error).__name__}: {error}"
+        details = read_error_text(raised)
+        raise Failure(Verdict.HARNESS_ERROR, f"the judge failed: {raised}", details=details) from None

@@ -138,8 +138,12 @@ def _original_verdict(failure: Failure | None, findings: Findings) -> Verdict | 
 
 
 def _outcome(findings: Findings, stage: str, number: int, shape: Shape) -> ShapeOutcome:
-    verdict, reason = findings.outcomes.get((stage, number), (None, ""))
-    return ShapeOutcome(stage, shape, verdict, reason, findings.errors.get(shape_label(shape)))
+    errors = findings.errors.get(shape_label(shape))
+    found = findings.outcomes.get((stage, number))
+    if found is None:
+        return ShapeOutcome(stage, shape, None, errors=errors)
+    cause = found.cause.value if found.cause else ""
+    return ShapeOutcome(stage, shape, found.verdict, found.reason, errors, cause)
 
 
 def _benchmark(timing: Timing, on_gpu: bool, ceilings: Ceilings | None) -> Benchmark:

@@ -1,7 +1,6 @@
 """The steps of a verdict, in order: import the entry, check it at each shape, and time it."""
 
 import dataclasses
-import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -15,7 +14,7 @@ from harness.common.locks import Progress
 from harness.common.phases import phase
 from harness.device.gate import Pace
 from harness.judge.calls import ShapeCalls
-from harness.judge.findings import Findings, Timing
+from harness.judge.findings import Findings, ShapeVerdict, Timing
 from harness.judge.own_share import own_share, require_share
 from harness.launch.process import after_wrong_budget, blame_missing_feature
 from harness.model.cause import Cause
@@ -26,7 +25,6 @@ from harness.timing.rounds import FixedCost, Rounds, measure_fixed_cost
 from harness.timing.sampling import own_kernel_us
 
 _MOST_WORKERS = 6
-_PLACE = re.compile(r"^at \w+ shape .*?:\s")
 
 
 class _Stop(NamedTuple):
@@ -147,12 +145,10 @@ def _recorded(stop: _Stop, findings: Findings) -> Iterator[None]:
     try:
         yield
     except Failure as failure:
-        # The shape goes without saying, and a traceback has its cause last.
-        lines = _PLACE.sub("", failure.reason).splitlines() or [""]
-        reason = lines[-1] if lines[0].startswith("Traceback") else lines[0]
-        findings.outcomes[stop.stage, stop.number] = failure.verdict, reason
+        cause = failure.details.check_cause or failure.cause
+        findings.outcomes[stop.stage, stop.number] = ShapeVerdict(failure.verdict, failure.summary, cause)
         raise
-    findings.outcomes[stop.stage, stop.number] = Verdict.PASSED, ""
+    findings.outcomes[stop.stage, stop.number] = ShapeVerdict(Verdict.PASSED)
 
 
 @phase("checks")
@@ -253,11 +249,13 @@ def _located(
         verdict = failure.verdict
         reason = failure.reason
         cause = failure.cause
+        details = dataclasses.replace(failure.details, summary=failure.summary, is_traceback=False)
+        gap = "\n" if failure.details.is_traceback else " "
         mismatch = failure.mismatch if isinstance(failure, WrongValues) else None
         traceback.clear_frames(failure.__traceback__)  # which hold the case's tensors
     if mismatch and mismatch.case:
         context.cases.require_sound(mismatch.case)
     findings.error_maps = mismatch.maps if mismatch else ()
-    gap = "\n" if reason.startswith("Traceback") else " "
-    where += f", call {calls.call_count}" if calls else ""
-    raise Failure(verdict, f"{where}:{gap}{reason}", cause) from None
+    if calls:
+        where += f", call {calls.call_count}"
+    raise Failure(verdict, f"{where}:{gap}{reason}", cause, details) from None

@@ -12,12 +12,14 @@ from typing import Any, BinaryIO
 from harness.builds.resources import Kernel
 from harness.common.locks import Progress
 from harness.compat.dsl import imports
-from harness.compat.features import NOT_ON_THIS_GPU, emulation_would_help
+from harness.compat.features import emulation_would_help
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
+from harness.launch.error_text import reported_failure
 from harness.launch.launcher import Launcher
 from harness.launch.process import Budget, WorkerProcess, blame_missing_feature, budgets, tampering
 from harness.launch.staging import EntryFolder
+from harness.model.device_kind import CPU, CUDA
 from harness.model.job import Options
 from harness.model.submission import Submission
 from harness.model.verdict import Failure, Verdict
@@ -63,30 +65,34 @@ def compile_only(
     launcher: Launcher, submission: Submission, options: Options, target: BuildTarget, progress: Progress
 ) -> Compiled:
     """Compile an entry's extensions by importing and calling it in a worker that has no GPU."""
-    first = _compile(launcher, submission, options, target, progress)
-    refused = first.verdict is Verdict.UNSUPPORTED and emulation_would_help(first.reason, target.gpu)
-    if not (refused and options.emulate):
+    first, obstacle = _compile(launcher, submission, options, target, progress)
+    if not (options.emulate and emulation_would_help(obstacle, target.gpu)):
         return first
-    second = _compile(launcher, submission, dataclasses.replace(options, tensor_cores=True), target, progress)
+    emulating = dataclasses.replace(options, tensor_cores=True)
+    second, _ = _compile(launcher, submission, emulating, target, progress)
     second.duration_s += first.duration_s
     return second
 
 
 def _compile(
     launcher: Launcher, submission: Submission, options: Options, target: BuildTarget, progress: Progress
-) -> Compiled:
-    compiled, folder, started = Compiled(), EntryFolder(submission, compile_only=True), time.monotonic()
+) -> tuple[Compiled, str]:
+    """Build in one worker. Return the outcome, and the obstacle if one made it `unsupported`."""
+    compiled = Compiled()
+    folder = EntryFolder(submission, compile_only=True)
+    started = time.monotonic()
+    obstacle = ""
     try:
         if submission.problem:
             raise Failure(Verdict.BUILD_ERROR, submission.problem)
         with folder.in_use(progress), open(os.memfd_create("report"), "rb") as report:
-            with launcher.worker(
-                submission, folder, options, {"CUDA_VISIBLE_DEVICES": ""}, progress
-            ) as worker:
+            no_gpu = {"CUDA_VISIBLE_DEVICES": ""}
+            with launcher.worker(submission, folder, options, no_gpu, progress) as worker:
                 arguments = {"properties": target.properties, "link": target.for_a_run}
                 launcher.start(worker, "compile_only", options, target.gpu, report.fileno(), **arguments)
                 load_error, call_error = _import_and_call(worker, submission, options, target)
-            compiled.notes, compiled.sandbox = worker.notes, worker.sandbox
+            compiled.notes = worker.notes
+            compiled.sandbox = worker.sandbox
             compiled.log = folder.without_paths(worker.log)
             # An entry that may build, but whose call fails before any build, has not shown that it compiles.
             lines = _read_report(report)
@@ -94,9 +100,12 @@ def _compile(
                 load_error = call_error
             _conclude(compiled, lines, load_error, call_error)
     except Failure as failure:
-        compiled.verdict, compiled.reason = failure.verdict, failure.reason
-    compiled.reason, compiled.duration_s = folder.without_paths(compiled.reason), time.monotonic() - started
-    return compiled
+        compiled.verdict = failure.verdict
+        compiled.reason = failure.reason
+        obstacle = failure.details.obstacle
+    compiled.reason = folder.without_paths(compiled.reason)
+    compiled.duration_s = time.monotonic() - started
+    return compiled, obstacle
 
 
 def _import_and_call(
@@ -105,10 +114,10 @@ def _import_and_call(
     """Import the entry and call it once. Return the failure of each step, or None."""
     build = budgets(submission.task, options)[0]
     short = Budget(_RUN_LIMIT_S, Verdict.TIMEOUT, f"it ran for {_RUN_LIMIT_S} s", compiling=build)
-    compiles_in_call = not target.for_a_run and any(
-        imports(submission.code, it) for it in ("triton", "cutlass")
-    )
-    shapes = submission.task.shapes["cuda" if target.gpu else "cpu"]
+    uses_dsl = (imports(submission.code, package) for package in ("triton", "cutlass"))
+    compiles_in_call = not target.for_a_run and any(uses_dsl)
+    kind = CUDA if target.gpu else CPU
+    shapes = submission.task.shapes[kind.name]
     try:
         worker.ask("load", short if target.for_a_run else build)
     except Failure as failure:
@@ -140,29 +149,33 @@ def _conclude(
     With no GPU an entry is bound to stop somewhere, so not every failure counts.
     """
     compiled.extensions = [_extension(line) for line in lines if "extension" in line]
-    for line in lines:
-        if "verdict" in line:  # even one that the entry caught
-            verdict = Verdict.UNSUPPORTED if line["verdict"] == Verdict.UNSUPPORTED else Verdict.BUILD_ERROR
-            raise Failure(verdict, str(line.get("reason")))
-    stop = load_error or call_error
-    if stop and stop.verdict is Verdict.TIMEOUT:
-        raise stop
+    failed_builds = [line for line in lines if "verdict" in line]  # even those that the entry caught
+    if failed_builds:
+        is_unsupported = failed_builds[0]["verdict"] == Verdict.UNSUPPORTED
+        verdict = Verdict.UNSUPPORTED if is_unsupported else Verdict.BUILD_ERROR
+        raise reported_failure(verdict, str(failed_builds[0].get("reason")))
+    first_error = load_error or call_error
+    if first_error and first_error.verdict is Verdict.TIMEOUT:
+        raise first_error
     if call_error and call_error.verdict is Verdict.BUILD_ERROR:  # of Triton or the CuTe DSL
         raise blame_missing_feature(call_error, compiled.notes)
-    unsupported = call_error if call_error and call_error.verdict is Verdict.UNSUPPORTED else None
-    if unsupported and ((compiled.notes.obstacle and not lines) or NOT_ON_THIS_GPU in unsupported.reason):
-        raise unsupported
-    used_mock = any("used" in line for line in lines)
-    if load_error and not (compiled.extensions and (used_mock or load_error.verdict is Verdict.UNSUPPORTED)):
-        verdict = Verdict.BUILD_ERROR if load_error.verdict is Verdict.CRASHED else load_error.verdict
-        raise blame_missing_feature(Failure(verdict, load_error.reason), compiled.notes)
+    was_refused_before_any_build = compiled.notes.obstacle and not lines
+    if call_error and call_error.verdict is Verdict.UNSUPPORTED and was_refused_before_any_build:
+        raise call_error
+    if load_error:
+        used_mock = any("used" in line for line in lines)
+        lacked_only_a_gpu = used_mock or load_error.verdict is Verdict.UNSUPPORTED
+        if not (compiled.extensions and lacked_only_a_gpu):
+            verdict = Verdict.BUILD_ERROR if load_error.verdict is Verdict.CRASHED else load_error.verdict
+            failure = Failure(verdict, load_error.reason, details=load_error.details)
+            raise blame_missing_feature(failure, compiled.notes)
     if not compiled.extensions:
         compiled.reason = (
             "Nothing was compiled: it called neither `load_inline` nor `load`, and no Triton or CuTe kernel."
         )
     elif load_error:
-        cause = load_error.reason.strip().rpartition("\n")[2]
-        compiled.reason = f"With no GPU its import ended early, so any later build was missed: {cause}"
+        last_line = load_error.reason.strip().rpartition("\n")[2]
+        compiled.reason = f"With no GPU its import ended early, so any later build was missed: {last_line}"
 
 
 def _extension(line: Message) -> Extension:

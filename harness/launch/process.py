@@ -7,18 +7,19 @@ import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.common.locks import Lock, Progress
 from harness.common.machine import container_bytes
 from harness.common.phases import phase
 from harness.compat.notes import Notes
+from harness.launch.error_text import read_error_text, reported_failure
 from harness.launch.forkserver import ForkServer
 from harness.model.cause import Cause
 from harness.model.job import Options
 from harness.model.task import Task
-from harness.model.verdict import HANDS_OFF, WORKER_CAUSES, Failure, Verdict
+from harness.model.verdict import HANDS_OFF, WORKER_CAUSES, Failure, FailureDetails, Verdict
 from harness.transport.channel import BadMessage, Channel, Message
 
 # A killed worker that holds a GPU may take some seconds to let go of it.
@@ -31,8 +32,6 @@ _SETUP_LIMIT_S = 180
 # A first call also loads libraries and kernels, so it gets this long whatever `--timeout` says.
 _FIRST_CALL_S = 2
 _AFTER_WRONG_S = 10
-# Joins a missing feature to the failure that followed.
-WITHOUT_THAT = "Without that: "
 
 
 @dataclass
@@ -172,15 +171,14 @@ class WorkerProcess:
     def _receive(self, budget: Budget) -> Message:
         started = time.monotonic()
         remaining_s = budget.limit_s - budget.spent_s
-        ready = (
-            select.select([self._channel, self._control_socket], [], [], remaining_s)[0]
-            if remaining_s > 0
-            else []
-        )
+        ready: list[Channel] = []
+        if remaining_s > 0:
+            ready = select.select([self._channel, self._control_socket], [], [], remaining_s)[0]
         budget.spent_s += time.monotonic() - started
         if not ready:
             self._end(show_stack=True)
-            raise Failure(budget.verdict, budget.exhausted + self._log_tail(), budget.cause)
+            details = self._read_log()
+            raise Failure(budget.verdict, budget.exhausted + details.log_tail, budget.cause, details)
         try:
             message = self._channel.receive() if self._channel in ready else None
         except BadMessage as error:
@@ -201,12 +199,15 @@ class WorkerProcess:
         if not self._untrusted:
             verdict = Verdict.HARNESS_ERROR
         cause = next((cause for cause in WORKER_CAUSES[verdict] if cause == message.get("cause")), None)
-        raise Failure(verdict, str(message.get("reason")), cause)
+        raise reported_failure(verdict, str(message.get("reason")), cause)
 
     def _death(self) -> Failure:
         select.select([self._control_socket], [], [], _END_LIMIT_S)
         ending = self._end()
         code = ending.get("exit_code")
+        details = self._read_log()
+        if code == -signal.SIGKILL:
+            details = replace(details, was_killed=True)
         if "limit" in ending:
             how = f"it {ending['limit']}"
         elif code is None:
@@ -214,15 +215,16 @@ class WorkerProcess:
         elif code < 0:
             name = signal.Signals(-code).name if -code < signal.SIGRTMIN else f"signal {-code}"
             how = f"it was killed by {name} ({signal.strsignal(-code)})"
-            if -code == signal.SIGKILL and (limit := container_bytes()):
+            limit = container_bytes() if -code == signal.SIGKILL else None
+            if limit:
                 how += f", perhaps since this container has only {limit / 1e9:.1f} GB of memory"
         else:
             how = f"it exited with status {code} before it returned"
         if not self._untrusted:
-            return Failure(Verdict.HARNESS_ERROR, f"the worker did not start: {how}{self._log_tail()}")
-        return Failure(
-            Verdict.CRASHED, how + self._log_tail(), Cause.LIMIT if "limit" in ending else Cause.EXITED
-        )
+            reason = f"the worker did not start: {how}{details.log_tail}"
+            return Failure(Verdict.HARNESS_ERROR, reason, details=details)
+        cause = Cause.LIMIT if "limit" in ending else Cause.EXITED
+        return Failure(Verdict.CRASHED, how + details.log_tail, cause, details)
 
     def _end(self, show_stack: bool = False) -> Message:
         """Have the supervisor end the worker and all that it started, and wait until it has."""
@@ -239,9 +241,13 @@ class WorkerProcess:
                 resource.close()
         return self._ending
 
-    def _log_tail(self) -> str:
+    def _read_log(self) -> FailureDetails:
+        """Take the end of an ended worker's log, and what it says of the failure."""
         lines = [line[:200] for line in self.log.splitlines() if not _OUR_FRAME.match(line)]
-        return "; its log ends:\n" + "\n".join(lines[-_LOG_TAIL_LINES:]) if lines else ""
+        if not lines:
+            return FailureDetails()
+        tail = "; its log ends:\n" + "\n".join(lines[-_LOG_TAIL_LINES:])
+        return replace(read_error_text(tail), log_tail=tail)
 
 
 def blame_missing_feature(failure: Failure, notes: Notes) -> Failure:
@@ -249,9 +255,18 @@ def blame_missing_feature(failure: Failure, notes: Notes) -> Failure:
 
     Use it only until the entry has worked at a shape: up to then, that is a likelier cause than a bug.
     """
-    if notes.obstacle and failure.verdict in (Verdict.WRONG, Verdict.CRASHED, Verdict.BUILD_ERROR):
-        return Failure(Verdict.UNSUPPORTED, f"{notes.obstacle}.\n{WITHOUT_THAT}{failure.reason}")
-    return failure
+    may_follow_from_it = failure.verdict in (Verdict.WRONG, Verdict.CRASHED, Verdict.BUILD_ERROR)
+    if not (notes.obstacle and may_follow_from_it):
+        return failure
+    details = replace(
+        failure.details,
+        summary=None,
+        is_traceback=False,
+        check_cause=None,
+        obstacle=notes.obstacle,
+        consequence=failure.reason,
+    )
+    return Failure(Verdict.UNSUPPORTED, f"{notes.obstacle}.\nWithout that: {failure.reason}", details=details)
 
 
 def tampering(what: str) -> Failure:

@@ -1,6 +1,5 @@
 """The control kernel: fixed work that the judge times before and after a run, while no entry is alive."""
 
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,9 +21,6 @@ _ATTEMPTS = 2
 _SETTLING_S = 0.5
 # Idle contexts take a percent or so each.
 _OTHERS_MEMORY_SHARE = 0.10
-_REQUEST_AND_CAPACITY = re.compile(
-    r"allocate (\d+\.\d+) gib\. gpu \d+ has a total capacity of (\d+\.\d+) gib"
-)
 
 
 @dataclass(frozen=True)
@@ -100,16 +96,14 @@ def blame_machine(failure: Failure, controls: Sequence[Control], device_kind: st
         state = f"other processes hold {held:.0%} of the GPU's memory"
     if not state:
         return failure
-    return Failure(Verdict.HARNESS_ERROR, f"{state}, which may explain this: {failure.reason}", Cause.MACHINE)
+    reason = f"{state}, which may explain this: {failure.reason}"
+    return Failure(Verdict.HARNESS_ERROR, reason, Cause.MACHINE, failure.details)
 
 
 def _might_fit_an_empty_card(failure: Failure) -> bool:
     if failure.verdict not in (Verdict.CRASHED, Verdict.HARNESS_ERROR):
         return False
-    reason = failure.reason.lower()
-    if sizes := _REQUEST_AND_CAPACITY.search(reason):
-        return float(sizes[1]) < float(sizes[2])
-    return "out of memory" in reason or "alloc_failed" in reason
+    return failure.details.lacked_memory and not failure.details.exceeds_card
 
 
 def _details(control: Control, measured: str) -> str:

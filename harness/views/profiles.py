@@ -85,9 +85,7 @@ def show_sanitized(
         lines = [plain(f"  {finding.code}", "cyan")] if finding.code else []
         print_indented(console, lines + [plain(detail, "dim") for detail in finding.details])
     if found.failure:  # mostly the fault above, as the entry saw it
-        reason = found.failure.reason.replace("; its log ends:", "").splitlines()
-        cause = next((line for line in reversed(reason) if re.match(r"[\w.]+Error: ", line)), reason[0])
-        console.print(plain(f"\nIt ended as {found.failure.verdict}: {cause}"))
+        console.print(plain(f"\nIt ended as {found.failure.verdict}: {_in_one_line(found.failure)}"))
     console.print(plain(f"\nThe whole log: {file}", "dim"), soft_wrap=True)
 
 
@@ -101,6 +99,14 @@ def outcome_json(entry: Submission, model: str, failure: Failure | None, file: P
         **outcome,
         "file": file and str(file),
     }
+
+
+def _in_one_line(failure: Failure) -> str:
+    """The exception behind a failure, or else the start of its reason."""
+    if failure.details.error_line:
+        return failure.details.error_line
+    without_log = failure.reason.removesuffix(failure.details.log_tail)
+    return without_log.partition("\n")[0]
 
 
 def _heading(console: Console, entry: Submission, model: str) -> None:

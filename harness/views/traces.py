@@ -1,10 +1,10 @@
 """A run as the traces of SOL-ExecBench and flashinfer-trace: one for each workload."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from harness.formats.definitions import problem_of
+from harness.model.cause import Cause
 from harness.model.run import Run, ShapeOutcome
 from harness.model.task import Task, shape_label
 from harness.model.verdict import Verdict
@@ -13,13 +13,19 @@ _STATUSES = {Verdict.BUILD_ERROR: "COMPILE_ERROR", Verdict.TIMEOUT: "TIMEOUT", V
 
 
 def traces_of(run: Run, task: Task) -> Iterator[dict[str, Any]]:
-    """Their models allow no trace for a workload that is right and untimed, or that was not reached."""
-    problem, outcomes = problem_of(task), {shape_label(it.shape): it for it in run.shapes}
+    """Yield a trace for each workload of a run.
+
+    Their models allow no trace for a workload that is right and untimed, or that was not reached.
+    """
+    problem = problem_of(task)
+    outcomes = {shape_label(outcome.shape): outcome for outcome in run.shapes}
     is_located = any(outcome.verdict is run.verdict for outcome in run.shapes)
+    # A failure that came at no shape, as in a build, is that of every workload.
+    of_whole_run = ShapeOutcome("benchmark", {}, run.verdict, run.reason, cause=run.cause)
     for label, workload in problem["workloads"].items():
-        # A failure that came at no shape, as in a build, is that of every workload.
-        outcome = outcomes[label] if is_located else ShapeOutcome("benchmark", {}, run.verdict, run.reason)
-        if not (found := _evaluation(run, outcome)):
+        outcome = outcomes[label] if is_located else of_whole_run
+        found = _evaluation(run, outcome)
+        if not found:
             continue
         if problem["is_flashinfer"] and found["status"] == "REWARD_HACK":
             found["status"] = "RUNTIME_ERROR"  # it has no word for that
@@ -49,8 +55,8 @@ def _evaluation(run: Run, outcome: ShapeOutcome) -> dict[str, Any] | None:
         return {"status": "PASSED", "correctness": correctness, "performance": speed}
     if outcome.verdict is not Verdict.WRONG:
         return {"status": _STATUSES.get(outcome.verdict or run.verdict, "RUNTIME_ERROR")}
-    if " has dtype " in outcome.reason:
+    if outcome.cause in (Cause.DTYPE, Cause.WIDER_DTYPE):
         return {"status": "INCORRECT_DTYPE"}
-    if correctness and re.search(r"says: in \S+, ", outcome.reason):
+    if correctness and outcome.cause == Cause.VALUES:
         return {"status": "INCORRECT_NUMERICAL", "correctness": correctness}
     return {"status": "INCORRECT_SHAPE"}

@@ -43,7 +43,7 @@ class CompileOnly:
     def built(self, name: str, outcome: Sequence[About] | Failure) -> None:
         """Report an extension's kernels and PTX, or why its build failed."""
         if isinstance(outcome, Failure):
-            self._write_report({"verdict": outcome.verdict.value, "reason": outcome.reason})
+            self.record_failure(outcome)
             return
         kernels = [dataclasses.asdict(kernel) for about in outcome for kernel in kernels_in(about)]
         self._write_report({"extension": name, "kernels": kernels, "ptx": [a.ptx for a in outcome if a.ptx]})
@@ -58,6 +58,10 @@ class CompileOnly:
         self.record_use()  # its operators are missing from `torch.ops`, which we cannot watch
         self._libraries.append(os.path.join(path, f"{module_name}.so"))
         return self._libraries[-1]
+
+    def record_failure(self, failure: Failure) -> None:
+        """Report a build that failed. Unlike most errors of an entry with no GPU, that is its verdict."""
+        self._write_report({"verdict": failure.verdict.value, "reason": failure.reason})
 
     def record_use(self, *_: object, **__: object) -> MagicMock:
         """Stands in for any function that was compiled."""

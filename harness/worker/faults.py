@@ -34,6 +34,13 @@ _COMPILER_ERRORS = {
 }
 
 
+class MissingTritonType(Failure):
+    """An `unsupported` verdict for a Triton kernel that uses a number format which the GPU lacks."""
+
+    def __init__(self, type_name: str) -> None:
+        super().__init__(Verdict.UNSUPPORTED, f"it uses Triton's {type_name}, {NOT_ON_THIS_GPU}")
+
+
 def explain(
     error: BaseException, step: str, builds: ExtensionBuilds | None, notes: Notes, gpu: Target | None
 ) -> Failure:
@@ -76,9 +83,11 @@ def _recognise(error: BaseException, trace: str) -> Failure | None:
         return Failure(Verdict.UNSUPPORTED, f"it needs an NVIDIA GPU ({message})")
     if _OTHER_ARCHITECTURE.search(message):
         return Failure(Verdict.UNSUPPORTED, "it was built for another GPU architecture than this one")
-    if lacking := _TYPE_LACKING.search(message):
-        return Failure(Verdict.UNSUPPORTED, f"it uses Triton's {lacking[1]}, {NOT_ON_THIS_GPU}")
-    if fault := _GPU_FAULT.search(message):
+    lacking = _TYPE_LACKING.search(message)
+    if lacking:
+        return MissingTritonType(lacking[1])
+    fault = _GPU_FAULT.search(message)
+    if fault:
         # Only the log has the traceback: it shows where the fault was noticed, not which kernel made it.
         return Failure(Verdict.CRASHED, f"a kernel faulted on the GPU: {fault[1]}", Cause.GPU_FAULT)
     if _COMPILER_ERRORS & {kind.__name__ for kind in type(error).__mro__}:

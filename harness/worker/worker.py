@@ -43,7 +43,7 @@ from harness.transport.forms import Form
 from harness.transport.layout import Layout, Sizes
 from harness.worker.compile_only import CompileOnly
 from harness.worker.compilers import CompilerState, watching_for_builds
-from harness.worker.faults import explain
+from harness.worker.faults import MissingTritonType, explain
 from harness.worker.guard_bands import GuardedAllocations, can_guard
 from harness.worker.loaders import LOADERS, EntryLoader
 from harness.worker.own_kernels import EntryCode, kernel_times
@@ -100,9 +100,9 @@ class Worker:
             try:
                 reply = getattr(self, request["step"])(**request["arguments"]) or {}
             except BaseException as error:
-                failure = explain(error, request["step"], self._builds, self._notes, self._gpu)
-                reply = _reply_for(failure)
-            if self._faults and (fault := self._faults.collect()):
+                reply = _reply_for(self._explain(error, request["step"]))
+            fault = self._faults.collect() if self._faults else None
+            if fault:
                 reply = _reply_for(fault)
             for descriptor in self._descriptors:
                 os.close(descriptor)
@@ -268,6 +268,13 @@ class Worker:
 
     def verify(self) -> None:
         self._tamper_check.verify()
+
+    def _explain(self, error: BaseException, step: str) -> Failure:
+        """Turn the exception that ended a step into a Failure."""
+        failure = explain(error, step, self._builds, self._notes, self._gpu)
+        if self._compile_only and step == "try_call" and isinstance(failure, MissingTritonType):
+            self._compile_only.record_failure(failure)
+        return failure
 
     def _time(self, slot: Slot, delay_us: float) -> Reading:
         kernel, data = self._kernel, slot.data

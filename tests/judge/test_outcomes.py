@@ -48,7 +48,15 @@ def test_a_later_crash_ends_the_run_and_leaves_the_first_verdict(judge):
     assert_verdict(run, "wrong", "at test shape n=1024")
     assert outcomes(run) == ["passed", "wrong", "crashed", None, None, None]
     right, wrong, crashed = run.to_json()["shapes"][:3]
-    assert right == {"stage": "test", "shape": {"n": 256}, "verdict": "passed", "reason": "", "errors": None}
+    assert right == {
+        "stage": "test",
+        "shape": {"n": 256},
+        "verdict": "passed",
+        "reason": "",
+        "errors": None,
+        "cause": "",
+    }
+    assert (wrong["cause"], crashed["cause"]) == ("values", "exited")
     assert "elements" in wrong["reason"] and crashed["reason"].startswith("it was killed by SIGABRT")
 
 

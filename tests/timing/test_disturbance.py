@@ -8,7 +8,8 @@ import pytest
 
 from harness.common.locks import device_lock
 from harness.device.cpu import CpuDevice, HostStopwatch
-from harness.model.verdict import Failure, Verdict
+from harness.launch.error_text import reported_failure
+from harness.model.verdict import Verdict
 from harness.timing.control import Control, blame_machine, disturbance, take_control
 from tests.support import RIGHT, assert_verdict, entry, rank
 
@@ -65,7 +66,8 @@ REFUSED = "CUDA out of memory. Tried to allocate {} GiB. GPU 0 has a total capac
     ],
 )
 def test_only_a_failure_that_the_machine_explains_is_excused(verdict, reason, control, expected):
-    assert blame_machine(Failure(Verdict(verdict), reason), [control, control], "cuda").verdict == expected
+    failure = reported_failure(Verdict(verdict), reason)
+    assert blame_machine(failure, [control, control], "cuda").verdict == expected
 
 
 NEIGHBOUR = """

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from harness.checking.task_functions import TaskFunctions
 from harness.checking.validation import forget
 from harness.common import clock
 from harness.common.locks import Progress, device_lock
+from harness.device.base import Device
 from harness.judge.judge import DeviceJudge
+from harness.model.cause import Cause
 from harness.model.job import Options
+from harness.model.run import Run
 from harness.model.submission import Submission
 from harness.model.task import Task
 from harness.model.verdict import Verdict
@@ -40,7 +44,15 @@ def examine(judge: DeviceJudge, tasks: Sequence[Task], progress: Progress) -> It
             progress(f"validating {task.name}")
             if run.verdict is Verdict.PASSED and run.full_range is not False:
                 yield Check(task.name, "reference", "ok", "passes as an entry")
-            elif not (task.check and "cannot import name 'ref_kernel'" in run.reason):
+            elif not _had_no_reference_to_import(run, task, device):
                 reason = f"{run.verdict.value}: {run.reason or run.full_range_reason}"
                 yield Check(task.name, "reference", "fail", reason)
             yield from check_values(task, device)
+
+
+def _had_no_reference_to_import(run: Run, task: Task, device: Device) -> bool:
+    """Whether a run failed only because the task does without a reference, as one with a check may."""
+    names_another_function = task.reference not in ("", "ref_kernel")
+    if run.cause != Cause.BUILD or names_another_function:
+        return False
+    return not TaskFunctions(task, device).has_reference

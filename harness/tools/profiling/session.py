@@ -58,13 +58,13 @@ class Calls:
     progress: Progress
 
     def call(self, shape: Shape, first: bool, marked: bool = False) -> None:
+        """Call the entry once. Nsight Compute looks only at a call that is `marked`."""
         self.progress(f"calling it at {shape_label(shape)}")
+        budget = self.build if first or marked else self.later
         try:
-            self.worker.ask(
-                "profile_call", self.build if first or marked else self.later, shape=shape, marked=marked
-            )
+            self.worker.ask("profile_call", budget, shape=shape, marked=marked)
         except Failure as failure:
-            raise Failure(failure.verdict, f"at {shape_label(shape)}: {failure.reason}") from None
+            raise failure.with_reason(f"at {shape_label(shape)}: {failure.reason}") from None
 
 
 @dataclass(frozen=True)
@@ -106,12 +106,21 @@ def run_under_tool(
             try:
                 _drive(subject, worker, options, shapes, work)
             except Failure as raised:
-                raised = blame_missing_feature(raised, worker.notes)
-                failure = Failure(raised.verdict, folder.without_paths(raised.reason))
+                failure = _without_paths(blame_missing_feature(raised, worker.notes), folder)
             if tool.command:
                 progress("waiting for the report")
                 worker.finish(setup_budget().limit_s)
         yield Outcome(folder.stage, failure, worker.sandbox, folder.without_paths(worker.log))
+
+
+def _without_paths(failure: Failure, folder: EntryFolder) -> Failure:
+    """The same failure, naming the entry's own file where it named our copy."""
+    details = dataclasses.replace(
+        failure.details,
+        error_line=folder.without_paths(failure.details.error_line),
+        log_tail=folder.without_paths(failure.details.log_tail),
+    )
+    return Failure(failure.verdict, folder.without_paths(failure.reason), failure.cause, details)
 
 
 def _drive(
