@@ -148,7 +148,7 @@ class TaskFunctions:
             if self._emulates:
                 emulation.enter_context(closing(ScaledMmEmulation(self.device.torch_device, lambda: None)))
             yield
-            if self.device.kind == "cuda":  # so that its kernels count against its limit too
+            if self.device.traits.is_gpu:  # so that its kernels count against its limit too
                 torch.cuda.synchronize(self.device.torch_device)
 
     @contextmanager
@@ -170,7 +170,7 @@ class TaskFunctions:
             line = code.line_in("".join(reversed(traceback.format_tb(error.__traceback__))))
             if isinstance(error, OutOfTime):
                 raise self._too_slow(what, line) from error
-            if self.device.kind == "cpu" and NEEDS_GPU.search(str(error)):
+            if not self.device.traits.is_gpu and NEEDS_GPU.search(str(error)):
                 reason = f"the task {self.task.name} needs an NVIDIA GPU"
                 raise Failure(Verdict.UNSUPPORTED, reason, Cause.UNSUPPORTED_TASK) from error
             raised = f"{type(error).__name__}: {error}"

@@ -9,6 +9,7 @@ import torch
 
 from harness.compat.targets import Target
 from harness.device.gate import HostGate
+from harness.model.device_kind import DeviceKind
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class Memory(Protocol):
 class Device(Protocol):
     """A CPU or GPU that entries are run and timed on."""
 
-    kind: str  # "cpu" or "cuda": picks a task's shapes
+    traits: DeviceKind  # what it can do, and how noisy it is
+    kind: str  # the name of that kind, which picks a task's shapes
     model: str  # names the board
     unit: str  # identifies this individual card, for its lock
     torch_device: torch.device

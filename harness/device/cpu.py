@@ -19,6 +19,7 @@ from harness.common import machine
 from harness.compat.targets import Target
 from harness.device.base import Memory, Peaks, Reading, Stopwatch
 from harness.device.gate import HostGate
+from harness.model.device_kind import CPU
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -65,7 +66,9 @@ class CpuDevice:
     """The `Device` for running entries on the CPU."""
 
     def __init__(self) -> None:
-        self.kind = self.unit = "cpu"
+        self.traits = CPU
+        self.kind = CPU.name
+        self.unit = "cpu"
         self.model = f"cpu ({_processor()})"
         self.torch_device = torch.device("cpu")
         self.target: Target | None = None

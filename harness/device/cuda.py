@@ -17,6 +17,7 @@ from harness.device.cuda_stopwatch import CudaStopwatch
 from harness.device.driver import check, cu
 from harness.device.gate import HostGate
 from harness.device.requirements import require_kernels, require_sharing
+from harness.model.device_kind import CUDA
 
 # The judge's own context and libraries, which torch's allocator does not count.
 _CONTEXT_BYTES = 1 << 30
@@ -33,7 +34,8 @@ class CudaDevice:
     def __init__(self, index: int) -> None:
         properties = torch.cuda.get_device_properties(index)
         require_sharing(properties.name, functools.partial(_attribute, index))
-        self.kind = "cuda"
+        self.traits = CUDA
+        self.kind = CUDA.name
         self.model: str = properties.name
         self.unit = f"GPU-{properties.uuid}"
         self.torch_device = torch.device("cuda", index)

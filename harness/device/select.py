@@ -15,7 +15,8 @@ def select_device(name: str) -> Device:
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return CpuDevice()
     if not torch.cuda.is_available():
-        if cause := machine.why_no_gpu(torch.version.cuda):
+        cause = machine.why_no_gpu(torch.version.cuda)
+        if cause:
             raise UsageError(f"--device {name}: this machine's GPU cannot be used: {cause}")
         cause = "torch finds no GPU" if torch.version.cuda else "this is a CPU build of torch"
         raise UsageError(f"--device {name}: {cause}; use --device cpu")
@@ -31,9 +32,12 @@ def select_device(name: str) -> Device:
 def cautions(name: str, device: Device) -> list[str]:
     """What someone who asked for `--device name` should know before anything is judged on `device`."""
     found = []
-    if name == "auto" and device.kind == "cpu" and (cause := machine.why_no_gpu(torch.version.cuda)):
+    fell_back_on_cpu = name == "auto" and not device.traits.is_gpu
+    cause = machine.why_no_gpu(torch.version.cuda) if fell_back_on_cpu else ""
+    if cause:
         found.append(f"Judging on the CPU, since this machine's GPU cannot be used: {cause}.")
-    if (limit := machine.container_bytes()) and limit < _LITTLE_MEMORY_BYTES:
+    limit = machine.container_bytes()
+    if limit and limit < _LITTLE_MEMORY_BYTES:
         cure = f"give it {_LITTLE_MEMORY_BYTES / 1e9:g} GB or more"
         found.append(f"This container has {limit / 1e9:.1f} GB of memory, so entries may be killed; {cure}.")
     return found

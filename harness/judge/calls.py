@@ -25,10 +25,9 @@ from harness.transport.forms import Form
 
 # Each at least doubles the room, so only an entry whose result grows without end needs them all.
 _MOST_GROWTHS = 8
-# On the CPU the samples that count are taken in the judge's rounds. These only say how long a round is.
-_CPU_SAMPLES = 3
-# Where making and checking a case take longer than this, calls that only warm up get none of their own.
-_COSTLY_S = {"cuda": 0.02, "cpu": 0.5}
+# Where a device's speed is unsteady, the samples that count are taken in the judge's rounds. These few only
+# say how long a round is.
+_UNSTEADY_SAMPLES = 3
 # A first case also maps memory and loads kernels, so on its own it must take this many times as long.
 _FIRST_CASE_FACTOR = 10
 
@@ -64,9 +63,9 @@ class ShapeCalls:
     @property
     def is_costly(self) -> bool:
         """Whether warm-up calls repeat an earlier case, unchecked. A replay checks all that any run does."""
-        limit_s = _COSTLY_S[self._context.device.kind] * (
-            _FIRST_CASE_FACTOR if len(self._cases_s) == 1 else 1
-        )
+        limit_s = self._context.device.traits.costly_case_s
+        if len(self._cases_s) == 1:
+            limit_s *= _FIRST_CASE_FACTOR
         is_slow = min(self._cases_s, default=0) > limit_s
         return is_slow and self._can_repeat and not self._context.replay
 
@@ -125,7 +124,7 @@ class ShapeCalls:
             [r.time_us for r in readings], time.monotonic() - started, self._context.replay
         ):
             readings.append(self._ring_call(sampling.delay_us(host_us)))
-            if self._context.device.kind == "cpu" and len(readings) == _CPU_SAMPLES:
+            if not self._context.device.traits.has_steady_speed and len(readings) == _UNSTEADY_SAMPLES:
                 break
         return sampling.Samples(readings, event_pair_us, host_us)
 

@@ -127,7 +127,7 @@ class DeviceJudge:
         failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
         reason = attempt.folder.without_paths(failure.reason)
         reason += self._other_task(attempt.submission, failure.details.unpacked_count)
-        if failure.cause in (Cause.GPU_FAULT, Cause.OUT_OF_BOUNDS) and self.device.kind == "cuda":
+        if failure.cause in (Cause.GPU_FAULT, Cause.OUT_OF_BOUNDS) and self.device.traits.is_gpu:
             reason += "\nTo find its line, run `make sanitize` or `kernelrank sanitize` on this entry"
         return failure.with_reason(reason)
 
@@ -168,7 +168,7 @@ class DeviceJudge:
         start_worker = functools.partial(self._context, attempt, cases, gate, lock)
         try:
             timed = options.mode != "test" and not options.tensor_cores
-            share = options.least_share(attempt.submission.task) if self.device.kind == "cuda" else None
+            share = options.least_share(attempt.submission.task) if self.device.traits.is_gpu else None
             examine(start_worker, attempt.shapes, rooms, timed, share, attempt.findings, attempt.progress)
             return
         except Failure as failure:

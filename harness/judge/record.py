@@ -47,7 +47,8 @@ def make_record(
     reason = failure.reason if failure else ""
     options, kind = metadata.options, metadata.device.kind
     timings = [findings.timings[number] for number in sorted(findings.timings)]
-    benchmarks = tuple(_benchmark(timing, kind != "cpu", findings.ceilings) for timing in timings)
+    is_asynchronous = metadata.device.traits.is_asynchronous
+    benchmarks = tuple(_benchmark(timing, is_asynchronous, findings.ceilings) for timing in timings)
     peaks_bytes = [it.peak_memory_bytes for it in timings if it.peak_memory_bytes is not None]
     scored = verdict is Verdict.PASSED and benchmarks
     shapes = options.shapes(submission.task, kind)
@@ -146,10 +147,10 @@ def _outcome(findings: Findings, stage: str, number: int, shape: Shape) -> Shape
     return ShapeOutcome(stage, shape, found.verdict, found.reason, errors, cause)
 
 
-def _benchmark(timing: Timing, on_gpu: bool, ceilings: Ceilings | None) -> Benchmark:
+def _benchmark(timing: Timing, is_asynchronous: bool, ceilings: Ceilings | None) -> Benchmark:
     samples, crosscheck = timing.samples, timing.crosscheck
     low_us, high_us = interval(crosscheck.rounds_us if crosscheck.overrules else samples.times_us)
-    on_host = on_gpu and crosscheck.overrules and crosscheck.pace is not Pace.QUEUED
+    on_host = is_asynchronous and crosscheck.overrules and crosscheck.pace is not Pace.QUEUED
     floor_us, limit = ceilings.floor(*timing.work) if ceilings and any(timing.work) else (0.0, "")
     return Benchmark(
         shape=timing.shape,

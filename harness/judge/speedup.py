@@ -83,7 +83,8 @@ def with_speedup(
 
 def _noise(run: Run) -> float:
     """The share by which a ratio of this run's score and another's may be off by chance."""
-    on_host = run.device_kind == "cpu" or any(it.host_counted for it in run.benchmarks)
+    is_asynchronous = kind_named(run.device_kind).is_asynchronous
+    on_host = not is_asynchronous or any(it.host_counted for it in run.benchmarks)
     widths = [(it.high_us - it.low_us) / it.time_us for it in run.benchmarks]
     return max(_LEAST_HOST_NOISE if on_host else _LEAST_NOISE, math.hypot(*widths) / (len(widths) or 1))
 

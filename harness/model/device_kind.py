@@ -9,7 +9,7 @@ from harness.common.errors import UsageError
 
 @dataclass(frozen=True)
 class DeviceKind:
-    """What holds for every device of one kind. All figures are shares, so 0.05 means 5%."""
+    """What holds for every device of one kind. Tolerances and intervals are shares: 0.05 means 5%."""
 
     name: str  # as records and task files write it
     label: str  # as messages write it
@@ -28,6 +28,24 @@ class DeviceKind:
     narrowest_interval: float
     # A comparison whose intervals are this narrow is worth no more rounds.
     enough_interval: float
+    # Whether a call only queues its work. If not, the work is done when it returns, on the host's clock.
+    is_asynchronous: bool
+    # Whether its speed holds from one moment to the next. If not, two clocks agree only on the same calls.
+    has_steady_speed: bool
+    # Where making and checking a case take longer than this, calls that only warm up get none of their own.
+    costly_case_s: float
+    # The rounds on the judge's clock that it takes to confirm a worker's time, and to replace it.
+    rounds_to_confirm: int
+    rounds_to_overrule: int
+    # The rounds that measure a fixed cost. The first also loads kernels and touches pages.
+    fixed_cost_rounds: int
+    # The reads that measure its bandwidth. They double up to a size that is far beyond the cache, so that the
+    # last step's rate holds from there on.
+    ceiling_read_bytes: tuple[int, ...]
+    # How often those reads are timed. The best pass is kept.
+    ceiling_passes: int
+    # The side of the square matrices whose product measures its arithmetic.
+    ceiling_matrix_size: int
 
     @property
     def control_tolerance(self) -> float:
@@ -55,6 +73,17 @@ CUDA = DeviceKind(
     widest_tie=0.03,
     narrowest_interval=0.008,
     enough_interval=0.02,
+    is_asynchronous=True,
+    has_steady_speed=True,
+    costly_case_s=0.02,
+    rounds_to_confirm=1,
+    rounds_to_overrule=5,
+    fixed_cost_rounds=4,
+    ceiling_read_bytes=tuple(1 << power for power in range(16, 30)),
+    # On an H100, a dozen reads in a row are now and then all a µs slow.
+    ceiling_passes=4,
+    # A fraction of a millisecond. Entries are that short too, and a card slows only under longer work.
+    ceiling_matrix_size=4096,
 )
 # A busy sibling thread alone can nearly double a CPU's time. Its boards are for practice, often on a laptop.
 CPU = DeviceKind(
@@ -68,6 +97,15 @@ CPU = DeviceKind(
     widest_tie=0.35,
     narrowest_interval=0.10,
     enough_interval=0.25,
+    is_asynchronous=False,
+    has_steady_speed=False,
+    costly_case_s=0.5,
+    rounds_to_confirm=21,
+    rounds_to_overrule=21,
+    fixed_cost_rounds=9,
+    ceiling_read_bytes=tuple(1 << power for power in range(12, 26)),
+    ceiling_passes=1,
+    ceiling_matrix_size=256,
 )
 KINDS = {kind.name: kind for kind in (CUDA, CPU)}
 

@@ -19,16 +19,7 @@ from harness.device.base import Device, Stopwatch
 from harness.model.run import METHOD
 from harness.timing.sampling import delay_us, middle_mean, own_kernel_us
 
-# Doubling up to a size that is far beyond the cache, so that the last step's rate holds from there on.
-_READ_BYTES = {
-    "cuda": [1 << power for power in range(16, 30)],
-    "cpu": [1 << power for power in range(12, 26)],
-}
-# A fraction of a millisecond on a GPU. Entries are that short too, and a card slows only under longer work.
-_MATRIX_SIZE = {"cuda": 4096, "cpu": 256}
 _SAMPLES = 12
-# The best is kept: on an H100, a dozen reads in a row are now and then all a µs slow.
-_PASSES = {"cuda": 4, "cpu": 1}
 
 
 @dataclass(frozen=True)
@@ -83,12 +74,13 @@ def measure_ceilings(device: Device, stopwatch: Stopwatch) -> Ceilings:
         readings = [stopwatch.time(work, lambda _: None, delay_us(100)) for _ in range(_SAMPLES)]
         return max(0.01, middle_mean([reading.time_us for reading in readings]) - pair_us)
 
-    sizes, size = _READ_BYTES[device.kind], _MATRIX_SIZE[device.kind]
+    sizes = list(device.traits.ceiling_read_bytes)
+    size = device.traits.ceiling_matrix_size
     generator = torch.Generator(device.torch_device)
     buffer = torch.empty(sizes[-1], dtype=torch.uint8, device=device.torch_device)
     buffer.random_(generator=generator)
     reads = [functools.partial(stopwatch.read, buffer[:nbytes]) for nbytes in sizes]
-    passes = [[time_us(read) for read in reads] for _ in range(_PASSES[device.kind])]
+    passes = [[time_us(read) for read in reads] for _ in range(device.traits.ceiling_passes)]
     read_us = [min(times_us) for times_us in zip(*passes, strict=True)]
     matrix_format, product = _matrix_product(device, buffer, size)
     # A larger read is never the quicker, whatever the noise says.

@@ -44,7 +44,7 @@ def take_control(device: Device, stopwatch: Stopwatch, last: Control | None = No
 
     A device that is slower than it was at the `last` measurement, though not shared, gets time to settle.
     """
-    tolerance, deadline = kind_named(device.kind).control_tolerance, time.monotonic() + _SETTLING_S
+    tolerance, deadline = device.traits.control_tolerance, time.monotonic() + _SETTLING_S
     while True:
         control = _measure(device, stopwatch)
         settling = last and control.is_slower(last, tolerance) and not control.is_shared(tolerance)
@@ -64,19 +64,19 @@ def _measure(device: Device, stopwatch: Stopwatch) -> Control:
     for _ in range(_ATTEMPTS):
         sustained_us = per_call_us(_SUSTAINED_CALLS)
         control = Control(per_call_us(1), sustained_us, device.conditions())
-        if not control.is_shared(kind_named(device.kind).control_tolerance):
+        if not control.is_shared(device.traits.control_tolerance):
             break
     return control
 
 
 def disturbance(controls: Sequence[Control], device_kind: str) -> str:
     """Say why the run's times cannot be trusted. Return "" if they can."""
-    tolerance = kind_named(device_kind).control_tolerance
+    kind = kind_named(device_kind)
+    tolerance = kind.control_tolerance
     for when, control in zip(("before", "after"), controls, strict=False):
         if control.is_shared(tolerance):
-            processor = "CPU" if device_kind == "cpu" else "GPU"
             ratio = f"a fixed workload took {control.sustained_us / control.alone_us:.2f} times as long"
-            return f"{when} the run, another process was using the {processor}{_details(control, ratio)}"
+            return f"{when} the run, another process was using the {kind.label}{_details(control, ratio)}"
     if len(controls) == 2:
         fast, slow = sorted(controls, key=lambda control: control.sustained_us)
         if slow.is_slower(fast, tolerance):

@@ -24,9 +24,6 @@ MARGIN_US = 1.0
 # this much also fits the launch queue, which holds about a thousand. On a CPU a longer round would run
 # on warmer caches than a single call does.
 _ROUND_US = 1000
-# A GPU's rounds agree with each other, so one that confirms the worker's time is enough. A CPU's do not.
-_ROUNDS_TO_CONFIRM = {"cuda": 1, "cpu": 21}
-_ROUNDS_TO_OVERRULE = {"cuda": 5, "cpu": 21}
 _QUEUE_TIMEOUT_S = 0.5
 # How far a round's own fixed cost may lie below the one that was measured for it.
 _FIXED_COST_NOISE = 0.25
@@ -84,7 +81,7 @@ class Crosschecker:
 
         A round that cannot be true is left out, and too many of them raise Unconfirmed.
         """
-        kind = self._context.device.kind
+        traits = self._context.device.traits
         calls = min(self._fixed.most_calls, math.ceil(_ROUND_US / samples.time_us))
         if not is_costly:
             self._warm_up(calls)
@@ -109,11 +106,11 @@ class Crosschecker:
                         raise Unconfirmed
                     continue
                 rounds_us.append(max(SHORTEST_US, time_us))
-                if kind == "cpu":
+                if not traits.has_steady_speed:
                     readings.append(reading_of(self._rounds.last_reply))
                     samples = replace(samples, readings=readings)
                 overrules = not within_margin(samples.time_us, middle_mean(rounds_us))
-                needed = (_ROUNDS_TO_OVERRULE if overrules else _ROUNDS_TO_CONFIRM)[kind]
+                needed = traits.rounds_to_overrule if overrules else traits.rounds_to_confirm
                 if len(rounds_us) >= needed or is_slow(rounds_us):
                     return samples, Crosscheck(pace, rounds_us, overrules)
         assert problem is not None
@@ -122,7 +119,7 @@ class Crosschecker:
     def _can_be_true(self, time_us: float, calls: int) -> bool:
         """Whether a round took as long as its fixed cost, and on the CPU as the worker's time of it."""
         least_us = 0.0
-        if self._context.device.kind == "cpu":
+        if not self._context.device.traits.is_asynchronous:
             least_us = _LEAST_TRUE_SHARE * reading_of(self._rounds.last_reply).time_us
         return time_us >= least_us - _FIXED_COST_NOISE * self._fixed.of_us(calls) / calls
 

@@ -20,8 +20,6 @@ from harness.transport.channel import Message
 from harness.transport.forms import Form
 
 _MAX_CALLS = 64
-# Several, because the first round also loads kernels and touches pages.
-_FIXED_COST_ROUNDS = {"cuda": 4, "cpu": 9}
 
 
 @dataclass(frozen=True)
@@ -69,6 +67,7 @@ class Rounds:
     def timed_us(self, calls: int, pace: Pace, timeout_s: float) -> float | None:
         """Time a round on the staged inputs. Return None if it could not be queued within `timeout_s`."""
         context, worker, main = self._context, self._context.worker, self._context.device.kind
+        must_drain = pace is not Pace.QUEUED and context.device.traits.is_asynchronous
         other_kinds = [kind for kind in self._kinds if kind != main]
         for kind in other_kinds:  # an entry reads CPU tensors while it queues
             self._copy_in(kind, calls)()
@@ -89,7 +88,7 @@ class Rounds:
 
         def wait() -> None:
             self.last_reply = worker.reply(self._budget)
-            if pace is not Pace.QUEUED and main != "cpu":
+            if must_drain:
                 worker.ask("drain", self._budget)
 
         time_us = context.gate.time_round_us(copy_in, wait, copy_out)
@@ -131,9 +130,9 @@ def measure_fixed_cost(context: RunContext, room: Room) -> FixedCost:
     def cost_us(calls: int) -> float:
         # A delay here would be subtracted from the entry's time. On a GPU it is the exception, so the least
         # is taken. On a CPU the least is the exception, and every entry would be charged the difference.
-        kind = context.device.kind
-        times_us = [round_us(calls) for _ in range(_FIXED_COST_ROUNDS[kind])]
-        return statistics.median(times_us) if kind == "cpu" else min(times_us)
+        traits = context.device.traits
+        times_us = [round_us(calls) for _ in range(traits.fixed_cost_rounds)]
+        return min(times_us) if traits.has_steady_speed else statistics.median(times_us)
 
     def cost_with(forms: Sequence[Form], bare: FixedCost | None) -> FixedCost:
         context.worker.ask("stand_in", context.setup, forms=[form.to_json() for form in forms])

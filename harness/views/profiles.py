@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.common.text import plural
+from harness.model.device_kind import kind_named
 from harness.model.submission import Submission
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
@@ -36,7 +37,7 @@ def show_kernels(
     file: Path | None,
 ) -> None:
     _heading(console, entry, model)
-    on_gpu = kind == "cuda"
+    on_gpu = kind_named(kind).is_gpu
     for profile in profiles:
         total_us = sum(kernel.time_us for kernel in profile.kernels)
         launch = (">Grid", ">Block", ">Regs", ">Shared B") if on_gpu else ()

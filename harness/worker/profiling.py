@@ -22,7 +22,7 @@ class ProfiledCalls:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        if device.kind == "cuda":
+        if device.traits.is_gpu:
             torch.cuda.set_device(device.torch_device)
         # Kept alive, so that no pointer that an entry has cached is used twice.
         self._inputs: dict[str, Any] = {}
@@ -55,7 +55,7 @@ class ProfiledCalls:
         """Write a Chrome trace of calls made as the judge times them: queued ahead, and from a cold cache."""
         stopwatch = self._device.start()
         activities = [ProfilerActivity.CPU]
-        if self._device.kind == "cuda":
+        if self._device.traits.is_gpu:
             activities.append(ProfilerActivity.CUDA)
 
         def one_call(shape: Shape) -> None:

@@ -176,7 +176,7 @@ class Worker:
         """Until an entry is loaded, do no work in its place and return tensors of these forms."""
         result = [form.packed_in(form.empty(form.device)) for form in map(Form.from_json, forms)]
         self._kernel = lambda data: result
-        if self._device.kind == "cpu":
+        if not self._device.traits.is_asynchronous:
             # An entry leaves the caches cold for the copies that follow it, and so must its stand-in.
             filler = torch.ones(_STAND_IN_BYTES, dtype=torch.uint8)
 
@@ -249,7 +249,7 @@ class Worker:
             self._gate.hold_stream()
         else:
             self._gate.hold_host()
-        if self._device.kind == "cpu":
+        if not self._device.traits.is_asynchronous:
             time_us = sum(self._time(slot, 0).time_us for slot in self._armed) / len(self._armed)
             self._gate.signal_done()
             return {"time_us": time_us, "host_us": time_us}

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.common.errors import NeedsQuietHost
-from harness.judge import calls
+from harness.model.device_kind import KINDS
 from harness.timing import sampling
 from tests.problems import task_code
 from tests.support import IN_ROUND, assert_verdict, cpu_only, entry
@@ -20,9 +20,14 @@ def is_right(data, output):
 DOUBLES = "assert not data.isnan().any() and data.any()\nreturn data * 2"
 
 
+def make_every_case_costly(monkeypatch):
+    for kind in KINDS.values():
+        monkeypatch.setitem(vars(kind), "costly_case_s", 0)
+
+
 @pytest.fixture
 def costly(monkeypatch):
-    monkeypatch.setattr(calls, "_COSTLY_S", {"cuda": 0, "cpu": 0})
+    make_every_case_costly(monkeypatch)
 
 
 def cases_made(judge, capsys, source, **options):
@@ -52,7 +57,7 @@ def test_warming_up_takes_no_case_at_a_costly_shape(own_task, bench, capsys, mon
     judge = own_task(task_code(MADE, "data * 2", SPOILING_CHECK), check="is_right", tolerance=None)
     judge(entry(DOUBLES), mode="test")
     usual = cases_made(judge, capsys, entry(DOUBLES))
-    monkeypatch.setattr(calls, "_COSTLY_S", {"cuda": 0, "cpu": 0})
+    make_every_case_costly(monkeypatch)
     # Two at the test shape. At the benchmark, one for the first call, three samples and a round.
     assert cases_made(judge, capsys, entry(DOUBLES)) == 2 + 5 < usual
     assert cases_made(judge, capsys, entry(DOUBLES), seed=1) == usual

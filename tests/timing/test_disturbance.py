@@ -9,6 +9,7 @@ import pytest
 from harness.common.locks import device_lock
 from harness.device.cpu import CpuDevice, HostStopwatch
 from harness.launch.error_text import reported_failure
+from harness.model.device_kind import CUDA
 from harness.model.verdict import Verdict
 from harness.timing.control import Control, blame_machine, disturbance, take_control
 from tests.support import RIGHT, assert_verdict, entry, rank
@@ -36,7 +37,7 @@ def test_a_card_that_throttles_during_a_run_marks_it_and_keeps_it_off_the_board(
 def test_a_slow_moment_is_waited_out_but_a_shared_device_is_not(monkeypatch, first, expected):
     readings = iter([first, first, QUIET])
     monkeypatch.setattr("harness.timing.control._measure", lambda *_: next(readings))
-    assert take_control(SimpleNamespace(kind="cuda"), None, last=QUIET) == expected
+    assert take_control(SimpleNamespace(traits=CUDA), None, last=QUIET) == expected
 
 
 def test_sharing_shows_without_any_history_and_an_idle_context_does_not():

@@ -20,11 +20,11 @@ def check_timer(device: Device) -> Iterator[Check]:
     yield Check(
         _SECTION, "control kernel", "fail" if problem else "ok", problem or f"{control.sustained_us:.1f} µs"
     )
-    if device.kind == "cpu":
+    if device.traits.is_gpu:
+        yield from _against_cupti(device, stopwatch)
+    else:
         resolution_ns = time.get_clock_info("perf_counter").resolution * 1e9
         yield Check(_SECTION, "host clock", "ok", f"ticks of {resolution_ns:.0f} ns; CUPTI needs a GPU")
-    else:
-        yield from _against_cupti(device, stopwatch)
 
 
 def check_ceilings(ceilings: Ceilings) -> Iterator[Check]:

@@ -66,7 +66,7 @@ def trace(subject: Subject, shapes: Sequence[Shape]) -> Profile:
         if outcome.failure:
             return Profile(outcome, outcome.failure)
         try:
-            profiles, content = read_trace(outcome.read("trace.json"), shapes, subject.device.kind == "cuda")
+            profiles, content = read_trace(outcome.read("trace.json"), shapes, subject.device.traits.is_gpu)
         except ValueError as error:
             reason = f"the profiler's trace is of no use: {error}; `doctor` says whether CUPTI works here"
             return Profile(outcome, Failure(Verdict.HARNESS_ERROR, reason))
