@@ -14,7 +14,7 @@ from harness.checking.mismatch import CaseName, Mismatch
 from harness.checking.overflow import is_finite, may_overflow
 from harness.checking.strong_check import StrongCheck
 from harness.checking.task_functions import BrokenTask, Outcome, TaskFunctions
-from harness.checking.writes import Loan
+from harness.checking.writes import ReferenceInputs
 from harness.common.phases import phase
 from harness.launch.error_text import read_error_text
 from harness.model.cause import Cause
@@ -76,12 +76,14 @@ class Cases:
         """Make the case called `label`. By default, its values are of the kind that the shape is timed on."""
         check = self.strong_check(shape)
         if values is None:
-            values = check.timed_values if check and not full_range and own_seed is None else Values.OWN
+            is_usual_call = not full_range and own_seed is None
+            values = check.timed_values if check and is_usual_call else Values.OWN
         name = CaseName(shape, label, full_range, own_seed, values)
         case = Case(name, self._input_maker.make(name, check.rules if check else DrawRules()), None)
         if self._task.check and not self._task.updates:
             return case
-        if expected := self._expected(case):
+        expected = self._expected(case)
+        if expected:
             return dataclasses.replace(case, expected=expected)
         del case
         return self.make(*name)
@@ -117,13 +119,14 @@ class Cases:
         problem = self._by_tolerance(case).mismatch(case.expected, answer) if case.expected else None
         return problem or self._check_mismatch(case, answer, is_trial=False)
 
-    def require_sound(self, name: CaseName) -> None:
+    def require_reference_passes(self, name: CaseName) -> None:
         """Raise BrokenTask if the reference's own answer to a case does not pass."""
         if not (self.functions.has_reference and self.functions.device.works()):
             return
         # The tolerance is not meant for other values than the task's own.
         case = self.make(*name._replace(values=Values.OWN))
-        if problem := self.repeat_mismatch(case, self.answer(case)):
+        problem = self.repeat_mismatch(case, self.answer(case))
+        if problem:
             raise self.broken(name.shape, problem)
 
     def broken(self, shape: Shape, problem: Mismatch) -> BrokenTask:
@@ -142,11 +145,15 @@ class Cases:
         """
         if self._task.updates or sum(map(len, case.inputs.regions)) < _LARGE_BYTES:
             return self.answer(case)
-        shape, label = case.name.shape, shape_label(case.name.shape)
-        loan = Loan(case.inputs, copied=self.writes.get(label, True))
-        expected = self.functions.answer(shape, self.functions.rebuild(shape, case.inputs, loan.tensors))
-        self.writes[label] = self.writes.get(label) or loan.was_written()
-        return None if self.writes[label] and not loan.copied else expected
+        shape = case.name.shape
+        label = shape_label(case.name.shape)
+        reference_inputs = ReferenceInputs(case.inputs, copied=self.writes.get(label, True))
+        expected = self.functions.answer(
+            shape, self.functions.rebuild(shape, case.inputs, reference_inputs.tensors)
+        )
+        self.writes[label] = self.writes.get(label) or reference_inputs.was_written()
+        has_spoiled_inputs = self.writes[label] and not reference_inputs.copied
+        return None if has_spoiled_inputs else expected
 
     def _by_tolerance(self, case: Case, brief: bool = False) -> ReferenceChecker:
         full_range = self._task.full_range if case.name.full_range else None
@@ -172,8 +179,10 @@ class Cases:
 
     def _reference_mismatch(self, case: Case, outcome: Outcome, is_trial: bool) -> Mismatch | None:
         name = case.name
-        by_tolerance = self._original or self._task.check
-        checker = (self._by_tolerance if by_tolerance else self._by_exact_answer)(case, is_trial)
+        if self._original or self._task.check:
+            checker = self._by_tolerance(case, is_trial)
+        else:
+            checker = self._by_exact_answer(case, is_trial)
         assert case.expected is not None
         problem = checker.mismatch(case.expected, outcome)
         if name.values is not Values.OWN:
@@ -182,7 +191,7 @@ class Cases:
             self.met_tolerance = checker.met_tolerance and self.met_tolerance is not False
         was_excused = not (problem or checker.met_tolerance or checker.bound or is_trial)
         if was_excused and shape_label(name.shape) not in self._repeatable:
-            self.require_sound(name)  # or randomness in the reference would pass for inexactness
+            self.require_reference_passes(name)  # or randomness in the reference would pass for inexactness
             self._repeatable.add(shape_label(name.shape))
         return problem
 
@@ -207,7 +216,7 @@ class Cases:
         return checker.mismatch(data, outcome)
 
     def _check(self, shape: Shape, data: Any, result: Any) -> Any:
-        """Call the task's check. If it raises, the result is wrong, unless `require_sound` says no."""
+        """Call the task's check. If it raises, the result is wrong, unless the reference's fails too."""
         try:
             said = self.functions.check(shape, data, result)
         except Failure as failure:

@@ -12,7 +12,7 @@ from harness.checking.distance import has_floats, measure
 from harness.checking.error_bound import ErrorBound, blame_reference, is_plainly_wrong
 from harness.checking.exact import ExactAnswer
 from harness.checking.mismatch import Mismatch
-from harness.checking.structure import Differs, Pair, outcome_pairs
+from harness.checking.structure import FormsDiffer, Pair, outcome_pairs
 from harness.checking.task_functions import Outcome
 from harness.common.text import shorten
 from harness.model.cause import Cause
@@ -46,7 +46,7 @@ class ReferenceChecker:
     def form_mismatch(self, expected: Outcome, outcome: Outcome) -> Mismatch | None:
         try:
             found = outcome_pairs(self.task, expected, outcome)
-        except Differs as difference:
+        except FormsDiffer as difference:
             return Mismatch(str(difference), cause=difference.cause)
         self.saw_wider_dtype = any(isinstance(it, Tensor) and got.dtype != it.dtype for _, got, it in found)
         return None
@@ -54,9 +54,10 @@ class ReferenceChecker:
     def mismatch(self, expected: Outcome, outcome: Outcome) -> Mismatch | None:
         try:
             found = outcome_pairs(self.task, expected, outcome)
-        except Differs as difference:
+        except FormsDiffer as difference:
             return Mismatch(str(difference), cause=difference.cause)
-        problems = [*filter(None, (self._compare(pair, self._tolerance_of(pair, found)) for pair in found))]
+        compared = [self._compare(pair, self._tolerance_of(pair, found)) for pair in found]
+        problems = [problem for problem in compared if problem]
         maps = [error_map for problem in problems for error_map in problem.maps]
         return Mismatch(problems[0].text, maps[:_MOST_MAPS]) if problems else None
 
@@ -66,9 +67,11 @@ class ReferenceChecker:
             return self._by_tolerance(pair, tolerance)
         distance = measure(pair.got, pair.wanted)
         if not distance.largest <= tolerance.atol:
-            if self.holds_to_tolerance and (problem := self._by_tolerance(pair, tolerance)):
-                return problem
-            if self.met_tolerance and not self.holds_to_tolerance:
+            if self.holds_to_tolerance:
+                problem = self._by_tolerance(pair, tolerance)
+                if problem:
+                    return problem
+            elif self.met_tolerance:
                 self.met_tolerance = not compare(*pair, tolerance, brief=True)
         return self.bound.mismatch(pair, distance)
 
@@ -88,8 +91,8 @@ class ReferenceChecker:
         if not is_whole(pair.wanted):
             return self.tolerance
         # With nothing but integers to compare, an `atol` of 1 or more can only be meant for them.
-        is_theirs = self.tolerance.atol >= 1 and all(is_whole(other.wanted) for other in every)
-        return Tolerance(atol=self.tolerance.atol if is_theirs else 0)
+        is_for_integers = self.tolerance.atol >= 1 and all(is_whole(other.wanted) for other in every)
+        return Tolerance(atol=self.tolerance.atol if is_for_integers else 0)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def is_whole(value: Any) -> bool:
 
 
 def compare(name: str, got: Any, wanted: Any, tolerance: Tolerance, brief: bool = False) -> Mismatch | None:
-    """None if they agree. A NaN or an infinity agrees only with the same.
+    """Say how `got` differs from `wanted`, or return None. A NaN or an infinity agrees only with the same.
 
     With `brief`, it stops at the first piece that is wrong, and does not say how.
     """
@@ -48,23 +48,33 @@ def compare(name: str, got: Any, wanted: Any, tolerance: Tolerance, brief: bool 
             return None
         return Mismatch(f"{name} is {_value_text(got)}; expected {_value_text(wanted)}")
     is_exact = is_whole(wanted) and tolerance == _EXACT
-    atol = tolerance.atol + (tolerance.atol_rms and tolerance.atol_rms * _root_mean_square(wanted))
+    atol = tolerance.atol
+    if tolerance.atol_rms:
+        atol += tolerance.atol_rms * _root_mean_square(wanted)
     if _is_well_within(got, wanted, atol, tolerance.rtol, brief):
         return None
-    axis, start, masks, found = _cut(wanted)[1], 0, [], []
+    axis = _cut(wanted)[1]
+    start = 0
+    masks = []
+    found = []
     for piece, right in zip(in_pieces(got, wanted.dtype), in_pieces(wanted), strict=True):
         wrong, worst = _compare_piece(piece, right, None if is_exact else (atol, tolerance.rtol))
         if worst and brief:
             return Mismatch(f"{name} is wrong")
         masks.append(wrong)
         if worst:
-            place = [at + start * (own == axis) for own, at in enumerate(worst.place)]
+            place = list(worst.place)
+            if place:  # a tensor with no axes has one piece
+                place[axis] += start
             found.append(worst._replace(place=place))
-        start += right.shape[axis] if right.dim() else 0
+        if right.dim():
+            start += right.shape[axis]
     if not found:
         return None
-    wrong, worst = torch.cat(masks, axis) if len(masks) > 1 else masks[0], min(found)
-    hint = next((f" ({hint})" for hint in worst.hints if all(hint in it.hints for it in found)), "")
+    wrong = torch.cat(masks, axis) if len(masks) > 1 else masks[0]
+    worst = min(found)
+    common_hints = [hint for hint in worst.hints if all(hint in other.hints for other in found)]
+    hint = f" ({common_hints[0]})" if common_hints else ""
     count = sum(it.how_many for it in found)
     text = (
         f"{count:,} of {wrong.numel():,} elements of {name} are wrong{hint}; "
@@ -74,7 +84,7 @@ def compare(name: str, got: Any, wanted: Any, tolerance: Tolerance, brief: bool 
 
 
 def in_pieces(tensor: Tensor, dtype: torch.dtype | None = None) -> Iterator[Tensor]:
-    """A tensor `as_numbers`, a piece at a time: several GB of it would not fit as doubles."""
+    """Yield a tensor `as_numbers`, a piece at a time: several GB of it would not fit as doubles."""
     return (as_numbers(piece.to(dtype or tensor.dtype)) for piece in split(tensor))
 
 
@@ -103,7 +113,8 @@ def split(tensor: Tensor) -> Sequence[Tensor]:
 
 def _cut(tensor: Tensor) -> tuple[int, int]:
     """The length of a piece, and the axis that it is cut along: the first that is long enough."""
-    count, shape = max(1, math.ceil(tensor.numel() / _PIECE_ELEMENTS)), tensor.shape or (1,)
+    count = max(1, math.ceil(tensor.numel() / _PIECE_ELEMENTS))
+    shape = tensor.shape or (1,)
     axis = next(axis for axis, length in enumerate(shape) if length >= min(count, max(shape)))
     return max(1, shape[axis] // count), axis
 
@@ -122,8 +133,9 @@ def _is_well_within(got: Tensor, wanted: Tensor, atol: float, rtol: float, brief
 
 
 def _root_mean_square(tensor: Tensor) -> float:
-    """Of the finite values."""
-    squares = count = 0.0
+    """The root mean square of a tensor's finite values."""
+    squares = 0.0
+    count = 0
     for piece in map(Tensor.double, in_pieces(tensor)):
         squares += float(piece.nan_to_num(0, 0, 0).square().sum())
         count += int(piece.isfinite().sum())
@@ -144,22 +156,21 @@ def _compare_piece(
         return wrong, None
     if not is_whole(wanted):
         wrong &= (got != wanted) & ~(got.isnan() & wanted.isnan())
-    if not (how_many := int(wrong.sum())):
+    how_many = int(wrong.sum())
+    if not how_many:
         return wrong, None
-    excess = ((error - allowed).nan_to_num(torch.inf) if tolerances else wrong.double()).masked_fill(
-        ~wrong, -1
-    )
+    excess = (error - allowed).nan_to_num(torch.inf) if tolerances else wrong.double()
+    excess = excess.masked_fill(~wrong, -1)
     index = tuple(int(at) for at in torch.unravel_index(excess.argmax(), got.shape))
-    values, margin = (
-        _told_apart(got[index].item(), wanted[index].item()),
-        tolerances and float(allowed[index]),
-    )
-    values += f" ± {margin:.3g}" if margin and 0 < margin < torch.inf else ""
-    return wrong, _Worst(-float(excess[index]), [*index], values, how_many, _hints(got, wanted, wrong))
+    values = _pair_text(got[index].item(), wanted[index].item())
+    margin = float(allowed[index]) if tolerances else 0.0
+    if 0 < margin < torch.inf:
+        values += f" ± {margin:.3g}"
+    return wrong, _Worst(-float(excess[index]), list(index), values, how_many, _hints(got, wanted, wrong))
 
 
 def _distance(got: Tensor, wanted: Tensor) -> Tensor:
-    """How far apart integers are. Beyond 2**53, two that differ can be the same as doubles."""
+    """The absolute differences of two tensors of integers, exact even where doubles are not."""
     rough = (got.double() - wanted.double()).abs()
     if got.element_size() < 8:
         return rough
@@ -177,6 +188,7 @@ def _numbers_agree(got: Any, wanted: Any, tolerance: Tolerance) -> bool:
 
 
 def _hints(got: Tensor, wanted: Tensor, wrong: Tensor) -> list[str]:
+    """Say what all the wrong elements have in common, such as being zero."""
     hints = {"all of them are zero": as_integers(got) == 0}
     if got.is_floating_point():
         hints = {
@@ -188,7 +200,7 @@ def _hints(got: Tensor, wanted: Tensor, wrong: Tensor) -> list[str]:
     return [text for text, holds in hints.items() if holds[wrong].all()]
 
 
-def _told_apart(got: Any, wanted: Any) -> str:
+def _pair_text(got: Any, wanted: Any) -> str:
     """Print two elements, with enough digits to show that they differ."""
     if isinstance(got, float) and f"{got:.6g}" != f"{wanted:.6g}":
         return f"got {got:.6g}, expected {wanted:.6g}"
@@ -196,4 +208,5 @@ def _told_apart(got: Any, wanted: Any) -> str:
 
 
 def _value_text(value: Any) -> str:
-    return shorten(hex(value) if isinstance(value, int) and value.bit_length() > 4096 else repr(value), 200)
+    is_too_long_for_decimal = isinstance(value, int) and value.bit_length() > 4096
+    return shorten(hex(value) if is_too_long_for_decimal else repr(value), 200)

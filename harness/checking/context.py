@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from harness.checking.cache_release import CacheReleaser
 from harness.checking.cases import Cases
-from harness.checking.memory_turns import MemoryTurns
 from harness.device.base import Device
 from harness.device.gate import HostGate
-from harness.launch.process import Budget, WorkerProcess
+from harness.launch.budget import Budget
+from harness.launch.process import WorkerProcess
 from harness.launch.shared_memory import SharedMemory
 from harness.model.task import Task
 
@@ -22,7 +23,7 @@ class RunContext:
     device: Device
     cases: Cases
     memory: SharedMemory
-    turns: MemoryTurns
+    caches: CacheReleaser
     gate: HostGate
     worker: WorkerProcess
     setup: Budget  # for steps that run no entry

@@ -86,19 +86,20 @@ class DrawTracer(_Draws):
         self._sources = WeakTensorKeyDictionary()
 
     def __torch_function__(
-        self, function: Callable[..., Any], types: Any, given: Sequence[Any] = (), named: Any = None
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        result = function(*given, **named or {})
+        result = function(*args, **kwargs or {})
         name = getattr(function, "__name__", "")
-        if number := self._number_of(name, result):
+        number = self._number_of(name, result)
+        if number:
             self._sources[result] = {number}
             return result
         sources: set[int] = set()
-        for tensor in _tensors_in([*given, *(named or {}).values()]):
+        for tensor in _tensors_in([*args, *(kwargs or {}).values()]):
             sources |= self._sources.get(tensor, set())
         if name in _NEEDS_ITS_RANGE:
             self.kept |= sources
-        for tensor in _tensors_in([given[0] if name == "__setitem__" else result]):
+        for tensor in _tensors_in([args[0] if name == "__setitem__" else result]):
             if tensor.is_floating_point() or tensor.is_complex():
                 self._sources[tensor] = sources
             elif not name.endswith("_like") and not name.startswith("new_"):
@@ -117,13 +118,13 @@ class ChangedDraws(_Draws):
         self._random = random.Random(label)
 
     def __torch_function__(
-        self, function: Callable[..., Any], types: Any, given: Sequence[Any] = (), named: Any = None
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        result = function(*given, **named or {})
+        result = function(*args, **kwargs or {})
         name = getattr(function, "__name__", "")
         number = self._number_of(name, result)
         if number and number not in self._rules.kept:
-            self._change(result.detach(), _range_of(name, given, named or {}))
+            self._change(result.detach(), _range_of(name, args, kwargs or {}))
         return result
 
     def _change(self, draw: Tensor, bounds: tuple[float, float] | None) -> None:
@@ -164,12 +165,12 @@ def _raise_ends_of_rows(draw: Tensor, height: float) -> None:
             ends.add_(0.75 * height)
 
 
-def _range_of(name: str, given: Sequence[Any], named: Mapping[str, Any]) -> tuple[float, float] | None:
+def _range_of(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[float, float] | None:
     """The bounds of a uniform draw. A normal one has none."""
     if name != "uniform_":
         return (0, 1) if name in _UNIFORM else None
-    low = given[1] if len(given) > 1 else named.get("from", 0)
-    high = given[2] if len(given) > 2 else named.get("to", 1)
+    low = args[1] if len(args) > 1 else kwargs.get("from", 0)
+    high = args[2] if len(args) > 2 else kwargs.get("to", 1)
     return low, high
 
 

@@ -61,7 +61,7 @@ class ErrorBound:
     brief: bool  # for a lazy result, of which it is only asked whether it passes
 
     def mismatch(self, pair: Pair, distance: Distance) -> Mismatch | None:
-        """What is wrong with an output of floats, which has this `distance` from the reference's."""
+        """Say what is wrong with an output of floats, which has this `distance` from the reference's."""
         path, got, wanted = pair
         if self._holds(got, wanted, distance, self.known.get(path, Allowance())):
             return None
@@ -75,7 +75,8 @@ class ErrorBound:
         if self.values is not Values.OWN and self._is_unreliable(path, own_error):
             return None
         best = self.exact.best(path)
-        allowance = self.known[path] = self._allowance(path, own_error)
+        allowance = self._allowance(path, own_error)
+        self.known[path] = allowance
         distance = measure(got, best)
         if self._holds(got, best, distance, allowance):
             return None
@@ -87,17 +88,20 @@ class ErrorBound:
         return replace(problem, text=f"{problem.text}\n{how_far(distance, own_error, wanted.dtype)}")
 
     def _is_unreliable(self, path: str, own_error: Distance) -> bool:
-        return own_error.is_over(_UNRELIABLE_SHARE) or self.exact.rounding_error(path).is_over(
-            _UNRELIABLE_SHARE
-        )
+        """Whether the reference is too far from the exact answer for these values to show anything."""
+        if own_error.is_over(_UNRELIABLE_SHARE):
+            return True
+        return self.exact.rounding_error(path).is_over(_UNRELIABLE_SHARE)
 
     def _allowance(self, path: str, own_error: Distance) -> Allowance:
+        """Measure the errors that the reference's own would excuse in one output."""
         is_few = self.exact.usual[path].numel() < _FEW_ELEMENTS
         dtype = self.exact.usual[path].dtype
         times = _TIMES_FULL_PRECISION if dtype.itemsize >= 4 else _TIMES_LOW_PRECISION
         rms = 0.0
         largest = 0.0
-        for number in range(1 + _FURTHER_CASES * is_few):
+        case_count = 1 + _FURTHER_CASES if is_few else 1
+        for number in range(case_count):
             answer = self.further_case(number) if number else self.exact
             if not has_floats(answer.usual.get(path)):
                 continue
@@ -117,6 +121,7 @@ class ErrorBound:
         return Allowance(rms, largest)
 
     def _holds(self, got: Tensor, wanted: Tensor, distance: Distance, allowance: Allowance) -> bool:
+        """Whether an output is within the bound, both as a whole and in each element."""
         if not distance.rms <= self._allowed_rms(wanted, distance, allowance):
             return False
         tolerance = self._element_tolerance(wanted, distance, allowance)
@@ -146,7 +151,7 @@ class ErrorBound:
 def blame_reference(
     pair: Pair, tolerance: Tolerance, exact: ExactAnswer, problem: Mismatch
 ) -> Mismatch | None:
-    """None if an output misses its tolerance only because the reference is inexact, else what is wrong."""
+    """Say what is wrong with an output, or return None if only the reference's inexactness fails it."""
     path, got, wanted = pair
     in_fp64 = exact.in_fp64.get(path)
     if in_fp64 is not None and not compare(path, got, in_fp64, tolerance, brief=True):
@@ -173,7 +178,7 @@ def is_plainly_wrong(pair: Pair) -> bool:
 
 
 def how_far(distance: Distance, own_error: Distance, dtype: torch.dtype) -> str:
-    """An entry's error in the reference's terms, as a sentence."""
+    """Say in a sentence how an entry's error compares with the reference's own."""
     own_rms = max(own_error.rms, _one_rounding(own_error, dtype))
     if not math.isfinite(distance.rms):
         return "It is not finite where the exact answer is, or the other way round."

@@ -17,16 +17,19 @@ def map_errors(name: str, wrong: Tensor) -> ErrorMap:
     wrong = torch.atleast_1d(wrong)
     longest, *others = sorted(range(wrong.dim()), key=lambda axis: -wrong.shape[axis])
     others = [axis for axis in others if wrong.shape[axis] > 1]
-    down, across = (others[0] if others else None), longest
+    down = others[0] if others else None
+    across = longest
     if down is not None and down > across and wrong.shape[down] > _MOST_ROWS:  # a matrix stays upright
-        down, across = across, down
+        across = down
+        down = longest
     grids = [_grid(wrong, down, across), *(_grid(wrong, None, axis) for axis in others[1:])]
     return ErrorMap(name, list(wrong.shape), grids)
 
 
 def _grid(wrong: Tensor, down: int | None, across: int) -> Grid:
     plane = wrong.unsqueeze(-1).movedim((wrong.dim() if down is None else down, across), (0, 1))
-    height, width = _cell(len(plane), _MOST_ROWS), _cell(plane.shape[1], _MOST_COLUMNS)
+    height = _cell(len(plane), _MOST_ROWS)
+    width = _cell(plane.shape[1], _MOST_COLUMNS)
     # Cell by cell, since torch would first widen the whole of a large mask to 64 bits.
     counts = torch.stack(
         [torch.stack([it.sum() for it in row.split(width, 1)]) for row in plane.split(height)]

@@ -14,8 +14,8 @@ from torch.overrides import TorchFunctionMode
 
 from harness.checking.compare import split
 from harness.checking.distance import FLOATS, Distance, has_floats, measure
-from harness.checking.structure import Differs, outcome_pairs
-from harness.checking.task_functions import Outcome, Setting, TaskFunctions
+from harness.checking.structure import FormsDiffer, outcome_pairs
+from harness.checking.task_functions import CallSetting, Outcome, TaskFunctions
 from harness.checking.torch_settings import using_settings
 from harness.model.task import Shape
 from harness.model.verdict import Failure
@@ -54,7 +54,7 @@ class ExactAnswer:
 
     @functools.cached_property
     def again(self) -> Parts:
-        """Its answer at a second call."""
+        """The reference's answer at a second call."""
         return self._run(copy_of, nullcontext)
 
     @functools.cached_property
@@ -77,7 +77,7 @@ class ExactAnswer:
 
     @functools.cached_property
     def nudged_down(self) -> Parts:
-        """The same, with every element moved the other way."""
+        """The answer to inputs whose elements are each moved the other way than in `nudged_up`."""
         return self._run(lambda tensor: _nudge(tensor, -1), lambda: using_settings(_WITHOUT_TF32))
 
     def has_fp64(self, path: str) -> bool:
@@ -95,12 +95,14 @@ class ExactAnswer:
         return measure(self.usual[path], self.best(path))
 
     def rounding_error(self, path: str) -> Distance:
-        """How far it is at its dtype's full precision. Without fp64, a nudge of the inputs shows that."""
-        rounded = self.without_tf32 if self.has_fp64(path) else self.nudged_up or self.without_tf32
-        return measure(rounded[path], self.best(path))
+        """How far the reference is from the exact answer at its dtype's full precision."""
+        if self.has_fp64(path):
+            return measure(self.without_tf32[path], self.best(path))
+        nudged = self.nudged_up or self.without_tf32  # without fp64, a nudge of the inputs shows it
+        return measure(nudged[path], self.best(path))
 
     def nearest(self, path: str, got: Tensor, wanted: Tensor) -> Tensor:
-        """`wanted`, with each element replaced by another run's if that is nearer to `got`.
+        """Return `wanted`, with each element replaced by another run's if that is nearer to `got`.
 
         Where an answer jumps, as at a threshold or a near tie, rounding decides the side, and both are right.
         """
@@ -125,12 +127,12 @@ class ExactAnswer:
     def _run(
         self,
         convert: Callable[[Tensor], Tensor],
-        setting: Setting,
+        setting: CallSetting,
         in_fp64: bool = False,
     ) -> Parts:
         """Call the reference on inputs whose floats are converted. Not every reference can take them."""
         functions = self._functions
-        with suppress(Failure, Differs, TypeError, torch.OutOfMemoryError):
+        with suppress(Failure, FormsDiffer, TypeError, torch.OutOfMemoryError):
             tensors = [_converted(tensor, convert) for tensor in self._inputs.tensors]
             data = functions.rebuild(self._shape, self._inputs, tensors)
             result = functions.call_reference(self._shape, data, setting, in_fp64)
@@ -181,14 +183,14 @@ class _Fp32AsFp64(TorchFunctionMode):
     """Gives fp64 to code that names fp32. A narrower dtype stays, since that rounding may be the task."""
 
     def __torch_function__(
-        self, function: Callable[..., Any], types: Any, given: Sequence[Any] = (), named: Any = None
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         if function is Tensor.float:
             function = Tensor.double
         if function is not Tensor.view:  # which takes a dtype for bits, and not for values
-            given = [_widened(argument) for argument in given]
-            named = {key: _widened(argument) for key, argument in (named or {}).items()}
-        return function(*given, **named or {})
+            args = [_widened(argument) for argument in args]
+            kwargs = {key: _widened(argument) for key, argument in (kwargs or {}).items()}
+        return function(*args, **kwargs or {})
 
 
 def _widened(argument: Any) -> Any:

@@ -37,7 +37,8 @@ def guarding(inputs: Inputs, blocks: Blocks, slot: int) -> Iterator[None]:
 
 def require_no_overrun(reply: Message) -> None:
     """Raise a Failure if a worker reports a write outside a tensor that the entry allocated."""
-    if where := reply.get("overrun"):
+    where = reply.get("overrun")
+    if where:
         raise _out_of_bounds(shorten(str(where), 200))
 
 

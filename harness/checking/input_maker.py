@@ -29,7 +29,7 @@ class InputMaker:
 
     @phase("inputs")
     def make(self, name: CaseName, rules: DrawRules) -> Inputs:
-        """A case's inputs. The `rules` apply if its values are not the task's own."""
+        """Make a case's inputs. The `rules` apply if its values are not the task's own."""
         if name.own_seed is not None:  # whose values must be exactly the task's
             return self._functions.generate(name.shape, name.own_seed, name.full_range)
         with drawing_in_pieces():
@@ -44,7 +44,7 @@ class InputMaker:
             full_range=name.full_range,
             setting=nullcontext if name.values is Values.OWN else changed_draws,
         )
-        secret = int.from_bytes(digest, "big") >> 64 - self._task.format.seed_bits
+        secret = int.from_bytes(digest, "big") >> (64 - self._task.format.seed_bits)
         own = self._own_seed(name.shape)
         if not self._needs_small_seeds(name.shape):
             return generate(secret)
@@ -63,13 +63,13 @@ class InputMaker:
         One shape is tried for all that differ from it only in their sizes.
         """
 
-        def words(it: Shape) -> list[Any]:
-            return [item for item in it.items() if isinstance(item[1], str | bool)]
+        def options_of(shape: Shape) -> list[Any]:
+            return [(name, value) for name, value in shape.items() if isinstance(value, str | bool)]
 
-        key = self._functions.code.digest, self._task.generator, repr(words(shape))
+        key = self._functions.code.digest, self._task.generator, repr(options_of(shape))
         if key not in _needs_small_seeds:
-            listed = self._task.shapes[self._functions.device.kind].tests
-            shape = next((it for it in listed if words(it) == words(shape)), shape)
+            tests = self._task.shapes[self._functions.device.kind].tests
+            shape = next((test for test in tests if options_of(test) == options_of(shape)), shape)
             usual = self._functions.generate(shape, self._own_seed(shape)).tensors
             try:
                 huge = self._functions.generate(shape, 2**self._task.format.seed_bits * 3 // 4).tensors

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import torch
 
+from harness.checking.buffer_sizes import CaseSizes
 from harness.checking.cases import Case, Cases
 from harness.checking.draws import Values
-from harness.checking.room import Sample
 from harness.checking.task_functions import Outcome
 from harness.model.task import Shape
 from harness.model.verdict import Failure
@@ -36,11 +36,11 @@ class LazyTrials:
     """Tries lazy entries at one shape, under whatever check the cases have at the time."""
 
     def __init__(self, cases: Cases, shape: Shape, answer: Outcome | None) -> None:
-        """`answer` is the reference's to an earlier case, if the task has a reference."""
+        """Set up the trials. `answer` is the reference's to an earlier case, if there is a reference."""
         self._cases = cases
         self._shape = shape
         self._answer = answer
-        self.samples: list[Sample] = []  # the sizes of the cases on the task's own values
+        self.case_sizes: list[CaseSizes] = []  # the sizes of the cases on the task's own values
 
     def passing(self, values: Values = Values.OWN) -> list[LazyEntry]:
         """The lazy entries that pass several cases of these values in a row."""
@@ -52,7 +52,7 @@ class LazyTrials:
         for number in range(_TRIES):
             case = cases.make(self._shape, f"lazy/{number}", values=values)
             if values is Values.OWN:
-                self.samples.append(Sample.of(case, previous))
+                self.case_sizes.append(CaseSizes.of(case, previous))
             passing = self._passing_case(case, previous, passing)
             if not passing or not cases.functions.device.works():
                 break
@@ -61,7 +61,7 @@ class LazyTrials:
         return passing or []
 
     def passing_once(self, values: Values, among: Collection[LazyEntry]) -> list[LazyEntry]:
-        """Those of some lazy entries that also pass one case of other values."""
+        """The lazy entries, of those in `among`, that also pass one case of other values."""
         case = self._cases.make(self._shape, "lazy/other", values=values)
         return self._passing_case(case, self._answer, among)
 
@@ -69,7 +69,12 @@ class LazyTrials:
         self, case: Case, previous: Outcome | None, among: Collection[LazyEntry] | None
     ) -> list[LazyEntry]:
         outcomes = _lazy_outcomes(case, previous, self._cases.functions.task.updates)
-        return [lazy for lazy, it in outcomes if (among is None or lazy in among) and self._passes(case, it)]
+        passing = []
+        for lazy, outcome in outcomes:
+            is_candidate = among is None or lazy in among
+            if is_candidate and self._passes(case, outcome):
+                passing.append(lazy)
+        return passing
 
     def _passes(self, case: Case, outcome: Outcome) -> bool:
         cases = self._cases
@@ -81,7 +86,7 @@ class LazyTrials:
 def _lazy_outcomes(
     case: Case, previous: Outcome | None, updates: Sequence[str]
 ) -> Iterator[tuple[LazyEntry, Outcome]]:
-    """What each lazy entry would produce."""
+    """Yield each lazy entry with the outcome that it would produce."""
     inputs = case.inputs.tensors
     untouched = updated_in(case.inputs.data, updates)
     yield LazyEntry(NOTHING), Outcome(None, untouched)
@@ -93,9 +98,11 @@ def _lazy_outcomes(
     # Plain values are the previous answer's, since a lazy entry would not know this one's.
     skeleton, old = flatten(previous.result)
     outputs = flatten((case.expected or previous).result)[1]
-    outputs = outputs if len(outputs) == len(old) else old
+    if len(outputs) != len(old):
+        outputs = old
     alike = [[tensor for tensor in inputs if tensor.shape == output.shape] for output in outputs]
-    for number in range(min(_MOST_INPUTS_RETURNED, *map(len, alike)) if alike else 0):
+    choice_count = min(_MOST_INPUTS_RETURNED, *map(len, alike)) if alike else 0
+    for number in range(choice_count):
         chosen = [own[(number + at) % len(own)] for at, own in enumerate(alike)]
         yield LazyEntry(AN_INPUT, number), Outcome(_copied(skeleton, chosen), untouched)
     blank = {path: _zeros(it) if isinstance(it, torch.Tensor) else 0 for path, it in untouched.items()}

@@ -33,6 +33,7 @@ class Mismatch:
     check_cause: Cause | None = None  # see FailureDetails
 
     def failure(self, context: str = "") -> "WrongValues":
+        """Make the `wrong` verdict for this mismatch. `context` goes before its text."""
         return WrongValues(context + self.text, self)
 
 

@@ -67,11 +67,11 @@ class _ArgumentWatcher(TorchFunctionMode):
     saw_extreme = False
 
     def __torch_function__(
-        self, function: Callable[..., Any], types: Any, given: Sequence[Any] = (), named: Any = None
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         name = getattr(function, "__name__", "")
         limit = next((most for names, most in _LARGEST_ARGUMENTS.items() if names.fullmatch(name)), None)
-        if limit and given and has_floats(given[0]):
-            finite = given[0].detach().nan_to_num(neginf=0)  # a mask's -inf is no overflow
+        if limit and args and has_floats(args[0]):
+            finite = args[0].detach().nan_to_num(neginf=0)  # a mask's -inf is no overflow
             self.saw_extreme |= bool(vector_norm(finite, torch.inf) > limit)
-        return function(*given, **named or {})
+        return function(*args, **kwargs or {})

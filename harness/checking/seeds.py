@@ -21,7 +21,7 @@ from harness.transport.forms import copyable
 
 # Between the sizes of values that chance alone would not explain.
 _OTHER_SCALE = 100
-_SAMPLE = 4096
+_ELEMENTS_MEASURED = 4096
 _OPERATIONS = ("add", "sub", "mul", "floordiv", "mod", "xor", "and", "or", "lshift", "rshift")
 
 
@@ -45,8 +45,10 @@ def _on_both(name: str, reflected: bool) -> Callable[[Seed, Any], Any]:
     def method(seed: Seed, other: Any) -> Any:
         if not isinstance(other, int):
             return NotImplemented
-        pairs = (int(seed), int(other)), (seed.secret, getattr(other, "secret", other))
-        return Seed(*(operation(*pair[:: -1 if reflected else 1]) for pair in pairs))
+        other_secret = getattr(other, "secret", other)
+        if reflected:
+            return Seed(operation(int(other), int(seed)), operation(other_secret, seed.secret))
+        return Seed(operation(int(seed), int(other)), operation(seed.secret, other_secret))
 
     return method
 
@@ -71,9 +73,12 @@ def secret_seeding() -> Iterator[list[int]]:
             taken.append(value.secret)
             return value.secret % 2**bits
 
-        return lambda *given, **named: function(
-            *map(reveal, given), **{k: reveal(v) for k, v in named.items()}
-        )
+        def with_secrets(*args: Any, **kwargs: Any) -> Any:
+            revealed_args = [reveal(value) for value in args]
+            revealed_kwargs = {name: reveal(value) for name, value in kwargs.items()}
+            return function(*revealed_args, **revealed_kwargs)
+
+        return with_secrets
 
     def subclass(base: Any, method: str, bits: int = 64) -> Any:
         return type(base)(base.__name__, (base,), {method: revealing(getattr(base, method), bits)})
@@ -99,22 +104,17 @@ def secret_seeding() -> Iterator[list[int]]:
 
 def differ_in_scale(tensors: Sequence[Tensor], others: Sequence[Tensor]) -> bool:
     """Whether two sets of inputs have values of quite another size."""
+    for tensor, other in zip(tensors, others, strict=False):
+        if tensor.numel() > 1 and other.numel() > 1:
+            small, large = sorted([_scale(tensor), _scale(other)])
+            if large > _OTHER_SCALE * small:
+                return True
+    return False
 
-    def scale(tensor: Tensor) -> float:
-        values = (
-            as_numbers(
-                copyable(tensor.detach().resolve_conj())
-                .flatten()[:: 1 + tensor.numel() // _SAMPLE]
-                .view(tensor.dtype)
-            )
-            .double()
-            .abs()
-        )
-        return float(values.nan_to_num(math.inf, math.inf).mean()) or math.nan  # zeros say nothing
 
-    scales = [
-        sorted(map(scale, pair))
-        for pair in zip(tensors, others, strict=False)
-        if min(map(torch.numel, pair)) > 1
-    ]
-    return any(large > _OTHER_SCALE * small for small, large in scales)
+def _scale(tensor: Tensor) -> float:
+    """The mean magnitude of some of a tensor's elements. It is NaN for zeros, which say nothing."""
+    step = 1 + tensor.numel() // _ELEMENTS_MEASURED
+    elements = copyable(tensor.detach().resolve_conj()).flatten()[::step].view(tensor.dtype)
+    magnitudes = as_numbers(elements).double().abs()
+    return float(magnitudes.nan_to_num(math.inf, math.inf).mean()) or math.nan

@@ -28,15 +28,15 @@ def drawing_in_pieces() -> Iterator[None]:
 
 
 def _in_pieces(sampler: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def draw(tensor: Tensor, *given: Any, generator: torch.Generator | None = None, **named: Any) -> Tensor:
+    def draw(tensor: Tensor, *args: Any, generator: torch.Generator | None = None, **kwargs: Any) -> Tensor:
         # Another thread would not be in this one's `no_grad` or `inference_mode`.
         is_plain = tensor.is_contiguous() and not (tensor.requires_grad or tensor.is_inference())
         if not (tensor.is_cpu and is_plain and tensor.numel() > PIECE_ELEMENTS):
-            return sampler(tensor, *given, generator=generator, **named)
+            return sampler(tensor, *args, generator=generator, **kwargs)
         first_seed = int(torch.randint(2**62, (), generator=generator, device="cpu"))
 
         def fill(number: int, piece: Tensor) -> None:
-            sampler(piece, *given, generator=torch.Generator().manual_seed(first_seed + number), **named)
+            sampler(piece, *args, generator=torch.Generator().manual_seed(first_seed + number), **kwargs)
 
         pieces = tensor.view(-1).split(PIECE_ELEMENTS)
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:

@@ -40,12 +40,13 @@ def strengthen(cases: Cases, shape: Shape, trials: LazyTrials) -> list[LazyEntry
         passing = trials.passing()
         if not passing:
             return []
-        for values in (values for values in _TIMED_VALUES if values in check.other_values):
-            if not trials.passing(values):
+        for values in _TIMED_VALUES:
+            if values in check.other_values and not trials.passing(values):
                 cases.use(shape, dataclasses.replace(check, timed_values=values))
                 return []
         for values in check.other_values:
-            passing = passing and trials.passing_once(values, passing)
+            if passing:
+                passing = trials.passing_once(values, passing)
         if not passing:
             return []
     return passing
@@ -59,11 +60,14 @@ def noise_in(cases: Cases, shape: Shape) -> str:
     for path, answer in exact.usual.items():
         if not has_floats(answer):
             continue
-        if measure((exact.again or exact.usual)[path], answer).is_over(_RANDOM_FACTOR * first_share(task)):
+        again = (exact.again or exact.usual)[path]
+        if measure(again, answer).is_over(_RANDOM_FACTOR * first_share(task)):
             return "its answer is random"
         is_small = measure(answer, answer).scale < task.tolerance.atol
-        if is_small and measure((exact.nudged_up or exact.usual)[path], answer).is_over(SAME_FUNCTION_SHARE):
-            return "its answer is nothing but rounding error"
+        if is_small:
+            nudged = (exact.nudged_up or exact.usual)[path]
+            if measure(nudged, answer).is_over(SAME_FUNCTION_SHARE):
+                return "its answer is nothing but rounding error"
     return ""
 
 
@@ -84,7 +88,8 @@ def _with_other_values(cases: Cases, shape: Shape, check: StrongCheck) -> Strong
     inputs = cases.functions.generate(shape, 1, setting=lambda: tracer)
     limits = [torch.finfo(tensor.dtype).max for tensor in inputs.tensors if has_floats(tensor)]
     del inputs
-    if not (limits and tracer.count > len(tracer.kept)):
+    has_changeable_draw = tracer.count > len(tracer.kept)
+    if not (limits and has_changeable_draw):
         return check
     rules = DrawRules(tuple(sorted(tracer.kept)), largest=math.sqrt(min(limits)))
     cases.use(shape, dataclasses.replace(check, rules=rules))

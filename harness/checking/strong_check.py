@@ -14,7 +14,7 @@ class StrongCheck:
     share: float  # of an output's size, that any entry may be off by
     other_values: tuple[Values, ...] = ()  # one call is made on each
     rules: DrawRules = field(default_factory=DrawRules)
-    # Of the calls that are timed. They are the task's own, unless a lazy entry would pass on those.
+    # The values of the timed calls. They are the task's own, unless a lazy entry would pass on those.
     timed_values: Values = Values.OWN
 
     def to_json(self) -> dict[str, Any]:

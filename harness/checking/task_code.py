@@ -30,7 +30,8 @@ class TaskCode:
     """
 
     def __init__(self, files: Mapping[str, bytes], folder: Path) -> None:
-        self._folder, self.digest = str(folder), folder.name
+        self._folder = str(folder)
+        self.digest = folder.name
         self._names = {Path(name).parts[0].removesuffix(".py") for name in files}
         self._modules: dict[str, ModuleType] = {}
         self._settings: dict[str, object] = {}
@@ -38,11 +39,11 @@ class TaskCode:
             replace(folder / name, content)
         importlib.invalidate_caches()
         # A judge that this code hangs for good leaves its stack here, for the one that replaces it.
-        self.last_words = (folder / "hung.txt").open("a+")
-        weakref.finalize(self, self.last_words.close)
-        self.last_words.seek(0)
-        self.hung_at = self.line_in(self.last_words.read())
-        self.last_words.truncate(0)
+        self.stack_file = (folder / "hung.txt").open("a+")
+        weakref.finalize(self, self.stack_file.close)
+        self.stack_file.seek(0)
+        self.hung_at = self.line_in(self.stack_file.read())
+        self.stack_file.truncate(0)
 
     @staticmethod
     def of(task: Task) -> "TaskCode":
@@ -70,14 +71,16 @@ class TaskCode:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Run the task's code: with its own modules and torch settings, and printing on standard error."""
-        displaced, settings = self._swap(self._modules), swap_settings(self._settings)
+        displaced = self._swap(self._modules)
+        settings = swap_settings(self._settings)
         sys.path.insert(0, self._folder)
         try:
             with redirect_stdout(sys.stderr):  # standard output may be JSON
                 yield
         finally:
             sys.path.remove(self._folder)
-            self._modules, self._settings = self._swap(displaced), swap_settings(settings)
+            self._modules = self._swap(displaced)
+            self._settings = swap_settings(settings)
 
     def _swap(self, modules: Mapping[str, ModuleType]) -> dict[str, ModuleType]:
         before = {name: sys.modules.pop(name) for name in self._names if name in sys.modules}

@@ -35,7 +35,7 @@ _SHORTEST_LIMIT_S = 10
 # Not `torch.manual_seed`, which formats a stack trace for each kind of accelerator that is not in use.
 _SEEDERS = (torch.default_generator.manual_seed, torch.cuda.manual_seed_all, np.random.seed, random.seed)
 # Makes a context for one call of the task's code, such as a mode of torch's.
-Setting = Callable[[], AbstractContextManager[object]]
+CallSetting = Callable[[], AbstractContextManager[object]]
 
 
 class Outcome(NamedTuple):
@@ -59,11 +59,14 @@ class TaskFunctions:
     """A task's functions, each called with the task's own modules and settings, under its time limit."""
 
     def __init__(self, task: Task, device: Device, run_limit_s: float | None = None) -> None:
-        self.task, self.device, self.code = task, device, TaskCode.of(task)
+        self.task = task
+        self.device = device
+        self.code = TaskCode.of(task)
         self.limit_s = max(_SHORTEST_LIMIT_S, task.run_limit_s, run_limit_s or 0)
         lacks_fp4 = not (device.target and device.target.is_blackwell)
         self._emulates = lacks_fp4 and any(b"scaled_mm" in content for content in task.files.values())
-        generators, references = self._import(task.format.generator_module), self._import("reference")
+        generators = self._import(task.format.generator_module)
+        references = self._import("reference")
         # A task with a check of its own can do without a reference.
         self.has_reference = hasattr(references, task.reference) or not task.check or bool(task.updates)
         try:
@@ -78,7 +81,7 @@ class TaskFunctions:
             ) from None
 
     def generate(
-        self, shape: Shape, seed: int, full_range: bool = False, setting: Setting = nullcontext
+        self, shape: Shape, seed: int, full_range: bool = False, setting: CallSetting = nullcontext
     ) -> Inputs:
         """Call the task's generator."""
         sizes = {**shape, "full_range": True} if full_range else shape
@@ -94,22 +97,22 @@ class TaskFunctions:
                 raise
             except Exception as error:
                 raise self._unsupported(f"its inputs cannot cross between processes: {error}") from None
-        self._require_here(inputs.tensors)
+        self._require_on_device(inputs.tensors)
         return inputs
 
     def copy(self, shape: Shape, inputs: Inputs) -> Any:
-        """An argument like that of `inputs`, in memory of its own."""
+        """Make an argument like that of `inputs`, in memory of its own."""
         return self.rebuild(shape, inputs, inputs.recipe.tensors([it.clone() for it in inputs.regions]))
 
     def rebuild(self, shape: Shape, inputs: Inputs, tensors: Sequence[torch.Tensor]) -> Any:
-        """An argument like that of `inputs`, around other tensors."""
+        """Make an argument like that of `inputs`, around other tensors."""
         with self._running(shape):
             return inputs.recipe.data(tensors)
 
     def call_reference(
-        self, shape: Shape, data: Any, setting: Setting = nullcontext, in_fp64: bool = False
+        self, shape: Shape, data: Any, setting: CallSetting = nullcontext, in_fp64: bool = False
     ) -> Any:
-        reference = (in_fp64 and self._fp64_reference) or self._reference
+        reference = self._fp64_reference if in_fp64 and self._fp64_reference else self._reference
         with self._running(shape), setting():
             return reference(data)
 
@@ -120,8 +123,9 @@ class TaskFunctions:
             skeleton, tensors = flatten((result, updated_in(data, self.task.updates)))
         except TypeError as error:
             raise self._unsupported(f"in its reference's result, {error}") from None
-        self._require_here(tensors)
-        return Outcome(*unflatten(skeleton, [*map(copy_of if self.task.check else packed_copy, tensors)]))
+        self._require_on_device(tensors)
+        copy = copy_of if self.task.check else packed_copy
+        return Outcome(*unflatten(skeleton, [copy(tensor) for tensor in tensors]))
 
     def check(self, shape: Shape, data: Any, result: Any) -> Any:
         """Call the task's own check."""
@@ -135,16 +139,17 @@ class TaskFunctions:
             return float(operations), float(read_bytes)
 
     def _import(self, name: str) -> Any:
-        with self._blamed(f"the task {self.task.name}: {name}.py did not import"):
+        with self._as_task_failure(f"the task {self.task.name}: {name}.py did not import"):
             return importlib.import_module(name)
 
     @contextmanager
     def _running(self, shape: Shape) -> Iterator[None]:
         what = f"the code of the task {self.task.name} failed at {shape_label(shape)}"
-        if hung_at := self.code.hung_at:
+        hung_at = self.code.hung_at
+        if hung_at:
             self.code.hung_at = ""
             raise self._too_slow(what, hung_at)
-        with self._blamed(what), ExitStack() as emulation:
+        with self._as_task_failure(what), ExitStack() as emulation:
             if self._emulates:
                 emulation.enter_context(closing(ScaledMmEmulation(self.device.torch_device, lambda: None)))
             yield
@@ -152,7 +157,7 @@ class TaskFunctions:
                 torch.cuda.synchronize(self.device.torch_device)
 
     @contextmanager
-    def _blamed(self, what: str) -> Iterator[None]:
+    def _as_task_failure(self, what: str) -> Iterator[None]:
         """Run the task's code under its time limit, and turn an error there into the task's failure."""
         code = self.code
         limit_s = min(self.limit_s, LONGEST_LIMIT_S)
@@ -162,7 +167,7 @@ class TaskFunctions:
             return is_building(code.frames_in(frame))
 
         try:
-            with code.active(), time_limit(limit_s, build_limit_s, task_is_building, code.last_words):
+            with code.active(), time_limit(limit_s, build_limit_s, task_is_building, code.stack_file):
                 yield
         except (torch.OutOfMemoryError, Failure):
             raise
@@ -184,11 +189,11 @@ class TaskFunctions:
         problem = f"it did not finish within its time limit of {self.limit_s:g} s{where}"
         return BrokenTask(f"{what}: {problem}", FailureDetails(task_error=problem))
 
-    def _require_here(self, tensors: list[torch.Tensor]) -> None:
-        for kind in {tensor.device.type for tensor in tensors} - self.device.memory.keys():
-            raise self._unsupported(
-                f"it makes its tensors on `{kind}`, and the device is {self.device.model}"
-            )
+    def _require_on_device(self, tensors: list[torch.Tensor]) -> None:
+        other_devices = {tensor.device.type for tensor in tensors} - self.device.memory.keys()
+        if other_devices:
+            problem = f"it makes its tensors on `{min(other_devices)}`, and the device is {self.device.model}"
+            raise self._unsupported(problem)
 
     def _unsupported(self, problem: str) -> Failure:
         reason = f"the task {self.task.name} cannot be judged: {problem}"

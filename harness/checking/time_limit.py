@@ -19,11 +19,11 @@ class OutOfTime(BaseException):
 
 @contextmanager
 def time_limit(
-    limit_s: float, build_limit_s: float, is_building: Callable[[FrameType | None], bool], last_words: IO[str]
+    limit_s: float, build_limit_s: float, is_building: Callable[[FrameType | None], bool], stack_file: IO[str]
 ) -> Iterator[None]:
     """Raise OutOfTime in the block after `limit_s`, or `build_limit_s` later while it is compiling.
 
-    If that does not end the block, the process writes its stack to `last_words` and exits.
+    If that does not end the block, the process writes its stack to `stack_file` and exits.
     """
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -31,7 +31,7 @@ def time_limit(
     started = time.monotonic()
 
     def arm() -> tuple[float, float]:
-        faulthandler.dump_traceback_later(limit_s + _GRACE_S, file=last_words, exit=True)
+        faulthandler.dump_traceback_later(limit_s + _GRACE_S, file=stack_file, exit=True)
         return signal.setitimer(signal.ITIMER_REAL, limit_s)
 
     def on_alarm(_: int, frame: FrameType | None) -> None:
@@ -45,5 +45,6 @@ def time_limit(
         yield
     finally:
         faulthandler.cancel_dump_traceback_later()
-        signal.setitimer(signal.ITIMER_REAL, outer_s and max(0.01, outer_s + started - time.monotonic()))
+        outer_left_s = max(0.01, outer_s + started - time.monotonic()) if outer_s else 0
+        signal.setitimer(signal.ITIMER_REAL, outer_left_s)
         signal.signal(signal.SIGALRM, handler)

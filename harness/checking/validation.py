@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import torch
 
 from harness.builds.cache import cache_root
+from harness.checking.buffer_sizes import BufferSizes, CaseSizes
 from harness.checking.cases import Case, Cases
 from harness.checking.compare import in_pieces
 from harness.checking.draws import Values
 from harness.checking.lazy import NOTHING, LazyEntry, LazyTrials
-from harness.checking.room import Room, Sample
 from harness.checking.strengthen import first_share, noise_in, strengthen
 from harness.checking.strong_check import StrongCheck
 from harness.checking.task_code import TaskCode
@@ -40,13 +40,15 @@ _VERSION = 3
 # Fixed, so that an outcome does not come and go.
 _SEED = 0
 _MOST_NAN_SHARE = 0.9
+# What a cached outcome calls its buffer sizes.
+_SIZES_KEY = "room"
 
 
-class Validated(NamedTuple):
+class ShapeValidation(NamedTuple):
     """What validation found at one shape."""
 
     shape: Shape
-    room: Room
+    buffer_sizes: BufferSizes
     writes: dict[str, bool]  # see Cases
     check: StrongCheck | None = None
     stopped: Sequence[str] = ()  # the lazy entries that the tolerance would pass, and that check does not
@@ -54,30 +56,41 @@ class Validated(NamedTuple):
     noise: str = ""  # why no entry could match the answer
 
 
-def validate(functions: TaskFunctions, shapes: Sequence[Shape], progress: Progress) -> list[Validated]:
-    """The kept outcome at each shape, or a new one. Raises BrokenTask if the task is broken at any."""
+def validate(functions: TaskFunctions, shapes: Sequence[Shape], progress: Progress) -> list[ShapeValidation]:
+    """Return the outcome at each shape, cached or new. Raises BrokenTask if the task is broken at any."""
     outcomes = []
     for number, shape in enumerate(shapes, 1):
-        if not (outcome := _kept(functions, shape)):
+        outcome = _load_cached(functions, shape)
+        if outcome is None:
             progress(f"validating the task at {shape_label(shape)} ({number} of {len(shapes)})")
-        outcomes.append(outcome or validate_shape(functions, shape))
+            outcome = validate_shape(functions, shape)
+        outcomes.append(outcome)
     return outcomes
 
 
-def _kept(functions: TaskFunctions, shape: Shape) -> Validated | None:
+def _load_cached(functions: TaskFunctions, shape: Shape) -> ShapeValidation | None:
     with suppress(OSError, ValueError, LookupError, TypeError):
         kept = json.loads(_file(functions, shape).read_bytes())
         if "broken" in kept:
             again = "This was found earlier; `kernelrank doctor` validates the task again"
             raise BrokenTask(f"{kept['broken']}\n{again}")
         check = kept["check"] and StrongCheck.from_json(kept["check"])
-        return Validated(**kept | {"shape": shape, "room": Room.from_json(kept["room"]), "check": check})
+        buffer_sizes = BufferSizes.from_json(kept.pop(_SIZES_KEY))
+        return ShapeValidation(**kept | {"shape": shape, "buffer_sizes": buffer_sizes, "check": check})
     return None
 
 
-def _keep(functions: TaskFunctions, outcome: Validated) -> None:
-    check = outcome.check and outcome.check.to_json()
-    _write(functions, outcome.shape, outcome._asdict() | {"room": outcome.room.to_json(), "check": check})
+def _cache(functions: TaskFunctions, outcome: ShapeValidation) -> None:
+    fields = {
+        "shape": outcome.shape,
+        _SIZES_KEY: outcome.buffer_sizes.to_json(),
+        "writes": outcome.writes,
+        "check": outcome.check.to_json() if outcome.check else None,
+        "stopped": outcome.stopped,
+        "passing": outcome.passing,
+        "noise": outcome.noise,
+    }
+    _write(functions, outcome.shape, fields)
 
 
 def _write(functions: TaskFunctions, shape: Shape, fields: dict[str, Any]) -> None:
@@ -85,12 +98,13 @@ def _write(functions: TaskFunctions, shape: Shape, fields: dict[str, Any]) -> No
         replace(_file(functions, shape), json.dumps(fields).encode())
 
 
-def weak_task_warnings(task: Task, outcomes: Sequence[Validated]) -> list[str]:
-    """Why a task cannot tell right from wrong, and how to mend it. With any warning, it ranks nobody."""
+def weak_task_warnings(task: Task, outcomes: Sequence[ShapeValidation]) -> list[str]:
+    """Say why a task cannot tell right from wrong, and how to mend it. Such a task ranks nobody."""
     first_shapes: dict[str, Shape] = {}
     for outcome in outcomes:
         faults = [f"an entry that {lazy} passes" for lazy in outcome.passing]
-        faults += [outcome.noise] if outcome.noise else []
+        if outcome.noise:
+            faults.append(outcome.noise)
         first_shapes = dict.fromkeys(faults, outcome.shape) | first_shapes
     if not first_shapes:
         return []
@@ -100,26 +114,26 @@ def weak_task_warnings(task: Task, outcomes: Sequence[Validated]) -> list[str]:
 
 
 @phase("validation")
-def validate_shape(functions: TaskFunctions, shape: Shape) -> Validated:
+def validate_shape(functions: TaskFunctions, shape: Shape) -> ShapeValidation:
     """Validate the task at one shape, and keep the outcome."""
     cases = Cases(functions, _SEED)
-    samples: list[Sample] = []
+    case_sizes: list[CaseSizes] = []
     try:
-        trials = LazyTrials(cases, shape, _sound_answer(cases, shape, samples))
+        trials = LazyTrials(cases, shape, _checked_reference_answer(cases, shape, case_sizes))
     except BrokenTask as failure:
         _write(functions, shape, {"broken": failure.reason})
         raise
-    outcome = Validated(shape, Room.around(samples, functions.device.kind), cases.writes)
+    outcome = ShapeValidation(shape, BufferSizes.around(case_sizes, functions.device.kind), cases.writes)
     try:
         outcome = _try_lazy_entries(cases, trials, outcome)
     except Exception:
         if functions.device.works():
             raise
-    room = Room.around([*samples, *trials.samples], functions.device.kind)
+    buffer_sizes = BufferSizes.around([*case_sizes, *trials.case_sizes], functions.device.kind)
     if not functions.device.works():
         # So that the next judge does not try that again.
         check = StrongCheck(first_share(functions.task)) if functions.task.strong_check else None
-        _keep(functions, Validated(shape, room, {}, check))
+        _cache(functions, ShapeValidation(shape, buffer_sizes, {}, check))
         raise JudgeLost(
             "the task's code faulted on the GPU when it was tried on a lazy result or other values"
         )
@@ -127,22 +141,25 @@ def validate_shape(functions: TaskFunctions, shape: Shape) -> Validated:
         broken = _checks_nothing(cases, shape)
         _write(functions, shape, {"broken": broken.reason})
         raise broken
-    outcome = outcome._replace(room=room)
-    _keep(functions, outcome)
+    outcome = outcome._replace(buffer_sizes=buffer_sizes)
+    _cache(functions, outcome)
     del trials
     functions.device.release_cache()
     return outcome
 
 
-def _try_lazy_entries(cases: Cases, trials: LazyTrials, found: Validated) -> Validated:
+def _try_lazy_entries(cases: Cases, trials: LazyTrials, found: ShapeValidation) -> ShapeValidation:
     """Add the lazy entries that pass, once the check is as strong as it needs to be and can be."""
     task = cases.functions.task
     by_tolerance = [] if task.strong_check else _names(trials.passing())
-    if task.check or not (by_tolerance or task.strong_check):  # a task's own check has the last word
+    needs_strong_check = by_tolerance or task.strong_check
+    if task.check or not needs_strong_check:  # a task's own check has the last word
         return found._replace(passing=by_tolerance)
-    if noise := noise_in(cases, found.shape):
+    noise = noise_in(cases, found.shape)
+    if noise:
         return found._replace(passing=by_tolerance, noise=noise)
-    if passing := _names(strengthen(cases, found.shape, trials)):
+    passing = _names(strengthen(cases, found.shape, trials))
+    if passing:
         return found._replace(passing=passing)
     return found._replace(check=cases.strong_check(found.shape), stopped=by_tolerance)
 
@@ -161,7 +178,8 @@ def _checks_nothing(cases: Cases, shape: Shape) -> BrokenTask:
     inputs = cases.make(shape, "writes", values=Values.OWN).inputs
     regions = [region.clone() for region in inputs.regions]
     functions.call_reference(shape, functions.rebuild(shape, inputs, inputs.recipe.tensors(regions)))
-    if written := [*changed_inputs(inputs, regions, task.updates)]:
+    written = list(changed_inputs(inputs, regions, task.updates))
+    if written:
         key = f"`updates: {json.dumps([*task.updates, *written])}`"
         return BrokenTask(
             f"{fault}. Its reference writes to {' and '.join(written)}, so add {key} to the task file"
@@ -183,6 +201,7 @@ def forget_if_broken(task: Task) -> None:
 
 
 def _file(functions: TaskFunctions, shape: Shape) -> Path:
+    """The file of a shape's cached outcome. Its name covers all that the outcome depends on."""
     task = dataclasses.replace(
         functions.task, files={}, root=Path(), shapes={}, written_shapes=None, deadline=None, description=""
     )
@@ -191,18 +210,19 @@ def _file(functions: TaskFunctions, shape: Shape) -> Path:
     return cache_root() / "validated" / functions.code.digest / digest([_VERSION, rules, shape, setting])
 
 
-def _sound_answer(cases: Cases, shape: Shape, samples: list[Sample]) -> Outcome | None:
+def _checked_reference_answer(cases: Cases, shape: Shape, case_sizes: list[CaseSizes]) -> Outcome | None:
     """An answer of the reference that has passed the task's check. One failure may be chance; two are not."""
     for attempt in range(2):
         case = cases.make(shape, f"reference/{attempt}")
         _require_named_parts(cases, case)
         _require_numbers(cases, case)
         answer = cases.answer(case) if cases.functions.has_reference else None
-        samples.append(Sample.of(case, answer))
+        case_sizes.append(CaseSizes.of(case, answer))
         if answer is None:
             return None
         skeleton, tensors = flatten(answer)  # the check may write to what it is given
-        if not (problem := cases.repeat_mismatch(case, unflatten(skeleton, [*map(copy_of, tensors)]))):
+        problem = cases.repeat_mismatch(case, unflatten(skeleton, [*map(copy_of, tensors)]))
+        if not problem:
             return answer
         del case, answer, tensors
     assert problem is not None
@@ -210,23 +230,29 @@ def _sound_answer(cases: Cases, shape: Shape, samples: list[Sample]) -> Outcome 
 
 
 def _require_named_parts(cases: Cases, case: Case) -> None:
-    """A mistyped path would leave part of the result unchecked, or checked more strictly than was meant."""
+    """Raise BrokenTask if the task file names a part that the result does not have.
+
+    A mistyped path would leave part of the result unchecked, or checked more strictly than was meant.
+    """
+    if not case.expected:
+        return
     task = cases.functions.task
-    if case.expected:
-        paths = [*case.expected.updates, *(path for path, _ in walk(case.expected.result, "result"))]
-        for key, patterns in (("updates", task.updates), ("tolerance_for", task.tolerance_for)):
-            for pattern in patterns:
-                if not any(matches(path, [pattern]) for path in paths):
-                    where = f"the task {task.name} is broken: in its task file, `{key}`"
-                    raise BrokenTask(
-                        f"{where} names {pattern}, and there is none at {shape_label(case.name.shape)}"
-                    )
+    paths = list(case.expected.updates)
+    paths += [path for path, _ in walk(case.expected.result, "result")]
+    for key, patterns in (("updates", task.updates), ("tolerance_for", task.tolerance_for)):
+        for pattern in patterns:
+            if not any(matches(path, [pattern]) for path in paths):
+                where = f"the task {task.name} is broken: in its task file, `{key}`"
+                label = shape_label(case.name.shape)
+                raise BrokenTask(f"{where} names {pattern}, and there is none at {label}")
 
 
 def _require_numbers(cases: Cases, case: Case) -> None:
+    """Raise BrokenTask if nearly all of the reference's answer is NaN."""
     outputs = [tensor for tensor in flatten(case.expected)[1] if tensor.is_floating_point()]
     nans = sum(int(piece.isnan().sum()) for output in outputs for piece in in_pieces(output))
     if nans > _MOST_NAN_SHARE * sum(output.numel() for output in flatten(case.expected)[1]):
-        task, label = cases.functions.task, shape_label(case.name.shape)
+        task = cases.functions.task
+        label = shape_label(case.name.shape)
         fault = f"`{task.reference}` in reference.py gives almost nothing but NaN; its values may overflow"
         raise BrokenTask(f"the task {task.name} is broken: at {label}, {fault}")

@@ -9,16 +9,18 @@ from harness.transport.inputs import Inputs, View
 from harness.transport.paths import matches, walk
 
 
-class Loan:
+class ReferenceInputs:
     """A case's tensors as the reference gets them: on the same memory, or on a copy of it."""
 
     def __init__(self, inputs: Inputs, copied: bool) -> None:
-        self.copied, self._originals = copied, inputs.regions
+        self.copied = copied
+        self._originals = inputs.regions
         self._regions = [region.clone() for region in inputs.regions] if copied else inputs.regions
         self.tensors = inputs.recipe.tensors(self._regions)
         self._before = self._state()
 
     def was_written(self) -> bool:
+        """Whether anything has written to the tensors since they were made."""
         is_spoiled = self.copied and not all(map(_equal, self._regions, self._originals))
         return is_spoiled or self._state() != self._before
 
@@ -44,9 +46,12 @@ def changed_inputs(inputs: Inputs, after: Sequence[Tensor], writable: Sequence[s
     for region, views in by_region.items():
         if any(path for _, path in views) and not _equal(after[region], inputs.regions[region]):
             differs = after[region] != inputs.regions[region]
-            for view, _ in (pair for pair in views if pair[1] is None):
-                _bytes_of(view, differs).fill_(False)
-            yield from (path for view, path in views if path and _bytes_of(view, differs).any())
+            for view, path in views:
+                if path is None:
+                    _bytes_of(view, differs).fill_(False)
+            for view, path in views:
+                if path and _bytes_of(view, differs).any():
+                    yield path
 
 
 def paths_of(inputs: Inputs) -> dict[int, list[str]]:
@@ -59,7 +64,8 @@ def paths_of(inputs: Inputs) -> dict[int, list[str]]:
 
 def _equal(now: Tensor, before: Tensor) -> bool:
     if len(now) % 8 == 0:  # words compare several times faster
-        now, before = now.view(torch.int64), before.view(torch.int64)
+        now = now.view(torch.int64)
+        before = before.view(torch.int64)
     return torch.equal(now, before)
 
 

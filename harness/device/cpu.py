@@ -21,7 +21,8 @@ from harness.device.base import Memory, Peaks, Reading, Stopwatch
 from harness.device.gate import HostGate
 from harness.model.device_kind import CPU
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 class HostMemory:
@@ -120,7 +121,8 @@ def _keep_freed_memory() -> None:
     Otherwise page faults, which come and go with the layout of the heap, are a large part of a PyTorch
     entry's time.
     """
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt:
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that glibc allows
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 

@@ -21,7 +21,7 @@ from harness.model.device_kind import CUDA
 
 # The judge's own context and libraries, which torch's allocator does not count.
 _CONTEXT_BYTES = 1 << 30
-# Of the card's memory. A smaller cache is in no one's way.
+# A cache that takes less than this share of the card's memory is in no one's way.
 _LARGE_CACHE_SHARE = 0.05
 # Operations per clock on one multiprocessor's fastest unit, with sparsity, so that no honest entry can
 # exceed them: 8-bit on Hopper (4-bit before it), and FP4 on the fastest Blackwell.

@@ -25,7 +25,8 @@ class CudaGate(HostGate):
         weakref.finalize(self, cu.cuMemHostUnregister, page).atexit = False
         self._address = int(check(cu.cuMemHostGetDevicePointer(page, 0)))
         self._kernels = Kernels()
-        self._start, self._end = (check(cu.cuEventCreate(0)) for _ in range(2))
+        self._start = check(cu.cuEventCreate(0))
+        self._end = check(cu.cuEventCreate(0))
 
     def time_round_us(self, copy_in: Step, wait: Step, copy_out: Step) -> float:
         try:

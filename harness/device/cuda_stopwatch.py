@@ -23,7 +23,8 @@ class CudaStopwatch:
         flush_bytes = int(_FLUSH_L2_MULTIPLE * torch.cuda.get_device_properties(device).L2_cache_size)
         self._flush_buffer = torch.empty(flush_bytes, dtype=torch.uint8, device=device)
         self._kernels = Kernels()
-        self._start, self._end = (check(cu.cuEventCreate(0)) for _ in range(2))
+        self._start = check(cu.cuEventCreate(0))
+        self._end = check(cu.cuEventCreate(0))
 
     def time(self, call: Callable[[], Any], then: Callable[[Any], None], delay_us: float) -> Reading:
         # The default stream, unless the entry has made another one current permanently.

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from enum import Enum
 
 GATE_BYTES = mmap.PAGESIZE
-GO_OFFSET, DONE_OFFSET = 0, 128
+GO_OFFSET = 0
+DONE_OFFSET = 128
 
 # Time for the worker to read its request and reach the gate, before the clock starts.
 HEAD_START_US = 1000
@@ -45,7 +46,8 @@ class HostGate:
     # The judge's side.
 
     def shut(self) -> None:
-        self._go.value = self._done.value = 0
+        self._go.value = 0
+        self._done.value = 0
 
     def open(self) -> None:
         self._go.value = 1

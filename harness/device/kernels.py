@@ -35,5 +35,6 @@ class Kernels:
         self._launch("empty", 1, 1, 0)
 
     def _launch(self, name: str, blocks: int, threads: int, argument: int) -> None:
-        stream, arguments = torch.cuda.current_stream().cuda_stream, ((argument,), (ctypes.c_uint64,))
+        stream = torch.cuda.current_stream().cuda_stream
+        arguments = ((argument,), (ctypes.c_uint64,))
         check(cu.cuLaunchKernel(self._functions[name], blocks, 1, 1, threads, 1, 1, 0, stream, arguments, 0))

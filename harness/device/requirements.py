@@ -12,7 +12,8 @@ _SHARED_MEMORY = ("VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED", "HANDLE_TYPE_POSIX_FILE
 
 def require_sharing(model: str, attribute: Callable[[str], int]) -> None:
     """Raise MachineError unless two processes can share the GPU that has these `CUdevice_attribute`s."""
-    if mode := _MODES.get(attribute("COMPUTE_MODE")):
+    mode = _MODES.get(attribute("COMPUTE_MODE"))
+    if mode:
         raise MachineError(
             f"the {model} is in {mode} mode, and the judge and an entry are two processes. "
             "Have an administrator run `nvidia-smi --compute-mode=DEFAULT`, or use --device cpu"

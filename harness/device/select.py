@@ -20,7 +20,8 @@ def select_device(name: str) -> Device:
             raise UsageError(f"--device {name}: this machine's GPU cannot be used: {cause}")
         cause = "torch finds no GPU" if torch.version.cuda else "this is a CPU build of torch"
         raise UsageError(f"--device {name}: {cause}; use --device cpu")
-    index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
+    index = int(name.partition(":")[2] or 0)
+    count = torch.cuda.device_count()
     if index >= count:
         raise UsageError(f"--device {name}: the GPUs here are numbered 0 to {count - 1}")
 

@@ -5,17 +5,17 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 
+from harness.checking.buffer_sizes import BufferSizes, BufferTooSmall
 from harness.checking.cases import Case
 from harness.checking.context import WARM_UP_PASSES, RunContext
 from harness.checking.draws import Values
 from harness.checking.exchange import Exchange
 from harness.checking.guard_bands import guarding, require_no_overrun
 from harness.checking.mismatch import Mismatch
-from harness.checking.room import Outgrown, Room
 from harness.checking.writes import changed_inputs
 from harness.device.base import Reading
 from harness.judge.own_share import KernelTimes
-from harness.launch.process import first_call_budget
+from harness.launch.budget import first_call_budget
 from harness.model.cause import Cause
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure, Verdict
@@ -23,7 +23,7 @@ from harness.timing import sampling
 from harness.transport.channel import Message
 from harness.transport.forms import Form
 
-# Each at least doubles the room, so only an entry whose result grows without end needs them all.
+# Each at least doubles the buffers, so only an entry whose result grows without end needs them all.
 _MOST_GROWTHS = 8
 # Where a device's speed is unsteady, the samples that count are taken in the judge's rounds. These few only
 # say how long a round is.
@@ -36,11 +36,19 @@ class ShapeCalls:
     """Calls an entry at one shape."""
 
     def __init__(
-        self, context: RunContext, shape: Shape, name: str, room: Room | None, is_timed: bool = False
+        self,
+        context: RunContext,
+        shape: Shape,
+        name: str,
+        buffer_sizes: BufferSizes | None,
+        is_timed: bool = False,
     ) -> None:
-        """With no `room`, the shape gets one that fits its first case."""
-        self._context, self._shape, self._name = context, shape, name
-        self._planned_room, self._is_timed = room, is_timed
+        """Set up the calls. With no `buffer_sizes`, the shape gets buffers that fit its first case."""
+        self._context = context
+        self._shape = shape
+        self._name = name
+        self._planned_sizes = buffer_sizes
+        self._is_timed = is_timed
         self._cases_s: list[float] = []  # what making and checking each untimed case has taken
         self._waited_s = 0.0  # for the last call
         self._exchange: Exchange | None = None
@@ -48,7 +56,8 @@ class ShapeCalls:
         self._step = "call"  # that the worker is asked for
         self._last_reply: Message = {}
         self._needs_guarded_call = False
-        self.call_count = self.right_count = 0
+        self.call_count = 0
+        self.right_count = 0
 
     @property
     def exchange(self) -> Exchange:
@@ -56,9 +65,9 @@ class ShapeCalls:
         return self._exchange
 
     @property
-    def room(self) -> Room:
-        """The room that the calls so far have needed."""
-        return self.exchange.room.with_result(self._forms)
+    def buffer_sizes(self) -> BufferSizes:
+        """The buffer sizes that the calls so far have needed."""
+        return self.exchange.buffer_sizes.with_result(self._forms)
 
     @property
     def is_costly(self) -> bool:
@@ -71,7 +80,7 @@ class ShapeCalls:
 
     @property
     def _can_repeat(self) -> bool:
-        return self._is_timed and self.exchange.room == self._planned_room
+        return self._is_timed and self.exchange.buffer_sizes == self._planned_sizes
 
     def check(self) -> None:
         """Call on the task's own seeds, and then on secret ones.
@@ -80,20 +89,26 @@ class ShapeCalls:
         costly shape that is to be timed, the samples do the last one's work.
         """
         self._needs_guarded_call = not self._context.own_values_only
-        own = self._context.task.seeds.get(shape_label(self._shape), ())
-        for seed in (*own, None) if own else (None, None):
+        own_seeds = self._context.task.seeds.get(shape_label(self._shape), ())
+        seeds = (*own_seeds, None) if own_seeds else (None, None)  # None stands for a secret one
+        for seed in seeds:
             values = None if self.right_count else Values.OWN
             if seed is None and self.is_costly:
                 self._repeated_call(0)
-            elif problem := self._untimed_call(own_seed=seed, values=values):
-                raise problem.failure("" if seed is None else "on the task's own seed, ")
+            else:
+                problem = self._untimed_call(own_seed=seed, values=values)
+                if problem:
+                    raise problem.failure("" if seed is None else "on the task's own seed, ")
             self.right_count += 1
 
     def check_other_values(self) -> None:
         """Make one call on each other kind of value that the shape's strong check has."""
         check = self._context.cases.strong_check(self._shape)
-        for values in check.other_values if check else ():
-            if problem := self._untimed_call(values=values):
+        if check is None:
+            return
+        for values in check.other_values:
+            problem = self._untimed_call(values=values)
+            if problem:
                 raise problem.failure()
 
     def check_full_range(self) -> Mismatch | None:
@@ -104,18 +119,21 @@ class ShapeCalls:
         """Make a call to warm up, and one under CUPTI. None if that cannot trace on this machine."""
         for step in ("call", "traced_call"):
             self._step = step
-            if problem := self._untimed_call():
+            problem = self._untimed_call()
+            if problem:
                 raise problem.failure()
         reported = self._last_reply.get("kernels")
         return None if reported is None else KernelTimes.reported(reported)
 
     def time(self, event_pair_us: float) -> sampling.Samples:
-        """Warm up, and then take samples until there are enough. May raise Outgrown."""
-        self._ring_slots = self._context.memory.ring_slots(self.exchange.room.layout)
-        warm_up = [
-            self._repeated_call(self._next_slot) if self.is_costly else self._ring_call(0)
-            for _ in range(self._ring_slots * WARM_UP_PASSES)
-        ]
+        """Warm up, and then take samples until there are enough. May raise BufferTooSmall."""
+        self._ring_slots = self._context.memory.ring_slots(self.exchange.buffer_sizes.layout)
+        warm_up = []
+        for _ in range(self._ring_slots * WARM_UP_PASSES):
+            if self.is_costly:
+                warm_up.append(self._repeated_call(self._next_slot))
+            else:
+                warm_up.append(self._ring_call(0))
         host_us = statistics.median(reading.host_us for reading in warm_up[-self._ring_slots :])
         self._context.worker.ask("forget_peak", self._context.calls)
         readings: list[Reading] = []
@@ -147,23 +165,26 @@ class ShapeCalls:
     def _untimed_call(
         self, full_range: bool = False, own_seed: int | None = None, values: Values | None = None
     ) -> Mismatch | None:
-        """Make one call. If it needs a larger room, make it again in one."""
-        context, room, started = self._context, None, time.monotonic()
+        """Make one call. If it needs larger buffers, make it again with those."""
+        context = self._context
+        buffer_sizes = None
+        started = time.monotonic()
         case = self._next_case(full_range, own_seed, values)
         if self._exchange is None:
-            room = self._planned_room or Room.untimed(case, context.device.kind)
-        elif self.exchange.room.with_inputs(case) != self.exchange.room:
-            room = self.exchange.room
+            buffer_sizes = self._planned_sizes or BufferSizes.untimed(case, context.device.kind)
+        elif self.exchange.buffer_sizes.with_inputs(case) != self.exchange.buffer_sizes:
+            buffer_sizes = self.exchange.buffer_sizes
         for _ in range(_MOST_GROWTHS):
-            if room:
-                self._exchange = Exchange(context, room.with_inputs(case), context.calls)
+            if buffer_sizes:
+                self._exchange = Exchange(context, buffer_sizes.with_inputs(case), context.calls)
             is_usual = not full_range and values in (None, Values.OWN)
             if self._can_repeat and is_usual:  # now, since a task's check may write to the case
                 self.exchange.write(case, self.exchange.private, 0)
             try:
-                problem = self._call(case, 0, 0, first=room is not None)[1]
-            except Outgrown as outgrown:
-                room, self.call_count = outgrown.room, self.call_count + 1
+                problem = self._call(case, 0, 0, first=buffer_sizes is not None)[1]
+            except BufferTooSmall as too_small:
+                buffer_sizes = too_small.buffer_sizes
+                self.call_count += 1
                 continue
             self._cases_s.append(time.monotonic() - started - self._waited_s)
             return problem
@@ -176,6 +197,7 @@ class ShapeCalls:
         return sampling.reading_of(self._ask(slot, 0, first=False))
 
     def _ring_call(self, delay_us: float) -> Reading:
+        """Make a checked call on a fresh case, in the next slot of the ring."""
         slot = self._next_slot
         reading, problem = self._call(self._next_case(), slot, delay_us)
         if problem:
@@ -188,9 +210,11 @@ class ShapeCalls:
         exchange = self.exchange
         exchange.write(case, exchange.shared, slot)
         reply = self._ask(slot, delay_us, first)
-        reading, returned = sampling.reading_of(reply), exchange.read(reply, exchange.shared, slot)
+        reading = sampling.reading_of(reply)
+        returned = exchange.read(reply, exchange.shared, slot)
         self._require_unchanged(case, slot)
-        self._forms, self._last_reply = returned.forms, reply
+        self._forms = returned.forms
+        self._last_reply = reply
         if self._needs_guarded_call:  # before the task's own check, which may write to the case
             self._guarded_call(case, slot)
         return reading, exchange.mismatch(case, returned)
@@ -211,18 +235,18 @@ class ShapeCalls:
         context = self._context
         context.device.synchronize()
         # Reading a trace can take far longer than the call.
-        later, started = context.calls if self._step == "call" else context.build, time.monotonic()
+        later = context.calls if self._step == "call" else context.build
+        started = time.monotonic()
         limit = first_call_budget(context.build, context.calls) if first else nullcontext(later)
-        with context.turns.entrys_turn(), limit as budget:
+        with context.caches.calling_entry(), limit as budget:
             reply = context.worker.ask(step or self._step, budget, slot=slot, delay_us=delay_us, first=first)
         self._waited_s = time.monotonic() - started
         return reply
 
     def _require_unchanged(self, case: Case, slot: int) -> None:
-        after, may_change = (
-            self.exchange.shared.inputs(slot, case.inputs.recipe.regions),
-            self._context.task.may_change,
-        )
-        for path in changed_inputs(case.inputs, after, may_change):
+        after = self.exchange.shared.inputs(slot, case.inputs.recipe.regions)
+        may_change = self._context.task.may_change
+        path = next(changed_inputs(case.inputs, after, may_change), None)
+        if path is not None:
             rule = f"rule: inputs stay unchanged; an entry may write to {' and '.join(may_change) or 'none'}"
             raise Failure(Verdict.UNFAIR, f"it changed {path} ({rule})", Cause.CHANGED_INPUT)

@@ -42,7 +42,7 @@ class ShapeVerdict:
 
 @dataclass
 class Findings:
-    """Filled in as a run goes, so that one which fails keeps what it had found."""
+    """What a run has found. It is filled in as the run goes, so one that fails keeps what it had."""
 
     timings: dict[int, Timing] = field(default_factory=dict)  # by the number of the benchmark
     full_range: bool | None = None
@@ -65,5 +65,10 @@ class Findings:
 
     def start_again(self) -> None:
         """Forget what was found of the entry, and keep what was found of the task and the machine."""
-        self.timings, self.notes, self.log, self.error_maps = {}, Notes(), "", ()
-        self.full_range, self.full_range_reason, self.outcomes = None, "", {}
+        self.timings = {}
+        self.notes = Notes()
+        self.log = ""
+        self.error_maps = ()
+        self.full_range = None
+        self.full_range_reason = ""
+        self.outcomes = {}

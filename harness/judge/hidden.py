@@ -22,8 +22,8 @@ def judge_with_hidden_tests(
     """Judge an entry. One that is to be ranked and has passed is then checked in a second, silent run."""
     run, attachments = judge.judge(submission, options, progress)
     hidden = submission.task.hidden_tests.get(judge.device.kind)
-    is_in_earnest = run.mode == "leaderboard" and not (run.custom_shape or run.original)
-    if not (hidden and run.verdict is Verdict.PASSED and is_in_earnest):
+    is_for_ranking = run.mode == "leaderboard" and not (run.custom_shape or run.original)
+    if not (hidden and run.verdict is Verdict.PASSED and is_for_ranking):
         return run, attachments
     # No entry can have this name. So it gets a build cache of its own, which no visible run can read.
     apart = dataclasses.replace(submission, name=f"{submission.name}\0hidden")

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from harness.checking.buffer_sizes import BufferSizes
+from harness.checking.cache_release import CacheReleaser
 from harness.checking.cases import Cases
 from harness.checking.context import RunContext
 from harness.checking.draws import Values
-from harness.checking.memory_turns import MemoryTurns
-from harness.checking.room import Room
 from harness.checking.task_functions import TaskFunctions
 from harness.checking.validation import validate, weak_task_warnings
 from harness.common import clock, phases
@@ -25,10 +25,10 @@ from harness.device.gate import GATE_BYTES, HostGate
 from harness.judge.findings import Findings
 from harness.judge.record import RunMetadata, make_record
 from harness.judge.steps import examine
+from harness.launch.budget import budgets, setup_budget
 from harness.launch.compile_only import BuildTarget
 from harness.launch.error_text import read_error_text
 from harness.launch.launcher import Launcher
-from harness.launch.process import budgets, setup_budget
 from harness.launch.shared_memory import SharedMemory
 from harness.launch.staging import EntryFolder
 from harness.model.cause import Cause
@@ -79,10 +79,10 @@ class DeviceJudge:
         ran_at = clock.now()
         failure = None
         try:
-            with phases.recording() as phases_s, _our_own_faults(attempt.findings, self.device):
+            with phases.recording() as phases_s, _as_harness_error(attempt.findings, self.device):
                 self._run(attempt)
         except Failure as raised:
-            failure = self._explained(raised, attempt)
+            failure = self._with_hints(raised, attempt)
         attempt.findings.log = attempt.folder.without_paths(attempt.findings.log)
         outcomes = attempt.findings.outcomes
         for place, outcome in outcomes.items():
@@ -91,7 +91,7 @@ class DeviceJudge:
         task_version = self._competition.task_versions[submission.task.name]
         metadata = RunMetadata(self.device, options, seed, task_version, ran_at, phases_s)
         run, attachments = make_record(submission, metadata, failure, attempt.findings)
-        if options.host_is_busy and _may_be_the_hosts_doing(run, failure):
+        if options.host_is_busy and _busy_host_may_explain(run, failure):
             raise NeedsQuietHost(run.disturbed or run.reason)
         return run, attachments
 
@@ -112,26 +112,26 @@ class DeviceJudge:
     def warm_up(self, progress: Progress) -> None:
         """Do now what the first run would have to wait for."""
         with device_lock(self.device.unit, progress), suppress(Failure):
-            self.ceilings(self._instruments[0])
+            self.ceilings(self._stopwatch_and_gate[0])
             task = self._competition.default_task
             Cases(TaskFunctions(task, self.device), 0).make(task.shapes[self.device.kind].first, "warm-up")
             self.device.release_cache()
 
     @functools.cached_property
-    def _instruments(self) -> tuple[Stopwatch, HostGate]:
+    def _stopwatch_and_gate(self) -> tuple[Stopwatch, HostGate]:
         """The stopwatch and the gate. Making them is the first use of the device, so it needs the lock."""
         return self.device.start(), self.device.gate(self._gate_descriptor)
 
-    def _explained(self, failure: Failure, attempt: _Attempt) -> Failure:
-        """A failure as its author is to read it: with their own file's name, and hints."""
+    def _with_hints(self, failure: Failure, attempt: _Attempt) -> Failure:
+        """Reword a failure for the entry's author: with their own file's name, and with hints."""
         failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
         reason = attempt.folder.without_paths(failure.reason)
-        reason += self._other_task(attempt.submission, failure.details.unpacked_count)
+        reason += self._other_task_hint(attempt.submission, failure.details.unpacked_count)
         if failure.cause in (Cause.GPU_FAULT, Cause.OUT_OF_BOUNDS) and self.device.traits.is_gpu:
             reason += "\nTo find its line, run `make sanitize` or `kernelrank sanitize` on this entry"
         return failure.with_reason(reason)
 
-    def _other_task(self, submission: Submission, unpacked_count: int | None) -> str:
+    def _other_task_hint(self, submission: Submission, unpacked_count: int | None) -> str:
         """A hint for an entry that unpacks as many inputs as another task has."""
         if unpacked_count is None or unpacked_count == len(submission.task.input_names):
             return ""
@@ -144,8 +144,9 @@ class DeviceJudge:
             raise Failure(Verdict.BUILD_ERROR, attempt.submission.problem, Cause.UNREADABLE)
         with attempt.folder.in_use(attempt.progress), device_lock(self.device.unit, attempt.progress) as lock:
             attempt.progress("starting")
-            stopwatch, gate = self._instruments
-            task, timed = attempt.submission.task, attempt.options.mode != "test"
+            stopwatch, gate = self._stopwatch_and_gate
+            task = attempt.submission.task
+            timed = attempt.options.mode != "test"
             if timed and task.work:
                 attempt.findings.ceilings = self.ceilings(stopwatch)
             cases = Cases(
@@ -153,12 +154,17 @@ class DeviceJudge:
                 attempt.seed,
                 attempt.options.original,
             )
-            rooms = _validated_rooms(attempt, cases)
-            with self._controlled(stopwatch, lock, attempt.findings):
-                self._examine(attempt, cases, rooms, gate, lock)
+            benchmark_sizes = _validate_task(attempt, cases)
+            with self._between_controls(stopwatch, lock, attempt.findings):
+                self._examine(attempt, cases, benchmark_sizes, gate, lock)
 
     def _examine(
-        self, attempt: _Attempt, cases: Cases, rooms: Sequence[Room], gate: HostGate, lock: Lock
+        self,
+        attempt: _Attempt,
+        cases: Cases,
+        benchmark_sizes: Sequence[BufferSizes],
+        gate: HostGate,
+        lock: Lock,
     ) -> None:
         """Take the entry through the steps. One that lacks only tensor cores gets them in software.
 
@@ -169,7 +175,15 @@ class DeviceJudge:
         try:
             timed = options.mode != "test" and not options.tensor_cores
             share = options.least_share(attempt.submission.task) if self.device.traits.is_gpu else None
-            examine(start_worker, attempt.shapes, rooms, timed, share, attempt.findings, attempt.progress)
+            examine(
+                start_worker,
+                attempt.shapes,
+                benchmark_sizes,
+                timed,
+                share,
+                attempt.findings,
+                attempt.progress,
+            )
             return
         except Failure as failure:
             details = failure.details
@@ -184,10 +198,10 @@ class DeviceJudge:
                 f"as built for {self.device.target}, and so to be ranked, it failed: {how}"
             )
         emulating = dataclasses.replace(attempt, options=dataclasses.replace(options, tensor_cores=True))
-        self._examine(emulating, cases, rooms, gate, lock)
+        self._examine(emulating, cases, benchmark_sizes, gate, lock)
 
     @contextmanager
-    def _controlled(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:
+    def _between_controls(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:
         """Time the control kernel before and after the block."""
 
         def control() -> None:
@@ -206,7 +220,9 @@ class DeviceJudge:
     @contextmanager
     def _context(self, attempt: _Attempt, cases: Cases, gate: HostGate, lock: Lock) -> Iterator[RunContext]:
         """Start a worker, with no entry in it yet."""
-        task, device, options = attempt.submission.task, self.device, attempt.options
+        task = attempt.submission.task
+        device = self.device
+        options = attempt.options
         if attempt.findings.sandbox is not None:
             # Or a module that the last worker left could run in this one while it is still trusted.
             attempt.folder.lay_stage()
@@ -219,16 +235,26 @@ class DeviceJudge:
                 self.launcher.start(
                     worker, "start", options, device.target, self._gate_descriptor, kind=device.kind
                 )
-                limits = setup_budget(), *budgets(task, options)
-                replay, busy = options.seed is not None, options.host_is_busy
-                turns = MemoryTurns(device, lambda: worker.ask("release_cache", limits[2]))
-                own_values_only = options.original or options.is_baseline
+                build, calls = budgets(task, options)
                 yield RunContext(
-                    task, device, cases, memory, turns, gate, worker, *limits, replay, busy, own_values_only
+                    task=task,
+                    device=device,
+                    cases=cases,
+                    memory=memory,
+                    caches=CacheReleaser(device, lambda: worker.ask("release_cache", calls)),
+                    gate=gate,
+                    worker=worker,
+                    setup=setup_budget(),
+                    build=build,
+                    calls=calls,
+                    replay=options.seed is not None,
+                    host_is_busy=options.host_is_busy,
+                    own_values_only=options.original or options.is_baseline,
                 )
         finally:
             attempt.findings.log += worker.log
-            attempt.findings.sandbox, attempt.findings.wider_dtype = worker.sandbox, cases.saw_wider_dtype
+            attempt.findings.sandbox = worker.sandbox
+            attempt.findings.wider_dtype = cases.saw_wider_dtype
             attempt.findings.errors = cases.errors
             attempt.findings.met_tolerance = cases.met_tolerance
             if cases.overflow:
@@ -237,15 +263,15 @@ class DeviceJudge:
             device.release_cache()
 
 
-def _validated_rooms(attempt: _Attempt, cases: Cases) -> list[Room]:
-    """Validate the task at each benchmark shape, unless the user chose it, and return the room for each.
+def _validate_task(attempt: _Attempt, cases: Cases) -> list[BufferSizes]:
+    """Validate the task at each benchmark shape, unless the user chose it, and return their buffer sizes.
 
     `cases` gets the strong check of each shape that has one.
     """
     shapes = attempt.shapes.benchmarks
     task = attempt.submission.task
     if attempt.options.shape is not None and not task.strong_check:
-        return [Room.for_benchmark(cases, shape) for shape in shapes]
+        return [BufferSizes.for_benchmark(cases, shape) for shape in shapes]
     outcomes = validate(cases.functions, shapes, attempt.progress)
     attempt.findings.warnings = weak_task_warnings(task, outcomes)
     for outcome in outcomes:
@@ -254,10 +280,10 @@ def _validated_rooms(attempt: _Attempt, cases: Cases) -> list[Room]:
             cases.use(outcome.shape, outcome.check)
             if outcome.check.timed_values is not Values.OWN:
                 attempt.findings.timed_values = outcome.check.timed_values.value
-    return [outcome.room for outcome in outcomes]
+    return [outcome.buffer_sizes for outcome in outcomes]
 
 
-def _may_be_the_hosts_doing(run: Run, failure: Failure | None) -> bool:
+def _busy_host_may_explain(run: Run, failure: Failure | None) -> bool:
     """Whether other work on the host could explain how a run came out."""
     if failure is None:
         return bool(run.score_us and run.disturbed)
@@ -267,7 +293,7 @@ def _may_be_the_hosts_doing(run: Run, failure: Failure | None) -> bool:
 
 
 @contextmanager
-def _our_own_faults(findings: Findings, device: Device) -> Iterator[None]:
+def _as_harness_error(findings: Findings, device: Device) -> Iterator[None]:
     """Turn any unexpected exception into a `harness-error`."""
     try:
         yield

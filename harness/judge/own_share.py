@@ -31,12 +31,16 @@ class KernelTimes(NamedTuple):
 
 
 def own_share(calls: Sequence[KernelTimes]) -> float:
-    own_us, other_us = sum(call.own_us for call in calls), sum(call.other_us for call in calls)
+    """The share of these calls' GPU time that was in the entry's own kernels."""
+    own_us = sum(call.own_us for call in calls)
+    other_us = sum(call.other_us for call in calls)
     return round(own_us / (own_us + other_us or 1), 3)
 
 
 def require_share(calls: Sequence[KernelTimes], least: float) -> None:
-    if (share := own_share(calls)) >= least:
+    """Raise a Failure if less than the `least` share of the time was in the entry's own kernels."""
+    share = own_share(calls)
+    if share >= least:
         return
     longest = max(calls, key=lambda call: call.other_us).longest_other
     rest = f"; of the rest, the most is in {longest}" if longest else ""

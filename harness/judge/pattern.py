@@ -12,14 +12,15 @@ _FEWEST_SHAPES = 2
 
 
 def remarks_on(outcomes: Sequence[ShapeOutcome]) -> Iterator[str]:
-    """Lines to follow the first wrong shape's reason."""
-    right, wrong = (
-        [it.shape for it in outcomes if it.verdict is verdict] for verdict in (Verdict.PASSED, Verdict.WRONG)
-    )
-    if min(len(right), len(wrong)) >= _FEWEST_SHAPES and (rules := [*_rules(right, wrong)]):
+    """Yield the lines that follow the first wrong shape's reason."""
+    right = [outcome.shape for outcome in outcomes if outcome.verdict is Verdict.PASSED]
+    wrong = [outcome.shape for outcome in outcomes if outcome.verdict is Verdict.WRONG]
+    has_enough_shapes = min(len(right), len(wrong)) >= _FEWEST_SHAPES
+    rules = list(_rules(right, wrong)) if has_enough_shapes else []
+    if rules:
         yield f"It is wrong wherever {', or wherever '.join(rules[:2])}."
-    benchmarks = [it for it in outcomes if it.stage == "benchmark"]
-    if benchmarks and all(it.verdict is Verdict.PASSED for it in benchmarks):
+    benchmarks = [outcome for outcome in outcomes if outcome.stage == "benchmark"]
+    if benchmarks and all(outcome.verdict is Verdict.PASSED for outcome in benchmarks):
         flag = f"--shape {typed(benchmarks[0].shape)}"
         yield f"It is right at the benchmark shapes. To time one unranked, add {flag}"
 
@@ -29,7 +30,8 @@ def _rules(right: Sequence[Shape], wrong: Sequence[Shape]) -> Iterator[str]:
     for key in wrong[0]:
         if not all(type(shape.get(key)) is int for shape in (*right, *wrong)):
             continue
-        good, bad = ([shape[key] for shape in shapes] for shapes in (right, wrong))
+        good = [shape[key] for shape in right]
+        bad = [shape[key] for shape in wrong]
         # The largest power of two that divides every right size: a tile, most likely.
         tile = min(size & -size for size in good)
         if tile > 1 and all(size % tile for size in bad):

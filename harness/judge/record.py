@@ -1,8 +1,9 @@
-"""From what a run found to its record."""
+"""Turns what a run found into its record."""
 
 import platform
 import re
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from harness.model.emulation import VERSIONS
 from harness.model.job import Options
 from harness.model.run import CHECK, METHOD, Attachments, Benchmark, Run, ShapeOutcome
 from harness.model.submission import Submission
-from harness.model.task import Shape, shape_label
+from harness.model.task import Shape, Shapes, shape_label
 from harness.model.task_version import TaskVersion
 from harness.model.verdict import Failure, Verdict
 from harness.timing.ceilings import Ceilings
@@ -45,18 +46,15 @@ def make_record(
 ) -> tuple[Run, Attachments]:
     verdict = failure.verdict if failure else Verdict.PASSED
     reason = failure.reason if failure else ""
-    options, kind = metadata.options, metadata.device.kind
+    options = metadata.options
+    kind = metadata.device.kind
     timings = [findings.timings[number] for number in sorted(findings.timings)]
     is_asynchronous = metadata.device.traits.is_asynchronous
     benchmarks = tuple(_benchmark(timing, is_asynchronous, findings.ceilings) for timing in timings)
     peaks_bytes = [it.peak_memory_bytes for it in timings if it.peak_memory_bytes is not None]
     scored = verdict is Verdict.PASSED and benchmarks
     shapes = options.shapes(submission.task, kind)
-    outcomes = tuple(
-        _outcome(findings, stage, number, shape)
-        for stage, listed in (("test", shapes.tests), ("benchmark", shapes.benchmarks))
-        for number, shape in enumerate(listed if findings.outcomes else (), 1)
-    )
+    outcomes = tuple(_outcomes(findings, shapes))
     if verdict is not Verdict.PASSED:
         reason += "".join(
             f"\nA possible cause: {diagnosis}" for diagnosis in findings.notes.diagnoses[:_CAUSES_SHOWN]
@@ -64,7 +62,8 @@ def make_record(
     if verdict is Verdict.WRONG:
         reason += "".join(f"\n{remark}" for remark in remarks_on(outcomes))
         same_shape = "" if options.shape is None else " and the same --shape"
-        reason += f"\nReplay it with --seed {metadata.seed}{same_shape}{' --original' * options.original}"
+        original = " --original" if options.original else ""
+        reason += f"\nReplay it with --seed {metadata.seed}{same_shape}{original}"
     libraries = {
         "kernelrank": __version__,
         "python": platform.python_version(),
@@ -138,6 +137,15 @@ def _original_verdict(failure: Failure | None, findings: Findings) -> Verdict | 
     return None if was_right_so_far else failure.verdict
 
 
+def _outcomes(findings: Findings, shapes: Shapes) -> Iterator[ShapeOutcome]:
+    """Yield the outcome at every shape, or none if the run ended before its first."""
+    if not findings.outcomes:
+        return
+    for stage, listed in (("test", shapes.tests), ("benchmark", shapes.benchmarks)):
+        for number, shape in enumerate(listed, 1):
+            yield _outcome(findings, stage, number, shape)
+
+
 def _outcome(findings: Findings, stage: str, number: int, shape: Shape) -> ShapeOutcome:
     errors = findings.errors.get(shape_label(shape))
     found = findings.outcomes.get((stage, number))
@@ -148,7 +156,8 @@ def _outcome(findings: Findings, stage: str, number: int, shape: Shape) -> Shape
 
 
 def _benchmark(timing: Timing, is_asynchronous: bool, ceilings: Ceilings | None) -> Benchmark:
-    samples, crosscheck = timing.samples, timing.crosscheck
+    samples = timing.samples
+    crosscheck = timing.crosscheck
     low_us, high_us = interval(crosscheck.rounds_us if crosscheck.overrules else samples.times_us)
     on_host = is_asynchronous and crosscheck.overrules and crosscheck.pace is not Pace.QUEUED
     floor_us, limit = ceilings.floor(*timing.work) if ceilings and any(timing.work) else (0.0, "")

@@ -52,7 +52,8 @@ def with_speedup(
         run.check,
         run.custom_shape,
     ]
-    file, baseline = baselines_folder() / digest([*setting, source]), None
+    file = baselines_folder() / digest([*setting, source])
+    baseline = None
     with suppress(OSError, ValueError, TypeError):
         baseline = _Baseline(*json.loads(file.read_bytes()))
     if baseline is None or _has_drifted(baseline, run):
@@ -91,7 +92,7 @@ def _noise(run: Run) -> float:
 
 def _has_drifted(baseline: _Baseline, run: Run) -> bool:
     """Whether the device has become faster or slower since, as by another power limit."""
-    slower, faster = sorted([baseline.control_us, min(run.control_us)], reverse=True)
+    faster, slower = sorted([baseline.control_us, min(run.control_us)])
     return not run.disturbed and slower > faster * (1 + kind_named(run.device_kind).control_tolerance)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
+from harness.checking.buffer_sizes import BufferSizes, BufferTooSmall
 from harness.checking.context import RunContext
 from harness.checking.mismatch import WrongValues
-from harness.checking.room import Outgrown, Room
 from harness.common.errors import NeedsQuietHost
 from harness.common.locks import Progress
 from harness.common.phases import phase
@@ -16,24 +16,25 @@ from harness.device.gate import Pace
 from harness.judge.calls import ShapeCalls
 from harness.judge.findings import Findings, ShapeVerdict, Timing
 from harness.judge.own_share import own_share, require_share
-from harness.launch.process import after_wrong_budget, blame_missing_feature
+from harness.launch.budget import after_wrong_budget
+from harness.launch.process import blame_missing_feature
 from harness.model.cause import Cause
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
-from harness.timing.crosscheck import Crosschecker, Unconfirmed
+from harness.timing.crosscheck import Crosschecker, TimeUnconfirmed
 from harness.timing.rounds import FixedCost, Rounds, measure_fixed_cost
 from harness.timing.sampling import own_kernel_us
 
 _MOST_WORKERS = 6
 
 
-class _Stop(NamedTuple):
-    """One shape on a run's way."""
+class _StageShape(NamedTuple):
+    """One shape of a run, with its stage and its number in that stage."""
 
     stage: str
     number: int
     shape: Shape
-    room: Room | None  # planned only for a benchmark
+    buffer_sizes: BufferSizes | None  # planned only for a benchmark
 
     def label(self, shapes: Shapes) -> str:
         count = len(shapes.tests if self.stage == "test" else shapes.benchmarks)
@@ -43,7 +44,7 @@ class _Stop(NamedTuple):
 def examine(
     start_worker: Callable[[], AbstractContextManager[RunContext]],
     shapes: Shapes,
-    benchmark_rooms: Sequence[Room],
+    benchmark_sizes: Sequence[BufferSizes],
     timed: bool,
     least_share: float | None,
     findings: Findings,
@@ -52,48 +53,66 @@ def examine(
     """Go through every step, and raise the first Failure. Benchmark shapes are checked even if not timed.
 
     A round's fixed cost can be measured only before the entry is loaded. So a shape that turns out to need
-    another room than was planned is timed in a further worker, as is one whose fixed cost proves false. With
-    a `least_share`, even of zero, the last step finds whose kernels ran.
+    other buffers than were planned is timed in a further worker, as is one whose fixed cost proves false.
+    With a `least_share`, even of zero, the last step finds whose kernels ran.
     """
-    rooms = dict(enumerate(benchmark_rooms, 1))
-    for turn in range(_MOST_WORKERS):
+    pending = dict(enumerate(benchmark_sizes, 1))
+    for worker_number in range(_MOST_WORKERS):
         with start_worker() as context:
-            planned, rooms = rooms, {}
+            planned = pending
+            pending = {}
             # All at once, since a block that was outgrown could never be given back.
-            context.memory.reserve([room.layout for room in planned.values()], timed)
+            context.memory.reserve([sizes.layout for sizes in planned.values()], timed)
             findings.event_pair_us = _measure_event_pair(context)
-            costs = {number: measure_fixed_cost(context, room) for number, room in planned.items() if timed}
+            costs = {}
+            if timed:
+                costs = {number: measure_fixed_cost(context, sizes) for number, sizes in planned.items()}
             _load(context, progress)
-            stops = [] if turn else [_Stop("test", n, shape, None) for n, shape in enumerate(shapes.tests, 1)]
-            stops += [_Stop("benchmark", n, shapes.benchmarks[n - 1], room) for n, room in planned.items()]
-            for at, stop in enumerate(stops):
-                progress(stop.label(shapes))
+            is_first_worker = worker_number == 0
+            stage_shapes = _shapes_to_check(shapes, planned, with_tests=is_first_worker)
+            for index, stage_shape in enumerate(stage_shapes):
+                progress(stage_shape.label(shapes))
                 try:
-                    with _recorded(stop, findings):
-                        fixed = costs.get(stop.number) if stop.room else None
-                        _visit(context, stop, "/again" * turn, fixed, findings)
-                except Outgrown as outgrown:
-                    rooms[stop.number] = outgrown.room
-                except Unconfirmed:
-                    if turn == _MOST_WORKERS - 1:
+                    with _recording_outcome(stage_shape, findings):
+                        fixed = costs.get(stage_shape.number) if stage_shape.buffer_sizes else None
+                        _check_and_time(context, stage_shape, "/again" * worker_number, fixed, findings)
+                except BufferTooSmall as too_small:
+                    pending[stage_shape.number] = too_small.buffer_sizes
+                except TimeUnconfirmed:
+                    if worker_number == _MOST_WORKERS - 1:
                         raise
-                    rooms[stop.number] = planned[stop.number]
+                    pending[stage_shape.number] = planned[stage_shape.number]
                 except Failure as failure:
-                    if failure.verdict is Verdict.WRONG and not turn:
+                    if failure.verdict is Verdict.WRONG and is_first_worker:
                         traceback.clear_frames(failure.__traceback__)  # which hold the shape's tensors
-                        _try_the_rest(context, stops[at + 1 :], shapes, findings, progress)
+                        _check_remaining_shapes(
+                            context, stage_shapes[index + 1 :], shapes, findings, progress
+                        )
                     raise
-            if least_share is not None and shapes.benchmarks and not rooms:
+            if least_share is not None and shapes.benchmarks and not pending:
                 progress("tracing its kernels")
                 _trace(context, shapes.benchmarks, planned, least_share, findings)
             context.worker.ask("verify", context.calls)
-        if not rooms:
+        if not pending:
             if context.task.full_range and not context.own_values_only and findings.full_range is None:
                 findings.full_range = True
             return
     raise Failure(
         Verdict.UNSUPPORTED, "the sizes of its inputs or results vary too widely for it to be timed"
     )
+
+
+def _shapes_to_check(
+    shapes: Shapes, planned: Mapping[int, BufferSizes], with_tests: bool
+) -> list[_StageShape]:
+    """List the shapes for one worker: the tests if asked for, and then the benchmarks that are `planned`."""
+    stage_shapes = []
+    if with_tests:
+        for number, shape in enumerate(shapes.tests, 1):
+            stage_shapes.append(_StageShape("test", number, shape, None))
+    for number, sizes in planned.items():
+        stage_shapes.append(_StageShape("benchmark", number, shapes.benchmarks[number - 1], sizes))
+    return stage_shapes
 
 
 @phase("import")
@@ -111,55 +130,63 @@ def _measure_event_pair(context: RunContext) -> float:
     return own_kernel_us(lambda us: context.worker.ask("time_nothing", context.setup, delay_us=us)["time_us"])
 
 
-def _visit(
-    context: RunContext, stop: _Stop, suffix: str, fixed: FixedCost | None, findings: Findings
+def _check_and_time(
+    context: RunContext, stage_shape: _StageShape, suffix: str, fixed: FixedCost | None, findings: Findings
 ) -> None:
-    """Check one shape, and with a `fixed` cost time it too. May then raise Outgrown."""
-    name = f"{stop.stage}/{stop.number}{suffix}"
-    calls = ShapeCalls(context, stop.shape, name, stop.room, is_timed=fixed is not None)
-    _check_shape(context, calls, stop.stage, stop.shape, findings)
+    """Check one shape, and with a `fixed` cost time it too. May then raise BufferTooSmall."""
+    name = f"{stage_shape.stage}/{stage_shape.number}{suffix}"
+    calls = ShapeCalls(context, stage_shape.shape, name, stage_shape.buffer_sizes, is_timed=fixed is not None)
+    _check_shape(context, calls, stage_shape.stage, stage_shape.shape, findings)
     if fixed is None:
         return
-    if calls.room != stop.room:
-        raise Outgrown(calls.room)
-    findings.timings[stop.number] = _time_shape(context, calls, stop.shape, name, fixed, findings)
+    if calls.buffer_sizes != stage_shape.buffer_sizes:
+        raise BufferTooSmall(calls.buffer_sizes)
+    findings.timings[stage_shape.number] = _time_shape(
+        context, calls, stage_shape.shape, name, fixed, findings
+    )
 
 
-def _try_the_rest(
-    context: RunContext, stops: Sequence[_Stop], shapes: Shapes, findings: Findings, progress: Progress
+def _check_remaining_shapes(
+    context: RunContext,
+    stage_shapes: Sequence[_StageShape],
+    shapes: Shapes,
+    findings: Findings,
+    progress: Progress,
 ) -> None:
     """Check the shapes after a wrong one, while the worker is sound. The verdict stays that of the first."""
-    for stop in stops:
-        progress(stop.label(shapes))
+    for stage_shape in stage_shapes:
+        progress(stage_shape.label(shapes))
         try:
-            with after_wrong_budget(context.calls) as calls, _recorded(stop, findings):
-                _visit(dataclasses.replace(context, calls=calls), stop, "", None, Findings())
+            with after_wrong_budget(context.calls) as calls, _recording_outcome(stage_shape, findings):
+                _check_and_time(dataclasses.replace(context, calls=calls), stage_shape, "", None, Findings())
         except Failure as failure:
             if failure.verdict is not Verdict.WRONG:
                 return
 
 
 @contextmanager
-def _recorded(stop: _Stop, findings: Findings) -> Iterator[None]:
+def _recording_outcome(stage_shape: _StageShape, findings: Findings) -> Iterator[None]:
     """Keep the outcome of the block as that of its shape."""
     try:
         yield
     except Failure as failure:
         cause = failure.details.check_cause or failure.cause
-        findings.outcomes[stop.stage, stop.number] = ShapeVerdict(failure.verdict, failure.summary, cause)
+        findings.outcomes[stage_shape.stage, stage_shape.number] = ShapeVerdict(
+            failure.verdict, failure.summary, cause
+        )
         raise
-    findings.outcomes[stop.stage, stop.number] = ShapeVerdict(Verdict.PASSED)
+    findings.outcomes[stage_shape.stage, stage_shape.number] = ShapeVerdict(Verdict.PASSED)
 
 
 @phase("checks")
 def _check_shape(
     context: RunContext, calls: ShapeCalls, stage: str, shape: Shape, findings: Findings
 ) -> None:
-    with _located(context, f"at {stage} shape {shape_label(shape)}", findings, calls):
+    with _naming_shape(context, f"at {stage} shape {shape_label(shape)}", findings, calls):
         context.worker.ask(
             "begin_shape", context.build, label=shape_label(shape), is_benchmark=stage == "benchmark"
         )
-        context.turns.begin_shape()
+        context.caches.begin_shape()
         try:
             calls.check()
         except Failure as failure:
@@ -176,12 +203,12 @@ def _time_shape(
     context: RunContext, calls: ShapeCalls, shape: Shape, name: str, fixed: FixedCost, findings: Findings
 ) -> Timing:
     where = f"at benchmark shape {shape_label(shape)}"
-    with _located(context, where, findings, calls), phase("samples"):
+    with _naming_shape(context, where, findings, calls), phase("samples"):
         samples = calls.time(findings.event_pair_us)
         peak_memory_bytes = calls.peak_memory_bytes()
     if context.host_is_busy and samples.host_counted:
         raise NeedsQuietHost("the host's work counts in its time")
-    with _located(context, where, findings), phase("rounds"):
+    with _naming_shape(context, where, findings), phase("rounds"):
         crosschecker = Crosschecker(context, Rounds(calls.exchange, context.calls), fixed, shape, name)
         samples, crosscheck = crosschecker.check(samples, calls.is_costly)
         if context.host_is_busy and crosscheck.overrules and crosscheck.pace is Pace.STEPPED:
@@ -193,18 +220,23 @@ def _time_shape(
 
 @phase("tracing")
 def _trace(
-    context: RunContext, shapes: Sequence[Shape], rooms: Mapping[int, Room], least: float, findings: Findings
+    context: RunContext,
+    shapes: Sequence[Shape],
+    planned: Mapping[int, BufferSizes],
+    least: float,
+    findings: Findings,
 ) -> None:
     """Find the share of GPU time that is the entry's own. It comes after all timing, which CUPTI disturbs."""
     found = []
     for number, shape in enumerate(shapes, 1):
-        calls = ShapeCalls(context, shape, f"traced/{number}", rooms.get(number))
-        with _located(context, f"at benchmark shape {shape_label(shape)}", findings):
+        calls = ShapeCalls(context, shape, f"traced/{number}", planned.get(number))
+        with _naming_shape(context, f"at benchmark shape {shape_label(shape)}", findings):
             if len(shapes) > 1:  # so that it runs the code that was timed there
                 context.worker.ask("begin_shape", context.build, label=shape_label(shape), is_benchmark=True)
-                context.turns.begin_shape()
+                context.caches.begin_shape()
             found.append(calls.kernel_times())
-    if traced := [times for times in found if times]:
+    traced = [times for times in found if times]
+    if traced:
         findings.own_share = own_share(traced)
         require_share(traced, least)
     elif least:
@@ -214,7 +246,10 @@ def _trace(
 
 
 def _check_full_range(context: RunContext, calls: ShapeCalls, shape: Shape, findings: Findings) -> None:
-    if context.task.full_range and (problem := calls.check_full_range()) and findings.full_range is None:
+    if not context.task.full_range:
+        return
+    problem = calls.check_full_range()
+    if problem and findings.full_range is None:
         findings.full_range = False
         findings.full_range_reason = f"at {shape_label(shape)}: {problem.text}"
         findings.error_maps = problem.maps
@@ -235,7 +270,7 @@ def _check_floor(context: RunContext, timing: Timing) -> None:
 
 
 @contextmanager
-def _located(
+def _naming_shape(
     context: RunContext, where: str, findings: Findings, calls: ShapeCalls | None = None
 ) -> Iterator[None]:
     """Add the shape and the number of the call to a failure's reason, once the task is cleared of blame."""
@@ -254,7 +289,7 @@ def _located(
         mismatch = failure.mismatch if isinstance(failure, WrongValues) else None
         traceback.clear_frames(failure.__traceback__)  # which hold the case's tensors
     if mismatch and mismatch.case:
-        context.cases.require_sound(mismatch.case)
+        context.cases.require_reference_passes(mismatch.case)
     findings.error_maps = mismatch.maps if mismatch else ()
     if calls:
         where += f", call {calls.call_count}"

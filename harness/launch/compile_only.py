@@ -15,9 +15,10 @@ from harness.compat.dsl import imports
 from harness.compat.features import emulation_would_help
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
+from harness.launch.budget import Budget, budgets
 from harness.launch.error_text import reported_failure
 from harness.launch.launcher import Launcher
-from harness.launch.process import Budget, WorkerProcess, blame_missing_feature, budgets, tampering
+from harness.launch.process import WorkerProcess, blame_missing_feature, tampering
 from harness.launch.staging import EntryFolder
 from harness.model.device_kind import CPU, CUDA
 from harness.model.job import Options

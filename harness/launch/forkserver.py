@@ -26,10 +26,13 @@ class ForkServer:
     """The judge's handle on the fork server, the process that workers are forked from."""
 
     def __init__(self, cores: Sequence[int] = ()) -> None:
-        """With `cores`, its workers keep to those, and give way to any other process there."""
-        if problem := platform_problem():
+        """Start the server. With `cores`, its workers keep to those, and give way to others there."""
+        problem = platform_problem()
+        if problem:
             raise MachineError(problem)
-        self._lock, self._cores, self._is_closed = threading.Lock(), cores, False
+        self._lock = threading.Lock()
+        self._cores = cores
+        self._is_closed = False
         self._launch()
 
     def __enter__(self) -> "ForkServer":

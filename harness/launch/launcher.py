@@ -10,8 +10,9 @@ from harness.builds.cache import cache_root
 from harness.common.locks import Lock, Progress
 from harness.common.machine import container_bytes
 from harness.compat.targets import Target
+from harness.launch.budget import setup_budget
 from harness.launch.forkserver import ForkServer
-from harness.launch.process import WorkerProcess, setup_budget
+from harness.launch.process import WorkerProcess
 from harness.launch.staging import EntryFolder
 from harness.model.cause import Cause
 from harness.model.competition import Competition
@@ -25,7 +26,7 @@ class Launcher:
     """Starts workers from the fork server, each in a sandbox that hides other people's files."""
 
     def __init__(self, competition: Competition, server: ForkServer, hidden: Sequence[Path] = ()) -> None:
-        """`hidden` is what no entry may read, beside the competition's folder and the build cache."""
+        """Set up the launcher. No entry may read `hidden`, the competition's folder or the cache."""
         self._server = server
         self._hidden = [competition.root, competition.root / "submissions", *hidden]
         self._workers = weakref.WeakSet[WorkerProcess]()
@@ -48,7 +49,8 @@ class Launcher:
     ) -> WorkerProcess:
         """Start a worker for this submission. `tool` is a command to run it under, such as a profiler."""
         hidden = [*self._hidden, cache_root(), submission.task.root]
-        hidden += [Path(submission.folder)] if submission.folder else []
+        if submission.folder:
+            hidden.append(Path(submission.folder))
         request = {
             "folder": str(folder.stage),
             "artefacts": str(folder.artefacts),
@@ -62,7 +64,8 @@ class Launcher:
             "tool": tool,
             "loader": submission.task.format.entry_loader,
         }
-        self._workers.add(worker := WorkerProcess(self._server, request, device_lock, progress))
+        worker = WorkerProcess(self._server, request, device_lock, progress)
+        self._workers.add(worker)
         return worker
 
     @staticmethod
@@ -81,7 +84,8 @@ class Launcher:
             "tensor_cores": options.tensor_cores,
             **others,
         }
-        sandbox = worker.sandbox = worker.ask(step, setup_budget(), descriptors, **arguments)["sandbox"]
+        sandbox = worker.ask(step, setup_budget(), descriptors, **arguments)["sandbox"]
+        worker.sandbox = sandbox
         if options.require_sandbox and gaps(sandbox):
             reason = f"not run (--require-sandbox): {'; '.join(gaps(sandbox))}"
             raise Failure(Verdict.HARNESS_ERROR, reason, Cause.MACHINE)

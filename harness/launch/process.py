@@ -5,20 +5,19 @@ import re
 import select
 import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from harness.common.locks import Lock, Progress
 from harness.common.machine import container_bytes
 from harness.common.phases import phase
 from harness.compat.notes import Notes
+from harness.launch.budget import Budget
 from harness.launch.error_text import read_error_text, reported_failure
 from harness.launch.forkserver import ForkServer
 from harness.model.cause import Cause
-from harness.model.job import Options
-from harness.model.task import Task
 from harness.model.verdict import HANDS_OFF, WORKER_CAUSES, Failure, FailureDetails, Verdict
 from harness.transport.channel import BadMessage, Channel, Message
 
@@ -27,67 +26,6 @@ _END_LIMIT_S = 30
 _LOG_TAIL_LINES = 12
 _OUR_FRAME = re.compile(r'\s*File "(.*/harness/|<frozen |.*/importlib/)|\s*$|Extension modules:')
 _FAILURES = {verdict.value: verdict for verdict in Verdict if verdict.exit_code}
-# The fork server may still be importing torch, from a slow disk.
-_SETUP_LIMIT_S = 180
-# A first call also loads libraries and kernels, so it gets this long whatever `--timeout` says.
-_FIRST_CALL_S = 2
-_AFTER_WRONG_S = 10
-
-
-@dataclass
-class Budget:
-    """A time limit that several of a worker's steps share."""
-
-    limit_s: float
-    verdict: Verdict
-    exhausted: str  # the reason to give
-    may_compile: bool = False
-    compiling: "Budget | None" = None  # what a compiler's time comes out of, if not this
-    spent_s: float = 0.0
-    set_by: str = "--timeout"  # for the reason that a first call gives
-    cause: Cause | None = None  # if not the verdict's usual one
-
-
-def setup_budget() -> Budget:
-    """The limit for steps in which no entry runs."""
-    return Budget(_SETUP_LIMIT_S, Verdict.HARNESS_ERROR, "the worker did not get ready in time")
-
-
-def budgets(task: Task, options: Options) -> tuple[Budget, Budget]:
-    """The limits for building, and for calls."""
-    build_s, run_s = options.limits_s(task)
-    build = f"it took longer than {build_s:g} s to import and compile (--build-timeout)"
-    calls = f"its calls took longer than {run_s:g} s in all (--timeout)"
-    for_building = Budget(build_s, Verdict.TIMEOUT, build, may_compile=True, cause=Cause.BUILD_TIMEOUT)
-    return for_building, Budget(run_s, Verdict.TIMEOUT, calls)
-
-
-@contextmanager
-def after_wrong_budget(calls: Budget) -> Iterator[Budget]:
-    """The limit for one shape after a wrong one. The verdict is known, so a hang is not waited for."""
-    if calls.limit_s - calls.spent_s < _AFTER_WRONG_S:
-        yield calls
-        return
-    set_by = "the limit after a wrong shape"
-    reason = f"its calls took longer than {_AFTER_WRONG_S:g} s ({set_by})"
-    budget = Budget(_AFTER_WRONG_S, Verdict.TIMEOUT, reason, set_by=set_by)
-    try:
-        yield budget
-    finally:
-        calls.spent_s += budget.spent_s
-
-
-@contextmanager
-def first_call_budget(build: Budget, calls: Budget) -> Iterator[Budget]:
-    """The limit for a first call at a shape. All of it counts as building, but it may not just run on."""
-    limit_s = max(calls.limit_s, _FIRST_CALL_S)
-    reason = f"its first call ran for longer than {limit_s:g} s, not counting compiling ({calls.set_by})"
-    with phase("first_calls"):
-        if build.limit_s - build.spent_s < limit_s:
-            yield build
-            return
-        yield (budget := Budget(limit_s, Verdict.TIMEOUT, reason, may_compile=True, compiling=build))
-        build.spent_s += budget.spent_s
 
 
 class WorkerProcess:
@@ -133,15 +71,20 @@ class WorkerProcess:
 
     def reply(self, budget: Budget) -> Message:
         """Wait for the reply to the last request. Other runs may have the device while a compiler works."""
-        compiling = building = False
+        compiling = False
+        building = False
         while True:
-            with phase("compiling") if compiling or building else nullcontext():
-                message = self._receive(((compiling or building) and budget.compiling) or budget)
+            if compiling or building:
+                with phase("compiling"):
+                    message = self._receive(budget.compiling or budget)
+            else:
+                message = self._receive(budget)
             self.notes.take(message)
             if "building" in message:  # in the worker's own process, where it may be using the device
                 building = bool(message["building"])
                 continue
-            if compiling := "compiling" in message:
+            compiling = "compiling" in message
+            if compiling:
                 self._progress(f"compiling {str(message['compiling'])[:40]}")
                 if budget.may_compile and self._device_lock:
                     self._device_lock.release()
@@ -184,7 +127,7 @@ class WorkerProcess:
         except BadMessage as error:
             raise tampering(str(error)) from None
         if message is None:
-            raise self._death()
+            raise self._exit_failure()
         return message
 
     def _accept(self, message: Message) -> Message:
@@ -201,7 +144,7 @@ class WorkerProcess:
         cause = next((cause for cause in WORKER_CAUSES[verdict] if cause == message.get("cause")), None)
         raise reported_failure(verdict, str(message.get("reason")), cause)
 
-    def _death(self) -> Failure:
+    def _exit_failure(self) -> Failure:
         select.select([self._control_socket], [], [], _END_LIMIT_S)
         ending = self._end()
         code = ending.get("exit_code")

@@ -10,7 +10,7 @@ from harness.device.base import Device
 from harness.transport.blocks import Blocks
 from harness.transport.layout import Layout
 
-# Room for a round of about a third of a millisecond of reading at an H100's bandwidth. Pages of host memory
+# Enough for a round of about a third of a millisecond of reading at an H100's bandwidth. Pages of host memory
 # that are never touched cost nothing.
 BLOCK_BYTES = 1 << 30
 # Padding, so that a kernel that reads a little too far does not fault.
@@ -50,10 +50,13 @@ class SharedMemory:
 
     def reserve(self, layouts: Sequence[Layout], timed: bool) -> None:
         """Make the blocks large enough for each of `layouts`. Only timing needs a ring or a private one."""
-        for kind in {kind: None for layout in layouts for kind in layout.slot_bytes}:
-            slots = [(it.slot_bytes.get(kind, 0), self.ring_slots(it) if timed else 1) for it in layouts]
-            shared_bytes = max(BLOCK_BYTES, *(nbytes * count for nbytes, count in slots)) + _TAIL_BYTES
-            private_bytes = max(BLOCK_BYTES, *(nbytes for nbytes, _ in slots)) + _TAIL_BYTES
+        kinds = dict.fromkeys(kind for layout in layouts for kind in layout.slot_bytes)
+        slot_counts = [self.ring_slots(layout) if timed else 1 for layout in layouts]
+        for kind in kinds:
+            slot_bytes = [layout.slot_bytes.get(kind, 0) for layout in layouts]
+            ring_bytes = [nbytes * count for nbytes, count in zip(slot_bytes, slot_counts, strict=True)]
+            shared_bytes = max(BLOCK_BYTES, *ring_bytes) + _TAIL_BYTES
+            private_bytes = max(BLOCK_BYTES, *slot_bytes) + _TAIL_BYTES
             if len(self._shared.get(kind, ())) < shared_bytes:
                 self.descriptors[kind], self._shared[kind] = self._create(kind, shared_bytes)
             if timed and len(self._private.get(kind, ())) < private_bytes:
@@ -62,7 +65,7 @@ class SharedMemory:
     def lay_out(self, layout: Layout) -> tuple[Blocks, Blocks]:
         """Return the shared blocks and the private ones, divided into slots by `layout`.
 
-        The private ones have room only for a layout that was reserved for timing.
+        The private ones are large enough only for a layout that was reserved for timing.
         """
         self.reserve([layout], timed=False)
         return Blocks(layout, self._shared), Blocks(layout, self._private)

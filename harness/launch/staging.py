@@ -26,8 +26,9 @@ class EntryFolder:
     """The only place where one entry may write."""
 
     def __init__(self, submission: Submission, compile_only: bool = False) -> None:
-        """With `compile_only`, only the builds are kept: anything else was worked out with no GPU."""
-        self._submission, self.compile_only = submission, compile_only
+        """Name the folder. With `compile_only`, only builds are kept: the rest was made with no GPU."""
+        self._submission = submission
+        self.compile_only = compile_only
         identity = json.dumps(submission.row)
         # Plain letters only: torch does not quote paths in its build files.
         readable = re.sub(r"[^A-Za-z0-9]+", "_", submission.name)[:16]
@@ -55,7 +56,8 @@ class EntryFolder:
 
     def lay_stage(self) -> None:
         """Empty the folder that the entry runs in, and write the entry and its task's files there."""
-        task, entry = self._submission.task, {"submission.py": self._submission.source.encode()}
+        task = self._submission.task
+        entry = {"submission.py": self._submission.source.encode()}
         try:
             cache.remove(self.stage)
             for folder in (self.stage / "tmp", self.build / "home", self.artefacts):

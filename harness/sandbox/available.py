@@ -8,7 +8,7 @@ from harness.sandbox.syscalls import PR_SET_NO_NEW_PRIVS, prctl
 
 
 def available_layers() -> list[str]:
-    """It forks, so call it before any thread is started."""
+    """List the layers that this machine allows. It forks, so call it before any thread is started."""
     found = {
         LANDLOCK: landlock.version() >= landlock.OLDEST_VERSION,
         NAMESPACES: namespaces.available(),
@@ -18,7 +18,8 @@ def available_layers() -> list[str]:
 
 
 def _has_seccomp() -> bool:
-    if child := os.fork():
+    child = os.fork()
+    if child:
         return os.waitpid(child, 0)[1] == 0
     try:
         prctl(PR_SET_NO_NEW_PRIVS, 1)

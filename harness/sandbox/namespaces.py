@@ -10,9 +10,20 @@ from pathlib import Path
 from harness.sandbox.policy import Policy
 from harness.sandbox.syscalls import PR_SET_PDEATHSIG, call, prctl
 
-_NEW_MOUNTS, _NEW_IPC, _NEW_USERS, _NEW_PIDS, _NEW_NETWORK = 1 << 17, 1 << 27, 1 << 28, 1 << 29, 1 << 30
-_NO_SUID_OR_DEVICES, _NO_EXEC, _BIND, _RECURSIVE, _PRIVATE = 6, 8, 1 << 12, 1 << 14, 1 << 18
-_MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
+_NEW_MOUNTS = 1 << 17
+_NEW_IPC = 1 << 27
+_NEW_USERS = 1 << 28
+_NEW_PIDS = 1 << 29
+_NEW_NETWORK = 1 << 30
+_NO_SUID_OR_DEVICES = 6
+_NO_EXEC = 8
+_BIND = 1 << 12
+_RECURSIVE = 1 << 14
+_PRIVATE = 1 << 18
+_MOUNT_SETATTR = 442
+_AT_CWD = -100
+_AT_RECURSIVE = 0x8000
+_READ_ONLY = 1
 
 # Entries hard-code /tmp, and Python's multiprocessing needs /dev/shm. Each gets an empty one, in memory.
 PRIVATE_FOLDERS = (Path("/tmp"), Path("/dev/shm"))
@@ -31,7 +42,8 @@ def available() -> bool:
     if child == 0:
         try:
             unshare()
-            if init := os.fork():
+            init = os.fork()
+            if init:
                 os._exit(int(os.waitpid(init, 0)[1] != 0))
             _mount(Policy([], [], [], []))
             os._exit(0)
@@ -42,7 +54,8 @@ def available() -> bool:
 
 def unshare() -> None:
     """Create the namespaces. The caller's next child becomes their first process."""
-    user, group = os.geteuid(), os.getegid()
+    user = os.geteuid()
+    group = os.getegid()
     call("unshare", _NEW_USERS | _NEW_PIDS | _NEW_NETWORK | _NEW_IPC)
     Path("/proc/self/setgroups").write_text("deny")
     Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
@@ -63,15 +76,17 @@ def become_init(policy: Policy) -> None:
     if worker == 0:
         return
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-    while (ended := os.wait())[0] != worker:
-        pass
-    code = os.waitstatus_to_exitcode(ended[1])
+    ended, status = os.wait()
+    while ended != worker:
+        ended, status = os.wait()
+    code = os.waitstatus_to_exitcode(status)
     os._exit(code if code >= 0 else _SIGNAL_BASE - code)
 
 
 def workers_exit_code(init_code: int) -> int:
     """Recover the worker's exit code from process 1's, which reports signal N as 128 + N."""
-    return _SIGNAL_BASE - init_code if _SIGNAL_BASE < init_code < _SIGNAL_BASE + signal.NSIG else init_code
+    was_signalled = _SIGNAL_BASE < init_code < _SIGNAL_BASE + signal.NSIG
+    return _SIGNAL_BASE - init_code if was_signalled else init_code
 
 
 def _mount(policy: Policy) -> None:
@@ -88,7 +103,8 @@ def _mount(policy: Policy) -> None:
     # CUDA fails unless it can name its threads in /proc, so only the kernel's settings are made read-only.
     call("mount", b"proc", b"/proc", b"proc", _NO_SUID_OR_DEVICES | _NO_EXEC, None)
     for path in Path("/proc").iterdir():
-        if not (path.name.isdigit() or path.is_symlink()) and (path.is_dir() or path.stat().st_mode & 0o222):
+        belongs_to_a_process = path.name.isdigit() or path.is_symlink()
+        if not belongs_to_a_process and (path.is_dir() or path.stat().st_mode & 0o222):
             _bind(path, path)
             _set_read_only(path, True)
 
@@ -102,7 +118,10 @@ def _cover_with_tmpfs(folder: Path, needed: Iterable[Path], links: Iterable[Path
         source = Path(f"/proc/self/fd/{descriptor}")
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.mkdir() if source.is_dir() else path.touch()
+            if source.is_dir():
+                path.mkdir()
+            else:
+                path.touch()
             _bind(source, path)
         os.close(descriptor)
     for link, target in targets.items():
@@ -116,6 +135,7 @@ def _bind(source: Path, target: Path) -> None:
 
 
 def _set_read_only(path: Path, read_only: bool) -> None:
-    to_set, to_clear = (_READ_ONLY, 0) if read_only else (0, _READ_ONLY)
+    to_set = _READ_ONLY if read_only else 0
+    to_clear = 0 if read_only else _READ_ONLY
     change = struct.pack("=QQQQ", to_set, to_clear, 0, 0)
     call("syscall", _MOUNT_SETATTR, _AT_CWD, bytes(path), _AT_RECURSIVE, change, len(change))

@@ -62,7 +62,8 @@ def _needed() -> Iterator[str]:
         yield from os.environ.get(variable, "").split(os.pathsep)
     # A compiler in PREFIX/bin needs the rest of PREFIX. A script in ~/bin must not open the whole home.
     for tool in (os.environ.get("CC", "cc"), os.environ.get("CXX", "c++"), "nvcc"):
-        if found := shutil.which(tool):
+        found = shutil.which(tool)
+        if found:
             prefix = Path(found).resolve().parent.parent
             if (prefix / "include").is_dir():
                 yield str(prefix)

@@ -48,7 +48,8 @@ def kept_ceilings(device: Device, stopwatch: Stopwatch, is_quiet: Callable[[], b
     """
     name = re.sub(r"[^\w-]+", "_", f"{device.unit} {device.model} {METHOD}")
     file = ceilings_folder() / f"{name}.json"
-    if cached := _read(file):
+    cached = _read(file)
+    if cached:
         return cached
     ceilings = measure_ceilings(device, stopwatch)
     if is_quiet():
@@ -96,7 +97,8 @@ def _matrix_product(device: Device, noise: torch.Tensor, size: int) -> tuple[str
     """
     if device.target and device.target.is_blackwell:
         return "fp4", fp4_product(noise, size)
-    dtype, name = (torch.float16, "fp16") if device.target else (torch.float32, "fp32")
+    dtype = torch.float16 if device.target else torch.float32
+    name = "fp16" if device.target else "fp32"
     a, b = (noise[: 2 * size * size].view(2, size, size) % 13).to(dtype) / 2 - 3
     return name, functools.partial(torch.mm, a, b.T)
 

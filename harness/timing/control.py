@@ -44,7 +44,8 @@ def take_control(device: Device, stopwatch: Stopwatch, last: Control | None = No
 
     A device that is slower than it was at the `last` measurement, though not shared, gets time to settle.
     """
-    tolerance, deadline = device.traits.control_tolerance, time.monotonic() + _SETTLING_S
+    tolerance = device.traits.control_tolerance
+    deadline = time.monotonic() + _SETTLING_S
     while True:
         control = _measure(device, stopwatch)
         settling = last and control.is_slower(last, tolerance) and not control.is_shared(tolerance)
@@ -101,6 +102,7 @@ def blame_machine(failure: Failure, controls: Sequence[Control], device_kind: st
 
 
 def _might_fit_an_empty_card(failure: Failure) -> bool:
+    """Whether a failure was for lack of memory that the card would have had by itself."""
     if failure.verdict not in (Verdict.CRASHED, Verdict.HARNESS_ERROR):
         return False
     return failure.details.lacked_memory and not failure.details.exceeds_card
@@ -108,10 +110,13 @@ def _might_fit_an_empty_card(failure: Failure) -> bool:
 
 def _details(control: Control, measured: str) -> str:
     """Put what was `measured`, and the device's state at the time, in parentheses."""
-    conditions, details = control.conditions, [measured]
-    if others := conditions.get("other_processes"):
+    conditions = control.conditions
+    details = [measured]
+    others = conditions.get("other_processes")
+    if others:
         details.append(f"{plural(others, 'other context')} on the GPU")
-    if throttles := conditions.get("throttled_by"):
+    throttles = conditions.get("throttled_by")
+    if throttles:
         details.append(f"throttled by {', '.join(throttles)}")
     if "memory_mhz" in conditions:
         details.append(f"clocks at {conditions['sm_mhz']} MHz, memory {conditions['memory_mhz']} MHz")

@@ -29,11 +29,11 @@ _QUEUE_TIMEOUT_S = 0.5
 _FIXED_COST_NOISE = 0.25
 # On the CPU both clocks time the same calls, so the judge's cannot give less than this share of the worker's.
 _LEAST_TRUE_SHARE = 0.5
-# Beyond the number of rounds that can be true.
+# The rounds that cannot be true may outnumber those that can by this many.
 _MOST_UNTRUE_ROUNDS = 4
 
 
-class Unconfirmed(Failure):
+class TimeUnconfirmed(Failure):
     """A shape's rounds cannot be true, since their fixed cost was measured in a busy moment."""
 
     def __init__(self) -> None:
@@ -79,7 +79,7 @@ class Crosschecker:
         margin from one moment to the next, so there the two clocks must time the same calls: the samples
         that are returned are the worker's times of these rounds.
 
-        A round that cannot be true is left out, and too many of them raise Unconfirmed.
+        A round that cannot be true is left out, and too many of them raise TimeUnconfirmed.
         """
         traits = self._context.device.traits
         calls = min(self._fixed.most_calls, math.ceil(_ROUND_US / samples.time_us))
@@ -103,7 +103,7 @@ class Crosschecker:
                 if not self._can_be_true(time_us, calls):
                     untrue_count += 1
                     if untrue_count > len(rounds_us) + _MOST_UNTRUE_ROUNDS:
-                        raise Unconfirmed
+                        raise TimeUnconfirmed
                     continue
                 rounds_us.append(max(SHORTEST_US, time_us))
                 if not traits.has_steady_speed:
@@ -127,10 +127,12 @@ class Crosschecker:
         for number in range(WARM_UP_PASSES):
             case = self._context.cases.make(self._shape, f"{self._name}/warm-up/{number}")
             self._rounds.stage(0, case)
-            with self._context.turns.entrys_turn():
+            with self._context.caches.calling_entry():
                 self._rounds.untimed(calls)
             # A task's own check may modify the case, so it runs once. The timed rounds check every call.
-            if problem := self._mismatch([case] * (1 if self._context.task.check else calls)):
+            checked_calls = 1 if self._context.task.check else calls
+            problem = self._mismatch([case] * checked_calls)
+            if problem:
                 raise problem.failure(f"in a round of {plural(calls, 'call')}, ")
             del case  # two may not fit in memory
 
@@ -142,16 +144,19 @@ class Crosschecker:
             case = self._context.cases.make(self._shape, f"{self._name}/round/{self._round_count}/{slot}")
             self._rounds.stage(slot, case)
             cases.append(case)
-        with self._context.turns.entrys_turn():
+        with self._context.caches.calling_entry():
             total_us = self._rounds.timed_us(calls, pace, timeout_s)
         if total_us is None:
             return math.nan, Mismatch("the calls could not be queued")
         problem = self._mismatch(cases)
-        fixed = self._fixed.bare if self._fixed.bare and self._rounds.stand_in_is_overstated else self._fixed
+        fixed = self._fixed
+        if fixed.bare and self._rounds.stand_in_is_overstated:
+            fixed = fixed.bare
         return (total_us - fixed.of_us(calls)) / calls, problem
 
     def _mismatch(self, cases: Sequence[Case]) -> Mismatch | None:
         for slot, case in enumerate(cases):
-            if problem := self._rounds.mismatch(slot, case):
+            problem = self._rounds.mismatch(slot, case)
+            if problem:
                 return replace(problem, text=f"call {slot + 1}: {problem.text}")
         return None

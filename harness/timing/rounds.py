@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from harness.checking.buffer_sizes import BufferSizes
 from harness.checking.cases import Case
 from harness.checking.context import RunContext
 from harness.checking.exchange import Exchange
 from harness.checking.mismatch import Mismatch
-from harness.checking.room import Room
 from harness.device.gate import Pace, Step
-from harness.launch.process import Budget
+from harness.launch.budget import Budget
 from harness.launch.shared_memory import BLOCK_BYTES
 from harness.transport.channel import Message
 from harness.transport.forms import Form
@@ -42,10 +42,12 @@ class Rounds:
     """The judge's side of one shape's rounds: stages inputs, has the worker run them, and checks results."""
 
     def __init__(self, exchange: Exchange, budget: Budget) -> None:
-        self._exchange, self._context = exchange, exchange.context
-        self._shared, self._private = exchange.shared, exchange.private
+        self._exchange = exchange
+        self._context = exchange.context
+        self._shared = exchange.shared
+        self._private = exchange.private
         self._budget = budget
-        self.layout = exchange.room.layout
+        self.layout = exchange.buffer_sizes.layout
         self._kinds = list(self.layout.slot_bytes)
         self.stand_in_is_overstated = False
         self.last_reply: Message = {}  # to a timed round; on the CPU it has the worker's time of that round
@@ -66,13 +68,16 @@ class Rounds:
 
     def timed_us(self, calls: int, pace: Pace, timeout_s: float) -> float | None:
         """Time a round on the staged inputs. Return None if it could not be queued within `timeout_s`."""
-        context, worker, main = self._context, self._context.worker, self._context.device.kind
+        context = self._context
+        worker = context.worker
+        main = context.device.kind
         must_drain = pace is not Pace.QUEUED and context.device.traits.is_asynchronous
         other_kinds = [kind for kind in self._kinds if kind != main]
         for kind in other_kinds:  # an entry reads CPU tensors while it queues
             self._copy_in(kind, calls)()
         context.device.synchronize()
-        copy_in, copy_out = self._copy_in(main, calls), self._copy_out(main, calls)
+        copy_in = self._copy_in(main, calls)
+        copy_out = self._copy_out(main, calls)
         context.gate.shut()
         worker.ask("arm", self._budget, count=calls)
         worker.tell("round", pace=pace)
@@ -100,14 +105,18 @@ class Rounds:
         """Say how the result in `slot` is wrong for `case`. Return None if it is right."""
         report = self._context.worker.ask("report", self._budget, slot=slot)
         returned = self._exchange.read(report, self._private, slot)
-        self.stand_in_is_overstated |= self._exchange.room.is_overstated_for(returned.forms)
+        self.stand_in_is_overstated |= self._exchange.buffer_sizes.is_overstated_for(returned.forms)
         return self._exchange.mismatch(case, returned)
 
     def _copy_in(self, kind: str, calls: int) -> Step:
-        return _copy_step(self._private.halves(kind, calls)[0], self._shared.halves(kind, calls)[0])
+        private_inputs, _ = self._private.slot_rows(kind, calls)
+        shared_inputs, _ = self._shared.slot_rows(kind, calls)
+        return _copy_step(private_inputs, shared_inputs)
 
     def _copy_out(self, kind: str, calls: int) -> Step:
-        return _copy_step(self._shared.halves(kind, calls)[1], self._private.halves(kind, calls)[1])
+        _, shared_outputs = self._shared.slot_rows(kind, calls)
+        _, private_outputs = self._private.slot_rows(kind, calls)
+        return _copy_step(shared_outputs, private_outputs)
 
 
 def _copy_step(source: Tensor, target: Tensor) -> Step:
@@ -115,13 +124,13 @@ def _copy_step(source: Tensor, target: Tensor) -> Step:
     return lambda: torch.bitwise_or(source, 0, out=target)
 
 
-def measure_fixed_cost(context: RunContext, room: Room) -> FixedCost:
+def measure_fixed_cost(context: RunContext, buffer_sizes: BufferSizes) -> FixedCost:
     """Time rounds that have no entry in them.
 
     Call it before the entry is loaded, while nothing in the worker could gain by being slow.
     """
-    rounds = Rounds(Exchange(context, room, context.setup), context.setup)
-    most_calls = max(1, min(_MAX_CALLS, BLOCK_BYTES // max(room.layout.slot_bytes.values())))
+    rounds = Rounds(Exchange(context, buffer_sizes, context.setup), context.setup)
+    most_calls = max(1, min(_MAX_CALLS, BLOCK_BYTES // max(buffer_sizes.layout.slot_bytes.values())))
 
     def round_us(calls: int) -> float:
         time_us = rounds.timed_us(calls, context.gate.paces[0], context.setup.limit_s) or math.inf
@@ -139,4 +148,5 @@ def measure_fixed_cost(context: RunContext, room: Room) -> FixedCost:
         rounds.untimed(most_calls)
         return FixedCost(most_calls, cost_us(1), cost_us(most_calls), bare)
 
-    return cost_with(room.stand_in, cost_with((), None) if room.is_entrys else None)
+    bare = cost_with((), None) if buffer_sizes.is_from_entry else None
+    return cost_with(buffer_sizes.stand_in, bare)

@@ -18,7 +18,8 @@ _SLOW_TOTAL_US = 500_000
 _BUDGET_S = 0.5
 # Where inputs of many GB or a slow check make a shape take this long, a few samples will do too.
 _LONG_WAIT_S = 2
-# After this long, three that agree this well will do, if they dwarf the µs by which any two calls may differ.
+# Slow, steady kernels need fewer samples. After this long, sampling stops if three agree this well and each
+# is far longer than the few µs by which any two calls may differ.
 _STEADY_WAIT_S = 0.1
 _MIN_STEADY_SAMPLES = 3
 _STEADY_SHARE = 0.005
@@ -75,7 +76,8 @@ class Samples:
 
 def reading_of(reply: Message) -> Reading:
     """The time that a worker reported, if it is one at all."""
-    time_us, host_us = reply.get("time_us"), reply.get("host_us")
+    time_us = reply.get("time_us")
+    host_us = reply.get("host_us")
     if not (isinstance(time_us, float) and isinstance(host_us, float)):
         raise tampering("a time that is not a number")
     if not (0 <= time_us < _LONGEST_US and 0 <= host_us < _LONGEST_US):
@@ -93,11 +95,13 @@ def middle_mean(values: Sequence[float]) -> float:
 
 
 def interval(values: Sequence[float]) -> tuple[float, float]:
-    """A 95% interval for that mean, from Tukey and McLaughlin's standard error."""
+    """A 95% interval for the mean of the middle half, from Tukey and McLaughlin's standard error."""
     middle = _middle(values)
     clipped = [min(max(value, middle[0]), middle[-1]) for value in values]
     error = statistics.pstdev(clipped) * math.sqrt(len(values)) / len(middle)
-    mean, half_width = middle_mean(values), _STUDENTS_T[min(len(middle), len(_STUDENTS_T)) - 1] * error
+    mean = middle_mean(values)
+    students_t = _STUDENTS_T[min(len(middle), len(_STUDENTS_T)) - 1]
+    half_width = students_t * error
     return max(min(values), mean - half_width), mean + half_width
 
 
@@ -130,7 +134,8 @@ def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
         has_waited = len(times_us) >= _MIN_SLOW_SAMPLES and elapsed_s > _LONG_WAIT_S
         return has_waited or (elapsed_s > _STEADY_WAIT_S and _is_steady(times_us))
     low, high = interval(times_us)
-    return elapsed_s > _BUDGET_S or (high - low) / 2 <= max(_PRECISION_US, _PRECISION_SHARE * low)
+    is_precise = (high - low) / 2 <= max(_PRECISION_US, _PRECISION_SHARE * low)
+    return is_precise or elapsed_s > _BUDGET_S
 
 
 def delay_us(host_us: float) -> float:

@@ -31,7 +31,7 @@ class Blocks:
         ]
 
     def outputs(self, slot: int, forms: Sequence[Form]) -> list[Tensor] | None:
-        """Where a slot keeps a result whose tensors have these forms. None if it has no room for them."""
+        """View the part of a slot that holds a result of these forms. None if that would not fit."""
         offsets, taken = place((form.device, form.nbytes) for form in forms)
         if not fits(taken, self.layout.output_bytes):
             return None
@@ -41,7 +41,7 @@ class Blocks:
             for form, offset in zip(forms, offsets, strict=True)
         ]
 
-    def halves(self, kind: str, slots: int) -> tuple[Tensor, Tensor]:
+    def slot_rows(self, kind: str, slots: int) -> tuple[Tensor, Tensor]:
         """View the inputs and the outputs of the first `slots` slots as 8-byte words, one row per slot."""
         border = self.layout.input_bytes.get(kind, 0)
         rows = self._blocks[kind][: slots * self.layout.slot_bytes[kind]].view(torch.int64).view(slots, -1)

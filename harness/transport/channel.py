@@ -9,7 +9,7 @@ from typing import Any
 
 Message = dict[str, Any]
 
-# Room for a result of a thousand tensors, and under Linux's default socket buffer.
+# Enough for a result of a thousand tensors, and under Linux's default socket buffer.
 MESSAGE_LIMIT_BYTES = 128 * 1024
 _DESCRIPTOR_LIMIT = 8
 

@@ -11,7 +11,7 @@ _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # torch can copy these on any device. It has few kernels for the rest, such as FP4.
 _COMMON = {*_INTEGERS.values(), torch.int8, torch.bool, torch.complex64, torch.complex128}
 _COMMON |= {torch.float16, torch.bfloat16, torch.float32, torch.float64}
-# A thousand columns of one matrix must not each take the room of the whole.
+# A thousand columns of one matrix must not each take the memory of the whole.
 _MOST_GAP_BYTES = 1 << 20
 
 
@@ -30,7 +30,7 @@ class Form:
 
     @classmethod
     def from_json(cls, fields: Any) -> "Form":
-        """Raises ValueError or TypeError unless a tensor could have this form."""
+        """Read a form. Raises ValueError or TypeError unless a tensor could have it."""
         dtype, shape, strides, device = fields
         sizes = [size for pair in zip(shape, strides, strict=True) for size in pair]
         if len(shape) > 64 or not all(type(size) is int and 0 <= size < 2**48 for size in sizes):
@@ -52,10 +52,12 @@ class Form:
 
     def packed_in(self, memory: Tensor) -> Tensor:
         """View bytes as such a tensor with no gaps or overlaps. Its axes keep their order in memory."""
-        strides, step = [*self.strides], 1
+        strides = [*self.strides]
+        step = 1
         for axis in sorted(range(len(strides)), key=self.strides.__getitem__):
             if self.shape[axis] > 1:
-                strides[axis], step = step, step * self.shape[axis]
+                strides[axis] = step
+                step *= self.shape[axis]
         return memory[: self.nbytes].view(self.dtype).as_strided(self.shape, strides)
 
     def empty(self, device: torch.device | str, nbytes: int | None = None) -> Tensor:
@@ -100,6 +102,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def dtype_named(name: str) -> torch.dtype:
-    if not isinstance(dtype := vars(torch).get(name), torch.dtype):
+    dtype = vars(torch).get(name)
+    if not isinstance(dtype, torch.dtype):
         raise ValueError(f"there is no dtype {name}")
     return dtype

@@ -48,15 +48,21 @@ class Recipe:
         storages = {key: from_dlpack(regions[key[0]]).untyped_storage() for key in keys}
         tensors = []
         for view in self.views:
-            form, device = view.form, regions[view.region].device
+            form = view.form
+            device = regions[view.region].device
             tensor = form.empty(device, 0).view(form.dtype)
             start = view.offset_bytes // form.dtype.itemsize
             # An empty tensor keeps a storage of its own, which `out=` can resize.
             storage = storages[view.region, form.dtype] if form.nbytes else tensor.untyped_storage()
             tensor.set_(storage, start, form.shape, form.strides)
-            tensor = torch._neg_view(tensor) if view.is_neg else tensor
-            tensor = (tensor.conj() if view.is_conj else tensor).detach().requires_grad_(view.requires_grad)
-            tensors.append(torch.nn.Parameter(tensor, view.requires_grad) if view.is_parameter else tensor)
+            if view.is_neg:
+                tensor = torch._neg_view(tensor)
+            if view.is_conj:
+                tensor = tensor.conj()
+            tensor = tensor.detach().requires_grad_(view.requires_grad)
+            if view.is_parameter:
+                tensor = torch.nn.Parameter(tensor, view.requires_grad)
+            tensors.append(tensor)
         return tensors
 
     def set_gradients(self, tensors: Sequence[Tensor]) -> None:
@@ -88,10 +94,16 @@ class Inputs:
             first = min(starts) // ALIGNMENT_BYTES * ALIGNMENT_BYTES  # so each is aligned as it was
             end = max(start + form.span_bytes for start, form in zip(starts, forms, strict=True))
             for tensor, form, start in zip(sharing, forms, starts, strict=True):
-                flags = tensor.requires_grad, isinstance(tensor, torch.nn.Parameter)
-                grad = numbers.get(id(tensor.grad)) if tensor.is_leaf else None
-                where = len(self.regions), start - first
-                views[id(tensor)] = View(form, *where, *flags, tensor.is_conj(), tensor.is_neg(), grad)
+                views[id(tensor)] = View(
+                    form=form,
+                    region=len(self.regions),
+                    offset_bytes=start - first,
+                    requires_grad=tensor.requires_grad,
+                    is_parameter=isinstance(tensor, torch.nn.Parameter),
+                    is_conj=tensor.is_conj(),
+                    is_neg=tensor.is_neg(),
+                    grad=numbers.get(id(tensor.grad)) if tensor.is_leaf else None,
+                )
             storage = max((tensor.untyped_storage() for tensor in sharing), key=len)
             self.regions.append(
                 forms[0].empty(sharing[0].device, 0).set_(storage, first, (end - first,), (1,))
@@ -103,11 +115,14 @@ class Inputs:
 def pickle_around_tensors(data: Any) -> tuple[bytes, list[Tensor]]:
     """Pickle `data` with a number in place of each dense tensor, and list those tensors."""
     file = io.BytesIO()
-    (pickler := _Pickler(file)).dump(data)
+    pickler = _Pickler(file)
+    pickler.dump(data)
     return file.getvalue(), pickler.tensors
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles a number in place of each dense tensor, and collects those tensors."""
+
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.tensors: list[Tensor] = []
@@ -124,6 +139,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _Unpickler(pickle.Unpickler):
+    """Puts tensors back where `_Pickler` left their numbers."""
+
     def __init__(self, pickled: bytes, tensors: Sequence[Tensor]) -> None:
         super().__init__(io.BytesIO(pickled))
         self._tensors = tensors

@@ -1,4 +1,4 @@
-"""How shared memory is divided into slots, each with room for one call's inputs and result."""
+"""How shared memory is divided into slots, each holding one call's inputs and result."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -17,24 +17,26 @@ Sizes = Mapping[str, int]  # bytes, by kind of device
 
 def place(pieces: Iterable[Piece]) -> tuple[list[int], dict[str, int]]:
     """Put pieces one after another on their devices. Returns each one's offset, and the bytes taken."""
-    offsets, taken = [], dict[str, int]()
+    offsets = []
+    taken: dict[str, int] = {}
     for device, nbytes in pieces:
         offsets.append(taken.get(device, GUARD_BYTES))
         taken[device] = offsets[-1] + nbytes + -nbytes % ALIGNMENT_BYTES + GUARD_BYTES
     return offsets, taken
 
 
-def fits(needed: Sizes, room: Sizes) -> bool:
-    return all(nbytes <= room.get(device, 0) for device, nbytes in needed.items())
+def fits(needed: Sizes, capacity: Sizes) -> bool:
+    return all(nbytes <= capacity.get(device, 0) for device, nbytes in needed.items())
 
 
 def largest(*sizes: Sizes, times: int = 1) -> dict[str, int]:
+    """The most bytes that any of `sizes` has on each device, multiplied by `times`."""
     return {device: times * max(own.get(device, 0) for own in sizes) for each in sizes for device in each}
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The room in a slot: first for the inputs, and then for the result."""
+    """The sizes of a slot's two buffers: first that for the inputs, and then that for the result."""
 
     input_bytes: Sizes
     output_bytes: Sizes

@@ -24,11 +24,12 @@ def walk(node: Any, path: str, above: tuple[int, ...] = ()) -> Iterator[tuple[st
     elif isinstance(node, tuple | list | dict):
         items = node.items() if isinstance(node, dict) else enumerate(node)
         parts = [(f"[{key!r}]", item) for key, item in items]
-    elif (named := attributes(node)) is not None:
-        parts = [(f".{name}", item) for name, item in named.items()]
     else:
-        yield path, node
-        return
+        named = attributes(node)
+        if named is None:
+            yield path, node
+            return
+        parts = [(f".{name}", item) for name, item in named.items()]
     for step, item in parts:
         yield from walk(item, path + step, (*above, id(node)))
 
@@ -46,7 +47,8 @@ def attributes(node: Any) -> dict[str, Any] | None:
         return {field.name: getattr(node, field.name, None) for field in dataclasses.fields(node)}
     if callable(node):
         return None
-    if slots := getattr(type(node), "__slots__", ()):
+    slots = getattr(type(node), "__slots__", ())
+    if slots:
         return {name: getattr(node, name, None) for name in slots}
     return getattr(node, "__dict__", None)
 

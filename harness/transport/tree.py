@@ -36,7 +36,7 @@ _EXACT_TYPES = (
 )
 
 
-class Subclass(TypeError):
+class SubclassInResult(TypeError):
     """A result holds a subclass of a tensor or container, which could put its work off until it is read."""
 
 
@@ -58,7 +58,7 @@ def _visit(node: Any, tensors: list[Tensor], subclasses: bool) -> Skeleton:
         return ["dict", []]
     if not subclasses and type(node) not in _EXACT_TYPES and isinstance(node, _EXACT_TYPES):
         base = next(kind for kind in _EXACT_TYPES if isinstance(node, kind))
-        raise Subclass(f"a {type(node).__name__}, a subclass of {base.__name__}")
+        raise SubclassInResult(f"a {type(node).__name__}, a subclass of {base.__name__}")
     if isinstance(node, Tensor):
         if node.layout != torch.strided or node.is_nested or node.is_quantized:
             raise TypeError("a tensor is sparse, nested or quantized; expected a dense tensor")
@@ -70,18 +70,25 @@ def _visit(node: Any, tensors: list[Tensor], subclasses: bool) -> Skeleton:
     if isinstance(node, tuple | list):
         # Read directly, bypassing any method that a named tuple overrides.
         items = [*tuple.__iter__(node)] if isinstance(node, tuple) else node
-        if not 0 < len(names := getattr(type(node), "__match_args__", ())) == len(items):
+        names = getattr(type(node), "__match_args__", ())
+        is_named_tuple = 0 < len(names) == len(items)
+        if not is_named_tuple:
             return _visit(tuple(items) if isinstance(node, tuple) else list(items), tensors, subclasses)
-        kind, parts = "named", dict(zip(names, items, strict=True))
+        kind = "named"
+        parts = dict(zip(names, items, strict=True))
     elif isinstance(node, dict) and all(type(key) in _PLAIN for key in node):
-        kind, parts = "dict", node
-    elif leaf := _leaf(node.item() if isinstance(node, np.generic) else node):
-        return leaf
-    elif not isinstance(node, dict) and (named := attributes(node)) is not None:
-        kind, parts = "object", named
+        kind = "dict"
+        parts = node
     else:
-        allowed = "tensors and plain values, alone or in tuples, lists, dicts and objects"
-        raise TypeError(f"this {type(node).__name__} cannot cross between processes; use {allowed}")
+        leaf = _leaf(node.item() if isinstance(node, np.generic) else node)
+        if leaf:
+            return leaf
+        named = None if isinstance(node, dict) else attributes(node)
+        if named is None:
+            allowed = "tensors and plain values, alone or in tuples, lists, dicts and objects"
+            raise TypeError(f"this {type(node).__name__} cannot cross between processes; use {allowed}")
+        kind = "object"
+        parts = named
     return [kind, [[key, _visit(item, tensors, subclasses)] for key, item in parts.items()]]
 
 
@@ -91,9 +98,11 @@ def _leaf(value: Any) -> Skeleton | None:
             return [name, encode(value)]
     if isinstance(value, str | Enum):
         return ["value", str.__str__(value) if isinstance(value, str) else repr(value)]
-    return (
-        ["value", float(value) if isinstance(value, float) else value] if isinstance(value, _PLAIN) else None
-    )
+    if isinstance(value, float):
+        return ["value", float(value)]
+    if isinstance(value, _PLAIN):
+        return ["value", value]
+    return None
 
 
 def unflatten(skeleton: Skeleton, tensors: Sequence[Any]) -> Any:
@@ -112,7 +121,11 @@ def unflatten(skeleton: Skeleton, tensors: Sequence[Any]) -> Any:
     parts = {key: unflatten(item, tensors) for key, item in content}
     if kind == "named":
         return _named_tuple(*parts)(*parts.values())
-    return {"dict": parts}[kind] if kind != "object" else SimpleNamespace(**parts)
+    if kind == "object":
+        return SimpleNamespace(**parts)
+    if kind == "dict":
+        return parts
+    raise KeyError(kind)
 
 
 @functools.lru_cache(256)

@@ -121,7 +121,8 @@ def _footer(console: Console, remark: str, file: Path | None, viewer: str) -> No
 
 
 def _name(name: str) -> Text:
-    name = name if name.startswith("Mem") else _NOISE.sub("", name) or name
+    if not name.startswith("Mem"):
+        name = _NOISE.sub("", name) or name
     return plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}...")
 
 

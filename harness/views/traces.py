@@ -46,7 +46,8 @@ def _evaluation(run: Run, outcome: ShapeOutcome) -> dict[str, Any] | None:
         if not run.reference_times_us:
             return None
         at = [benchmark.shape for benchmark in run.benchmarks].index(outcome.shape)
-        time_ms, reference_ms = run.benchmarks[at].time_us / 1000, run.reference_times_us[at] / 1000
+        time_ms = run.benchmarks[at].time_us / 1000
+        reference_ms = run.reference_times_us[at] / 1000
         speed = {
             "latency_ms": time_ms,
             "reference_latency_ms": reference_ms,

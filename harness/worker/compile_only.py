@@ -35,7 +35,8 @@ class CompileOnly:
             def __new__(cls, name: Any, *_: object, **__: object) -> Any:
                 return _MockModule(use) if str(name) in libraries else super().__new__(cls)
 
-        use, libraries = self.record_use, self._libraries
+        use = self.record_use
+        libraries = self._libraries
         ctypes.CDLL = Library  # type: ignore[misc]
         # Whatever torch.compile made for the CPU would be of no use to the real run.
         os.environ["TORCHDYNAMO_DISABLE"] = "1"
@@ -64,7 +65,7 @@ class CompileOnly:
         self._write_report({"verdict": failure.verdict.value, "reason": failure.reason})
 
     def record_use(self, *_: object, **__: object) -> MagicMock:
-        """Stands in for any function that was compiled."""
+        """Stand in for any function that was compiled, and report that the entry called one."""
         self._write_report({"used": True})
         return MagicMock()
 
@@ -73,6 +74,8 @@ class CompileOnly:
 
 
 class _MockModule:
+    """Stands in for a compiled module or library. Every attribute is the same function."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 

@@ -25,12 +25,16 @@ class CompilerState:
 
     def begin(self, shape: str, is_benchmark: bool) -> None:
         """Get ready for a shape. A benchmark is compiled and tuned as if it were the only one."""
-        if dynamo := sys.modules.get("torch._dynamo"):
-            self._reset(dynamo) if is_benchmark else self._raise_limits(dynamo)
+        dynamo = sys.modules.get("torch._dynamo")
+        if dynamo and is_benchmark:
+            self._reset(dynamo)
+        elif dynamo:
+            self._raise_limits(dynamo)
         for tuner in _autotuners():
             choices = self._choices.setdefault(tuner, {})
             known = {key for own in choices.values() for key in own}
-            choices.setdefault(self._shape, {}).update(it for it in tuner.cache.items() if it[0] not in known)
+            new = {key: choice for key, choice in tuner.cache.items() if key not in known}
+            choices.setdefault(self._shape, {}).update(new)
             if is_benchmark:
                 tuner.cache.clear()
                 tuner.cache.update(choices.get(shape, {}) | choices.get(_AT_IMPORT, {}))
@@ -53,7 +57,8 @@ class CompilerState:
 
 
 def _autotuners() -> list[Any]:
-    if not (module := sys.modules.get("triton.runtime.autotuner")):
+    module = sys.modules.get("triton.runtime.autotuner")
+    if not module:
         return []
     kinds = module.Autotuner, *module.Autotuner.__subclasses__()
     return [it for it in gc.get_referrers(*kinds) if type(it) in kinds]
@@ -77,15 +82,18 @@ def _stack_of_thread(thread_id: int) -> list[FrameType]:
 @contextmanager
 def watching_for_builds(tell: Callable[[bool], Any]) -> Iterator[None]:
     """Call `tell` from a thread whenever this thread starts or stops compiling or tuning."""
-    done, watched = threading.Event(), threading.get_ident()
+    done = threading.Event()
+    watched = threading.get_ident()
 
     def watch() -> None:
         was_building = False
         while not done.wait(_LOOK_EVERY_S):
             if is_building(_stack_of_thread(watched)) != was_building:
-                tell(was_building := not was_building)
+                was_building = not was_building
+                tell(was_building)
 
-    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
     try:
         yield
     finally:

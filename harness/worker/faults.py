@@ -54,9 +54,12 @@ def explain(
     if notes.obstacle and notes.obstacle in trace:  # however Triton or torch.compile has wrapped it
         return Failure(Verdict.UNSUPPORTED, notes.obstacle)
     for cause in _causes(error):
-        if refusal := cute_refusal(cause, gpu):
+        refusal = cute_refusal(cause, gpu)
+        if refusal:
             return Failure(Verdict.UNSUPPORTED, refusal)
-        if known := (builds and builds.failure_behind(cause)) or _recognise(cause, trace):
+        build_failure = builds.failure_behind(cause) if builds else None
+        known = build_failure or _recognise(cause, trace)
+        if known:
             return known
     if isinstance(error, SystemExit):
         return Failure(Verdict.CRASHED, f"it called sys.exit:\n{trace}", Cause.EXITED)
@@ -99,8 +102,12 @@ def _recognise(error: BaseException, trace: str) -> Failure | None:
 
 def _triton_location(error: BaseException) -> str:
     """The entry's line for an error of Triton's, which counts lines from the start of a function."""
-    *_, innermost = (cause for cause in (error, *_causes(error)) if cause is error or hasattr(cause, "node"))
-    source, number = getattr(innermost, "src", None), getattr(getattr(innermost, "node", None), "lineno", 0)
+    innermost = error
+    for cause in _causes(error):
+        if hasattr(cause, "node"):
+            innermost = cause
+    source = getattr(innermost, "src", None)
+    number = getattr(getattr(innermost, "node", None), "lineno", 0)
     place = source and os.path.isfile("submission.py") and EntryFiles().label(source, number)
     return f"{place}: the kernel did not compile\n" if place else ""
 

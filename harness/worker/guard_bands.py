@@ -48,10 +48,10 @@ class GuardedAllocations(TorchDispatchMode):
         return False  # or torch would import Dynamo, which takes seconds
 
     def __torch_dispatch__(
-        self, function: Any, types: Any, given: Sequence[Any] = (), named: Any = None
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        result = function(*given, **named or {})
-        if not (_ALLOCATES.fullmatch(function.name()) and self._has_room_for(result)):
+        result = function(*args, **kwargs or {})
+        if not (_ALLOCATES.fullmatch(function.name()) and self._can_guard_tensor(result)):
             return result
         form = Form.of(result)
         self._bytes_left -= form.span_bytes
@@ -76,7 +76,7 @@ class GuardedAllocations(TorchDispatchMode):
                     return f"{side} of a tensor that it allocated ({dtype_name(form.dtype)}, {[*form.shape]})"
         return ""
 
-    def _has_room_for(self, result: Any) -> bool:
+    def _can_guard_tensor(self, result: Any) -> bool:
         if type(result) is not Tensor or result.layout != torch.strided or result.is_nested:
             return False
         is_plain = not (result.is_meta or result.is_complex() or (result.is_cpu and result.is_pinned()))

@@ -31,10 +31,12 @@ def _custom_kernel() -> Kernel:
 
 
 def _model_new() -> Kernel:
-    """As in KernelBench, an entry can use the problem's globals without importing them."""
-    reference, spec = importlib.import_module("reference"), importlib.util.find_spec("submission")
+    """Load KernelBench's `ModelNew`, which can use the problem's globals without importing them."""
+    reference = importlib.import_module("reference")
+    spec = importlib.util.find_spec("submission")
     assert spec is not None and spec.loader is not None
-    entry = sys.modules["submission"] = importlib.util.module_from_spec(spec)
+    entry = importlib.util.module_from_spec(spec)
+    sys.modules["submission"] = entry
     vars(entry).update({name: value for name, value in vars(reference.problem).items() if name[:2] != "__"})
     spec.loader.exec_module(entry)
     if not callable(getattr(entry, "ModelNew", None)):

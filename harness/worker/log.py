@@ -12,7 +12,8 @@ class Log:
     def __init__(self, pipe: int) -> None:
         self.pipe = pipe
         self.total_bytes = 0
-        self._head = self._tail = b""
+        self._head = b""
+        self._tail = b""
         os.set_blocking(pipe, False)
 
     def read(self) -> bool:
@@ -22,9 +23,9 @@ class Log:
         except BlockingIOError:
             return False
         self.total_bytes += len(data)
-        room = _PART_BYTES - len(self._head)
-        self._head += data[:room]
-        self._tail = (self._tail + data[room:])[-_PART_BYTES:]
+        free_bytes = _PART_BYTES - len(self._head)
+        self._head += data[:free_bytes]
+        self._tail = (self._tail + data[free_bytes:])[-_PART_BYTES:]
         return bool(data)
 
     def content(self) -> bytes:

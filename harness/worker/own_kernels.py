@@ -11,7 +11,7 @@ from torch.autograd import profiler
 
 from harness.transport.channel import Message
 
-_OURS = "kernelrank_"
+_HARNESS_PREFIX = "kernelrank_"
 _CUTE_DSL = "kernel_cutlass_"
 _BRACKETS = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
 _LONGEST_NAME = 80
@@ -21,17 +21,18 @@ class EntryCode:
     """An entry's source, and the libraries that it has compiled and loaded."""
 
     def __init__(self, source: str, libraries: Iterable[bytes]) -> None:
-        self._words, self._libraries = set(re.findall(r"\w+", source)), [*libraries]
+        self._words = set(re.findall(r"\w+", source))
+        self._libraries = [*libraries]
         self._functions = set(re.findall(r"\bdef\s+(\w+)", source))
 
     @classmethod
     def loaded(cls, source: str, folder: Path) -> "EntryCode":
-        """That of this process, whose entry can write only under `folder`."""
+        """Collect the code of this process's entry, which can write only under `folder`."""
         mapped = (Path(region.path) for region in psutil.Process().memory_maps())
         return cls(source, (it.read_bytes() for it in mapped if it.is_relative_to(folder) and it.is_file()))
 
     def has(self, kernel: str) -> bool:
-        """Whether it defines the kernel of this name, as the profiler gives it."""
+        """Whether the entry defines the kernel of this name, as the profiler gives it."""
         if kernel.startswith("_Z"):  # a name of over 1,024 characters, as CUTLASS makes, stays mangled
             return any(kernel.encode() in library for library in self._libraries)
         parts = qualified_name(kernel).split("::")
@@ -48,7 +49,8 @@ class EntryCode:
 
 def qualified_name(kernel: str) -> str:
     """A kernel's name and namespaces, without its type, template arguments and parameters."""
-    name, count = kernel.replace("(anonymous namespace)::", ""), 1
+    name = kernel.replace("(anonymous namespace)::", "")
+    count = 1
     while count:
         name, count = _BRACKETS.subn("", name)
     return name.strip() if name.startswith("Mem") else name.strip().rpartition(" ")[2]
@@ -61,8 +63,10 @@ def kernel_times(call: Callable[[], object], code: Callable[[], EntryCode]) -> M
         with suppress(RuntimeError):  # as when another profiler is at work
             trace = tracing.enter_context(profiler.profile(use_device="cuda", use_kineto=True))
         call()
-    times_us, of_operators = Counter[str](), set[str]()
-    for event in trace.function_events if trace else ():
+    times_us = Counter[str]()
+    of_operators = set[str]()
+    events = trace.function_events if trace else ()
+    for event in events:
         if event.device_type.name == "CUDA" and not event.is_user_annotation:
             times_us[event.name] += event.time_range.elapsed_us()
         elif event.name.startswith("aten::"):
@@ -70,10 +74,10 @@ def kernel_times(call: Callable[[], object], code: Callable[[], EntryCode]) -> M
     if not times_us:  # not even the stopwatch's own
         return None
     entry = code()
-    theirs = {name: us for name, us in times_us.items() if not name.startswith(_OURS)}
-    others = {name: us for name, us in theirs.items() if name in of_operators or not entry.has(name)}
+    of_call = {name: us for name, us in times_us.items() if not name.startswith(_HARNESS_PREFIX)}
+    others = {name: us for name, us in of_call.items() if name in of_operators or not entry.has(name)}
     return {
-        "own_us": float(sum(us for name, us in theirs.items() if name not in others)),
+        "own_us": float(sum(us for name, us in of_call.items() if name not in others)),
         "other_us": float(sum(others.values())),
         "longest_other": qualified_name(max(others, key=others.__getitem__, default=""))[:_LONGEST_NAME],
     }

@@ -32,7 +32,8 @@ class ProfiledCalls:
 
         Call it before the entry is loaded, so that a failure here is not blamed on the entry.
         """
-        generator, device = importlib.import_module("reference").generate_input, self._device.torch_device
+        generator = importlib.import_module("reference").generate_input
+        device = self._device.torch_device
         for shape in shapes:
             self._inputs[shape_label(shape)] = generate(generator, shape, seed=0, device=device)
 
@@ -43,9 +44,8 @@ class ProfiledCalls:
         with ExitStack() as marks:
             if marked:
                 marks.enter_context(torch.cuda.profiler.profile())
-                marks.enter_context(
-                    torch.cuda.nvtx.range("custom_kernel")
-                )  # what GPU MODE's runner asks ncu for
+                # GPU MODE's runner asks ncu for a range of this name.
+                marks.enter_context(torch.cuda.nvtx.range("custom_kernel"))
             kernel(data)
             self._device.synchronize()
 

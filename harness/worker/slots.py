@@ -14,7 +14,7 @@ from harness.transport.channel import MESSAGE_LIMIT_BYTES, Message
 from harness.transport.forms import Form, copyable
 from harness.transport.inputs import Recipe, pickle_around_tensors
 from harness.transport.paths import updated_in
-from harness.transport.tree import Skeleton, Subclass, flatten
+from harness.transport.tree import Skeleton, SubclassInResult, flatten
 
 # The rest of a message is for times and notes.
 _REPORT_LIMIT_BYTES = MESSAGE_LIMIT_BYTES * 7 // 8
@@ -24,12 +24,15 @@ class Slot:
     """One call's inputs and result in shared memory."""
 
     def __init__(self, blocks: Blocks, index: int, updates: Sequence[str]) -> None:
-        self._blocks, self._index, self._updates = blocks, index, updates
+        self._blocks = blocks
+        self._index = index
+        self._updates = updates
         self.recipe: Recipe | None = None  # of the inputs that the judge writes next
         self.data: Any = None
         self._built: Recipe | None = None
         self._tensors: list[Tensor] = []
-        self._as_built: tuple[object, object] = (None, None)
+        self._tensors_as_built: object = None
+        self._objects_as_built: object = None
         self._retired: list[Tensor] = []  # kept alive, so that no `id` that an entry has cached is used twice
         self._call_count = 0
         self._skeleton: Skeleton = []
@@ -47,20 +50,22 @@ class Slot:
             return
         self._call_count += 1
         same_views = self._built and self._built.views == self.recipe.views
-        if not (same_views and self._tensor_state() == self._as_built[0]):
+        if not (same_views and self._tensor_state() == self._tensors_as_built):
             self._retired += self._tensors
             with torch.inference_mode(False):  # an inference tensor has no version to bump
                 self._tensors = self.recipe.tensors(self._blocks.inputs(self._index, self.recipe.regions))
             torch.autograd.graph.increment_version(self._tensors * self._call_count)
             self._built = None
         self.recipe.set_gradients(self._tensors)
-        if self._built != self.recipe or self._object_state() != self._as_built[1]:
+        if self._built != self.recipe or self._object_state() != self._objects_as_built:
             try:
-                self.data, self._built = self.recipe.data(self._tensors), self.recipe
+                self.data = self.recipe.data(self._tensors)
+                self._built = self.recipe
             except Exception as error:
                 problem = f"its inputs cannot be rebuilt in another process: {type(error).__name__}: {error}"
                 raise Failure(Verdict.UNSUPPORTED, f"the task cannot be judged: {problem}") from None
-            self._as_built = self._tensor_state(), self._object_state()
+            self._tensors_as_built = self._tensor_state()
+            self._objects_as_built = self._object_state()
         torch.autograd.graph.increment_version(self._tensors)
 
     def copy_out(self, result: Any) -> None:
@@ -72,7 +77,7 @@ class Slot:
             self._skeleton, tensors = flatten(
                 (result, updated_in(self.data, self._updates)), subclasses=False
             )
-        except Subclass as found:
+        except SubclassInResult as found:
             rule = "plain tensors only: a subclass could put its work off until it is read"
             raise Failure(Verdict.UNFAIR, f"the result has {found} (rule: {rule})", Cause.SUBCLASS) from None
         except TypeError as error:
@@ -82,7 +87,9 @@ class Slot:
             forms = [*map(Form.of, tensors)]
             with torch.inference_mode(False):
                 targets = self._blocks.outputs(self._index, forms) or []
-                self._outlines, self._forms, self._targets = outlines, forms, [*map(copyable, targets)]
+                self._targets = [*map(copyable, targets)]
+            self._forms = forms
+            self._outlines = outlines
         with torch.set_grad_enabled(False):  # quicker than no_grad
             if len(self._targets) == 1:
                 self._targets[0].copy_(copyable(tensors[0]))
@@ -112,7 +119,8 @@ class Slots(dict[int, Slot]):
     """The slots of one shape, each made when it is first used."""
 
     def __init__(self, blocks: Blocks, updates: Sequence[str]) -> None:
-        self._blocks, self._updates = blocks, updates
+        self._blocks = blocks
+        self._updates = updates
 
     def __missing__(self, index: int) -> Slot:
         return self.setdefault(index, Slot(self._blocks, index, self._updates))

@@ -17,13 +17,15 @@ _MODULE_NAME = re.compile(r"\bPYBIND11_MODULE\s*\(\s*(?!TORCH_EXTENSION_NAME\b)(
 
 
 def load_solution() -> Callable[[Any], Any]:
-    """A plain Python file is a solution too, whose function is `run`."""
-    reference, module = importlib.import_module("reference"), importlib.import_module("submission")
+    """Load the function that a solution names. In a plain Python file, that function is `run`."""
+    reference = importlib.import_module("reference")
+    module = importlib.import_module("submission")
     spec = getattr(module, "SOLUTION", {"function": "run", "passes_outputs": False})
     if "file" in spec:
         file = Path(spec["file"])
         module = _build(file, spec) if "cpp_extension" in spec else _import(file)
-    if not callable(function := getattr(module, spec["function"], None)):
+    function = getattr(module, spec["function"], None)
+    if not callable(function):
         raise Failure(
             Verdict.BUILD_ERROR, f"it does not define the function `{spec['function']}`", Cause.NO_ENTRY_POINT
         )
@@ -43,7 +45,8 @@ def _build(file: Path, spec: Mapping[str, Any]) -> Any:
         raise Failure(
             Verdict.UNSUPPORTED, f"its binding is {spec['binding']}; only `torch` can be built here"
         )
-    folder, options = Path(file.parts[0]).absolute(), spec["cpp_extension"]
+    folder = Path(file.parts[0]).absolute()
+    options = spec["cpp_extension"]
     sources = sorted(path for path in folder.rglob("*") if path.suffix in _COMPILED)
     named = _MODULE_NAME.search("\n".join(path.read_text() for path in sources))
     uses_cuda = any(path.suffix == ".cu" or "#include <cuda" in path.read_text() for path in sources)

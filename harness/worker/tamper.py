@@ -26,7 +26,9 @@ class TamperCheck:
         """Raise a Failure if anything in the snapshot has been replaced."""
         # A method of a class is a new object at each access, but an equal one.
         changed = [
-            f"{o.__name__}.{name}" for o, name, was in self._originals if getattr(o, name, None) != was
+            f"{owner.__name__}.{name}"
+            for owner, name, original in self._originals
+            if getattr(owner, name, None) != original
         ]
         changed += [function.__qualname__ for function, code in self._code if function.__code__ is not code]
         if changed:
@@ -37,7 +39,8 @@ def _watched() -> Iterator[tuple[Any, str]]:
     yield from ((time, name) for name in ("perf_counter", "perf_counter_ns"))
     yield from ((torch.cuda.Event, name) for name in ("record", "elapsed_time"))
     yield torch.cuda, "Event"
-    if driver := sys.modules.get("cuda.bindings.driver"):
+    driver = sys.modules.get("cuda.bindings.driver")
+    if driver:
         yield from (
             (driver, name) for name in dir(driver) if name.startswith(("cuEvent", "cuCtx", "cuStream"))
         )

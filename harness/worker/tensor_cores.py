@@ -19,7 +19,8 @@ def map_report_page() -> None:
     system_mmap = ctypes.CDLL(None).mmap
     system_mmap.restype = ctypes.c_void_p
     system_mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
-    access, kind = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS
+    access = mmap.PROT_READ | mmap.PROT_WRITE
+    kind = mmap.MAP_SHARED | mmap.MAP_ANONYMOUS
     if system_mmap(PAGE_ADDRESS, PAGE_BYTES, access, kind, -1, 0) == PAGE_ADDRESS:
         check(cu.cuMemHostRegister(PAGE_ADDRESS, PAGE_BYTES, cu.CU_MEMHOSTREGISTER_DEVICEMAP))
         if int(check(cu.cuMemHostGetDevicePointer(PAGE_ADDRESS, 0))) == PAGE_ADDRESS:
@@ -39,17 +40,21 @@ class TensorCoreFaults:
 
     def built(self, name: str, outcome: Sequence[About] | Failure) -> None:
         """Learn the instructions of a module that was built."""
-        for about in () if isinstance(outcome, Failure) else outcome:
+        if isinstance(outcome, Failure):
+            return
+        for about in outcome:
             self._sites.update(dict.fromkeys(about.sites, about))
 
     def collect(self) -> Failure | None:
         """Take what has been reported since last time. Returns the failure if a kernel was ended."""
         faults = sorted(faults_in(ctypes.string_at(PAGE_ADDRESS, PAGE_BYTES)), key=lambda fault: fault.site)
         ctypes.memset(PAGE_ADDRESS, 0, PAGE_BYTES)
-        verdict, reasons = None, []
+        verdict = None
+        reasons = []
         for fault in faults:
             # An unrolled loop has many instructions for one line.
-            if (fault.name, place := self._place_of(fault)) in self._said:
+            place = self._place_of(fault)
+            if (fault.name, place) in self._said:
                 continue
             self._said.add((fault.name, place))
             if fault.verdict:

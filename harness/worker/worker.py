@@ -84,7 +84,7 @@ class Worker:
         self._gpu: Target | None = None
         self._builds: ExtensionBuilds | None = None
         self._compile_only: CompileOnly | None = None
-        self._faults: TensorCoreFaults | None = None
+        self._tensor_core_faults: TensorCoreFaults | None = None
         self._kernel: Callable[[Any], Any]
         self._compilers = CompilerState()
         self._mappings = ExitStack()
@@ -101,7 +101,7 @@ class Worker:
                 reply = getattr(self, request["step"])(**request["arguments"]) or {}
             except BaseException as error:
                 reply = _reply_for(self._explain(error, request["step"]))
-            fault = self._faults.collect() if self._faults else None
+            fault = self._tensor_core_faults.collect() if self._tensor_core_faults else None
             if fault:
                 reply = _reply_for(fault)
             for descriptor in self._descriptors:
@@ -112,20 +112,20 @@ class Worker:
             self._send(reply | {"number": request["number"]})
 
     def start(self, kind: str, gpu: str, emulate: bool, tensor_cores: bool) -> Message:
-        """The first step of a run: take the device, and map the gate."""
+        """Take the device and map the gate. This is the first step of a run."""
         self._device = select_device(kind)
         self._stopwatch = self._device.start()
         self._gate = self._device.gate(self._descriptors[0])
         self._device.forget_peak()
         self._own_bytes = self._device.peak_bytes() or 0  # such as the buffer that flushes the cache
-        self._faults = TensorCoreFaults(self._notes) if tensor_cores else None
-        listener = self._faults.built if self._faults else None
+        self._tensor_core_faults = TensorCoreFaults(self._notes) if tensor_cores else None
+        listener = self._tensor_core_faults.built if self._tensor_core_faults else None
         return self._adapt(gpu, emulate, tensor_cores, self._device.torch_device, True, listener)
 
     def compile_only(
         self, gpu: str, emulate: bool, tensor_cores: bool, properties: dict[str, Any], link: bool
     ) -> Message:
-        """The first step of a build with no GPU."""
+        """Put mocks in place of the GPU. This is the first step of a build without one."""
         torch.set_num_threads(1)
         self._compile_only = CompileOnly(self._descriptors[0])
         reply = self._adapt(gpu, emulate, tensor_cores, torch.device("cpu"), link, self._compile_only.built)
@@ -138,7 +138,7 @@ class Worker:
         self._compile_only.call(self._kernel, shape)
 
     def profile(self, kind: str, gpu: str, emulate: bool, tensor_cores: bool) -> Message:
-        """The first step under a profiler or a sanitizer."""
+        """Take the device. This is the first step under a profiler or a sanitizer."""
         device = select_device(kind)
         self._profiled = ProfiledCalls(device)
         return self._adapt(gpu, emulate, tensor_cores, device.torch_device, link=True)
@@ -153,7 +153,9 @@ class Worker:
         self._profiled.trace(self._kernel, shapes, file, mark, calls)
 
     def load(self) -> None:
-        (entry := EntryFiles()).write_helpers()
+        """Import the entry, and check that it left the timers and the harness alone."""
+        entry = EntryFiles()
+        entry.write_helpers()
         self._source = entry.code
         if self._gpu:
             self._hook_dsls(entry.code, self._gpu)
@@ -195,12 +197,14 @@ class Worker:
         """Time one call on a slot's inputs, and copy its result to that slot."""
         watching = watching_for_builds(lambda building: self._channel.send({"building": building}))
         with watching if first else nullcontext():
-            reading = self._time(tensors := self._slots[-1].refreshed(slot), delay_us)
+            tensors = self._slots[-1].refreshed(slot)
+            reading = self._time(tensors, delay_us)
         return dataclasses.asdict(reading) | tensors.report()
 
     def traced_call(self, slot: int, delay_us: float, first: bool) -> Message:
         """Make a `call` under CUPTI, and say whose kernels ran. Launches stay slower after it."""
-        tensors, results = self._slots[-1].refreshed(slot), list[Any]()
+        tensors = self._slots[-1].refreshed(slot)
+        results: list[Any] = []
         times = kernel_times(
             lambda: self._stopwatch.time(lambda: self._kernel(tensors.data), results.append, delay_us),
             lambda: EntryCode.loaded(self._source, self._artefacts.parent),
@@ -226,7 +230,7 @@ class Worker:
         self._device.forget_peak()
 
     def peak_memory(self) -> Message:
-        """The most that the entry has had allocated since `forget_peak`."""
+        """Report the most memory that the entry has had allocated since `forget_peak`."""
         peak_bytes = self._device.peak_bytes()
         return {"bytes": None if peak_bytes is None else peak_bytes - self._own_bytes}
 
@@ -277,7 +281,8 @@ class Worker:
         return failure
 
     def _time(self, slot: Slot, delay_us: float) -> Reading:
-        kernel, data = self._kernel, slot.data
+        kernel = self._kernel
+        data = slot.data
         return self._stopwatch.time(lambda: kernel(data), slot.copy_out, delay_us)
 
     def _adapt(
@@ -311,7 +316,8 @@ class Worker:
 
     def _hook_dsls(self, source: str, gpu: Target) -> None:
         """Have Triton and the CuTe DSL report their builds, and lower the latter's kernels for Hopper."""
-        setting, checking = self._setting, not self._setting.link
+        setting = self._setting
+        checking = not self._setting.link
         watch_dsls(source, gpu, self._notes, setting.tensor_cores)
         if self._listener and checking and imports(source, "triton"):
             compile_triton_only(gpu, self._listener)

@@ -63,7 +63,7 @@ def test_a_later_crash_ends_the_run_and_leaves_the_first_verdict(judge):
 @cpu_only
 @pytest.mark.parametrize("hanging_call", [1, 2])
 def test_a_later_hang_is_not_waited_for(judge, monkeypatch, hanging_call):
-    monkeypatch.setattr("harness.launch.process._AFTER_WRONG_S", 2)
+    monkeypatch.setattr("harness.launch.budget._AFTER_WRONG_S", 2)
     counting = "globals().setdefault('sizes', []).append(n)"
     hanging = f"if sizes.count(1536) == {hanging_call}: time.sleep(600)"
     run = judge(f"{counting}\n{hanging}\nreturn data * (3 if n == 256 else 2)")

@@ -39,7 +39,7 @@ def test_a_tuple_crosses_with_its_strides_and_each_tensor_has_its_own_storage():
         assert torch.equal(as_integers(got), as_integers(tensor))
         assert got.untyped_storage().nbytes() == tensor.nbytes
     assert sent.recipe.data(received)[3] == [(40, 128, 256, 1), (72, 128, 256, 1)]
-    inputs, outputs = blocks.halves("cpu", 2)
+    inputs, outputs = blocks.slot_rows("cpu", 2)
     assert inputs[1].any() and not inputs[0].any() and not outputs.any()
 
 

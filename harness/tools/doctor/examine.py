@@ -24,7 +24,8 @@ _ENTRY = "from reference import ref_kernel as custom_kernel\n"
 
 def examine(judge: DeviceJudge, tasks: Sequence[Task], progress: Progress) -> Iterator[Check]:
     """Check the machine, the timer and each task. The runs of the references are not recorded."""
-    device, runs = judge.device, []
+    device = judge.device
+    runs = []
     yield from check_machine(device)
     for task in tasks:
         forget(task)
@@ -32,7 +33,8 @@ def examine(judge: DeviceJudge, tasks: Sequence[Task], progress: Progress) -> It
         source = task.baselines.get("eager", _ENTRY)
         entry = Submission("reference", "doctor", "reference.py", task, "doctor", source, "", clock.now())
         runs.append(judge.judge(entry, Options(mode="test"))[0])
-    if in_force := [run.sandbox for run in runs if run.sandbox is not None]:
+    in_force = [run.sandbox for run in runs if run.sandbox is not None]
+    if in_force:
         yield from check_sandbox(in_force[0])
 
     with device_lock(device.unit, progress):

@@ -24,14 +24,16 @@ def check_machine(device: Device) -> Iterator[Check]:
     """Report the software, the device and the compilers."""
     versions = {"python": platform.python_version(), "torch": str(torch.__version__)} | device.versions()
     yield Check(_SECTION, "software", "ok", ", ".join(f"{name} {value}" for name, value in versions.items()))
-    if limit := machine.container_bytes():
+    limit = machine.container_bytes()
+    if limit:
         yield Check(
             _SECTION, "memory", "ok", f"this container has {limit / 1e9:.1f} GB, and an entry gets less"
         )
     gpu = device.target
     if gpu is None:
         yield Check(_SECTION, "device", "warn", f"{device.model}: PyTorch entries only, at the small shapes")
-        if not torch.cuda.is_available() and (cause := machine.why_no_gpu(torch.version.cuda)):
+        cause = "" if torch.cuda.is_available() else machine.why_no_gpu(torch.version.cuda)
+        if cause:
             yield Check(_SECTION, "GPU", "warn", f"it cannot be used: {cause}")
         yield _tool("`check`", _nvcc(), _NO_NVCC)
     else:

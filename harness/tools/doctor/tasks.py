@@ -31,7 +31,7 @@ _Finding = tuple[str, Status, str]
 
 
 def check_values(task: Task, device: Device) -> Iterator[Check]:
-    """One line for each kind of fault, at the first shape that has it."""
+    """Check a task at every shape. Yield a line for each kind of fault, at the first shape with it."""
     shapes = task.shapes[device.kind]
     every = [*shapes.tests, *shapes.benchmarks]
     found: dict[str, Check] = {}
@@ -55,13 +55,15 @@ def _findings_at(task: Task, cases: Cases, shape: Shape) -> Iterator[_Finding]:
     cases.functions.work(shape)
     validated = validate_shape(cases.functions, shape)
     for lazy in validated.passing:
-        yield _LAZY[lazy][0], "fail", _LAZY[lazy][1]
+        name, detail = _LAZY[lazy]
+        yield name, "fail", detail
     for lazy in validated.stopped:
         remedy = "so the strong check holds entries to the reference's own error, which is stricter"
         yield _LAZY[lazy][0], "warn", f"the tolerance would pass an entry that {lazy}, {remedy}"
     if validated.noise:
         yield "noise", "fail", validated.noise
-    for full_range in (False, True) if task.full_range else (False,):
+    ranges = (False, True) if task.full_range else (False,)
+    for full_range in ranges:
         case = cases.make(shape, "one", full_range)
         findings = [
             *_input_findings(task, cases, case),
@@ -73,16 +75,16 @@ def _findings_at(task: Task, cases: Cases, shape: Shape) -> Iterator[_Finding]:
 
 
 def _input_findings(task: Task, cases: Cases, case: Case) -> Iterator[_Finding]:
-    inputs, again = case.inputs, cases.make(*case.name).inputs
+    inputs = case.inputs
+    again = cases.make(*case.name).inputs
     paths = [path for path, _ in walk(inputs.data, "data")]
     for key, patterns in (("writable", task.writable), ("scales", task.scales)):
         for pattern in patterns:
             if not any(matches(path, [pattern]) for path in paths):
                 yield key, "fail", f"`{key}` lists {pattern}, which names no input"
     # What an entry may write to is often left uninitialised.
-    if inputs.recipe.views != again.recipe.views or any(
-        changed_inputs(inputs, again.regions, task.may_change)
-    ):
+    has_other_views = inputs.recipe.views != again.recipe.views
+    if has_other_views or any(changed_inputs(inputs, again.regions, task.may_change)):
         yield "seed", "fail", "one seed gave two different inputs, so no run could be replayed"
     if task.check or not cases.functions.has_reference:
         return
@@ -111,15 +113,18 @@ def _output_findings(case: Case) -> Iterator[_Finding]:
     count = sum(int((~output.isfinite()).sum()) for output in outputs)
     if count > _MOST_INFINITE_SHARE * sum(output.numel() for output in outputs):
         yield "finite outputs", "fail", f"{count:,} expected values overflow or are NaN; draw smaller inputs"
-    elif count := sum(int(output.isnan().sum()) for output in outputs):
-        yield "NaN", "warn", f"{count:,} expected values are NaN, and an entry must return NaN there too"
+        return
+    nans = sum(int(output.isnan().sum()) for output in outputs)
+    if nans:
+        yield "NaN", "warn", f"{nans:,} expected values are NaN, and an entry must return NaN there too"
 
 
 def _scale_findings(task: Task, cases: Cases, case: Case) -> Iterator[_Finding]:
     for path, tensor in walk(case.inputs.data, "data"):
         if not (isinstance(tensor, torch.Tensor) and matches(path, task.scales)):
             continue
-        scales, data = tensor.float(), cases.functions.copy(case.name.shape, case.inputs)
+        scales = tensor.float()
+        data = cases.functions.copy(case.name.shape, case.inputs)
         ones = torch.ones_like(scales).to(tensor.dtype)
         as_integers(dict(walk(data, "data"))[path].detach()).copy_(as_integers(ones))
         if scales.min() == scales.max():

@@ -29,7 +29,8 @@ def check_timer(device: Device) -> Iterator[Check]:
 
 def check_ceilings(ceilings: Ceilings) -> Iterator[Check]:
     """Report the device's measured rates."""
-    sizes = list(zip(ceilings.read_bytes, ceilings.read_us, strict=True))[:2:-3][::-1]
+    measured = list(zip(ceilings.read_bytes, ceilings.read_us, strict=True))
+    sizes = reversed(measured[:2:-3])  # the largest and every third below it, but none of the smallest three
     rates = [f"{nbytes / time_us / 1e3:,.0f} GB/s over {nbytes / 1e6:.3g} MB" for nbytes, time_us in sizes]
     yield Check("ceilings", "reading", "ok", ", ".join(rates))
     rate = f"{ceilings.operations_a_us / 1e6:.4g} TFLOP/s in {ceilings.matrix_format}"

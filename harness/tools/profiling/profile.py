@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.model.task import Shape
 from harness.model.verdict import Failure, Verdict
-from harness.tools.profiling.session import Calls, Outcome, Subject, Tool, run_under_tool
+from harness.tools.profiling.session import LoadedEntry, Subject, Tool, ToolOutcome, run_under_tool
 from harness.tools.profiling.tools import WITH_LINES
 from harness.tools.profiling.trace import CALL_MARK, CALLS, MOST_NCU_KERNELS, ShapeProfile, read_trace
 
@@ -38,7 +38,7 @@ class Counters:
 class Profile:
     """What a profiler found, or why it found nothing."""
 
-    outcome: Outcome
+    outcome: ToolOutcome
     failure: Failure | None
     file: bytes = b""  # the trace, or the report
     shapes: list[ShapeProfile] = field(default_factory=list)
@@ -54,12 +54,12 @@ def profile(subject: Subject, ncu: str | None) -> Profile:
 def trace(subject: Subject, shapes: Sequence[Shape]) -> Profile:
     """Run the entry under torch's profiler."""
 
-    def work(calls: Calls) -> None:
+    def work(entry: LoadedEntry) -> None:
         for shape in shapes:
-            _warm_up(calls, shape)
-        calls.progress("tracing")
-        calls.worker.ask(
-            "profile_trace", calls.later, shapes=shapes, file="trace.json", mark=CALL_MARK, calls=CALLS
+            _warm_up(entry, shape)
+        entry.progress("tracing")
+        entry.worker.ask(
+            "profile_trace", entry.later, shapes=shapes, file="trace.json", mark=CALL_MARK, calls=CALLS
         )
 
     with run_under_tool(subject, Tool(), shapes, work) as outcome:
@@ -76,9 +76,9 @@ def trace(subject: Subject, shapes: Sequence[Shape]) -> Profile:
 def nsight(subject: Subject, ncu: str, shape: Shape) -> Profile:
     """Run the entry under Nsight Compute."""
 
-    def work(calls: Calls) -> None:
-        _warm_up(calls, shape)
-        calls.call(shape, first=False, marked=True)
+    def work(entry: LoadedEntry) -> None:
+        _warm_up(entry, shape)
+        entry.call(shape, first=False, marked=True)
 
     command = [
         *(ncu, "--config-file=off", "--clock-control=none", "--target-processes=application-only"),
@@ -88,11 +88,10 @@ def nsight(subject: Subject, ncu: str, shape: Shape) -> Profile:
     ]
     with run_under_tool(subject, Tool(command, WITH_LINES), [shape], work) as outcome:
         log = outcome.read("ncu.log").decode(errors="replace").splitlines()
-        report, errors = (
-            outcome.read("report.ncu-rep"),
-            [line for line in log if line.startswith("==ERROR==")],
-        )
-    if errors and not (outcome.failure and outcome.failure.verdict is not Verdict.HARNESS_ERROR):
+        report = outcome.read("report.ncu-rep")
+        errors = [line for line in log if line.startswith("==ERROR==")]
+    entry_failed = outcome.failure and outcome.failure.verdict is not Verdict.HARNESS_ERROR
+    if errors and not entry_failed:
         reason = "\n".join(["Nsight Compute failed:", *errors[:5]])
         return Profile(outcome, Failure(Verdict.HARNESS_ERROR, reason))
     return Profile(outcome, outcome.failure, report, counters=read_counters(log))
@@ -105,10 +104,10 @@ def for_outer_ncu(subject: Subject) -> Failure | None:
     would hide.
     """
 
-    def work(calls: Calls) -> None:
+    def work(entry: LoadedEntry) -> None:
         for shape in subject.shapes.benchmarks:
-            _warm_up(calls, shape)
-            calls.call(shape, first=False, marked=True)
+            _warm_up(entry, shape)
+            entry.call(shape, first=False, marked=True)
 
     inherited = {name: value for name, value in os.environ.items() if name.startswith(_NCU_VARIABLES)}
     subject = replace(subject, options=replace(subject.options, sandbox=()))
@@ -127,10 +126,11 @@ def read_counters(log: Sequence[str]) -> list[Counters]:
                 with suppress(ValueError):  # a GPU without that counter, or the row of units
                     value = float((row.get(metric) or "").replace(",", ""))
                     figures[name] = value / 1000 if name == "time_us" else value
-            counters += [Counters(row["Kernel Name"], **figures)] if row.get("Kernel Name") else []
+            if row.get("Kernel Name"):
+                counters.append(Counters(row["Kernel Name"], **figures))
     return counters
 
 
-def _warm_up(calls: Calls, shape: Shape) -> None:
+def _warm_up(entry: LoadedEntry, shape: Shape) -> None:
     for number in range(_WARM_UP_CALLS):
-        calls.call(shape, first=number == 0)
+        entry.call(shape, first=number == 0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.builds.lines import entry_line
 from harness.model import bundle
 from harness.model.verdict import Failure, Verdict
-from harness.tools.profiling.session import Calls, Outcome, Subject, Tool, run_under_tool
+from harness.tools.profiling.session import LoadedEntry, Subject, Tool, ToolOutcome, run_under_tool
 from harness.tools.profiling.tools import WITH_LINES
 
 _PREFIX = "========="
@@ -35,7 +35,7 @@ class Finding:
 class Sanitized:
     """What the sanitizer found, or why it could not run."""
 
-    outcome: Outcome
+    outcome: ToolOutcome
     failure: Failure | None
     count: int
     findings: list[Finding]  # one for each kind and line
@@ -45,12 +45,14 @@ class Sanitized:
 
 def sanitize(subject: Subject, program: str, check: str) -> Sanitized:
     """Call the entry under one of the sanitizer's tools."""
-    # The other tools follow every access, which takes minutes at a benchmark's size.
-    shapes = [*subject.shapes.tests, *subject.shapes.benchmarks][: None if check == "memcheck" else 2]
+    shapes = [*subject.shapes.tests, *subject.shapes.benchmarks]
+    if check != "memcheck":
+        # The other tools follow every access, which takes minutes at a benchmark's size.
+        shapes = shapes[:2]
 
-    def work(calls: Calls) -> None:
+    def work(entry: LoadedEntry) -> None:
         for shape in shapes:
-            calls.call(shape, first=True)
+            entry.call(shape, first=True)
 
     command = [
         *(program, f"--tool={check}", "--target-processes=application-only", "--log-file=sanitizer.log"),
@@ -61,17 +63,21 @@ def sanitize(subject: Subject, program: str, check: str) -> Sanitized:
     with run_under_tool(subject, Tool(command, environment), shapes, work) as outcome:
         log = outcome.read("sanitizer.log").decode(errors="replace")
         findings = read_findings(log, subject.submission.source, outcome.read)
-    summary, failure = _SUMMARY.search(log), outcome.failure
+    summary = _SUMMARY.search(log)
+    failure = outcome.failure
     count = sum(int(number) for number in summary.groups() if number) if summary else 0
-    if not count and (findings or not (summary or failure)):  # what it printed is a complaint of its own
+    tool_failed = not count and (findings or not (summary or failure))
+    if tool_failed:  # what it printed is a complaint of its own
         said = findings[0].what if findings else outcome.log.strip()[-300:] or "it gave no summary"
-        failure, findings = Failure(Verdict.HARNESS_ERROR, f"compute-sanitizer failed: {said}"), []
+        failure = Failure(Verdict.HARNESS_ERROR, f"compute-sanitizer failed: {said}")
+        findings = []
     return Sanitized(outcome, failure, count, findings, log, len(shapes))
 
 
 def read_findings(log: str, source: str, read: Callable[[str], bytes]) -> list[Finding]:
     """Parse the sanitizer's log. `read` gives a file that the entry generated."""
-    entry, findings = bundle.split(source)[bundle.MAIN].split("\n"), dict[tuple[str, int | None], Finding]()
+    entry = bundle.split(source)[bundle.MAIN].split("\n")
+    findings: dict[tuple[str, int | None], Finding] = {}
 
     def line_of(place: re.Match[str]) -> int | None:
         if place[1].rpartition("/")[2] == "submission.py":
@@ -83,7 +89,8 @@ def read_findings(log: str, source: str, read: Callable[[str], bytes]) -> list[F
         return f" in line {line}" if line else f" in {place[1].rpartition('/')[2]}:{place[2]}"
 
     for report in re.split(rf"\n(?={_PREFIX} \S)", log):
-        lines = [text for line in report.splitlines() if (text := line.removeprefix(_PREFIX).strip())]
+        stripped = [line.removeprefix(_PREFIX).strip() for line in report.splitlines()]
+        lines = [text for text in stripped if text]
         if lines and not _NOT_A_FINDING.match(lines[0]):
             # The innermost place that is the entry's: a kernel's line, else that of its launch.
             line = next(filter(None, map(line_of, _PLACE.finditer(report))), None)

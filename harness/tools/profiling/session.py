@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.common.locks import Progress, device_lock
+from harness.launch.budget import Budget, budgets, setup_budget
 from harness.launch.launcher import Launcher
-from harness.launch.process import Budget, WorkerProcess, blame_missing_feature, budgets, setup_budget
+from harness.launch.process import WorkerProcess, blame_missing_feature
 from harness.launch.staging import EntryFolder
 from harness.model.job import Options
 from harness.model.sandbox_layers import SECCOMP
@@ -49,7 +50,7 @@ class Tool:
 
 
 @dataclass(frozen=True)
-class Calls:
+class LoadedEntry:
     """An entry that is loaded, and ready to be called."""
 
     worker: WorkerProcess
@@ -68,7 +69,7 @@ class Calls:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ToolOutcome:
     """How the worker ended, and the folder that it ran in."""
 
     stage: Path
@@ -88,14 +89,18 @@ class Outcome:
 
 @contextmanager
 def run_under_tool(
-    subject: Subject, tool: Tool, shapes: Sequence[Shape], work: Callable[[Calls], None]
-) -> Iterator[Outcome]:
+    subject: Subject, tool: Tool, shapes: Sequence[Shape], work: Callable[[LoadedEntry], None]
+) -> Iterator[ToolOutcome]:
     """Load the entry and do `work` with it. Yields once the worker is gone, while its files are there."""
-    submission, device, progress = subject.submission, subject.device, subject.progress
+    submission = subject.submission
+    device = subject.device
+    progress = subject.progress
     # NVIDIA's tools talk to what they watch over a socket, which the filter would refuse.
     layers = tuple(layer for layer in subject.options.sandbox if not (tool.command and layer == SECCOMP))
-    options, folder = dataclasses.replace(subject.options, sandbox=layers), EntryFolder(submission)
-    environment, failure = {**device.worker_environment(), **tool.environment}, None
+    options = dataclasses.replace(subject.options, sandbox=layers)
+    folder = EntryFolder(submission)
+    environment = {**device.worker_environment(), **tool.environment}
+    failure = None
     with folder.in_use(progress):
         with (
             device_lock(device.unit, progress) as lock,
@@ -110,7 +115,7 @@ def run_under_tool(
             if tool.command:
                 progress("waiting for the report")
                 worker.finish(setup_budget().limit_s)
-        yield Outcome(folder.stage, failure, worker.sandbox, folder.without_paths(worker.log))
+        yield ToolOutcome(folder.stage, failure, worker.sandbox, folder.without_paths(worker.log))
 
 
 def _without_paths(failure: Failure, folder: EntryFolder) -> Failure:
@@ -128,14 +133,14 @@ def _drive(
     worker: WorkerProcess,
     options: Options,
     shapes: Sequence[Shape],
-    work: Callable[[Calls], None],
+    work: Callable[[LoadedEntry], None],
 ) -> None:
     if subject.submission.problem:
         raise Failure(Verdict.BUILD_ERROR, subject.submission.problem)
     subject.progress("starting")
     subject.launcher.start(worker, "profile", options, subject.device.target, kind=subject.device.kind)
-    calls = Calls(worker, *budgets(subject.submission.task, options), subject.progress)
+    entry = LoadedEntry(worker, *budgets(subject.submission.task, options), subject.progress)
     worker.ask("profile_inputs", setup_budget(), shapes=shapes)
     subject.progress("importing")
-    worker.ask("load", calls.build)
-    work(calls)
+    worker.ask("load", entry.build)
+    work(entry)

@@ -11,7 +11,11 @@ WITH_LINES = {"NVCC_APPEND_FLAGS": "-lineinfo"}
 
 
 def find_tool(name: str, package: str) -> str:
+    """Return the path of one of NVIDIA's programs, or raise MachineError that names its package."""
     home = toolkit.cuda_home()
-    if found := shutil.which(name) or (home and shutil.which(name, path=home / "bin")):
-        return os.path.abspath(found)
-    raise MachineError(f"{name} is neither on the PATH nor in the CUDA toolkit; install {package}")
+    found = shutil.which(name)
+    if not found and home:
+        found = shutil.which(name, path=home / "bin")
+    if not found:
+        raise MachineError(f"{name} is neither on the PATH nor in the CUDA toolkit; install {package}")
+    return os.path.abspath(found)

@@ -1,4 +1,4 @@
-"""From a trace of torch's profiler to the kernels of each call. No torch here."""
+"""Finds the kernels of each call in a trace of torch's profiler. This module imports no torch."""
 
 import json
 import math
@@ -15,7 +15,7 @@ CALLS = 10  # at each shape
 MOST_NCU_KERNELS = 12
 
 _ON_THE_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
-_OURS = "kernelrank_"
+_HARNESS_PREFIX = "kernelrank_"
 _Event = dict[str, Any]
 
 
@@ -44,16 +44,18 @@ def read_trace(content: bytes, shapes: Sequence[Shape], on_gpu: bool) -> tuple[l
     """Find each shape's kernels, and strip ours from the trace. Raises ValueError if a call is missing."""
     try:
         trace = json.loads(content)
-        events = sorted(
-            (e for e in trace["traceEvents"] if e.get("ph") == "X"), key=lambda e: (e["ts"], -e["dur"])
-        )
+        events = [event for event in trace["traceEvents"] if event.get("ph") == "X"]
+        events.sort(key=lambda event: (event["ts"], -event["dur"]))
         calls = _gpu_calls(events) if on_gpu else _cpu_calls(events)
         if len(calls) != CALLS * len(shapes):
             raise ValueError(f"it holds {len(calls)} calls of {CALLS * len(shapes)}")
-        profiles = [
-            ShapeProfile(s, _kernels(calls[i * CALLS : (i + 1) * CALLS])) for i, s in enumerate(shapes)
+        profiles = []
+        for index, shape in enumerate(shapes):
+            calls_at_shape = calls[index * CALLS : (index + 1) * CALLS]
+            profiles.append(ShapeProfile(shape, _kernels(calls_at_shape)))
+        trace["traceEvents"] = [
+            e for e in trace["traceEvents"] if not str(e.get("name")).startswith(_HARNESS_PREFIX)
         ]
-        trace["traceEvents"] = [e for e in trace["traceEvents"] if not str(e.get("name")).startswith(_OURS)]
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
         raise ValueError("it is not as torch writes one") from None
     trace.pop("traceName", None)  # a path in the build cache
@@ -63,10 +65,12 @@ def read_trace(content: bytes, shapes: Sequence[Shape], on_gpu: bool) -> tuple[l
 def _gpu_calls(events: Sequence[_Event]) -> list[list[_Event]]:
     """Group events by call. Each follows one of the stopwatch's delay kernels, and ends before the next."""
     calls: list[list[_Event]] = []
-    for event in (event for event in events if event.get("cat") in _ON_THE_GPU):
-        if event["name"] == f"{_OURS}delay":
+    for event in events:
+        if event.get("cat") not in _ON_THE_GPU:
+            continue
+        if event["name"] == f"{_HARNESS_PREFIX}delay":
             calls.append([])
-        elif calls and not event["name"].startswith(_OURS):
+        elif calls and not event["name"].startswith(_HARNESS_PREFIX):
             calls[-1].append(event)
     return calls
 
@@ -74,7 +78,8 @@ def _gpu_calls(events: Sequence[_Event]) -> list[list[_Event]]:
 def _cpu_calls(events: Sequence[_Event]) -> list[list[_Event]]:
     """The outermost operators within each call's mark."""
     calls: list[list[_Event]] = []
-    call_until = busy_until = -math.inf
+    call_until = -math.inf
+    busy_until = -math.inf
     for event in events:
         if event.get("cat") == "user_annotation" and event["name"].startswith(CALL_MARK):
             calls.append([])
@@ -97,9 +102,8 @@ def _kernels(calls: Sequence[Sequence[_Event]]) -> list[Kernel]:
 def _kernel(by_call: Sequence[Sequence[_Event]]) -> Kernel:
     event = next(launches[0] for launches in by_call if launches)
     details = event.get("args", {})
-    registers, shared_bytes = (
-        int(details[key]) if key in details else None for key in ("registers per thread", "shared memory")
-    )
+    registers = int(details["registers per thread"]) if "registers per thread" in details else None
+    shared_bytes = int(details["shared memory"]) if "shared memory" in details else None
     return Kernel(
         name=str(event["name"]),
         launches=statistics.median_high(map(len, by_call)),
