@@ -7,11 +7,14 @@ import pytest
 from rich.console import Console
 
 from harness.compat.notes import Notes
+from harness.launch.compile_only import BuildTarget, compile_only
 from harness.launch.error_text import reported_failure
 from harness.launch.process import blame_missing_feature
+from harness.model.job import Options
 from harness.model.verdict import Failure, FailureDetails, Verdict
 from harness.tools.profiling.sanitize import Sanitized
 from harness.views.profiles import show_sanitized
+from tests.support import entry
 
 ERROR = "ValueError: too many values to unpack (expected 3)"
 TRACEBACK = f'Traceback (most recent call last):\n  File "submission.py", line 2\n{ERROR}'
@@ -52,3 +55,15 @@ def test_the_sanitizer_says_in_one_line_how_the_entry_ended(failure, line):
     console = Console(file=io.StringIO(), width=200)
     show_sanitized(console, "entry", "entry.py", "memcheck", Sanitized(None, failure, 1, [], "", 1), None)
     assert f"It ended as crashed: {line}\n" in console.file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("error", "verdict"),
+    [
+        ("type fp8e4nv not supported in this architecture", "unsupported"),
+        ("No CUDA GPUs are available", "built"),
+    ],
+)
+def test_a_build_with_no_gpu_is_refused_for_a_missing_triton_type_alone(cpu, error, verdict):
+    submission = cpu.submission(entry(f"raise ValueError({error!r})"))
+    assert compile_only(cpu.launcher, submission, Options(), BuildTarget(None), print).verdict == verdict

@@ -6,8 +6,10 @@ import pytest
 from benchmarks.common import with_this_checkout
 from harness.device.select import select_device
 from harness.formats.competition import copy_bundled, read_competition
+from harness.tools.doctor.examine import examine
 from harness.tools.doctor.tasks import check_values
-from tests.support import TASKS, json_lines, kernelrank
+from tests.problems import task_code
+from tests.support import TASKS, cpu_only, json_lines, kernelrank
 
 
 @pytest.mark.parametrize("kind", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -88,3 +90,12 @@ def test_the_doctor_fails_on_a_faulty_competition(tmp_path, file, old, new, code
     call = [sys.executable, "-m", "harness", "doctor", "--device=cpu", "--task=nvfp4_gemm"]
     done = subprocess.run(call, cwd=tmp_path, env=with_this_checkout(), capture_output=True, text=True)
     assert done.returncode == code and phrase in done.stdout + done.stderr
+
+
+@cpu_only
+def test_a_task_with_a_check_needs_no_reference(own_task):
+    check = "def is_right(data, output): return torch.equal(output, data * 2)"
+    code = task_code("rand(n)", "data * 2", check)
+    judge = own_task(code, check="is_right", tolerance=None, reference=None)
+    checks = examine(judge.bench.judge, [judge.task], print)
+    assert [(check.name, check.status) for check in checks if check.section == "t"] == [("values", "warn")]
