@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from harness.cli.workspace import Workspace, short
@@ -12,7 +13,9 @@ from harness.model.competition import Refused
 from harness.model.submission import Submission
 from harness.store.history import Found, NotRecorded, find, names_a_version
 from harness.submission.find import entries_under
+from harness.submission.naming import possible_namesakes, with_distinct_names
 from harness.submission.read import read_submission
+from harness.submission.task_choice import UnknownLeaderboard
 from harness.views.terminal import entry_name
 
 
@@ -76,17 +79,13 @@ def named_submissions(workspace: Workspace, arguments: Namespace) -> list[Submis
 
 def read_entries(workspace: Workspace, files: Sequence[Path], arguments: Namespace) -> list[Submission]:
     """Read entry files. With no entry named, --task picks among them instead of forcing one task on all."""
-    competition, task = workspace.competition, arguments.task
+    competition = workspace.competition
+    task = arguments.task
     if task is not None:
         competition.task(task)
-    submissions, forced = [], task if arguments.entries else None
-    for file in files:
-        try:
-            submissions.append(read_submission(file, competition, forced, arguments.author))
-        except Refused as refusal:
-            if arguments.entries and len(files) == 1:
-                raise
-            workspace.note(f"Left out the entries for {refusal}")
+    by_file = _read_files(workspace, files, arguments)
+    named_apart = with_distinct_names(_read_namesakes(workspace, files, arguments) | by_file)
+    submissions = [named_apart[file] for file in by_file]
     if arguments.entries:
         return submissions
     # Beside problems from elsewhere, submissions/ holds other tasks' entries too.
@@ -95,3 +94,49 @@ def read_entries(workspace: Workspace, files: Sequence[Path], arguments: Namespa
         for s in submissions
         if task in (None, s.task.name) and (s.names_its_task or not competition.external)
     ]
+
+
+def _read_file(workspace: Workspace, file: Path, arguments: Namespace) -> Submission:
+    forced_task = arguments.task if arguments.entries else None
+    return read_submission(file, workspace.competition, forced_task, arguments.author)
+
+
+def _read_files(workspace: Workspace, files: Sequence[Path], arguments: Namespace) -> dict[Path, Submission]:
+    """Read each file, by its absolute path. One that is refused is left out, unless it alone was named."""
+    is_named_alone = bool(arguments.entries) and len(files) == 1
+    submissions = {}
+    mistyped = 0
+    for file in files:
+        try:
+            submissions[Path(os.path.abspath(file))] = _read_file(workspace, file, arguments)
+        except Refused as refusal:
+            if is_named_alone:
+                raise
+            if not isinstance(refusal, UnknownLeaderboard):
+                workspace.note(f"Left out the entries for {refusal}")
+            elif arguments.entries or not refusal.is_for_other_task:
+                workspace.note(f"Left out {short(file)}: {refusal}", once=False)
+                mistyped += 1
+    if arguments.entries and mistyped and not submissions:
+        raise UsageError("none of these entries names a task that can be judged")
+    return submissions
+
+
+def _read_namesakes(
+    workspace: Workspace, files: Sequence[Path], arguments: Namespace
+) -> dict[Path, Submission]:
+    """Read the command's other files that may share a row with these.
+
+    `watch` reads one file at each save, and that must get the name that it had among all of them.
+    """
+    competition = workspace.competition
+    named = [] if arguments.entries else entries_under(workspace.home / "submissions", competition.names)
+    for target in arguments.entries:
+        with suppress(UsageError):  # an editor may have removed it for a moment
+            named += workspace.find([target], arguments.task)
+    others = {Path(os.path.abspath(file)) for file in named} - {Path(os.path.abspath(file)) for file in files}
+    namesakes = {}
+    for file in possible_namesakes(files, sorted(others), competition, arguments.author):
+        with suppress(Refused):
+            namesakes[file] = _read_file(workspace, file, arguments)
+    return namesakes

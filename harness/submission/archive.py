@@ -14,6 +14,10 @@ _MOST_MEMBERS = 2000
 _MOST_BYTES = 32 << 20
 
 
+def is_zip(file: Path) -> bool:
+    return file.suffix.lower() == ".zip"
+
+
 def unpack(archive: Path, folder: Path) -> Path:
     """Unpack an archive into an empty folder, and return the entry's main file. Raises Unreadable."""
     try:

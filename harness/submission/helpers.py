@@ -124,7 +124,12 @@ def _gives_kernel(text: str, is_main: bool) -> bool:
 
 def owns_folder(entry: Path, tasks: Collection[str]) -> bool:
     """Whether all in an entry's folder is its author's: it is a submission.py, and not among everyone's."""
-    return entry.name == bundle.MAIN and entry.parent.name not in ("submissions", *tasks)
+    return entry.name == bundle.MAIN and not is_shared_folder(entry.parent, tasks)
+
+
+def is_shared_folder(folder: Path, tasks: Collection[str]) -> bool:
+    """Whether a folder is for everyone's entries: it is `submissions`, or is named after a task."""
+    return folder.name == "submissions" or folder.name in tasks
 
 
 def helper_files(entry: Path, tasks: Collection[str]) -> list[Path]:

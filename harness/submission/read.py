@@ -2,10 +2,9 @@
 
 import hashlib
 import os
-import re
 import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.common import clock
@@ -13,55 +12,58 @@ from harness.common.text import printable
 from harness.model import bundle
 from harness.model.competition import Competition
 from harness.model.submission import Submission
-from harness.model.task import Task
-from harness.submission.archive import unpack
+from harness.submission.archive import is_zip, unpack
 from harness.submission.helpers import Helpers, owns_folder, require_within_limits
+from harness.submission.naming import entry_name, folder_names
 from harness.submission.solution import solution_in
 from harness.submission.source import Unreadable, read_source, source_from
-
-_NAMED_TASK = re.compile(r"^(?:#|//)!POPCORN[ \t]+leaderboard[ \t]+(\S+)", re.MULTILINE | re.IGNORECASE)
+from harness.submission.task_choice import UnknownLeaderboard, choose_task, default_choice
 
 
 def read_submission(
     file: Path, competition: Competition, task: str | None = None, author: str | None = None
 ) -> Submission:
-    """Read an entry: a file with the helper files that it uses, or a zip of them.
+    """Read an entry as it is now: a file with the helper files that it uses, or a zip of them.
 
-    One that is no program gives a submission with a `problem`, not an error.
+    A file that is no program gives a submission with a `problem`, not an error. Raises Refused if the file
+    is for a task that cannot be judged, or that does not exist.
     """
     file = Path(os.path.abspath(file))
-    folder_task, folder_author = _from_folders(file, competition)
-    inside, is_zip = file.is_relative_to(competition.root), file.suffix.lower() == ".zip"
-    path, source, problem = file.relative_to(competition.root) if inside else Path(file.name), "", ""
+    by_folders = folder_names(file, competition)
+    path = _recorded_path(file, competition)
+    source = ""
+    problem = ""
     helpers: Mapping[str, str] = {}
     solution = None
     try:
-        with tempfile.TemporaryDirectory() if is_zip else nullcontext() as folder:
-            main = unpack(file, Path(folder)) if folder else file
-            path, source = path / main.name if is_zip else path, read_source(main)
-            provided = (own := _choose_task(competition, task, folder_task, source)[0]).format.staged_files(
-                own
-            )
-            if solution := solution_in(source):
+        with _main_file(file) as main:
+            source = read_source(main)
+            if is_zip(file):
+                path /= main.name
+            solution = solution_in(source)
+            if solution:
                 source = solution.source
             else:
-                helpers = Helpers(main, provided, is_zip or owns_folder(file, competition.names)).collect(
-                    source
-                )
+                chosen = choose_task(competition, source, task, by_folders.task, file.parent).task
+                has_own_folder = is_zip(file) or owns_folder(file, competition.names)
+                helpers = Helpers(main, chosen.format.staged_files(chosen), has_own_folder).collect(source)
                 source = _with_helpers(source, helpers)
     except Unreadable as error:
         problem = str(error)
-    chosen, task_from = _choose_task(competition, task, folder_task, source)
-    named_by_folder = helpers and owns_folder(file, competition.names) and file.parent.name != folder_author
-    name = file.parent.name if named_by_folder else file.stem
+    choice = choose_task(competition, source, task, by_folders.task, file.parent)
+
     if solution:
-        name, folder_author = solution.name, folder_author or solution.author
+        name = solution.name
+        usual_author = by_folders.author or solution.author
+    else:
+        name = entry_name(file, competition, has_helpers=bool(helpers))
+        usual_author = by_folders.author
     return Submission(
         name=printable(name),
-        author=printable(folder_author if author is None else author.strip()),
+        author=printable(usual_author if author is None else author.strip()),
         path=printable(str(path)),
-        task=chosen,
-        task_from=task_from,
+        task=choice.task,
+        task_from=choice.rule,
         source="" if problem else source,
         problem=problem,
         submitted_at=clock.now(),
@@ -79,19 +81,63 @@ def submission_from_text(
 ) -> Submission:
     """Make a submission of source text, and that of any helper files.
 
-    With no name it gets one from its hash, and so a row and a build cache of its own.
+    With no name it gets one from its hash, and so a row and a build cache of its own. Whatever is wrong
+    with the text becomes the submission's `problem`, so that one text cannot end a program's batch.
     """
-    content = bundle.join(text, helpers or {}).encode(errors="replace")
-    source, problem = _attempt(lambda: _with_helpers(_program_in(text), helpers or {}))
-    name = printable(name or f"source-{hashlib.sha256(content).hexdigest()[:12]}")
-    chosen, task_from = _choose_task(competition, task, None, source)
+    helpers = helpers or {}
+    if not name:
+        content = bundle.join(text, helpers).encode(errors="replace")
+        name = f"source-{hashlib.sha256(content).hexdigest()[:12]}"
+    problem = ""
+    try:
+        source = _with_helpers(_program_in(text), helpers)
+    except Unreadable as error:
+        source = ""
+        problem = str(error)
+    try:
+        choice = choose_task(competition, source, task)
+    except UnknownLeaderboard as error:
+        choice = default_choice(competition)
+        source = ""
+        problem = str(error)
     return Submission(
-        name, printable(author.strip()), f"{name}.py", chosen, task_from, source, problem, clock.now()
+        name=printable(name),
+        author=printable(author.strip()),
+        path=f"{printable(name)}.py",
+        task=choice.task,
+        task_from=choice.rule,
+        source=source,
+        problem=problem,
+        submitted_at=clock.now(),
     )
 
 
+def task_by_folder(file: Path, competition: Competition) -> str | None:
+    """The task that a file's folders name, if they name one."""
+    name = folder_names(file, competition).task
+    return None if name is None else competition.task(name).name
+
+
+def _recorded_path(file: Path, competition: Competition) -> Path:
+    """The path that a record shows. It tells nothing of the folders outside the competition."""
+    if file.is_relative_to(competition.root):
+        return file.relative_to(competition.root)
+    return Path(file.name)
+
+
+@contextmanager
+def _main_file(file: Path) -> Iterator[Path]:
+    """Give an entry's main file. A zip is unpacked for as long as the block lasts."""
+    if is_zip(file):
+        with tempfile.TemporaryDirectory() as folder:
+            yield unpack(file, Path(folder))
+    else:
+        yield file
+
+
 def _program_in(text: str) -> str:
-    solution = solution_in(source := source_from(text.encode(errors="replace")))
+    source = source_from(text.encode(errors="replace"))
+    solution = solution_in(source)
     return solution.source if solution else source
 
 
@@ -99,57 +145,7 @@ def _with_helpers(source: str, helpers: Mapping[str, str]) -> str:
     """Add helper files to a source. Those that it holds already, as a stored version does, come first."""
     if not helpers:
         return source
-    files = {**helpers, **bundle.split(source)}
     require_within_limits(helpers)
-    return source_from(bundle.join(files.pop(bundle.MAIN), files).encode(errors="replace"))
-
-
-def _attempt(read: Callable[[], str]) -> tuple[str, str]:
-    try:
-        return read(), ""
-    except Unreadable as error:
-        return "", str(error)
-
-
-def _choose_task(
-    competition: Competition, named: str | None, by_folder: str | None, source: str
-) -> tuple[Task, str]:
-    if named is not None:
-        return competition.task(named), "--task"
-    if by_folder is not None:
-        return competition.task(by_folder), "the folder's name"
-    return _from_source(source, competition)
-
-
-def task_by_folder(file: Path, competition: Competition) -> str | None:
-    """The task that a file's folders name, if they name one."""
-    name = _from_folders(file, competition)[0]
-    return name and competition.task(name).name
-
-
-def _from_folders(file: Path, competition: Competition) -> tuple[str | None, str]:
-    """The task and the author that `submissions/<task>/<author>/` gives. Either may be missing."""
-    folders = file.parent.parts
-    if "submissions" in folders:
-        below = folders[len(folders) - folders[::-1].index("submissions") :]
-        if below and below[0] in competition.names:
-            return below[0], "".join(below[1:2])
-        if file.is_relative_to(competition.root / "submissions") and below:
-            return next((name for name in below if name in competition.names), None), below[0]
-    # Elsewhere, `<task>/<author>/` is read in the last two folders, or three for an entry's own.
-    depth = 3 if file.name == bundle.MAIN else 2
-    for at in range(len(folders) - 1, max(-1, len(folders) - 1 - depth), -1):
-        if folders[at] in competition.names:
-            return folders[at], "".join(folders[at + 1 : at + 2])
-    return None, ""
-
-
-def _from_source(source: str, competition: Competition) -> tuple[Task, str]:
-    found = _NAMED_TASK.search(source)
-    if found is None:
-        return competition.default_task, "the default"
-    # The site had boards such as modal_nvfp4_gemv and final_nvfp4_gemm for the same tasks.
-    matches = [name for name in competition.names if found[1] == name or found[1].endswith(f"_{name}")]
-    if matches:
-        return competition.task(max(matches, key=len)), "the #!POPCORN line"
-    return competition.default_task, f"the default, since there is no task {printable(found[1][:80])}"
+    files = {**helpers, **bundle.split(source)}
+    main = files.pop(bundle.MAIN)
+    return source_from(bundle.join(main, files).encode(errors="replace"))

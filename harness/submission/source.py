@@ -29,7 +29,12 @@ class Unreadable(Exception):
     """The file is not a program. The message says what it is instead."""
 
 
+class NotText(Unreadable):
+    """The file is binary, or in an encoding that cannot be told."""
+
+
 def read_source(path: Path) -> str:
+    """Read an entry's main file, or raise Unreadable."""
     return source_from(_read(path))
 
 
@@ -51,7 +56,7 @@ def _text_from(content: bytes) -> str:
         raise Unreadable("the file is over the limit of 1 MB")
     text = _decode(content).replace("\r\n", "\n").replace("\r", "\n")
     if _BINARY.search(text):
-        raise Unreadable("the file is binary, not Python source")
+        raise NotText("the file is binary, not Python source")
     return text
 
 
@@ -75,7 +80,7 @@ def _decode(content: bytes) -> str:
         except (UnicodeError, LookupError):
             continue
         return text
-    raise Unreadable("the file is binary, or in an encoding that we cannot tell; save it as UTF-8")
+    raise NotText("the file is binary, or in an encoding that we cannot tell; save it as UTF-8")
 
 
 def _likely_encodings(content: bytes) -> list[str]:

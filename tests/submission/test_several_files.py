@@ -96,7 +96,7 @@ def test_a_single_file_keeps_its_hash_among_other_files(tmp_path, competition):
     source = RIGHT + "from utils import make_match_reference\n"
     lay(tmp_path, UNUSED | {"submission.py": source, "utils.py": "def make_match_reference(): ..."})
     submission = read_submission(tmp_path / "submission.py", competition)
-    assert (submission.name, submission.sha256) == ("submission", hashlib.sha256(source.encode()).hexdigest())
+    assert submission.sha256 == hashlib.sha256(source.encode()).hexdigest()
 
 
 def test_a_folder_of_entries_is_a_batch_without_their_helpers(tmp_path, competition):

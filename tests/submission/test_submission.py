@@ -24,7 +24,8 @@ def write(path, text="x = 1\n"):
         ("elsewhere/nvfp4_gemm/a.py", None, None, "nvfp4_gemm", "folder", ""),
         ("real/nvfp4_gemm/ada/a.py", None, None, "nvfp4_gemm", "folder", "ada"),
         ("a.py", "modal_nvfp4_dual_gemm", None, "nvfp4_dual_gemm", "POPCORN", ""),
-        ("a.py", "histogram", None, "nvfp4_gemv", "no task histogram", ""),
+        ("a.py", "histogram", "nvfp4_gemm", "nvfp4_gemm", "--task", ""),
+        ("nvfp4_gemm/a.py", "histogram", None, "nvfp4_gemm", "folder", ""),
         ("a.py", None, None, "nvfp4_gemv", "default", ""),
     ],
 )
