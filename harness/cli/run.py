@@ -11,7 +11,7 @@ from harness.cli.results import show_batch
 from harness.cli.workspace import Workspace
 from harness.common import files
 from harness.common.errors import UsageError
-from harness.formats.definitions import DefinitionFormat
+from harness.formats.sol_execbench import DefinitionFormat
 from harness.model.submission import Submission
 from harness.service.pending import new_or_changed
 from harness.service.service import Recorded

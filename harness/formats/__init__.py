@@ -1,1 +1,4 @@
-"""Reading tasks from disk, with one module for each format of problem. No torch here."""
+"""Reading tasks from disk, with a folder for each format of problem.
+
+Only the `staged_` files import torch. They are laid beside an entry, and the harness never imports them.
+"""

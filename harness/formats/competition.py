@@ -3,36 +3,30 @@
 import dataclasses
 import os
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from harness.common.errors import UsageError
 from harness.common.text import printable
-from harness.formats.definitions import DefinitionFormat
 from harness.formats.fingerprint import fingerprints
-from harness.formats.gpumode import GpuModeFormat, read_problem_set
-from harness.formats.kernelbench import KernelBenchFormat, problem_files, read_problems
 from harness.formats.native import NativeFormat, work_fingerprint
 from harness.model.competition import Competition
 from harness.model.task import ProblemFormat, Task
 from harness.model.task_version import TaskVersion, TaskVersions
 
-# The formats that `--task PATH` tries, in turn.
-FORMATS: Sequence[ProblemFormat] = (GpuModeFormat(), KernelBenchFormat(), DefinitionFormat())
 PACKAGE = Path(__file__).resolve().parent.parent
 _PARTS = ("task.py", "reference.py", "tasks", "starters", "submissions")
 
 
 def read_competition(root: Path) -> Competition:
     """Read the tasks of a competition's own folder."""
-    if not (tasks := [*map(NativeFormat().load, _task_files(root))]):
+    tasks = [NativeFormat().load(file) for file in _task_files(root)]
+    if not tasks:
         raise UsageError(f"{root / 'tasks'} holds no task file; `kernelrank init DIR` makes some")
-    return Competition(
-        root, {task.name: task for task in tasks}, {task.name: _terms_of(task) for task in tasks}
-    )
+    versions = {task.name: _version_of(task) for task in tasks}
+    return Competition(root, {task.name: task for task in tasks}, versions)
 
 
-def _terms_of(task: Task) -> TaskVersion:
+def _version_of(task: Task) -> TaskVersion:
     return TaskVersion(fingerprints(task), task.deadline, work_fingerprint(task), task.accepts_wider_dtype)
 
 
@@ -44,36 +38,46 @@ def choose(
     `known` is what the store remembers of external problems.
     """
     own = read_competition(home if is_competition(home) else bundled_root())
-    refused: dict[str, str] = {}
     if problem_set is not None:
-        read = read_problems if problem_files(problem_set) else read_problem_set
-        problems, refused = read(problem_set.absolute())
-        if not problems:
-            raise UsageError(f"no problem of {problem_set} can be judged: {next(iter(refused.values()))}")
-    elif task is not None and task not in own.tasks and (problem := _problem_at(task)):
-        problems, task = [problem], problem.name
-    else:
+        problems, refused = _read_problem_set(problem_set)
+        chosen = _external_competition(home, problems, refused, own, known)
+        return chosen, task and chosen.task(task).name
+    may_be_path = task is not None and task not in own.tasks
+    problem = _problem_at(str(task)) if may_be_path else None
+    if problem is None:
         return _with_known(own, known), task
-    tasks, terms, renamed = {}, dict(own.task_versions), {}
+    chosen = _external_competition(home, [problem], {}, own, known)
+    return _with_known(chosen, known), chosen.task(problem.name).name
+
+
+def _external_competition(
+    home: Path, problems: list[Task], refused: dict[str, str], own: Competition, known: TaskVersions
+) -> Competition:
+    """Make a competition of problems from elsewhere, whose runs are kept beside those of `own`."""
+    tasks = {}
+    versions = dict(own.task_versions)
+    renamed = {}
     for problem in problems:
-        theirs = dataclasses.replace(_terms_of(problem), origin=printable(problem.root.resolve().parent.name))
-        name = _board_name(problem.name, theirs, own, known)
-        tasks[name], terms[name] = dataclasses.replace(problem, name=name), theirs
+        origin = printable(problem.root.resolve().parent.name)
+        version = dataclasses.replace(_version_of(problem), origin=origin)
+        name = _board_name(problem.name, version, own, known)
+        tasks[name] = dataclasses.replace(problem, name=name)
+        versions[name] = version
         if name != problem.name:
             renamed[problem.name] = name
-    chosen = Competition(home, tasks, terms, refused, True, renamed)
-    return chosen if problem_set else _with_known(chosen, known), task and chosen.task(task).name
+    return Competition(home, tasks, versions, refused, external=True, renamed=renamed)
 
 
-def _board_name(name: str, terms: TaskVersion, own: Competition, known: TaskVersions) -> str:
+def _board_name(name: str, version: TaskVersion, own: Competition, known: TaskVersions) -> str:
     """A problem's name, lengthened if another has it: under one name, each would make the other's runs stale.
 
     A problem that is known is the same one if it has only been edited, or only been moved.
     """
-    usual, longer = f"{name}.gpumode" if name in own.tasks else name, f"{name}.{terms.origin}"
-    first = known.get(usual, terms)
-    is_first = first.origin in ("", terms.origin) or first.fingerprints == terms.fingerprints
-    return usual if is_first and longer not in known else longer
+    usual = f"{name}.gpumode" if name in own.tasks else name
+    longer = f"{name}.{version.origin}"
+    holder = known.get(usual, version)
+    holds_usual_name = holder.origin in ("", version.origin) or holder.fingerprints == version.fingerprints
+    return usual if holds_usual_name and longer not in known else longer
 
 
 def _with_known(competition: Competition, known: TaskVersions) -> Competition:
@@ -83,8 +87,8 @@ def _with_known(competition: Competition, known: TaskVersions) -> Competition:
     was not named must be left out, not taken for another task's.
     """
     kept = {
-        name: dataclasses.replace(terms, deadline=known[name].deadline)
-        for name, terms in competition.external_task_versions.items()
+        name: dataclasses.replace(version, deadline=known[name].deadline)
+        for name, version in competition.external_task_versions.items()
         if name in known
     }
     absent = {
@@ -96,14 +100,36 @@ def _with_known(competition: Competition, known: TaskVersions) -> Competition:
     )
 
 
+def _read_problem_set(path: Path) -> tuple[list[Task], dict[str, str]]:
+    """Read what `--competition` names: its problems, and the reason for each that cannot be judged."""
+    from harness.formats import gpumode, kernelbench  # late, since most commands read no other format
+
+    read = kernelbench.read_problems if kernelbench.problem_files(path) else gpumode.read_problem_set
+    problems, refused = read(path.absolute())
+    if not problems:
+        raise UsageError(f"no problem of {path} can be judged: {next(iter(refused.values()))}")
+    return problems, refused
+
+
+def _external_formats() -> list[ProblemFormat]:
+    """The formats that `--task PATH` tries, in turn."""
+    from harness.formats import gpumode, kernelbench, sol_execbench  # late, as above
+
+    return [gpumode.GpuModeFormat(), kernelbench.KernelBenchFormat(), sol_execbench.DefinitionFormat()]
+
+
 def _problem_at(text: str) -> Task | None:
+    """Read the problem at a path. Return None if there is none, and the text may be a task's name."""
     path = Path(os.path.abspath(os.path.expanduser(text)))
-    task = next(filter(None, (kind.load(path) for kind in FORMATS)), None)
-    if task is None and "/" in text:
+    for problem_format in _external_formats():
+        task = problem_format.load(path)
+        if task is not None:
+            return task
+    if "/" in text:
         raise UsageError(
             f"--task {text}: that is no folder with a task.yml or a definition.json, and no problem's file"
         )
-    return task
+    return None
 
 
 def is_competition(folder: Path) -> bool:
@@ -117,7 +143,8 @@ def bundled_root() -> Path:
 
 def copy_bundled(folder: Path) -> None:
     """Copy the bundled competition into a folder, overwriting nothing."""
-    if taken := [part for part in _PARTS if (folder / part).exists()]:
+    taken = [part for part in _PARTS if (folder / part).exists()]
+    if taken:
         raise UsageError(f"{folder} already has {', '.join(taken)}; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     for part in _PARTS:

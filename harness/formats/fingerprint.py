@@ -24,9 +24,10 @@ def fingerprints(task: Task) -> dict[str, str]:
         "full_range": task.full_range and dataclasses.asdict(task.full_range),
         "strict": task.strict,
         "writable": task.writable,
-        **({} if task.ranking_by == "geom" else {"ranking_by": task.ranking_by}),
     }
     # Only where they are used, so that a task without them keeps the fingerprint of its stored runs.
+    if task.ranking_by != "geom":
+        definition["ranking_by"] = task.ranking_by
     if task.updates:
         definition["updates"] = task.updates
     if task.tolerance_for:
@@ -40,18 +41,31 @@ def fingerprints(task: Task) -> dict[str, str]:
 
 
 def digest(value: object) -> str:
+    """A short hash of a value that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def reachable(statements: list[ast.stmt], roots: set[str]) -> list[ast.stmt]:
     """The top-level statements that the functions named in `roots` can depend on."""
-    bound, wanted, kept = [*map(bound_names, statements)], {*roots, "*"}, set[int]()
-    # A statement that binds no name is there for its effect, so it always counts.
-    while found := [i for i, names in enumerate(bound) if i not in kept and (not names or names & wanted)]:
-        kept.update(found)
-        for node in (node for i in found for node in ast.walk(statements[i])):
-            wanted.update(getattr(node, field) for field in ("id", "attr", "name") if hasattr(node, field))
-    return [statements[i] for i in sorted(kept)]
+    bound = [bound_names(statement) for statement in statements]
+    wanted = {*roots, "*"}
+    kept: set[int] = set()
+    while True:
+        # A statement that binds no name is there for its effect, so it always counts.
+        needed = {index for index, names in enumerate(bound) if not names or names & wanted}
+        if needed == kept:
+            return [statements[index] for index in sorted(kept)]
+        for index in needed - kept:
+            wanted |= _mentioned_names(statements[index])
+        kept = needed
+
+
+# Tasks share their files, so each statement is asked about several times in every command.
+@functools.cache
+def _mentioned_names(statement: ast.stmt) -> set[str]:
+    """The names of all variables, attributes and definitions within a statement."""
+    fields = ("id", "attr", "name")
+    return {getattr(node, field) for node in ast.walk(statement) for field in fields if hasattr(node, field)}
 
 
 def bound_names(statement: ast.stmt) -> set[str]:
@@ -91,11 +105,23 @@ def canonical(node: Any) -> Any:
 
     Unlike `ast.dump` it is the same on every Python: newer ones add fields that are empty in older code.
     """
+    if isinstance(node, ast.stmt):
+        return _canonical_statement(node)
     if isinstance(node, ast.Constant):
         return repr(node.value)
     if isinstance(node, ast.AST):
-        fields = {name: canonical(value) for name, value in ast.iter_fields(node)}
-        return [type(node).__name__, {name: value for name, value in fields.items() if value}]
+        return _canonical_fields(node)
     if isinstance(node, list):
         return [canonical(item) for item in node if not _is_docstring(item)]
     return node
+
+
+# Kept for the same reason as `_mentioned_names`.
+@functools.cache
+def _canonical_statement(statement: ast.stmt) -> list[Any]:
+    return _canonical_fields(statement)
+
+
+def _canonical_fields(node: ast.AST) -> list[Any]:
+    fields = {name: canonical(value) for name, value in ast.iter_fields(node)}
+    return [type(node).__name__, {name: value for name, value in fields.items() if value}]

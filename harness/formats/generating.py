@@ -12,9 +12,8 @@ def generate(generator: Callable[..., Any], shape: Shape, **offered: Any) -> Any
     """Call `generator` with the shape, and with those of `offered` that it has parameters for."""
     parameters = _parameters(generator)
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    return generator(
-        **{key: value for key, value in offered.items() if takes_any or key in parameters} | {**shape}
-    )
+    accepted = {key: value for key, value in offered.items() if takes_any or key in parameters}
+    return generator(**{**accepted, **shape})
 
 
 @functools.cache

@@ -14,20 +14,22 @@ LANGUAGES = ("pytorch", "triton", "cuda")
 
 def starters(task: Task) -> dict[str, str]:
     """The task's starters, by language. Where it has none, it gets one that calls its reference."""
-    generic = files("harness.formats") / "generic_starters"
-    fitting = LANGUAGES if task.format.entry_loader == "custom_kernel" else ()
-    found = {language: (generic / f"{language}.txt").read_text("utf-8") for language in fitting}
+    found = {}
+    if task.format.entry_loader == "custom_kernel":
+        generic = files("harness.formats") / "generic_starters"
+        found = {language: (generic / f"{language}.txt").read_text("utf-8") for language in LANGUAGES}
     if task.templates:
-        return found | {
-            "pytorch" if name == "python" else name: text for name, text in task.templates.items()
-        }
+        for language, text in task.templates.items():
+            found["pytorch" if language == "python" else language] = text
+        return found
     folder = task.root / "starters"
     for language in LANGUAGES:
         parts = [folder / f"{language}.py", folder / f"{task.name}.py"]
         if all(part.is_file() for part in parts):
             found[language] = "\n\n".join(part.read_text("utf-8", "replace") for part in parts)
     for whole in sorted(folder.glob(f"{glob.escape(task.name)}.*.py")):
-        found[whole.suffixes[-2][1:]] = whole.read_text("utf-8", "replace")
+        language = whole.suffixes[-2].removeprefix(".")
+        found[language] = whole.read_text("utf-8", "replace")
     return found
 
 
@@ -37,4 +39,6 @@ def starter(task: Task, language: str) -> str:
     if language not in known:
         raise UsageError(f"{task.name} has no starter in {language!r}; it has {', '.join(known)}")
     text = known[language]
-    return text if text.startswith("#!POPCORN leaderboard") else f"#!POPCORN leaderboard {task.name}\n{text}"
+    if text.startswith("#!POPCORN leaderboard"):
+        return text
+    return f"#!POPCORN leaderboard {task.name}\n{text}"

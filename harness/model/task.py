@@ -112,12 +112,15 @@ class Task:
         """Combine the benchmark shapes' times into one score."""
         if self.ranking_by == "last":
             return times_us[-1]
-        return (statistics.fmean if self.ranking_by == "mean" else statistics.geometric_mean)(times_us)
+        if self.ranking_by == "mean":
+            return statistics.fmean(times_us)
+        return statistics.geometric_mean(times_us)
 
 
 def shape_label(shape: Shape) -> str:
     """A shape as people read and type it, such as `m=128 k=256`."""
-    return " ".join(
-        f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"
-        for key, value in shape.items()
-    )
+    words = []
+    for key, value in shape.items():
+        text = ",".join(map(str, value)) if isinstance(value, list) else value
+        words.append(f"{key}={text}")
+    return " ".join(words)

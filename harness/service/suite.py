@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.common.errors import GaveUp
 from harness.common.text import plural, printable, some
 from harness.formats.kernelbench import place_of
+from harness.formats.kernelbench.run_folder import read_run_folder
 from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.submission import EntryKey, Submission
@@ -15,7 +16,6 @@ from harness.ranking.suite import Problem, Sample, Suite
 from harness.service.pending import final_runs
 from harness.service.service import Recorded, Service
 from harness.submission.read import read_submission
-from harness.submission.run_folder import read_run_folder
 
 
 def judge_suite(service: Service, folder: Path, options: Options, show: Callable[[Recorded], None]) -> Suite:

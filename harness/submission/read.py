@@ -9,13 +9,13 @@ from pathlib import Path
 
 from harness.common import clock
 from harness.common.text import printable
+from harness.formats.sol_execbench.solution import Solution, solution_in
 from harness.model import bundle
 from harness.model.competition import Competition
 from harness.model.submission import Submission
 from harness.submission.archive import is_zip, unpack
 from harness.submission.helpers import Helpers, owns_folder, require_within_limits
 from harness.submission.naming import entry_name, folder_names
-from harness.submission.solution import solution_in
 from harness.submission.source import Unreadable, read_source, source_from
 from harness.submission.task_choice import UnknownLeaderboard, choose_task, default_choice
 
@@ -40,9 +40,9 @@ def read_submission(
             source = read_source(main)
             if is_zip(file):
                 path /= main.name
-            solution = solution_in(source)
+            solution = _solution_in(source)
             if solution:
-                source = solution.source
+                source = bundle.join(solution.main, solution.helpers)
             else:
                 chosen = choose_task(competition, source, task, by_folders.task, file.parent).task
                 has_own_folder = is_zip(file) or owns_folder(file, competition.names)
@@ -137,8 +137,19 @@ def _main_file(file: Path) -> Iterator[Path]:
 
 def _program_in(text: str) -> str:
     source = source_from(text.encode(errors="replace"))
-    solution = solution_in(source)
-    return solution.source if solution else source
+    solution = _solution_in(source)
+    return bundle.join(solution.main, solution.helpers) if solution else source
+
+
+def _solution_in(source: str) -> Solution | None:
+    """Read a source that is a solution in SOL-ExecBench's JSON. Raises Unreadable."""
+    try:
+        solution = solution_in(source)
+    except ValueError as error:
+        raise Unreadable(str(error)) from None
+    if solution:
+        require_within_limits(solution.helpers)
+    return solution
 
 
 def _with_helpers(source: str, helpers: Mapping[str, str]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from harness.formats.definitions import problem_of
+from harness.formats.sol_execbench import problem_of
 from harness.model.cause import Cause
 from harness.model.run import Run, ShapeOutcome
 from harness.model.task import Task, shape_label

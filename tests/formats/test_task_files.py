@@ -80,3 +80,24 @@ def test_an_evaluator_that_wants_other_functions_of_the_module_is_refused(tmp_pa
     (tmp_path / "eval.py").write_text("def load():\n    import submission\n    return submission.forward\n")
     with pytest.raises(UsageError, match="only `custom_kernel` can be judged"):
         choose(ROOT, str(tmp_path / "p"), None, {})
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (
+            {"cpu": {"tests": [{"n": 1}]}},
+            "cpu: `benchmarks` is missing; add `benchmarks: [{m: 4096, k: 4096}]`",
+        ),
+        ({"tests": [{"n": 1}, {"n": None}]}, "tests[1]: n must be a number, a word or a list of them"),
+        ({"tests": [{1: 2}]}, "tests[0]: must be a mapping of names to values"),
+        ({"limits": {"run_s": True}}, "limits.run_s: must be a number that is not negative, not True"),
+        ({"limits": {"zzz": 1}}, "limits: unknown key `zzz`; the keys are run_s, build_s, memory_gb"),
+        ({"work": "{x}"}, "work: must be a Python name, not '{x}'"),
+        ({"multiple_of": {"k": 2}}, "tests[0]: `k` is missing; add `k: ...`"),
+    ],
+)
+def test_a_message_has_the_place_and_none_of_pydantics_words(tmp_path, keys, message):
+    with pytest.raises(UsageError) as refusal:
+        read_competition(write_task(tmp_path, CODE, **keys))
+    assert str(refusal.value) == f"tasks/t.yml, {message}"

@@ -12,18 +12,22 @@ _Dtype = Literal[
 
 
 class Axis(BaseModel):
+    """A named size: constant, given by each workload, or computed from other axes."""
+
     type: Literal["const", "var", "expr"]
     value: NonNegativeInt | None = None
     expression: str | None = None
 
 
 class TensorSpec(BaseModel):
+    """The shape and the type of one input or output."""
+
     shape: list[str] | None  # None for a Python scalar
     dtype: _Dtype
 
 
 class Definition(BaseModel):
-    """What to compute."""
+    """A problem's inputs and outputs, and the reference that computes the one from the other."""
 
     name: str
     op_type: str | None = None
@@ -36,6 +40,8 @@ class Definition(BaseModel):
 
 
 class InputSpec(BaseModel):
+    """Where one input of a workload comes from."""
+
     type: Literal["random", "scalar", "safetensors", "custom"]
     value: bool | int | float | None = None
     path: str | None = None
@@ -43,6 +49,8 @@ class InputSpec(BaseModel):
 
 
 class Tolerance(BaseModel):
+    """How far a workload's outputs may lie from the reference's."""
+
     max_atol: NonNegativeFloat = 0.01
     max_rtol: NonNegativeFloat = 0.01
     required_matched_ratio: Annotated[float, Field(ge=0, le=1)] = 0.99
@@ -66,17 +74,23 @@ class WorkloadTrace(BaseModel):
 
 
 class Source(BaseModel):
+    """One file of a solution."""
+
     path: str
     content: str
 
 
 class CompileOptions(BaseModel):
+    """The flags with which a solution in C++ or CUDA is built."""
+
     cflags: list[str] = []
     cuda_cflags: list[str] = ["-O3", "--use_fast_math"]
     ld_flags: list[str] = ["-lcuda"]
 
 
 class Spec(BaseModel):
+    """How a solution is built and called."""
+
     entry_point: Annotated[str, Field(pattern=r"^.+::\w+$")]
     language: str | None = None  # only flashinfer-trace has it
     binding: str | None = None
@@ -85,7 +99,7 @@ class Spec(BaseModel):
 
 
 class Solution(BaseModel):
-    """An entry."""
+    """An entry as JSON: its files, and how to call it."""
 
     name: Annotated[str, Field(min_length=1)]
     author: str = ""
@@ -94,7 +108,7 @@ class Solution(BaseModel):
 
 
 def parse(model: type[_Model], text: str) -> _Model:
-    """Raises ValueError, naming the first key at fault."""
+    """Parse JSON as this model. Raises ValueError, naming the first key at fault."""
     try:
         return model.model_validate_json(text)
     except ValidationError as invalid:

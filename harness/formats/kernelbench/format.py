@@ -1,4 +1,4 @@
-"""KernelBench's problem files, and folders of them. docs/kernelbench.md is the manual."""
+"""How KernelBench's problems are found, loaded, staged and fingerprinted."""
 
 import ast
 import os
@@ -14,8 +14,8 @@ from harness.model.task import Shapes, Task, Tolerance
 
 # KernelBench's absolute and relative tolerance at each precision.
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 1e-2}
-_USUAL = "fp32"
-_THEIR_TIMEOUT_S = 180.0
+_DEFAULT_PRECISION = "fp32"
+_TIMEOUT_S = 180.0
 _PROBLEM = "problem.py"
 _NEEDED = ("Model", "get_inputs", "get_init_inputs")
 _NUMBERED = re.compile(r"(\d+)_.*\.py")
@@ -34,7 +34,9 @@ def ModelNew(*arguments):
 class KernelBenchFormat:
     """The `ProblemFormat` of a file with a `Model`. Its path may end in a precision, as in `x.py:fp16`."""
 
-    generator_module, seed_bits, entry_loader = "reference", 63, "ModelNew"
+    generator_module = "reference"
+    seed_bits = 63
+    entry_loader = "ModelNew"
     interface = (
         "Define a class `ModelNew`, with the constructor and the `forward` of `Model`. It is called as "
         "`ModelNew(*get_init_inputs())(*data)`, with no gradients. Weights are not copied to it: it must "
@@ -43,7 +45,9 @@ class KernelBenchFormat:
 
     def load(self, path: Path) -> Task | None:
         file, precision = _without_precision(path)
-        return _task(file, precision) if file.suffix == ".py" and os.path.isfile(file) else None
+        if file.suffix != ".py" or not os.path.isfile(file):
+            return None
+        return _read_problem(file, precision)
 
     def staged_files(self, task: Task) -> Mapping[str, bytes]:
         return task.files
@@ -57,7 +61,7 @@ class KernelBenchFormat:
 
 def problem_files(path: Path) -> list[Path]:
     """The problems in a folder such as `level1`, or in the levels that it holds."""
-    folder = _without_precision(path)[0]
+    folder, _ = _without_precision(path)
     levels = [level for level in folder.glob("level*") if _LEVEL.fullmatch(level.name)]
     found = (file for level in levels or [folder] for file in level.glob("*.py"))
     numbered = (file for file in found if _NUMBERED.fullmatch(file.name))
@@ -66,7 +70,8 @@ def problem_files(path: Path) -> list[Path]:
 
 def read_problems(path: Path) -> tuple[list[Task], dict[str, str]]:
     """Read a folder of problems. A faulty one is an error, since leaving it out would change every share."""
-    tasks = [_task(file, _without_precision(path)[1]) for file in problem_files(path)]
+    _, precision = _without_precision(path)
+    tasks = [_read_problem(file, precision) for file in problem_files(path)]
     if len({task.name for task in tasks}) < len(tasks):
         raise UsageError(f"two levels of {path} have a problem of the same name; give one level at a time")
     return tasks, {}
@@ -75,33 +80,36 @@ def read_problems(path: Path) -> tuple[list[Task], dict[str, str]]:
 def place_of(task: Task) -> tuple[int | None, int]:
     """A problem's level, if its folder names one, and its number."""
     level = _LEVEL.fullmatch(task.root.name)
-    return int(level[1]) if level else None, int(task.name.partition("_")[0])
+    number = int(task.name.partition("_")[0])
+    return (int(level[1]) if level else None), number
 
 
 def _without_precision(path: Path) -> tuple[Path, str]:
+    """Split a path such as `x.py:fp16` into the real path and the precision."""
     name, _, precision = path.name.rpartition(":")
-    if not name or os.path.exists(path) or not os.path.exists(path.parent / name):
-        return path, _USUAL
+    names_precision = name and not os.path.exists(path) and os.path.exists(path.parent / name)
+    if not names_precision:
+        return path, _DEFAULT_PRECISION
     if precision not in TOLERANCES:
         raise UsageError(f"{path}: the precision must be one of {', '.join(TOLERANCES)}")
     return path.parent / name, precision
 
 
-def _task(file: Path, precision: str) -> Task:
+def _read_problem(file: Path, precision: str) -> Task:
     try:
         code = file.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
     statements = statements_of(str(file), code)
     defined = {name for statement in statements for name in bound_names(statement)}
-    if missing := [name for name in _NEEDED if name not in defined]:
+    missing = [name for name in _NEEDED if name not in defined]
+    if missing:
         raise UsageError(f"{file} is no KernelBench problem: it does not define {', '.join(missing)}")
-    model = next((it for it in statements if isinstance(it, ast.ClassDef) and it.name == "Model"), None)
-    reference = files("harness.formats").joinpath("staged_model.py").read_text(encoding="utf-8")
-    reference = reference.replace(f'PRECISION = "{_USUAL}"', f'PRECISION = "{precision}"')
+    reference = files("harness.formats.kernelbench").joinpath("staged_model.py").read_text(encoding="utf-8")
+    reference = reference.replace(f'PRECISION = "{_DEFAULT_PRECISION}"', f'PRECISION = "{precision}"')
     starter = f"{code.decode('utf-8-sig', errors='replace')}\n\n\nclass ModelNew(Model):\n    pass\n"
     return Task(
-        name=printable(file.stem if precision == _USUAL else f"{file.stem}.{precision}"),
+        name=printable(file.stem if precision == _DEFAULT_PRECISION else f"{file.stem}.{precision}"),
         format=KernelBenchFormat(),
         root=file.parent,
         files={_PROBLEM: code, "reference.py": reference.encode()},
@@ -109,10 +117,17 @@ def _task(file: Path, precision: str) -> Task:
         reference="ref_kernel",
         tolerance=Tolerance(rtol=TOLERANCES[precision], atol=TOLERANCES[precision]),
         shapes=dict.fromkeys(("cuda", "cpu"), Shapes((), ({"precision": precision},))),
-        description=(model and ast.get_docstring(model)) or "",
-        run_limit_s=_THEIR_TIMEOUT_S,
+        description=_model_docstring(statements),
+        run_limit_s=_TIMEOUT_S,
         templates={"python": starter},
         baselines=_BASELINES,
         strong_check=True,
         fp64_reference="fp64_kernel",
     )
+
+
+def _model_docstring(statements: list[ast.stmt]) -> str:
+    for statement in statements:
+        if isinstance(statement, ast.ClassDef) and statement.name == "Model":
+            return ast.get_docstring(statement) or ""
+    return ""
