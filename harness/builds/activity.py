@@ -11,18 +11,19 @@ _FILES = re.compile(
 )
 # Not `compiled` or `compile_wrapper`, which call what was compiled.
 _FUNCTIONS = re.compile(r"compil(e|ing)(?!d|_wrapper)|(\b|_|auto)tun(e(?!d)|ing)", re.IGNORECASE)
-# These have no frame of their own.
+# Functions in C that build. They have no frame of their own.
 _CALLS = {"system", "nvrtcCompileProgram"}
 
 
 def stack_of(frame: FrameType | None) -> Iterator[FrameType]:
-    """A frame and its callers, from the innermost out."""
+    """Yield a frame and its callers, from the innermost out."""
     while frame:
         yield frame
         frame = frame.f_back
 
 
 def is_building(stack: Iterable[FrameType]) -> bool:
+    """Whether a stack, given from its innermost frame, is inside a compiler or an autotuner."""
     codes = [frame.f_code for frame in stack]
     if codes and _CALLS.intersection(codes[0].co_names):
         return True

@@ -87,9 +87,10 @@ class Build:
         if not all(found):
             with compiling:
                 found = [*self._compile_all(steps, found)]
-        for step in self._steps("link") if self._setting.link else ():
-            extra = tensor_cores.link_arguments() if self._setting.tensor_cores else []
-            self._link(dataclasses.replace(step, arguments=[*step.arguments, *extra]))
+        if self._setting.link:
+            for step in self._steps("link"):
+                extra = tensor_cores.link_arguments() if self._setting.tensor_cores else []
+                self._link(dataclasses.replace(step, arguments=[*step.arguments, *extra]))
         self._artefacts.trim()
         abouts = [about for about in found if about]
         self._record_notes(steps, abouts)
@@ -110,23 +111,26 @@ class Build:
         return dataclasses.replace(step, arguments=arguments)
 
     def _for_cuda(self, step: _Step) -> _Step:
-        gpu, emulate = self._setting.gpu, self._setting.emulate
+        gpu = self._setting.gpu
+        emulate = self._setting.emulate
         assert gpu is not None
         nvcc, *flags = step.arguments
         if "-MD" in flags:  # `-MD -MF FILE`, which only nvcc itself can carry out
-            del flags[flags.index("-MD") : flags.index("-MD") + 3]
+            start = flags.index("-MD")
+            del flags[start : start + 3]
         before, after = (shlex.split(os.environ.get(name, "")) for name in CudaCompilation.FLAG_VARIABLES)
-        choice = targets.choose([*before, *flags, *after], gpu, emulate)
+        flags = [*before, *flags, *after]
+        choice = targets.choose(flags, gpu, emulate)
         if choice.moved_from and not emulate:
             raise self._notes.refuse(f"it is built for {choice.moved_from}, not {gpu} (--no-emulation)")
-        named = Target.named_in(" ".join([*before, *flags, *after]))
+        named = Target.named_in(" ".join(flags))
         for_blackwell = not named or any(target.is_blackwell for target in named)
         emulated = self._setting.tensor_cores and bool(
             for_blackwell or features.dormant_feature(inputs.text_of(step.source), gpu)
         )
         if emulated:
             # With line information, a fault can be traced to the entry's source.
-            choice = targets.choose([*before, *flags, *after, "--generate-line-info"], targets.B200)
+            choice = targets.choose([*flags, "--generate-line-info"], targets.B200)
         elif choice.moved_from:
             self._notes.rewrote(emulation.RETARGET, f"{choice.moved_from} built as {gpu}")
         arguments = [nvcc, *choice.arguments, *toolkit.extra_includes(self._setting.cutlass)]
@@ -149,7 +153,8 @@ class Build:
         try:
             return self._commands.together(jobs)
         except CommandFailed as failure:
-            gpu, source = self._setting.gpu, "\n".join(inputs.text_of(step.source) for step in steps)
+            gpu = self._setting.gpu
+            source = "\n".join(inputs.text_of(step.source) for step in steps)
             if _LIBRARY_MISSING.search(str(failure)):  # irrelevant if this GPU could not use the library
                 self._require_features(source)
             if gpu and _ARCH_GUARD_ERROR.search(str(failure)) and features.dormant_feature(source, gpu):
@@ -167,7 +172,10 @@ class Build:
 
     def _with_slim_headers(self, step: _Step, key: Key) -> About | None:
         """Compile with stand-ins for torch's headers. None if the real ones are needed, or may be."""
-        if os.environ.get(_FULL_HEADERS) or not (headers := SlimHeaders(step.source)).may_serve:
+        if os.environ.get(_FULL_HEADERS):
+            return None
+        headers = SlimHeaders(step.source)
+        if not headers.may_serve:
             return None
         compiler, *flags = step.arguments
         slim = dataclasses.replace(step, arguments=[compiler, *headers.write(step.output), *flags])
@@ -180,7 +188,9 @@ class Build:
         return about if headers.have_served(about.headers) else None
 
     def _run_compiler(self, step: _Step, key: Key, commands: Commands) -> About:
-        return self._compile_cuda(step, key, commands) if step.is_cuda else self._compile_host(step, commands)
+        if step.is_cuda:
+            return self._compile_cuda(step, key, commands)
+        return self._compile_host(step, commands)
 
     def _compile_cuda(self, step: _Step, key: Key, commands: Commands) -> About:
         scratch = step.output.with_suffix(".steps")
@@ -188,7 +198,8 @@ class Build:
         compilation = CudaCompilation(commands, step.arguments, step.source, scratch)
 
         def inspect(code: str) -> None:
-            if missing := self._missing_feature(code):
+            missing = self._missing_feature(code)
+            if missing:
                 # Kept, since preprocessing takes seconds, and each run of an emulated entry begins with this.
                 step.output.touch()
                 self._artefacts.keep(key, step.output, About(headers=compilation.headers(), refusal=missing))
@@ -217,13 +228,20 @@ class Build:
         return features.missing_feature(code, gpu, self._setting.tensor_cores) if gpu else ""
 
     def _require_features(self, code: str) -> None:
-        if missing := self._missing_feature(code):
+        missing = self._missing_feature(code)
+        if missing:
             raise self._notes.refuse(missing)
 
     def _record_notes(self, steps: Sequence[_Step], abouts: Sequence[About]) -> None:
-        for opcode, count in sorted(sum((Counter(about.lowered) for about in abouts), Counter()).items()):
+        lowered: Counter[str] = Counter()
+        for about in abouts:
+            lowered += Counter(about.lowered)
+        for opcode, count in sorted(lowered.items()):
             self._notes.rewrote(emulation.LOWERED, f"{opcode} lowered ×{count}")
         gpu = self._setting.gpu
-        for step in () if self._setting.tensor_cores else steps:
-            if gpu and (compiled_out := features.dormant_feature(inputs.text_of(step.source), gpu)):
+        if gpu is None or self._setting.tensor_cores:
+            return
+        for step in steps:
+            compiled_out = features.dormant_feature(inputs.text_of(step.source), gpu)
+            if compiled_out:
                 self._notes.obstacle = compiled_out

@@ -100,10 +100,12 @@ def contents() -> list[Cached]:
 
 def trim(most_bytes: float) -> list[Cached]:
     """Remove the least recently used builds until the rest fit, and return them. Builds in use stay."""
-    kept, removed = contents(), list[Cached]()
-    excess = sum(cached.nbytes for cached in kept) - most_bytes
-    for cached in kept:
-        if excess <= 0 and most_bytes and len(kept) - len(removed) <= MOST_ENTRIES:
+    folders = contents()
+    removed: list[Cached] = []
+    excess = sum(cached.nbytes for cached in folders) - most_bytes
+    for cached in folders:
+        rest_fit = excess <= 0 and len(folders) - len(removed) <= MOST_ENTRIES
+        if rest_fit and most_bytes:  # a limit of zero removes folders of no size too
             break
         lock = folder_lock(cached.folder)
         if lock.try_acquire():
@@ -122,7 +124,8 @@ def remove(folder: Path) -> None:
         return
     folder.chmod(0o700)
     for parent, folders, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in folders):
+        for name in folders:
+            path = Path(parent, name)
             if not path.is_symlink():
                 path.chmod(0o700)
     shutil.rmtree(folder)

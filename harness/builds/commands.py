@@ -22,7 +22,8 @@ class Commands:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        max_jobs, ninja_default = os.environ.get("MAX_JOBS", ""), (os.cpu_count() or 1) + 2
+        max_jobs = os.environ.get("MAX_JOBS", "")
+        ninja_default = (os.cpu_count() or 1) + 2
         self._slots = threading.Semaphore(max(1, int(max_jobs)) if max_jobs.isdigit() else ninja_default)
         self._lock = threading.Lock()
         self._running: set[subprocess.Popen[bytes]] = set()
@@ -30,10 +31,11 @@ class Commands:
         self._attempts: list[Commands] = []
 
     def attempt(self) -> "Commands":
-        """Commands whose failure does not end these, though a failure of these ends them."""
+        """Make commands whose failure does not end these, though a failure of these ends them."""
         attempt = Commands(self.folder)
         with self._lock:
-            attempt._slots, attempt._first_error = self._slots, self._first_error
+            attempt._slots = self._slots
+            attempt._first_error = self._first_error
             self._attempts.append(attempt)
         return attempt
 

@@ -32,7 +32,9 @@ class CuteBuilds:
     """Takes the PTX of each kernel that the DSL compiles: to report it, or to lower it for Hopper."""
 
     def __init__(self, setting: Setting, notes: Notes, listener: Listener) -> None:
-        self._setting, self._notes, self._listener = setting, notes, listener
+        self._setting = setting
+        self._notes = notes
+        self._listener = listener
         os.environ["CUTE_DSL_ARCH"] = str(B200 if setting.tensor_cores else setting.gpu)
         # A kernel that came from the DSL's own cache would not pass through here.
         os.environ.update(CUTE_DSL_DISABLE_FILE_CACHING="1", CUTE_DSL_LINEINFO="1")
@@ -42,7 +44,7 @@ class CuteBuilds:
         _answer_from_torch(importlib.import_module("cutlass.utils").HardwareInfo)
 
     def launch_nothing(self, on_launch: Callable[..., Any]) -> None:
-        """With no GPU: have `on_launch` called in place of each compiled function."""
+        """Have `on_launch` called in place of each compiled function, for a machine with no GPU."""
         self._compiler.jit = MagicMock()
         function = importlib.import_module("cutlass.base_dsl.jit_executor").JitCompiledFunction
         function.__call__ = function.run_compiled_program = on_launch
@@ -58,11 +60,15 @@ class CuteBuilds:
     ) -> None:
         with tempfile.TemporaryDirectory() as folder:
             asked = _DUMP_OPTION.search(pipeline)
-            stem = Path(asked[1] if asked else f"{folder}/kernel")
-            pipeline = pipeline if asked else pipeline.replace("{", f"{{dump-ptx-path='{stem}' ", 1)
+            if asked:
+                stem = Path(asked[1])
+            else:
+                stem = Path(folder, "kernel")
+                pipeline = pipeline.replace("{", f"{{dump-ptx-path='{stem}' ", 1)
             original(compiler, module, pipeline, *args, **kwargs)
             for dumped in stem.parent.glob(f"{stem.name}.sm_*.ptx"):  # none for a function with no kernel
-                ptx, target = dumped.read_text(errors="replace").rstrip("\0"), dumped.suffixes[-2][1:]
+                ptx = dumped.read_text(errors="replace").rstrip("\0")
+                target = dumped.suffixes[-2].removeprefix(".")
                 if self._setting.tensor_cores:
                     about = self._lower(ptx, target, module, Path(folder))
                 else:
@@ -72,7 +78,8 @@ class CuteBuilds:
     def _lower(self, ptx: str, target: str, module: Any, folder: Path) -> About:
         """Put machine code for Hopper into the DSL's compiled module, in place of that for a B200."""
         ir = importlib.import_module("cutlass._mlir.ir")
-        file, cubin = folder / "lowered.ptx", folder / "lowered.cubin"
+        file = folder / "lowered.ptx"
+        cubin = folder / "lowered.cubin"
         file.write_text(ptx)
         ptxas = shlex.join([self._tool("ptxas"), f"-arch={target}", str(file), "-o", str(cubin)])
         build = TensorCoreBuild(Commands(folder), Artefacts(self._setting.cache))
@@ -92,13 +99,14 @@ class CuteBuilds:
         return about
 
     def _tool(self, name: str) -> str:
-        if not (home := toolkit.cuda_home()):
+        home = toolkit.cuda_home()
+        if home is None:
             raise self._notes.refuse(f"it needs {name}; install the CUDA toolkit, or set CUDA_HOME")
         return f"{home}/bin/{name}"
 
 
 def _answer_from_torch(hardware_info: Any) -> None:
-    """The DSL's `HardwareInfo` would load a kernel for a B200 to learn these."""
+    """Make the DSL's `HardwareInfo` ask torch. By itself it would load a kernel for a B200."""
 
     def multiprocessors(_: object) -> int:
         return int(torch.cuda.get_device_properties(0).multi_processor_count)

@@ -45,7 +45,8 @@ class Place:
 
 def build_failure(output: str, place: Place) -> Failure:
     """Turn a failed build's output into a verdict and its first few errors."""
-    if missing := _missing_requirement(output, place.setting):
+    missing = _missing_requirement(output, place.setting)
+    if missing:
         return Failure(Verdict.UNSUPPORTED, missing)
     lines = [line for line in output.splitlines() if not line.startswith("Error building")]
     errors = [i for i, line in enumerate(lines) if _ERROR.search(line) and not line.startswith(" ")]
@@ -69,16 +70,22 @@ def _missing_requirement(output: str, setting: Setting) -> str:
     found = _OTHER_GPU.search(output) or _PAIRED_FP32.search(output) or _NEWER_WRAPPER.search(output)
     if gpu and found:
         if not gpu.is_blackwell:
-            return needs(f"`{found[1]}`", ANY_BLACKWELL if gpu.capability >= (9, 0) else "a newer GPU", gpu)
+            hardware = ANY_BLACKWELL if gpu.capability >= (9, 0) else "a newer GPU"
+            return needs(f"`{found[1]}`", hardware, gpu)
         if f".target '{gpu}'" in output:  # otherwise its own flags ask for less than this GPU has
             return needs(f"`{found[1]}`", "another GPU", gpu)
     if "Unsupported gpu architecture" in output:
         return f"this nvcc cannot build for {gpu}"
-    if (found := _NOT_FOUND.search(output)) and not (setting.cutlass and re.match(_CUTLASS, found[1] or "")):
-        name = found[1] or found[2]
-        for pattern, advice in _INSTALL_ADVICE.items():
-            if re.match(pattern, name):
-                return f"it needs {advice.format(name)}"
+    not_found = _NOT_FOUND.search(output)
+    if not not_found:
+        return ""
+    header, library = not_found.groups()
+    if setting.cutlass and re.match(_CUTLASS, header or ""):
+        return ""  # CUTLASS is installed, so the entry names a header that it does not have
+    name = header or library
+    for pattern, advice in _INSTALL_ADVICE.items():
+        if re.match(pattern, name):
+            return f"it needs {advice.format(name)}"
     return ""
 
 
@@ -98,8 +105,11 @@ def _instantiation_site(lines: list[str], error: int, place: Place) -> list[str]
     # nvcc prints the instantiation chain after the error, and gcc prints it before.
     after = (re.search(r"at line (?P<line>\d+) of (?P<file>/.+)", line) for line in lines[error:])
     before = (_LOCATION.match(line) for line in reversed(lines[:error]) if "required from" in line)
-    causes = (_entry_location(cause, place) for group in (after, before) for cause in group if cause)
-    return [f"  from {cause}" for cause in filter(None, causes)][:1]
+    for site in (*after, *before):
+        location = _entry_location(site, place) if site else None
+        if location:
+            return [f"  from {location}"]
+    return []
 
 
 def _is_generated(file: Path, place: Place) -> bool:

@@ -33,12 +33,16 @@ class EntryFiles:
         """The file and the line that became line `number` of `generated`."""
         line = match(generated.split("\n"), number, self.code.split("\n")) or 0
         for name, text in self.texts.items():
-            if 0 < line <= text.count("\n") + 1:
+            line_count = text.count("\n") + 1
+            if 0 < line <= line_count:
                 return name, line
-            line -= text.count("\n") + 1
+            line -= line_count
         return None
 
     def label(self, generated: str, number: int, match: _Matcher = entry_line) -> str | None:
-        """The same, as `path:line`. The judge shortens the path to the author's own."""
+        """What `locate` finds, written as `path:line`. The judge shortens the path to the author's own."""
         found = self.locate(generated, number, match)
-        return found and f"{self.folder / found[0]}:{found[1]}"
+        if found is None:
+            return None
+        name, line = found
+        return f"{self.folder / name}:{line}"

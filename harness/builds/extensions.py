@@ -48,7 +48,8 @@ class ExtensionBuilds:
         cpp_extension._get_cuda_arch_flags = self._arch_flags
         os.environ["TORCH_NO_COMPILER_WRAPPER"] = "1"  # such as ccache, which would hide the compiler
         self._started_at = time.time()
-        if setting.gpu and (home := toolkit.cuda_home()):
+        home = toolkit.cuda_home() if setting.gpu else None
+        if home:
             cpp_extension.CUDA_HOME = str(home)  # entries read it, and a CPU build of torch has none
         if setting.cutlass:
             os.environ["CUTLASS_PATH"] = str(setting.cutlass)
@@ -59,7 +60,8 @@ class ExtensionBuilds:
 
     def _jit_compile(self, *args: Any, **kwargs: Any) -> Any:
         call = inspect.signature(self._original_compile).bind(*args, **kwargs).arguments
-        sources = call["sources"] = [os.fspath(source) for source in call["sources"]]
+        sources = [os.fspath(source) for source in call["sources"]]
+        call["sources"] = sources
         try:
             if call["with_cuda"] or any(source.endswith((".cu", ".cuh")) for source in sources):
                 call["extra_ldflags"] = self._prepare_cuda(call["extra_ldflags"] or ())
@@ -68,7 +70,8 @@ class ExtensionBuilds:
             self._break_stale_lock(Path(call["build_directory"], "lock"))
             return self._original_compile(**call)
         except (RuntimeError, ImportError) as error:
-            if str(error) == self._notes.obstacle:
+            is_our_refusal = str(error) == self._notes.obstacle
+            if is_our_refusal:
                 failure = Failure(Verdict.UNSUPPORTED, str(error))
             else:
                 place = diagnostics.Place(self._entry, Path(call["build_directory"]), self._setting)
@@ -118,5 +121,6 @@ class ExtensionBuilds:
 def _fix_cutlass_includes(source: Path) -> None:
     with suppress(OSError, UnicodeError):
         text = source.read_text()
-        if (fixed := toolkit.without_absolute_cutlass(text)) != text:
+        fixed = toolkit.without_absolute_cutlass(text)
+        if fixed != text:
             source.write_text(fixed)

@@ -22,7 +22,8 @@ def headers_in(depfile: Path, folder: Path) -> list[str]:
     System headers are left out: the toolchain's version stands for them.
     """
     rule = depfile.read_text(errors="surrogateescape").replace("\\\n", " ").partition(": ")[2]
-    words = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in re.findall(r"(?:\\.|\S)+", rule))
+    escaped_words = re.findall(r"(?:\\.|\S)+", rule)
+    words = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in escaped_words)
     files = (os.path.join(folder, word) for word in words)
     return [file for file in files if is_cutlass(file) or not _is_system(file)]
 
@@ -40,9 +41,11 @@ def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
 def own_code(preprocessed: Path, folder: Path) -> str:
     """The preprocessed source, without what came from system or CUTLASS headers."""
     pieces = _LINE_MARKER.split(text_of(preprocessed))
-    paths = {name: os.path.join(folder, name) for name in set(pieces[1::2])}
+    names = pieces[1::2]
+    codes = pieces[2::2]
+    paths = {name: os.path.join(folder, name) for name in set(names)}
     own = {name for name, path in paths.items() if not (is_cutlass(path) or _is_system(path))}
-    return "".join(code for name, code in zip(pieces[1::2], pieces[2::2], strict=True) if name in own)
+    return "".join(code for name, code in zip(names, codes, strict=True) if name in own)
 
 
 def text_of(file: Path) -> str:
@@ -65,5 +68,6 @@ def _real_folder(folder: str) -> str:
 @functools.cache
 def _system_folders() -> tuple[str, ...]:
     python = [sysconfig.get_path("include"), *site.getsitepackages(), site.getusersitepackages()]
-    cuda = [str(home)] if (home := toolkit.cuda_home()) else []
+    cuda_home = toolkit.cuda_home()
+    cuda = [str(cuda_home)] if cuda_home else []
     return tuple(map(_real_folder, ["/usr/include", "/usr/lib", "/usr/local/include", *python, *cuda]))

@@ -16,7 +16,8 @@ def entry_line(generated: Sequence[str], number: int, entry: Sequence[str]) -> i
 
     Lines count from 1. Return None if the entry has nothing like that line or the lines next to it.
     """
-    built, original = [*map(_normalised, generated)], [*map(_normalised, entry)]
+    built = [_normalised(line) for line in generated]
+    original = [_normalised(line) for line in entry]
     if not 0 < number <= len(built):
         return None
     around = [
@@ -37,8 +38,10 @@ def entry_line(generated: Sequence[str], number: int, entry: Sequence[str]) -> i
     if best is None:
         return None
     # A line that was filled in from a template is known only by its neighbours, and by its own words.
-    words, found = (set(re.findall(r"\w+", text)) for text in (generated[number - 1], entry[best]))
-    resembles = _is_in(built[number - 1], original[best]) or 2 * len(words & found) >= len(words) > 0
+    generated_words = set(re.findall(r"\w+", generated[number - 1]))
+    shared_words = generated_words.intersection(re.findall(r"\w+", entry[best]))
+    shares_half_its_words = bool(generated_words) and 2 * len(shared_words) >= len(generated_words)
+    resembles = _is_in(built[number - 1], original[best]) or shares_half_its_words
     return best + 1 if resembles and similarity(best) > 0 else None
 
 
@@ -51,11 +54,16 @@ def entry_line_of_ptx(ptx: Sequence[str], number: int, entry: Sequence[str]) -> 
     opcode = re.search(r"[a-z]\w*(\.[\w:]+)+", statement)
 
     def common_length(line: str) -> int:
-        built, original = (_normalised(re.sub(r"%\w+", "%", text)) for text in (statement, line))
+        built = _without_register_names(statement)
+        original = _without_register_names(line)
         return SequenceMatcher(None, built, original, autojunk=False).find_longest_match().size
 
     numbers = [at for at, line in enumerate(entry, 1) if opcode and opcode[0] in line]
     return max(numbers, key=lambda at: common_length(entry[at - 1]), default=None)
+
+
+def _without_register_names(line: str) -> str:
+    return _normalised(re.sub(r"%\w+", "%", line))
 
 
 def _normalised(line: str) -> str:
@@ -68,4 +76,7 @@ def _is_in(built: str, original: str) -> bool:
 
     A substring counts, since a string literal's first and last lines also hold Python code.
     """
-    return built == original or (built in original and len(built) > 3 and bool(re.search("[\"']", original)))
+    if built == original:
+        return True
+    has_quote = '"' in original or "'" in original
+    return has_quote and len(built) > 3 and built in original

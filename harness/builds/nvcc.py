@@ -31,7 +31,8 @@ class CudaCompilation:
     def __init__(self, commands: Commands, arguments: Sequence[str], source: Path, scratch: Path) -> None:
         self._commands = commands
         self._source = source
-        self._depfiles = scratch / "host.d", scratch / "device.d"
+        self._host_depfile = scratch / "host.d"
+        self._device_depfile = scratch / "device.d"
         arguments = _THREADS.sub("", "\0".join(arguments)).split("\0")
         plan = commands.run(
             [*arguments, "--dryrun", "--keep", f"--keep-dir={scratch}"],
@@ -55,25 +56,31 @@ class CudaCompilation:
 
         `inspect` gets the entry's own code, preprocessed for the device, and may raise.
         """
-        host, device = self._pop_step(" -E ", unless="-D__CUDA_ARCH__="), self._pop_step(" -E ")
-        host_front, device_front = self._pop_step("cudafe++"), self._pop_step("cicc")
+        host = self._pop_step(" -E ", unless="-D__CUDA_ARCH__=")
+        device = self._pop_step(" -E ")
+        host_front = self._pop_step("cudafe++")
+        device_front = self._pop_step("cicc")
         # The front ends depend on each other only for the module id, so writing it frees both to start.
         for step in (host_front, device_front):
             self._option_path(step, "--module_id_file_name").write_text(module_id)
-        file, ptxas = self._option_path(device_front, "-o"), self._pop_step("ptxas ")
+        file = self._option_path(device_front, "-o")
+        ptxas = self._pop_step("ptxas ")
 
         def host_steps() -> None:
-            self._run(f"{host} -MD -MF {shlex.quote(str(self._depfiles[0]))}")
+            self._run(f"{host} -MD -MF {shlex.quote(str(self._host_depfile))}")
             self._run(host_front.replace(_GENERATES_ID, ""))
 
         def device_steps() -> None:
-            self._run(f"{device} -MD -MF {shlex.quote(str(self._depfiles[1]))}")
+            self._run(f"{device} -MD -MF {shlex.quote(str(self._device_depfile))}")
             inspect(own_code(self._option_path(device, "-o"), self._commands.folder))
             self._run(device_front.replace(_GENERATES_ID, ""))
             if not tensor_cores:
                 self._assemble(file, ptxas, lower)
 
-        self._commands.together([host_steps, device_steps, *([tensor_cores.runtime] if tensor_cores else [])])
+        jobs: list[Callable[[], object]] = [host_steps, device_steps]
+        if tensor_cores:
+            jobs.append(tensor_cores.runtime)
+        self._commands.together(jobs)
         if tensor_cores:
             command = f"PATH={shlex.quote(self._environment['PATH'])} {ptxas}"
             self._about = tensor_cores.assemble(file, command, self._source)
@@ -86,7 +93,7 @@ class CudaCompilation:
 
     def headers(self) -> list[str]:
         """The headers that it has read so far."""
-        depfiles = filter(Path.exists, self._depfiles)
+        depfiles = filter(Path.exists, (self._host_depfile, self._device_depfile))
         return sorted({file for depfile in depfiles for file in headers_in(depfile, self._commands.folder)})
 
     def _assemble(self, file: Path, ptxas: str, lower: bool) -> None:
@@ -99,9 +106,15 @@ class CudaCompilation:
         self._run(f"{ptxas} --verbose")
 
     def _pop_step(self, word: str, unless: str | None = None) -> str:
+        """Take out the first step whose program has `word` in its name, and which lacks `unless`.
+
+        A word that begins with a space is an option, and is looked for in the whole step.
+        """
         for step in self._steps:
-            named = word in step if word.startswith(" ") else word in step.partition(" ")[0] + " "
-            if named and not (unless and unless in step):
+            program = step.partition(" ")[0]
+            searched = step if word.startswith(" ") else f"{program} "
+            is_excluded = unless is not None and unless in step
+            if word in searched and not is_excluded:
                 self._steps.remove(step)
                 return step
         raise CommandFailed(

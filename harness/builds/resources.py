@@ -39,7 +39,9 @@ def kernels_in(about: About) -> list[Kernel]:
         Kernel(name, **{key: _number(pattern, report) for key, pattern in _USAGE_PATTERNS.items()})
         for name, report in zip(_demangled(pieces[1::2]), pieces[2::2], strict=True)
     ]
-    return [replace(it, shared_bytes=it.shared_bytes + about.dynamic_shared_bytes) for it in kernels]
+    return [
+        replace(kernel, shared_bytes=kernel.shared_bytes + about.dynamic_shared_bytes) for kernel in kernels
+    ]
 
 
 def registers_in(log: str) -> dict[str, int]:
@@ -66,6 +68,5 @@ def assembled(ptx: str, ptxas: str, target: str) -> About:
     """Assemble PTX once more, for the resources that its kernels use."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.ptx").write_text(ptx)
-        return About(
-            Commands(Path(folder)).run([ptxas, "--verbose", f"-arch={target}", "kernel.ptx"]), ptx=ptx
-        )
+        log = Commands(Path(folder)).run([ptxas, "--verbose", f"-arch={target}", "kernel.ptx"])
+    return About(log, ptx=ptx)

@@ -54,7 +54,8 @@ class SlimHeaders:
 
     def write(self, output: Path) -> list[str]:
         """Write the stand-ins beside a compiler's output, and give the flags that put them first."""
-        include, folder = Path(cpp_extension.include_paths()[0]), output.with_suffix(SLIM_SUFFIX)
+        include = Path(cpp_extension.include_paths()[0])
+        folder = output.with_suffix(SLIM_SUFFIX)
         # TensorOperators.h includes that of `empty_like`.
         named = sorted({f"ATen/ops/{name}.h" for name in ("empty_like", *_OPERATOR.findall(self._code))})
         operators = {header: text_of(include / header) for header in named if (include / header).is_file()}
@@ -74,7 +75,7 @@ class SlimHeaders:
         return ["-isystem", str(folder), "-DAT_PER_OPERATOR_HEADERS"]
 
     def have_served(self, headers: Iterable[str]) -> bool:
-        """Whether they were enough for these headers too, which the compiler turned out to read."""
+        """Whether the stand-ins were enough for these headers too, which the compiler turned out to read."""
         code = "\n".join(
             [self._code, *(text_of(Path(header)) for header in headers if not is_cutlass(header))]
         )
@@ -86,7 +87,8 @@ def _with_own_headers(file: Path, seen: set[Path]) -> Iterator[str]:
     """A file's text, and that of each header that it includes from beside it."""
     if file.is_file() and file.resolve() not in seen:
         seen.add(file.resolve())
-        yield (text := text_of(file))
+        text = text_of(file)
+        yield text
         for name in _LOCAL_INCLUDE.findall(text):
             yield from _with_own_headers(file.parent / name, seen)
 

@@ -29,7 +29,8 @@ def cuda_home() -> Path | None:
 
 def cutlass_home() -> Path | None:
     """Find CUTLASS: $CUTLASS_PATH if it has the headers, else NVIDIA's wheel."""
-    homes = [Path(named)] if (named := os.environ.get("CUTLASS_PATH")) else []
+    named = os.environ.get("CUTLASS_PATH")
+    homes = [Path(named)] if named else []
     homes += [folder / "source" for folder in _package_folders("cutlass_library")]
     return next((home for home in homes if (home / "include" / "cutlass").is_dir()), None)
 
@@ -52,22 +53,30 @@ def link_flags(flag: str, home: Path) -> list[str]:
 
     Wheels have only names like libcudnn.so.9, which the linker does not look for.
     """
-    if re.fullmatch(r"-l\w+", flag) and not any(home.glob(f"lib*/lib{flag[2:]}.so")):
-        for folder in _package_folders("nvidia"):
-            for library in folder.glob(f"*/lib/lib{flag[2:]}.so.*"):
-                return [f"-L{library.parent}", f"-l:{library.name}", f"-Wl,-rpath,{library.parent}"]
+    if not re.fullmatch(r"-l\w+", flag):
+        return [flag]
+    name = f"lib{flag.removeprefix('-l')}.so"
+    if any(home.glob(f"lib*/{name}")):
+        return [flag]
+    for folder in _package_folders("nvidia"):
+        library = next(folder.glob(f"*/lib/{name}.*"), None)
+        if library:
+            return [f"-L{library.parent}", f"-l:{library.name}", f"-Wl,-rpath,{library.parent}"]
     return [flag]
 
 
 def without_absolute_cutlass(source: str) -> str:
     """Rewrite an `#include` of CUTLASS by its path on the author's machine, so that ours is found."""
-    return _ABSOLUTE_CUTLASS.sub(
-        lambda found: found[0] if os.path.exists(found[2] + found[3]) else found[1] + found[3], source
-    )
+
+    def rewritten(include: re.Match[str]) -> str:
+        directive, folder, header = include.groups()
+        return include[0] if os.path.exists(folder + header) else directive + header
+
+    return _ABSOLUTE_CUTLASS.sub(rewritten, source)
 
 
 def cuda_version() -> str:
-    """nvcc's version, such as 13.0; empty with no nvcc."""
+    """Return nvcc's version, such as 13.0, or "" if there is no nvcc."""
     found = re.search(r"release ([\d.]+)", version_of(f"{cuda_home()}/bin/nvcc"))
     return found[1] if found else ""
 
@@ -82,4 +91,6 @@ def version_of(compiler: str) -> str:
 
 def _package_folders(name: str) -> list[Path]:
     spec = importlib.util.find_spec(name)
-    return [Path(folder) for folder in (spec and spec.submodule_search_locations) or ()]
+    if spec is None or spec.submodule_search_locations is None:
+        return []
+    return [Path(folder) for folder in spec.submodule_search_locations]

@@ -20,7 +20,8 @@ _TENSOR_MEMORY_COLUMNS = 512
 def announce_triton_builds(compiling: Callable[[str], AbstractContextManager[None]]) -> None:
     """Have each kernel that this process compiles, Inductor's too, do so inside `compiling`."""
     triton: Any = importlib.import_module("triton")
-    original, process = triton.compile, os.getpid()
+    original = triton.compile
+    process = os.getpid()
 
     def announced(source: Any, *args: Any, **kwargs: Any) -> Any:
         name = str(getattr(source, "name", "a Triton kernel"))
@@ -42,14 +43,17 @@ def compile_triton_only(gpu: Target, listener: Listener) -> None:
         "get_benchmarker": lambda: _call_once,
     }
     triton.runtime.driver.set_active(SimpleNamespace(**answers))
-    launch, reported = triton.JITFunction.run, set()
+    launch = triton.JITFunction.run
+    reported = set()
+    most_shared_bytes = _MOST_SHARED_KB.get(gpu.capability[0], 99) << 10
 
     def compile_in_place(function: Any, *args: Any, **kwargs: Any) -> Any:
         kernel = launch(function, *args, **kwargs | {"warmup": True})
-        shared_bytes, columns = kernel.metadata.shared, getattr(kernel.metadata, "tmem_size", None) or 0
+        shared_bytes = kernel.metadata.shared
+        columns = getattr(kernel.metadata, "tmem_size", None) or 0
         # Triton checks these only as it loads a kernel. An autotuner passes over the one that fails them.
-        if shared_bytes > (limit := _MOST_SHARED_KB.get(gpu.capability[0], 99) << 10):
-            raise triton.OutOfResources(shared_bytes, limit, "shared memory")
+        if shared_bytes > most_shared_bytes:
+            raise triton.OutOfResources(shared_bytes, most_shared_bytes, "shared memory")
         if columns > _TENSOR_MEMORY_COLUMNS:
             raise triton.OutOfResources(columns, _TENSOR_MEMORY_COLUMNS, "tensor memory")
         if kernel.hash not in reported:
@@ -62,6 +66,6 @@ def compile_triton_only(gpu: Target, listener: Listener) -> None:
 
 
 def _call_once(call: Any, **_: Any) -> list[float]:
-    """Stands in for an autotuner's timer, so that each of its configurations is compiled."""
+    """Stand in for an autotuner's timer, so that each of its configurations is compiled."""
     call()
     return [1.0] * 3

@@ -34,12 +34,15 @@ def replace(path: Path, content: bytes) -> None:
 def append_line(path: Path, line: bytes) -> None:
     """Append a line, whole or not at all. One that an earlier crash cut short is ended first."""
     with _naming(path), path.open("a+b", buffering=0) as file:
-        size, rest = file.seek(0, os.SEEK_END), line + b"\n"
-        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+        size = file.seek(0, os.SEEK_END)
+        rest = line + b"\n"
+        last_line_is_cut = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        if last_line_is_cut:
             rest = b"\n" + rest
         try:
             while rest:
-                rest = rest[file.write(rest) :]
+                written = file.write(rest)
+                rest = rest[written:]
             os.fsync(file.fileno())
         except OSError:
             with suppress(OSError):

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def lasting_objects() -> Iterator[None]:
-    """For a block whose objects never die. Looking for garbage among them is a seventh of torch's import."""
+    """Keep the garbage collector away from the objects that a block makes, which must never die.
+
+    Looking for garbage among them takes a seventh of the time of torch's import.
+    """
     gc.disable()
     try:
         yield

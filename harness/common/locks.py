@@ -9,7 +9,7 @@ import filelock
 
 from harness.common.phases import phase
 
-# Is told what a long operation is doing now.
+# A function that is told what a long operation is doing now.
 Progress = Callable[[str], None]
 # A wait is reported again this often, which also shows that the waiting judge has not hung.
 _REMINDER_S = 60

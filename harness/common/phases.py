@@ -24,7 +24,8 @@ class Phases:
     def switch_to(self, name: Phase) -> None:
         now = time.monotonic()
         self.seconds[self.current] += now - self._since
-        self.current, self._since = name, now
+        self.current = name
+        self._since = now
 
 
 _recorded: ContextVar[Phases | None] = ContextVar("phases", default=None)
@@ -33,7 +34,8 @@ _recorded: ContextVar[Phases | None] = ContextVar("phases", default=None)
 @contextmanager
 def recording() -> Iterator[dict[str, float]]:
     """Count the block's time by phase. The dictionary is complete once the block has ended."""
-    token = _recorded.set(phases := Phases())
+    phases = Phases()
+    token = _recorded.set(phases)
     try:
         yield phases.seconds
     finally:

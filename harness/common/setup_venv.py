@@ -16,7 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 
 # The newest release that is tested, and the CUDA that PyPI's build of it is for.
-TORCH, TORCH_CUDA = "torch==2.13.0", 13
+TORCH = "torch==2.13.0"
+TORCH_CUDA = 13
 VENV_PYTHON = ".venv/bin/python"
 
 
@@ -24,8 +25,10 @@ def in_range(version: str, key: str) -> tuple[bool, str]:
     """Whether a version is in the range that follows `key` in pyproject.toml; and that range."""
     found = re.search(rf"{key}(>=(\d+)\.(\d+),<(\d+)\.(\d+))", Path("pyproject.toml").read_text("utf-8"))
     assert found is not None
-    bounds, own = [*map(int, found.groups()[1:])], [*map(int, re.findall(r"\d+", version)[:2])]
-    return bounds[:2] <= own < bounds[2:], found[1]
+    lowest = [int(found[2]), int(found[3])]
+    too_new = [int(found[4]), int(found[5])]
+    major_and_minor = [int(number) for number in re.findall(r"\d+", version)[:2]]
+    return lowest <= major_and_minor < too_new, found[1]
 
 
 def own_torch() -> importlib.metadata.Distribution | None:
@@ -35,16 +38,18 @@ def own_torch() -> importlib.metadata.Distribution | None:
 
 
 def has(packages: list[str]) -> bool:
-    """Looks for them without importing them, which would take seconds."""
+    """Whether this Python has these packages and a torch in our range. Importing them would take seconds."""
     torch = own_torch()
-    return bool(
-        torch and in_range(torch.version, "torch")[0] and all(map(importlib.util.find_spec, packages))
-    )
+    if torch is None:
+        return False
+    fits, _ = in_range(torch.version, "torch")
+    return fits and all(importlib.util.find_spec(package) for package in packages)
 
 
 def torch_to_keep() -> Path | None:
     """The folder of the user's own torch, if it is in our range and has a GPU."""
-    if (torch := own_torch()) is None:
+    torch = own_torch()
+    if torch is None:
         return None
     fits, wanted = in_range(torch.version, "torch")
     if not fits:
@@ -54,7 +59,8 @@ def torch_to_keep() -> Path | None:
         )
         return None
     probe = [sys.executable, "-c", "import sys, torch; sys.exit(not torch.cuda.is_available())"]
-    return None if subprocess.run(probe, capture_output=True).returncode else Path(str(torch.locate_file("")))
+    has_gpu = subprocess.run(probe, capture_output=True).returncode == 0
+    return Path(str(torch.locate_file(""))) if has_gpu else None
 
 
 def set_up(extras: str, cpu_will_do: bool) -> None:
@@ -62,15 +68,17 @@ def set_up(extras: str, cpu_will_do: bool) -> None:
     machine = runpy.run_path(str(Path(__file__).with_name("machine.py")))
     version = ".".join(map(str, sys.version_info[:2]))
     fits, wanted = in_range(version, 'requires-python = "')
-    if problem := machine["platform_problem"]():
+    problem = machine["platform_problem"]()
+    if problem:
         sys.exit(f"kernelrank: {problem}.")
     if not fits:
         cure = "Name another, as in `make eval PYTHON=python3.12`"
         sys.exit(f"kernelrank: this is Python {version}, and torch is built only for {wanted}. {cure}.")
-    kept, is_new = torch_to_keep(), not venv_has([])
+    kept = torch_to_keep()
+    is_new = not venv_has([])
     problem = machine["driver_problem"](machine["driver_answer"]() or "", TORCH_CUDA)
     if problem and is_new and not (kept or cpu_will_do):
-        wanted = in_range("", "torch")[1]
+        _, wanted = in_range("", "torch")
         sys.exit(
             f"kernelrank: {problem}. `make` keeps a working torch{wanted}. "
             "To go on with no GPU, add DEVICE=cpu."

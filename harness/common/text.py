@@ -13,12 +13,14 @@ def printable(text: str, keep: str = "") -> str:
     """Escape whatever a terminal would act on, as in `\\x1b`, except for the characters in `keep`."""
     if text.isprintable():
         return text
-    return "".join(
-        character.encode("unicode_escape").decode()
-        if unicodedata.category(character) in _UNPRINTABLE and character not in keep + _JOINERS
-        else character
-        for character in text
-    )
+    pieces = []
+    for character in text:
+        is_unprintable = unicodedata.category(character) in _UNPRINTABLE
+        if is_unprintable and character not in keep + _JOINERS:
+            pieces.append(character.encode("unicode_escape").decode())
+        else:
+            pieces.append(character)
+    return "".join(pieces)
 
 
 def shorten(text: str, limit: int) -> str:
@@ -35,4 +37,7 @@ def plural(count: int, noun: str) -> str:
 
 def some(names: Sequence[str], most: int = 6) -> str:
     """Join the first `most` names with commas, and count the rest."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    shown = ", ".join(names[:most])
+    if len(names) <= most:
+        return shown
+    return f"{shown} and {len(names) - most:,} more"

@@ -28,7 +28,8 @@ def watch_dsls(source: str, gpu: Target, notes: Notes, emulating: bool = False) 
     if emulating:
         return
     names = (alias.name for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names)
-    if gpu.capability[0] not in TCGEN05_MAJORS and "tcgen05" in names and imports(source, "cutlass"):
+    has_tensor_memory = gpu.capability[0] in TCGEN05_MAJORS
+    if not has_tensor_memory and "tcgen05" in names and imports(source, "cutlass"):
         notes.obstacle = _needs_tcgen05(gpu)
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     option = r"(?:--\S+\s+(?:[^-\s]\S*\s+)?)*--gpu-arch[= ]+sm_.*"
@@ -47,7 +48,8 @@ def cute_refusal(error: BaseException, gpu: Target | None) -> str:
     """
     if gpu is None or "DSLBaseError" not in {kind.__name__ for kind in type(error).__mro__}:
         return ""
-    if re.search(r"expects arch to be [^\n]*sm_10\d", text := str(error)):
+    text = str(error)
+    if re.search(r"expects arch to be [^\n]*sm_10\d", text):
         return _needs_tcgen05(gpu)
     if not gpu.is_blackwell and re.search(r"Error: unsupported operation|not supported on \.target", text):
         return needs("a CuTe DSL operation for sm_100, such as an FP4 conversion", ANY_BLACKWELL, gpu)
@@ -68,7 +70,8 @@ def _guard_dot_scaled(gpu: Target, notes: Notes) -> None:
         original = semantic.dot_scaled
 
         def dot_scaled(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if any(str(getattr(scale, "dtype", "")) == "fp8e4nv" for scale in args[1:5:3]):
+            scales = args[1:5:3]  # each operand is followed by its scale and its format
+            if any(str(getattr(scale, "dtype", "")) == "fp8e4nv" for scale in scales):
                 raise notes.refuse(needs("`tl.dot_scaled` with NVFP4 scales", ANY_BLACKWELL, gpu))
             return original(self, *args, **kwargs)
 

@@ -64,11 +64,15 @@ def fake_gpu(gpu: Target, known: Mapping[str, Any], cuda_version: str) -> None:
 
 
 class _CpuGenerator(torch.Generator):
+    """A generator on the CPU, whatever device is asked for."""
+
     def __new__(cls, device: object = None) -> "_CpuGenerator":
         return super().__new__(cls)
 
 
 class _RedirectToCpu(TorchFunctionMode):
+    """A mode in which every tensor is made on the CPU, and says that it is on the GPU."""
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:

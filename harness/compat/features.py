@@ -34,6 +34,8 @@ _ONLY_FROM_BLACKWELL = re.compile(r"__CUDA_ARCH__\s*([<>]=?|[=!]=)\s*1\d\d\d\b|_
 
 @dataclass(frozen=True)
 class _Feature:
+    """A hardware feature, the pattern that shows its use, and the GPUs that have it."""
+
     name: str
     pattern: str
     majors: range
@@ -80,7 +82,8 @@ def missing_feature(source: str, gpu: Target, emulating: bool = False) -> str:
 
 def dormant_feature(source: str, gpu: Target) -> str:
     """Say what the preprocessor must have left out of a source that did build. Return "" if nothing."""
-    if missing := missing_feature(source, gpu):
+    missing = missing_feature(source, gpu)
+    if missing:
         return f"{missing}; {COMPILED_OUT}"
     if not gpu.is_blackwell and _ONLY_FROM_BLACKWELL.search(_without_comments(source)):
         return f"it keeps code under `__CUDA_ARCH__` for {ANY_BLACKWELL}, which was compiled out for {gpu}"

@@ -36,7 +36,9 @@ def rewrite(code: str, names: str, steps_for: Callable[[Instruction], list[str] 
         operands = [" ".join(operand.split()) for operand in _OPERAND.findall(found["operands"])]
         guard = " ".join((found["guard"] or "").split())
         steps = steps_for(Instruction(guard, name, modifiers, operands, found.start()))
-        return found[0] if steps is None else block(steps) + "\n" * found[0].count("\n")
+        if steps is None:
+            return found[0]
+        return block(steps) + "\n" * found[0].count("\n")
 
     opcode = rf"(?<![\w%$.])(?P<opcode>(?:{names})(?:\s*\.[\w:]+)+)"
     pattern = rf"(?P<guard>@\s*!?\s*[\w%$]+\s+)?{opcode}(?P<operands>[^;]*);"
@@ -45,7 +47,8 @@ def rewrite(code: str, names: str, steps_for: Callable[[Instruction], list[str] 
 
 def block(steps: list[str]) -> str:
     """Join steps in a scope of their own, on one line. A step may be a label, or such a scope."""
-    return " ".join(["{", *(step if step.endswith((":", "; }")) else f"{step};" for step in steps), "}"])
+    statements = [step if step.endswith((":", "; }")) else f"{step};" for step in steps]
+    return " ".join(["{", *statements, "}"])
 
 
 def elements_of(vector: str) -> list[str]:

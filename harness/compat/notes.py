@@ -38,28 +38,32 @@ class Notes:
         return RuntimeError(self.obstacle)
 
     def to_json(self) -> dict[str, Any]:
-        lists = {
+        return {
             "emulated": sorted(self.emulated),
             "rewrites": [*self.rewrites],
             "diagnoses": [*self.diagnoses],
+            "obstacle": self.obstacle[:_MAX_TEXT_LENGTH],
         }
-        return lists | {"obstacle": self.obstacle[:_MAX_TEXT_LENGTH]}
 
     def take(self, message: Mapping[str, Any]) -> None:
         """Merge in the notes from a worker's message, ignoring anything malformed."""
-        emulated, obstacle = message.get("emulated"), message.get("obstacle")
-        if isinstance(emulated, list):
-            self.emulated.update(name for name in VERSIONS if name in emulated)
-        for own, given in (
-            (self.rewrites, message.get("rewrites")),
-            (self.diagnoses, message.get("diagnoses")),
-        ):
-            for item in given if isinstance(given, list) else ():
-                _add(own, str(item))
+        emulated = _list_in(message, "emulated")
+        self.emulated.update(name for name in VERSIONS if name in emulated)
+        for rewrite in _list_in(message, "rewrites"):
+            _add(self.rewrites, str(rewrite))
+        for diagnosis in _list_in(message, "diagnoses"):
+            _add(self.diagnoses, str(diagnosis))
+        obstacle = message.get("obstacle")
         if isinstance(obstacle, str) and obstacle:
             self.obstacle = obstacle[:_MAX_TEXT_LENGTH]
 
 
+def _list_in(message: Mapping[str, Any], key: str) -> list[Any]:
+    value = message.get(key)
+    return value if isinstance(value, list) else []
+
+
 def _add(items: list[str], item: str) -> None:
-    if item[:_MAX_TEXT_LENGTH] not in items and len(items) < _MAX_ITEMS:
-        items.append(item[:_MAX_TEXT_LENGTH])
+    item = item[:_MAX_TEXT_LENGTH]
+    if item not in items and len(items) < _MAX_ITEMS:
+        items.append(item)

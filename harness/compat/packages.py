@@ -35,7 +35,8 @@ _REQUIREMENT = re.compile(r"([A-Za-z][\w.-]*)(\[.*\])?([=<>!~].*)?")
 
 def missing_module(name: str) -> str:
     """The message for a failed import of `name`, with the package to install."""
-    if package := _PACKAGES.get(name):
+    package = _PACKAGES.get(name)
+    if package:
         return f"it imports `{name}`, which is not installed here: pip install {package}"
     if "." in name:
         return f"it imports `{name}`, which the installed `{name.partition('.')[0]}` does not have"
@@ -49,10 +50,12 @@ def stand_in_for_pip(notes: Notes) -> None:
     pip itself never runs.
     """
     os.environ["PIP_NO_INDEX"] = "1"  # so that a pip we fail to intercept does not wait for the network
-    popen, system = subprocess.Popen.__init__, os.system
+    popen = subprocess.Popen.__init__
+    system = os.system
 
     def shell_result(found: re.Match[str]) -> str:
-        if missing := missing_requirements(found[1]):
+        missing = missing_requirements(found[1])
+        if missing:
             notes.obstacle = f"an entry cannot run pip; first do: pip install {shlex.join(missing)}"
         return "false" if missing else "true"
 
@@ -84,7 +87,8 @@ def missing_requirements(arguments: str) -> list[str]:
 
 
 def _is_missing(word: str) -> bool:
-    if not (found := _REQUIREMENT.fullmatch(word)):
+    found = _REQUIREMENT.fullmatch(word)
+    if not found:
         return "://" in word
     try:
         version = importlib.metadata.version(found[1])

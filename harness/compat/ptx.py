@@ -23,27 +23,34 @@ def lower(ptx: str) -> tuple[str, Counter[str]]:
 
     def steps_for(instruction: Instruction) -> list[str] | None:
         lowering = _lowering(instruction, instruction.opcode())
-        if lowering:
-            counts[instruction.opcode()] += 1
-        return lowering(instruction) if lowering else None
+        if lowering is None:
+            return None
+        counts[instruction.opcode()] += 1
+        return lowering(instruction)
 
     return rewrite(without_comments(ptx), "cvt|ld|st|fma|add|sub|mul", steps_for), counts
 
 
 def _lowering(instruction: Instruction, opcode: str) -> Callable[[Instruction], list[str]] | None:
     """Choose the function that rewrites this instruction, if there is one."""
-    modifiers, operands = instruction.modifiers, instruction.operands
+    modifiers = instruction.modifiers
+    operands = instruction.operands
     if instruction.name == "cvt":
-        return {
+        # By the sorted modifiers, the type of the source, and the number of operands.
+        conversions = {
             ("e2m1x2 f16x2 rn", "e2m1x2", 2): _from_e2m1,
             ("bf16x2 e2m1x2 rn", "e2m1x2", 2): _bf16_from_e2m1,
             ("bf16x2 e2m1x2 rn satfinite", "e2m1x2", 2): _bf16_from_e2m1,
             ("e2m1x2 f32 rn satfinite", "f32", 3): _to_e2m1,
             ("e2m1x2 f16x2 rn satfinite", "f16x2", 2): _halves_to_e2m1,
             ("bf16x2 e2m1x2 rn satfinite", "bf16x2", 2): _halves_to_e2m1,
-        }.get((" ".join(sorted(set(modifiers) - {"relu"})), _last_type(modifiers), len(operands)))
+        }
+        sorted_modifiers = " ".join(sorted(set(modifiers) - {"relu"}))
+        return conversions.get((sorted_modifiers, _last_type(modifiers), len(operands)))
     if _WIDE.match(opcode):
-        elements, address = _elements_and_address(instruction) if len(operands) >= 2 else ([], "")
+        if len(operands) < 2:
+            return None
+        elements, address = _elements_and_address(instruction)
         whole = len(elements) == (8 if "v8" in modifiers else 4) and address.startswith("[")
         return _split_access if whole else None
     if len(operands) != _OPERAND_COUNT.get(instruction.name):
@@ -62,7 +69,9 @@ def _from_e2m1(instruction: Instruction) -> list[str]:
     """Convert two FP4 values to fp16. Only each fp16's high byte varies, so one `prmt` looks both up."""
     pair, byte = instruction.operands
     # `prmt` gives zero for a selector whose top bit is set, which is what ReLU makes of a negative.
-    selectors, signs = ("0xf0f0", "0") if "relu" in instruction.modifiers else ("0x7070", "0x80008000")
+    has_relu = "relu" in instruction.modifiers
+    selectors = "0xf0f0" if has_relu else "0x7070"
+    signs = "0" if has_relu else "0x80008000"
     return [
         ".reg .b32 __kr<3>",
         f"cvt.u32.u8 __kr0, {byte}",
@@ -121,7 +130,10 @@ def _unpacked(pair: str, kind: str) -> list[str]:
 
 
 def _elements_and_address(instruction: Instruction) -> tuple[list[str], str]:
-    vector, address = instruction.operands[:2][:: 1 if instruction.name == "ld" else -1]
+    if instruction.name == "ld":
+        vector, address = instruction.operands[:2]
+    else:
+        address, vector = instruction.operands[:2]
     return elements_of(vector), address
 
 
@@ -131,28 +143,33 @@ def _split_access(instruction: Instruction) -> list[str]:
     An L2 eviction priority is dropped: it is only a hint, and only a 256-bit access can carry one.
     """
     elements, address = _elements_and_address(instruction)
-    half, bits = len(elements) // 2, 256 // len(elements)
-    guard, policy = instruction.guard, "".join(f", {operand}" for operand in instruction.operands[2:])
+    half = len(elements) // 2
+    bits = 256 // len(elements)
+    guard = instruction.guard
+    policy = "".join(f", {operand}" for operand in instruction.operands[2:])
     scalar = instruction.opcode(without=r"L2::evict_\w+|v\d")
     vector = re.sub(r"\.[bsuf]\d\d\b", rf".v{half}\g<0>", scalar)
 
     def address_at(index: int) -> str:
         return address.replace("]", f"+{index * bits // 8}]")
 
-    def vector_at(index: int) -> str:
+    def vector_at(names: list[str], index: int) -> str:
         return "{" + ", ".join(names[index : index + half]) + "}"
 
     wanted = [(index, element) for index, element in enumerate(elements) if element != "_"]
     if instruction.name == "ld":
         # Through registers of our own, since a destination may also hold the address.
         names = [f"__kr{index}" for index in range(len(elements))]
-        loads = [f"{guard} {vector} {vector_at(index)}, {address_at(index)}{policy}" for index in (0, half)]
+        loads = [
+            f"{guard} {vector} {vector_at(names, index)}, {address_at(index)}{policy}" for index in (0, half)
+        ]
         moves = [f"{guard} mov.b{bits} {element}, {names[index]}" for index, element in wanted]
         return [f".reg .b{bits} __kr<{len(elements)}>", *loads, *moves]
-    names = elements
     if "_" in elements:  # these places must not be written
         return [f"{guard} {scalar} {address_at(index)}, {element}{policy}" for index, element in wanted]
-    return [f"{guard} {vector} {address_at(index)}, {vector_at(index)}{policy}" for index in (0, half)]
+    return [
+        f"{guard} {vector} {address_at(index)}, {vector_at(elements, index)}{policy}" for index in (0, half)
+    ]
 
 
 def _fp32_opcode(instruction: Instruction, without: str) -> str:

@@ -13,7 +13,9 @@ from torch import Tensor
 
 _OUTPUT_DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 # The values of torch's ScalingType and SwizzleType.
-_WHOLE_TENSOR, _BLOCKS_OF_16, _SWIZZLED = 0, 2, 1
+_WHOLE_TENSOR = 0
+_BLOCKS_OF_16 = 2
+_SWIZZLED = 1
 
 
 class ScaledMmEmulation:
@@ -68,7 +70,7 @@ class ScaledMmEmulation:
         *,
         out: Tensor | None = None,
     ) -> Tensor:
-        """`F.scaled_mm`: a scale for each 16 elements, and perhaps one more for the whole of each operand."""
+        """Emulate `F.scaled_mm`, with a scale for each 16 elements and perhaps one for each operand."""
         recipes = [_BLOCKS_OF_16], [_BLOCKS_OF_16, _WHOLE_TENSOR]
         _require(
             recipe_a == recipe_b and recipe_a in recipes,
@@ -98,12 +100,14 @@ class ScaledMmEmulation:
         dtype = out_dtype or (a.dtype if out is None else out.dtype)
         _check_operands(a, b, scale_a, scale_b)
         _check_result(b.shape[1], dtype, bias, out)
-        left, right = self._decode(a, scale_a), self._decode(b.T, scale_b).T
+        left = self._decode(a, scale_a)
+        right = self._decode(b.T, scale_b).T
         with torch.autocast(a.device.type, enabled=False):
             # Either way the sums are fp32, as they are on Blackwell.
-            sums = (
-                torch.mm(left, right, out_dtype=torch.float32) if a.is_cuda else left.float() @ right.float()
-            )
+            if a.is_cuda:
+                sums = torch.mm(left, right, out_dtype=torch.float32)
+            else:
+                sums = left.float() @ right.float()
         if factor is not None:
             sums *= factor
         if bias is not None:
@@ -112,7 +116,8 @@ class ScaledMmEmulation:
 
     def _decode(self, packed: Tensor, blocked: Tensor) -> Tensor:
         """Unpack and scale an FP4 matrix to [R, K] in fp16, which holds every scaled element exactly."""
-        rows, columns = packed.shape[0], packed.shape[1] // 8
+        rows = packed.shape[0]
+        columns = packed.shape[1] // 8
         tiles = blocked.view(-1, _round_up(columns, 4) // 4, 32, 4, 4).half()
         scales = tiles.transpose(1, 3).reshape(_round_up(rows, 128), -1)[:rows, :columns]
         words = self._pairs.index_select(0, packed.view(torch.uint8).flatten().int())

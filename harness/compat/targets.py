@@ -89,9 +89,12 @@ def choose(arguments: Sequence[str], gpu: Target, emulate: bool = True) -> Choic
     too_new = newest is not None and newest.capability > gpu.capability
     only_fallback = best is not None and emulate and too_new and best.code.capability < gpu.capability
     if best is None or only_fallback or foreign_ptxas:
-        front_end, code, moved_from = gpu, gpu, newest
+        front_end = gpu
+        code = gpu
+        moved_from = newest
     else:
-        front_end, moved_from = best.front_end, None
+        front_end = best.front_end
+        moved_from = None
         code = Target(gpu.capability, best.code.suffix) if best.is_ptx else best.code
     for options in values["ptxas"]:
         kept += ["-Xptxas", _NAME.sub(str(code), options)]
@@ -118,8 +121,14 @@ def _images(values: dict[str, list[str]]) -> Iterator[_Image]:
     pairs = [value.partition("code=")[::2] for value in values["gencode"]]
     pairs += [(arch, " ".join(values["code"])) for arch in values["arch"][-1:]]
     for arch, codes in pairs:
-        for front_end in Target.named_in(arch)[:1]:
-            for found in _NAME.finditer(codes):
-                yield _Image(front_end, Target.named_in(found[0])[0], found[1] == "compute")
-            if not codes:  # `-arch=sm_80` embeds its PTX too
-                yield from (_Image(front_end, front_end, is_ptx) for is_ptx in {True, "sm_" not in arch})
+        named = Target.named_in(arch)
+        if not named:
+            continue
+        front_end = named[0]
+        for found in _NAME.finditer(codes):
+            yield _Image(front_end, Target.named_in(found[0])[0], is_ptx=found[1] == "compute")
+        if not codes:
+            # `-arch=sm_80` gives machine code and PTX, and `-arch=compute_80` only PTX.
+            if "sm_" in arch:
+                yield _Image(front_end, front_end, is_ptx=False)
+            yield _Image(front_end, front_end, is_ptx=True)

@@ -17,19 +17,22 @@ def is_helper_name(name: str) -> bool:
 
 
 def join(main: str, helpers: Mapping[str, str]) -> str:
-    """The source of an entry. With no helpers, that is its main file as it stands."""
+    """Join an entry's files into one source. With no helpers, that is its main file as it stands."""
     lines = [main]
     for name in sorted(helpers):
-        lines += [_HEADER + name, *(_MARGIN + line for line in helpers[name].split("\n"))]
+        lines.append(_HEADER + name)
+        lines += [_MARGIN + line for line in helpers[name].split("\n")]
     return "\n".join(lines)
 
 
 def split(source: str) -> dict[str, str]:
-    """An entry's files by name, with MAIN first."""
+    """Split a source into its files by name, with MAIN first. A malformed source is all main file."""
     main, *parts = source.split(f"\n{_HEADER}")
     files = {MAIN: main}
-    for name, *lines in (part.rstrip("\n").split("\n") for part in parts):
-        if not (is_helper_name(name) and all(line.startswith(_MARGIN) for line in lines)):
+    for part in parts:
+        name, *lines = part.rstrip("\n").split("\n")
+        is_well_formed = is_helper_name(name) and all(line.startswith(_MARGIN) for line in lines)
+        if not is_well_formed:
             return {MAIN: source}
         files[name] = "\n".join(line.removeprefix(_MARGIN) for line in lines)
     return files

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 class Grid:
     """Counts of wrong elements in cells over two axes of an output, summed over its other axes."""
 
-    down: int | None  # None for a single row of cells
-    across: int
+    down: int | None  # the axis that runs down the grid; None for a single row of cells
+    across: int  # the axis that runs across it
     cell_height: int
     cell_width: int
     wrong: list[list[int]]
@@ -16,7 +16,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class ErrorMap:
-    """Where one output is wrong."""
+    """A map of the wrong elements of one output, as one or more grids."""
 
     output: str
     shape: list[int]

@@ -2,7 +2,10 @@
 
 from collections.abc import Collection
 
-LANDLOCK, NAMESPACES, SECCOMP = LAYERS = ("landlock", "namespaces", "seccomp")
+LANDLOCK = "landlock"
+NAMESPACES = "namespaces"
+SECCOMP = "seccomp"
+LAYERS = (LANDLOCK, NAMESPACES, SECCOMP)
 
 _WITHOUT = {
     LANDLOCK: "an entry can read the user's files, other entries and the records (it needs Linux 6.2)",
@@ -14,8 +17,10 @@ _WITHOUT = {
 
 def gaps(in_force: Collection[str] | None) -> list[str]:
     """Say what each missing layer leaves open. `in_force` is None if no worker started."""
+    if in_force is None:
+        return []
     if not in_force:
-        return [] if in_force is None else ["no sandbox: an entry can do whatever this user can"]
+        return ["no sandbox: an entry can do whatever this user can"]
     found = [f"no {layer}: {_WITHOUT[layer]}" for layer in LAYERS if layer not in in_force]
     if LANDLOCK not in in_force and NAMESPACES not in in_force:
         found.append("with neither landlock nor namespaces, an entry can also write wherever this user can")

@@ -1,4 +1,4 @@
-"""A submission: an entry's source, with the task and the row that it is for."""
+"""A submission: one version of an entry as it was read, with the task and the row that it is for."""
 
 import hashlib
 import re
@@ -10,6 +10,9 @@ from harness.model.task import Task
 USES_TRITON = re.compile(r"^[^#\n]*\b(triton|torch\.compile)\b", re.MULTILINE)
 _BUILDER = re.compile(r"^[^#\n]*\bcpp_extension\b", re.MULTILINE)
 _NAMED_GPU = re.compile(r"^(?:#|//)!POPCORN[ \t]+gpus?[ \t]+\S", re.MULTILINE | re.IGNORECASE)
+
+# The `task_from` of a submission for which nothing names a task.
+BY_DEFAULT = "the default"
 
 # A task, an author and an entry's name; and those with the hash of a source.
 EntryKey = tuple[str, str, str]
@@ -32,6 +35,7 @@ class Submission:
 
     @property
     def row(self) -> EntryKey:
+        """The entry that this is a version of."""
         return self.task.name, self.author, self.name
 
     @property
@@ -45,7 +49,8 @@ class Submission:
 
     @property
     def names_its_task(self) -> bool:
-        return not self.task_from.startswith("the default")
+        """Whether a flag, a folder or a line chose its task, rather than the default."""
+        return not self.task_from.startswith(BY_DEFAULT)
 
     @property
     def may_build(self) -> bool:
@@ -59,4 +64,5 @@ class Submission:
 
     @property
     def wants_gpu(self) -> bool:
+        """Whether it has a `#!POPCORN gpu` line."""
         return bool(_NAMED_GPU.search(self.source))

@@ -16,7 +16,7 @@ from harness.submission.source import SIZE_LIMIT_BYTES, Unreadable, read_text
 NATIVE_SUFFIXES = {".cu", ".cuh", ".h", ".hpp", ".c", ".cc", ".cpp", ".inc", ".inl", ".ptx"}
 MOST_FILES = 200
 # `watch` asks of every file many times a second, so answers are kept for this many.
-_KEPT = 8192
+_CACHE_SIZE = 8192
 _NAMED_SUFFIXES = NATIVE_SUFFIXES | {".json"}
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
 _DEFINES_KERNEL = re.compile(
@@ -24,6 +24,8 @@ _DEFINES_KERNEL = re.compile(
     r"|^[ \t]*(custom_kernel|ModelNew)\s*=",
     re.MULTILINE,
 )
+# A string that may be a path, a glob or an include flag.
+_PATH_LIKE = re.compile(r"\A(?:-I)?([\w ./*+-]{1,200})\Z")
 _IMPORTS_ENTRY = re.compile(r"^[ \t]*(from|import) submission\b", re.MULTILINE)
 
 
@@ -31,9 +33,11 @@ class Helpers:
     """Follows one entry's imports, includes and file names, within its own folder."""
 
     def __init__(self, main: Path, provided: Collection[str] = (), owns_folder: bool = False) -> None:
-        """`provided` names the task's files. If it `owns_folder`, the other entries there are not rivals."""
-        self._main, self._folder = main, main.parent
-        self._provided, self._owns_folder = provided, owns_folder
+        """`provided` names the task's files. An entry that `owns_folder` may use the other entries there."""
+        self._main = main
+        self._folder = main.parent
+        self._provided = provided
+        self._owns_folder = owns_folder
         self._named_folders: set[Path] = set()  # such as one on the include path
         self.texts: dict[str, str] = {}
 
@@ -56,18 +60,24 @@ class Helpers:
             modules, strings = _imports_and_strings(text)
             names += strings
             for level, module in modules:
-                package = file.parents[min(level, len(file.parents)) - 1] if level else self._folder
-                yield from self._module_files(package, module)
-            self._named_folders.update(
-                filter(os.path.isdir, self._paths(strings, {file.parent, self._folder}))
-            )
+                yield from self._module_files(self._import_root(file, level), module)
+            named_paths = self._paths(strings, {file.parent, self._folder})
+            self._named_folders.update(filter(os.path.isdir, named_paths))
         sources = [name for name in names if os.path.splitext(name)[1] in _NAMED_SUFFIXES]
         for path in self._paths(sources, {file.parent, self._folder, *self._named_folders}):
             pattern = os.path.join(glob.escape(str(self._folder)), path.relative_to(self._folder))
-            yield from filter(os.path.isfile, map(Path, sorted(glob.glob(pattern))))
+            for match in sorted(glob.glob(pattern)):
+                if os.path.isfile(match):
+                    yield Path(match)
+
+    def _import_root(self, file: Path, level: int) -> Path:
+        """The folder that an import in `file` starts from, if it has `level` leading dots."""
+        if level == 0:
+            return self._folder
+        return file.parents[min(level, len(file.parents)) - 1]
 
     def _paths(self, names: Iterable[str], bases: Collection[Path]) -> list[Path]:
-        """Each name under each base, if that lies in the entry's folder."""
+        """Join each name to each base, and keep the paths that lie in the entry's folder."""
         # A name may begin with a slash, as in `here + "/kernel.cu"`.
         paths = {Path(os.path.normpath(base / name.lstrip("/"))) for name in names for base in bases}
         return sorted(path for path in paths if path.is_relative_to(self._folder))
@@ -84,12 +94,14 @@ class Helpers:
             return False
         if name == "utils.py" and "def make_match_reference" in _text_of(file):
             return False  # GPU MODE's, for which ours stands in
-        return self._owns_folder or not self._is_a_rivals(file)
+        return self._owns_folder or not self._belongs_to_other_entry(file)
 
-    def _is_a_rivals(self, file: Path) -> bool:
-        """Whether it is an entry itself, or lies in a folder below this one that has entries."""
+    def _belongs_to_other_entry(self, file: Path) -> bool:
+        """Whether a file is an entry itself, or lies in a folder below this one that has entries."""
         below = self._folder / file.relative_to(self._folder).parts[0]
-        return any(map(is_entry, below.rglob("*.py") if below.is_dir() else [file]))
+        if below.is_dir():
+            return any(is_entry(other) for other in below.rglob("*.py"))
+        return is_entry(file)
 
     def _read(self, file: Path, name: str) -> str:
         if not file.resolve().is_relative_to(self._folder.resolve()):
@@ -103,6 +115,7 @@ class Helpers:
 
 
 def require_within_limits(helpers: Mapping[str, str]) -> None:
+    """Raise Unreadable if these files are too many or too large, or if one has an unsafe name."""
     if len(helpers) > MOST_FILES or sum(map(len, helpers.values())) > SIZE_LIMIT_BYTES:
         raise Unreadable(f"its files are over the limit of {MOST_FILES} files or 1 MB in all")
     for name in helpers:
@@ -113,12 +126,12 @@ def require_within_limits(helpers: Mapping[str, str]) -> None:
 
 
 def is_entry(file: Path) -> bool:
-    """Whether a file gives a kernel of its own, as against trying out that of submission.py."""
-    return _gives_kernel(_text_of(file), file.name == bundle.MAIN)
+    """Whether a file defines a kernel of its own, rather than trying out that of submission.py."""
+    return _defines_kernel(_text_of(file), file.name == bundle.MAIN)
 
 
-@functools.lru_cache(_KEPT)
-def _gives_kernel(text: str, is_main: bool) -> bool:
+@functools.lru_cache(_CACHE_SIZE)
+def _defines_kernel(text: str, is_main: bool) -> bool:
     return bool(_DEFINES_KERNEL.search(text)) and (is_main or not _IMPORTS_ENTRY.search(text))
 
 
@@ -134,15 +147,17 @@ def is_shared_folder(folder: Path, tasks: Collection[str]) -> bool:
 
 def helper_files(entry: Path, tasks: Collection[str]) -> list[Path]:
     """The files that an entry uses, as far as they can be read."""
-    owns, text = owns_folder(entry, tasks), _text_of(entry)
+    owns = owns_folder(entry, tasks)
+    text = _text_of(entry)
     with suppress(OSError):
         if _has_helpers(entry, text, owns, entry.parent.stat().st_mtime_ns):
             return _helper_files(entry, text, owns)
     return []
 
 
-@functools.lru_cache(_KEPT)
+@functools.lru_cache(_CACHE_SIZE)
 def _has_helpers(entry: Path, text: str, owns: bool, folder_changed_ns: int) -> bool:
+    """Whether an entry uses any file. A new file in its folder changes `folder_changed_ns`."""
     return bool(_helper_files(entry, text, owns))
 
 
@@ -155,27 +170,28 @@ def _helper_files(entry: Path, text: str, owns: bool) -> list[Path]:
 
 def forget_files() -> None:
     """Drop the texts that are kept for `watch`. A server reads each file once, and would only grow."""
-    for kept in (_gives_kernel, _has_helpers, _kept_text, _imports_and_strings):
-        kept.cache_clear()
+    for cached in (_defines_kernel, _has_helpers, _cached_text, _imports_and_strings):
+        cached.cache_clear()
 
 
 def _text_of(file: Path) -> str:
-    """A file's text; empty if it has none."""
+    """Return a file's text, or "" if it cannot be read as text."""
     try:
         status = file.stat()
     except OSError:
         return ""
-    return _kept_text(file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _cached_text(file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-@functools.lru_cache(_KEPT)
-def _kept_text(file: Path, *signature: int) -> str:
+@functools.lru_cache(_CACHE_SIZE)
+def _cached_text(file: Path, *signature: int) -> str:
+    """Read a file. `signature` is only for the cache, and changes when the file does."""
     with suppress(Unreadable):
         return read_text(file)
     return ""
 
 
-@functools.lru_cache(_KEPT)
+@functools.lru_cache(_CACHE_SIZE)
 def _imports_and_strings(text: str) -> tuple[list[tuple[int, str]], list[str]]:
     """The modules that Python source imports, each with its count of leading dots; and its short strings."""
     try:
@@ -184,14 +200,14 @@ def _imports_and_strings(text: str) -> tuple[list[tuple[int, str]], list[str]]:
             nodes = [*ast.walk(ast.parse(text))]
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return [], []  # importing it will report the error
-    modules, strings = [], []
+    modules = []
+    strings = []
     for node in nodes:
         if isinstance(node, ast.Import):
             modules += [(0, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            modules += [
-                (node.level, ".".join(filter(None, (node.module, alias.name)))) for alias in node.names
-            ]
+            prefix = f"{node.module}." if node.module else ""
+            modules += [(node.level, prefix + alias.name) for alias in node.names]
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            strings += re.findall(r"\A(?:-I)?([\w ./*+-]{1,200})\Z", node.value)
+            strings += _PATH_LIKE.findall(node.value)
     return modules, strings

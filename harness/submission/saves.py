@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+# A file's inode, its size, and the times of its last changes.
 _Signature = tuple[int, int, int, int]
 
 # A file that has stayed the same for this long has been written in full.
@@ -28,7 +29,8 @@ class Saves:
     def poll(self) -> list[Path]:
         """Wait briefly, then return the files that have changed and since stopped changing."""
         time.sleep(max(_POLL_S, _IDLE_FACTOR * self._scan_s))
-        before, self._seen = self._seen, self._scan()
+        before = self._seen
+        self._seen = self._scan()
         saved = {
             file: signature
             for file, signature in self._seen.items()
@@ -38,7 +40,8 @@ class Saves:
         return list(saved)
 
     def _scan(self) -> dict[Path, _Signature]:
-        started, found = time.monotonic(), {}
+        started = time.monotonic()
+        found = {}
         for file in self._list_files():
             with suppress(OSError):  # it is being renamed
                 status = file.stat()

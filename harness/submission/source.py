@@ -63,7 +63,8 @@ def _text_from(content: bytes) -> str:
 def source_from(content: bytes) -> str:
     """Decode a file's bytes and strip a pasted label or Markdown fence, or raise Unreadable."""
     text = _text_from(content)
-    text = _FENCED.sub(r"\1\2", _LABEL.sub(r"\1", text))
+    text = _LABEL.sub(r"\1", text)
+    text = _FENCED.sub(r"\1\2", text)
     if not text.strip():
         raise Unreadable("the file is empty")
     if _DIFF.search(text) and not _parses(text):

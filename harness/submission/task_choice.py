@@ -9,6 +9,7 @@ from typing import NamedTuple
 from harness.common.text import printable, some
 from harness.formats.gpumode import GpuModeFormat
 from harness.model.competition import Competition, Refused
+from harness.model.submission import BY_DEFAULT
 from harness.model.task import Task
 
 _LEADERBOARD_LINE = re.compile(r"^(?:#|//)!POPCORN[ \t]+leaderboard[ \t]+(\S+)", re.MULTILINE | re.IGNORECASE)
@@ -61,7 +62,7 @@ def choose_task(
 
 
 def default_choice(competition: Competition) -> TaskChoice:
-    return TaskChoice(competition.default_task, "the default")
+    return TaskChoice(competition.default_task, BY_DEFAULT)
 
 
 def _task_of_leaderboard(leaderboard: str, tasks: Iterable[str]) -> str | None:
