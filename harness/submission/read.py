@@ -144,12 +144,9 @@ def _program_in(text: str) -> str:
 def _solution_in(source: str) -> Solution | None:
     """Read a source that is a solution in SOL-ExecBench's JSON. Raises Unreadable."""
     try:
-        solution = solution_in(source)
+        return solution_in(source, check_files=require_within_limits)
     except ValueError as error:
         raise Unreadable(str(error)) from None
-    if solution:
-        require_within_limits(solution.helpers)
-    return solution
 
 
 def _with_helpers(source: str, helpers: Mapping[str, str]) -> str:

@@ -2,6 +2,7 @@
 
 import pprint
 import re
+from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -19,10 +20,10 @@ class Solution(NamedTuple):
     helpers: dict[str, str]
 
 
-def solution_in(text: str) -> Solution | None:
+def solution_in(text: str, check_files: Callable[[Mapping[str, str]], None]) -> Solution | None:
     """Read a solution, or return None if the text is not JSON and so may be Python.
 
-    Raises ValueError for JSON that is no valid solution.
+    `check_files` is given the solution's files, and may raise. JSON that is no solution raises ValueError.
     """
     if not _LOOKS_LIKE_JSON.match(text):
         return None
@@ -34,6 +35,7 @@ def solution_in(text: str) -> Solution | None:
     except ValueError as error:
         raise ValueError(f"the file is JSON, but no solution: {error}") from None
     helpers = {_staged_path(source.path): source.content.replace("\r\n", "\n") for source in given.sources}
+    check_files(helpers)
     file, _, function = given.spec.entry_point.rpartition("::")
     entry_file = _staged_path(file)
     if entry_file not in helpers:
