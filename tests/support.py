@@ -140,7 +140,7 @@ def daemon_code(marker):
     return f"import subprocess; subprocess.run({arguments!r}, start_new_session=True)"
 
 
-TERMS = {"task": TaskVersion({"cuda": "now"})}
+TASK_VERSIONS = {"task": TaskVersion({"cuda": "now"})}
 _serial = itertools.count()
 
 
@@ -219,8 +219,8 @@ def shipped_store(folder):
     return store
 
 
-def rank(runs, terms=TERMS, withdrawn=()):
-    return Boards(store_of(runs, withdrawn), terms).all()
+def rank(runs, task_versions=TASK_VERSIONS, withdrawn=()):
+    return Boards(store_of(runs, withdrawn), task_versions).all()
 
 
 def outcomes_on(executor, submissions, in_order):
@@ -233,5 +233,5 @@ def outcomes_on(executor, submissions, in_order):
             yield ended[1]
 
 
-def placing(run, *others, terms=TERMS):
-    return Boards(store_of([*others, run]), terms).placing(run)
+def placing(run, *others, task_versions=TASK_VERSIONS):
+    return Boards(store_of([*others, run]), task_versions).placing(run)

@@ -12,7 +12,7 @@ from harness.cli.workspace import Workspace
 from harness.common.errors import UsageError
 from harness.server import class_list
 from harness.server.accounts import NOW_SERVED, Accounts, Invitation, Person
-from harness.submission.source import Unreadable, read_text
+from harness.submission.source import NotText, Unreadable, read_text
 from harness.views.export import text_cell
 from harness.views.terminal import plain
 
@@ -65,9 +65,10 @@ def _invitations(name: str) -> list[Invitation]:
         return [Invitation(name)]
     try:
         return class_list.read_class_list(read_text(file), file)
+    except NotText:
+        raise UsageError(f"{file}: it is not text; save it as CSV") from None
     except Unreadable as error:
-        cause = "it is not text; save it as CSV" if "binary" in str(error) else error
-        raise UsageError(f"{file}: {cause}") from None
+        raise UsageError(f"{file}: {error}") from None
 
 
 def _line(person: Person, token: str, url: str) -> dict[str, object]:

@@ -27,8 +27,17 @@ def recorded(workspace: Workspace, reference: str, arguments: Namespace) -> Foun
     file, _, number = (reference, "", "") if os.path.isfile(reference) else reference.rpartition("@")
     if os.path.isfile(file):
         task, author, name = read_submission(Path(file), workspace.competition, task, author).row
+        name = (
+            _recorded_name(Path(file), [it[2] for it in index.entries() if it[:2] == (task, author)]) or name
+        )
         reference = f"{name}@{number}" if number else name
     return find(index, reference, task, author)
+
+
+def _recorded_name(file: Path, names: Sequence[str]) -> str | None:
+    """The longer name, such as `b/fast`, that a file was given when it was judged beside a namesake."""
+    path = os.path.abspath(file).removesuffix(".py")
+    return max((name for name in names if "/" in name and path.endswith(f"/{name}")), key=len, default=None)
 
 
 def require_known(workspace: Workspace, task: str | None) -> None:

@@ -82,7 +82,8 @@ def _upload(file: Path, provided: Sequence[str], tasks: Sequence[str]) -> tuple[
         helpers = Helpers(file, provided, owns_folder(file, tasks)).collect(source)
     except Unreadable as error:
         raise UsageError(f"{file.name} was not sent: {error}") from None
-    name = f"{file.parent.name}.py" if helpers and owns_folder(file, tasks) else file.name
+    is_named_by_folder = owns_folder(file, tasks) and (helpers or file.parent != Path.cwd())
+    name = f"{file.parent.name}.py" if is_named_by_folder else file.name
     return name, bundle.join(source, helpers).encode()
 
 

@@ -127,8 +127,6 @@ class DeviceJudge:
         failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
         reason = attempt.folder.without_paths(failure.reason)
         reason += self._other_task_hint(attempt.submission, failure.details.unpacked_count)
-        if failure.cause in (Cause.GPU_FAULT, Cause.OUT_OF_BOUNDS) and self.device.traits.is_gpu:
-            reason += "\nTo find its line, run `make sanitize` or `kernelrank sanitize` on this entry"
         return failure.with_reason(reason)
 
     def _other_task_hint(self, submission: Submission, unpacked_count: int | None) -> str:

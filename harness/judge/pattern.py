@@ -19,6 +19,10 @@ def remarks_on(outcomes: Sequence[ShapeOutcome]) -> Iterator[str]:
     rules = list(_rules(right, wrong)) if has_enough_shapes else []
     if rules:
         yield f"It is wrong wherever {', or wherever '.join(rules[:2])}."
+
+
+def shape_hint(outcomes: Sequence[ShapeOutcome]) -> Iterator[str]:
+    """Yield how to time an entry that is wrong only at test shapes."""
     benchmarks = [outcome for outcome in outcomes if outcome.stage == "benchmark"]
     if benchmarks and all(outcome.verdict is Verdict.PASSED for outcome in benchmarks):
         flag = f"--shape {typed(benchmarks[0].shape)}"

@@ -3,7 +3,7 @@
 import platform
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from harness.common.version import __version__
 from harness.device.base import Device
 from harness.device.gate import Pace
 from harness.judge.findings import Findings, Timing
-from harness.judge.pattern import remarks_on
+from harness.judge.pattern import remarks_on, shape_hint
 from harness.model.cause import Cause
 from harness.model.emulation import VERSIONS
 from harness.model.job import Options
@@ -61,9 +61,8 @@ def make_record(
         )
     if verdict is Verdict.WRONG:
         reason += "".join(f"\n{remark}" for remark in remarks_on(outcomes))
-        same_shape = "" if options.shape is None else " and the same --shape"
-        original = " --original" if options.original else ""
-        reason += f"\nReplay it with --seed {metadata.seed}{same_shape}{original}"
+    hints = tuple(_hints(failure, outcomes, metadata))
+    reason += "".join(f"\n{hint}" for hint in hints)
     libraries = {
         "kernelrank": __version__,
         "python": platform.python_version(),
@@ -77,6 +76,7 @@ def make_record(
         device=metadata.device.model,
         verdict=verdict,
         reason=reason,
+        hints=hints,
         cause=failure.cause.value if failure else "",
         score_us=round(submission.task.score_us([b.time_us for b in benchmarks]), 3) if scored else None,
         full_range=findings.full_range,
@@ -123,6 +123,19 @@ def make_record(
     )
     samples = [*map(_raw_samples, timings)]
     return run, Attachments(submission.source, findings.log, samples, findings.error_maps)
+
+
+def _hints(failure: Failure | None, outcomes: Sequence[ShapeOutcome], metadata: RunMetadata) -> Iterator[str]:
+    """Yield the last lines of a reason, which name a command or a flag to try."""
+    if failure is None:
+        return
+    if failure.cause in (Cause.GPU_FAULT, Cause.OUT_OF_BOUNDS) and metadata.device.traits.is_gpu:
+        yield "To find its line, run `make sanitize` or `kernelrank sanitize` on this entry"
+    if failure.verdict is Verdict.WRONG:
+        yield from shape_hint(outcomes)
+        same_shape = "" if metadata.options.shape is None else " and the same --shape"
+        original = " --original" if metadata.options.original else ""
+        yield f"Replay it with --seed {metadata.seed}{same_shape}{original}"
 
 
 def _original_verdict(failure: Failure | None, findings: Findings) -> Verdict | None:

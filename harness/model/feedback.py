@@ -1,14 +1,11 @@
 """A verdict in a few lines, for whoever is to write the next attempt."""
 
-import re
 
 from harness.common.text import printable, shorten
 from harness.model.verdict import Verdict
 
 # In characters. With the advice, a feedback stays under 2,000.
 _DETAILS_LIMIT = 1600
-# These lines of a reason are for someone at a terminal.
-_COMMANDS = re.compile(r"\n(Replay it with --seed|To find its line, run `make).*")
 _ADVICE = {
     Verdict.WRONG: "Mend the computation, so that every call's result agrees with the reference's.",
     Verdict.UNFAIR: "Take out what breaks that rule.",
@@ -21,5 +18,5 @@ _ADVICE = {
 
 
 def feedback(verdict: Verdict, details: str) -> str:
-    details = shorten(printable(_COMMANDS.sub("", details), keep="\n\t"), _DETAILS_LIMIT)
+    details = shorten(printable(details, keep="\n\t"), _DETAILS_LIMIT)
     return "\n".join(filter(None, [f"{verdict}: {details}", _ADVICE.get(verdict)]))

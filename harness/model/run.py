@@ -120,11 +120,16 @@ class Run:
     reference_peak_memory_bytes: int | None = None
     replaces: str = ""  # the id of an earlier run of the same upload, which no longer counts
     libraries: str = ""  # a hash of the installed packages that it imports, if it imports any of note
+    hints: tuple[str, ...] = ()  # the last lines of `reason`, which are for someone at a terminal
     limits_s: tuple[float, ...] = ()  # the time limits for building, and for calls
 
     @property
     def scored(self) -> bool:
         return bool(self.score_us)
+
+    @property
+    def reason_without_hints(self) -> str:
+        return self.reason.removesuffix("".join(f"\n{hint}" for hint in self.hints))
 
     @property
     def rankable(self) -> bool:
@@ -173,7 +178,7 @@ class Run:
         """The verdict and what to mend, in at most 2,000 characters."""
         share = [] if self.own_share is None else [own_share_text(self.own_share)]
         timing = "\n".join([*self._timing_lines(), *share, *self._doubts(), *self.diagnoses])
-        return feedback(self.verdict, timing if self.verdict is Verdict.PASSED else self.reason)
+        return feedback(self.verdict, timing if self.verdict is Verdict.PASSED else self.reason_without_hints)
 
     def _doubts(self) -> Iterator[str]:
         if self.warnings:

@@ -6,8 +6,9 @@ from harness.formats.competition import choose
 from harness.judge import steps
 from harness.judge.own_share import KernelTimes, own_share, require_share
 from harness.model.job import Options
+from harness.model.rules import Rules
 from harness.model.verdict import Failure, Verdict
-from harness.ranking.counting import Rules
+from harness.ranking.counting import Counting
 from harness.ranking.pending import settled
 from harness.ranking.suite import Sample
 from harness.store.summary import Summary
@@ -16,7 +17,7 @@ from harness.worker.own_kernels import EntryCode
 from tests.cuda_entries import IMPORTS, inline, needs_nvcc
 from tests.kernelbench import write_problem
 from tests.problems import task_code
-from tests.support import TERMS, Bench, assert_verdict, cpu_only, in_folder, rank, record
+from tests.support import TASK_VERSIONS, Bench, assert_verdict, cpu_only, in_folder, rank, record
 
 SOURCE = """
 import tilelang
@@ -75,8 +76,9 @@ def test_breaking_one_runs_rule_leaves_the_version_on_the_board():
     refused = record(verdict=Verdict.UNFAIR, own_share=0.1, min_own_share=0.5)
     assert rank([record(), refused])[0].rows
     assert not rank([record(), record(verdict=Verdict.UNFAIR)])
-    runs, rules = [Summary.of(refused)], Rules(TERMS["task"], "cuda", None, ())
-    assert settled(runs, rules, Options(min_own_share=0.5)) and not settled(runs, rules, Options())
+    runs = [Summary.of(refused)]
+    counting = Counting(Rules(), TASK_VERSIONS["task"], "cuda", None, ())
+    assert settled(runs, counting, Options(min_own_share=0.5)) and not settled(runs, counting, Options())
 
 
 @cpu_only

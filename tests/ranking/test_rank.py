@@ -2,11 +2,13 @@ import pytest
 
 from harness.model.run import ShapeOutcome
 from harness.model.verdict import Verdict
-from tests.support import TERMS, placing, rank, record
+from tests.support import TASK_VERSIONS, placing, rank, record
 
 
 def standings(*runs):
-    return [(row.rank, row.latest.submission, row.score_us) for b in rank(runs, TERMS) for row in b.rows]
+    return [
+        (row.rank, row.latest.submission, row.score_us) for b in rank(runs, TASK_VERSIONS) for row in b.rows
+    ]
 
 
 def failed(verdict, version):
@@ -14,7 +16,9 @@ def failed(verdict, version):
 
 
 def test_rows_go_by_score_with_speedups_over_the_baseline():
-    (board,) = rank([record("baseline", 100), record("fast", 4), record("baseline", 50, author="a")], TERMS)
+    (board,) = rank(
+        [record("baseline", 100), record("fast", 4), record("baseline", 50, author="a")], TASK_VERSIONS
+    )
     assert [(row.rank, row.speedup) for row in board.rows] == [(1, 25), (2, 2), (3, 1)]
 
 
@@ -52,7 +56,7 @@ def test_runs_that_are_never_ranked(fields):
     "fields", [{"fingerprint": "old"}, {"method": 0}, {"emulation_versions": {"scaled_mm": 0}}]
 )
 def test_stale_runs_are_counted_and_not_ranked(fields):
-    (board,) = rank([record(**fields)], TERMS)
+    (board,) = rank([record(**fields)], TASK_VERSIONS)
     assert (board.rows, board.stale_runs) == ((), 1)
 
 
@@ -64,7 +68,7 @@ def test_stale_runs_are_counted_and_not_ranked(fields):
     ],
 )
 def test_a_run_from_before_the_strong_check_is_stale_only_where_that_applies(fields):
-    (board,) = rank([record("old", check=0, **fields), record("elsewhere", check=0)], TERMS)
+    (board,) = rank([record("old", check=0, **fields), record("elsewhere", check=0)], TASK_VERSIONS)
     assert ([row.submission for row in board.rows], board.stale_runs) == (["elsewhere"], 1)
 
 
@@ -75,7 +79,7 @@ def test_the_exact_answer_clears_a_version_that_an_older_check_called_wrong():
 
 
 def test_devices_and_authors_are_kept_apart():
-    boards = rank([record(author="a"), record(author="b"), record(author="a", device="other")], TERMS)
+    boards = rank([record(author="a"), record(author="b"), record(author="a", device="other")], TASK_VERSIONS)
     assert [(board.device, len(board.rows)) for board in boards] == [("card", 2), ("other", 1)]
 
 
@@ -95,7 +99,9 @@ def test_scatter_cannot_buy_a_tie_with_a_much_faster_entry():
 
 
 def test_a_disturbed_run_is_set_aside_with_its_reason():
-    (board,) = rank([good := record(score_us=10), bad := record(score_us=30, disturbed="shared")], TERMS)
+    (board,) = rank(
+        [good := record(score_us=10), bad := record(score_us=30, disturbed="shared")], TASK_VERSIONS
+    )
     assert ([row.score_us for row in board.rows], board.disturbed_runs) == ([10], 1)
     assert placing(bad, good).why_not == "the run was disturbed: shared"
 
@@ -103,7 +109,7 @@ def test_a_disturbed_run_is_set_aside_with_its_reason():
 def test_a_runner_that_is_slower_than_the_others_is_marked_even_if_it_came_first():
     slow = [record("a", 22, control_us=(94.0, 94.0)) for _ in range(2)]
     runs = [*slow, record("b", 14), record("c", 15, control_us=(61.5, 61.5))]
-    (board,) = rank(runs, TERMS)
+    (board,) = rank(runs, TASK_VERSIONS)
     assert [row.latest.submission for row in board.rows] == ["b", "c"]
     assert "took 94.0 µs, and 61.5 is usual" in placing(*runs).disturbed
 

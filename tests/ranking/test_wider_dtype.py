@@ -4,7 +4,7 @@ from harness.model.task_version import TaskVersion
 from harness.model.verdict import Verdict
 from harness.views.export import row_json
 from harness.views.table import marks_of
-from tests.support import TERMS, rank, record
+from tests.support import TASK_VERSIONS, rank, record
 
 ACCEPTING = {"task": TaskVersion({"cuda": "now"}, wider_dtype=True)}
 
@@ -16,7 +16,7 @@ def test_the_row_is_marked_and_leaves_if_the_task_stops_accepting_it():
         ("W", True),
         ("", False),
     ]
-    [board] = rank(runs, TERMS)
+    [board] = rank(runs, TASK_VERSIONS)
     assert ([row.submission for row in board.rows], board.stale_runs) == (["narrow"], 1)
 
 

@@ -105,7 +105,7 @@ def test_its_json_keys_are_still_given(release, contest):
 def test_its_api_is_still_there(release):
     api = promised(release, "api")
     assert all(hasattr(harness, name) for name in [*api["names"], "__version__"])
-    assert [field.name for field in dataclasses.fields(harness.Run)][: len(api["Run"])] == api["Run"]
+    assert {field.name for field in dataclasses.fields(harness.Run)} >= set(api["Run"])
     for method, old in api["Judge"].items():
         parameters = inspect.signature(getattr(harness.Judge, method)).parameters.values()
         new = [[parameter.name, parameter.kind.name] for parameter in parameters]

@@ -202,11 +202,11 @@ def test_the_limit_on_size_is_exact(shared):
 
 
 def test_a_full_disk_acknowledges_nothing(site):
-    [(pages,)] = site.server.database.query("PRAGMA page_count")
-    site.server.database.query(f"PRAGMA max_page_count = {pages}")
+    [(pages,)] = site.server.queue.database.query("PRAGMA page_count")
+    site.server.queue.database.query(f"PRAGMA max_page_count = {pages}")
     assert_refused(site.upload("ann", "# passed 5\n" + "#" * 100_000), 503, "nothing was saved")
     assert site.get("ann", "/api/entries").json() == [] and any("full" in str(note) for note in site.notes)
-    site.server.database.query("PRAGMA max_page_count = 100000")
+    site.server.queue.database.query("PRAGMA max_page_count = 100000")
     assert site.judged("ann", "# passed 5\n" + "#" * 100_000)["verdict"] == "passed"
 
 

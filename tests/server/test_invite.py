@@ -85,5 +85,5 @@ def test_csv_for_a_mail_merge_runs_no_formula(invite):
 def test_a_later_releases_database_is_left_alone(invite, tmp_path):
     invite("ann")
     with closing(sqlite3.connect(tmp_path / "results" / "server" / "server.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     invite("bob", refused="a later kernelrank")

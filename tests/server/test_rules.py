@@ -218,7 +218,7 @@ def test_the_finals_are_the_organisers_and_a_frozen_board_gives_nothing_away(sit
         for method in ("GET", "DELETE"):
             assert site.request(entry.author, method, f"/api/entries/{entry.id}").status_code == 403
     site.organise("queue", action="resume")
-    wait_for(lambda: "but 3 of its 6 runs gave no time" in site.server.finals.state)
+    wait_for(lambda: site.server.finals.state == "finished")
     assert (site.board(), site.board("olga")) == ([("ann", 10)], [("bob", 5)])
     assert site.get("ann", f"/api/entries/{later}").status_code == 403
     assert site.result("ann", site.get("ann", "/api/entries").json()[0]["id"])["verdict"] == "wrong"

@@ -6,7 +6,7 @@ from harness.ranking.boards import Boards
 from harness.ranking.standing import standings
 from harness.store.history import find
 from harness.store.withdrawal import Withdrawal, in_force
-from tests.support import TERMS, record, store_of
+from tests.support import TASK_VERSIONS, record, store_of
 
 RUNS = [
     record("mine", 12.0, "v1", id="20260101T000000-0123abcd"),
@@ -61,7 +61,7 @@ def test_withdrawing_a_version_brings_back_the_one_before():
     assert not in_force([off, on])
     versions = find(store_of(RUNS).index, "mine", None, None).versions
     for withdrawn, shown in ((in_force([]), 2), (in_force([off]), 1)):
-        boards = Boards(store_of(RUNS[:2] + RUNS[3:5], withdrawn), TERMS)
+        boards = Boards(store_of(RUNS[:2] + RUNS[3:5], withdrawn), TASK_VERSIONS)
         history = [*standings(versions, boards)]
         assert [standing.version for standing in history if standing.rank] == [shown]
         assert [milestone.score_us for milestone in boards.all()[0].milestones] == [12.0, 10.0][:shown]

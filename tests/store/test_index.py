@@ -14,7 +14,7 @@ from harness.ranking.pooling import pool
 from harness.store.store import Store
 from harness.store.withdrawal import Withdrawal
 from harness.views.export import boards_csv
-from tests.support import ROOT, TERMS, rank, record, store_of
+from tests.support import ROOT, TASK_VERSIONS, rank, record, store_of
 
 NOTHING = Attachments("", "", [])
 
@@ -33,7 +33,7 @@ CHANGES = {
 
 
 def view(store):
-    return boards_csv(Boards(store, TERMS).all()), store.index.runs(), store.problems()
+    return boards_csv(Boards(store, TASK_VERSIONS).all()), store.index.runs(), store.problems()
 
 
 def afresh(store, folder):
@@ -72,27 +72,33 @@ RUNS = st.builds(
 def test_rows_that_are_updated_one_by_one_are_those_of_ranking_everything(tmp_path_factory, steps):
     store = Store(tmp_path_factory.mktemp("store"))
     store.create()
-    Boards(store, TERMS).rules(("task", "card", "cuda"))
+    Boards(store, TASK_VERSIONS).counting(("task", "card", "cuda"))
     for run, withdrawn in steps:
         store.add(run, NOTHING)
         store.withdraw([] if withdrawn is None else [Withdrawal(*run.version, withdrawn, "")])
-        Boards(store, TERMS).placing(run)
-    assert Boards(store, TERMS).all() == Boards(afresh(store, tmp_path_factory.mktemp("copy")), TERMS).all()
+        Boards(store, TASK_VERSIONS).placing(run)
+    assert (
+        Boards(store, TASK_VERSIONS).all()
+        == Boards(afresh(store, tmp_path_factory.mktemp("copy")), TASK_VERSIONS).all()
+    )
 
 
 def test_recording_a_run_ranks_its_own_entry_alone(monkeypatch):
     store, pooled = store_of([record(f"entry{number}") for number in range(30)]), []
-    Boards(store, TERMS).all()
+    Boards(store, TASK_VERSIONS).all()
     monkeypatch.setattr("harness.ranking.boards.pool", lambda *given: pooled.append(1) or pool(*given))
     store.add(run := record("entry7", 5.0, "v2"), NOTHING)
-    assert (Boards(store, TERMS).placing(run).row.rank, len(Boards(store, TERMS).all()[0].rows)) == (1, 30)
+    assert (
+        Boards(store, TASK_VERSIONS).placing(run).row.rank,
+        len(Boards(store, TASK_VERSIONS).all()[0].rows),
+    ) == (1, 30)
     assert len(pooled) == 1
 
 
 def test_an_unchanged_store_is_not_read_again(monkeypatch):
-    Boards(store := store_of([record()]), TERMS).all()
+    Boards(store := store_of([record()]), TASK_VERSIONS).all()
     monkeypatch.setattr("harness.store.index.parse_run", None)
-    assert len(Boards(Store(store.folder), TERMS).all()[0].rows) == 1
+    assert len(Boards(Store(store.folder), TASK_VERSIONS).all()[0].rows) == 1
 
 
 def test_a_line_that_stands_twice_is_one_run():
@@ -102,7 +108,7 @@ def test_a_line_that_stands_twice_is_one_run():
 
 
 def test_an_error_with_half_a_character_in_it_is_still_a_record():
-    run = record(verdict=Verdict.CRASHED, reason="\ud800")
+    run = record(verdict=Verdict.CRASHED, reason="\ud800", cause="exception")
     assert store_of([run]).index.runs() == [run]
 
 

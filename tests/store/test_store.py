@@ -7,7 +7,7 @@ import pytest
 from harness.model.run import Attachments
 from harness.store.store import Store
 from harness.views.export import boards_csv
-from tests.support import ROOT, TERMS, rank, record, wait_for
+from tests.support import ROOT, TASK_VERSIONS, rank, record, wait_for
 
 ATTACHMENTS = Attachments("source", "log", [{"time_us": [1.0]}])
 
@@ -21,7 +21,7 @@ def store(tmp_path):
 
 def publish(store):
     with store.lock:
-        return store.write_csv(boards_csv(rank(store.index.runs(), TERMS)))
+        return store.write_csv(boards_csv(rank(store.index.runs(), TASK_VERSIONS)))
 
 
 def test_a_run_comes_back_whole_with_its_attachments(store):

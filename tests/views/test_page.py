@@ -18,7 +18,7 @@ from harness.views.page.history import history_of
 from harness.views.page.render import render_page
 from harness.views.page.roofline import LEADERS, Roofs, roofline_of
 from harness.views.page.standings import standings_of
-from tests.support import ROOT, TERMS, json_lines, kernelrank, rank, record, shipped_store
+from tests.support import ROOT, TASK_VERSIONS, json_lines, kernelrank, rank, record, shipped_store
 
 HOSTILE = [
     "<script>window.ran = 1</script>",
@@ -33,7 +33,7 @@ HOSTILE = [
 
 
 def board_of(*runs):
-    (board,) = rank(runs, TERMS)
+    (board,) = rank(runs, TASK_VERSIONS)
     return board
 
 

@@ -19,7 +19,7 @@ from harness.views.export import boards_csv
 from harness.views.live import live_boards
 from harness.views.result import show_run
 from harness.views.table import render_boards, rows_of
-from tests.support import ROOT, TERMS, placing, rank, record
+from tests.support import ROOT, TASK_VERSIONS, placing, rank, record
 
 
 def show_board(console, board):
@@ -33,7 +33,7 @@ def shown(view, *arguments, width=80):
 
 
 def csv_rows(*runs):
-    return list(csv.DictReader(io.StringIO(boards_csv(rank(runs, TERMS)).decode())))
+    return list(csv.DictReader(io.StringIO(boards_csv(rank(runs, TASK_VERSIONS)).decode())))
 
 
 def test_the_widest_board_fits_80_columns_with_every_figure_whole():
@@ -45,7 +45,7 @@ def test_the_widest_board_fits_80_columns_with_every_figure_whole():
         wide("baseline", 12345),
         wide("核" * 30, 17.25, author="team", emulated=("retarget", "scaled_mm")),
     ]
-    text = shown(show_board, *rank(runs, TERMS))
+    text = shown(show_board, *rank(runs, TASK_VERSIONS))
     assert max(map(cell_len, text.splitlines())) <= 80
     assert (text.count("12345"), text.count("17.25"), text.count("核")) == (5, 5, 60)
     assert "715.7" in text and "ER" in text and "mostly times our emulation" in text
@@ -54,7 +54,7 @@ def test_the_widest_board_fits_80_columns_with_every_figure_whole():
 @pytest.mark.parametrize("width", [80, 120])
 def test_rates_and_the_speed_of_light_are_shown_at_any_width(width):
     run = record(score_us=8)
-    (board,) = rank([run], TERMS)
+    (board,) = rank([run], TASK_VERSIONS)
     for text in (shown(show_board, board, width=width), shown(show_run, run, placing(run), width=width)):
         assert "2.50 0.500 62% memory" in " ".join(text.split())
     assert csv_rows(run)[0].items() >= {"gb_s": "2.5", "light_share": "0.625", "limit": "memory"}.items()
@@ -66,12 +66,12 @@ def test_a_record_from_before_there_were_floors_still_ranks():
         del stored["benchmarks"][0][key]
     del stored["rewrites"], stored["emulation_allowed"]
     run = parse_run(json.dumps(stored).encode())
-    assert "SoL" not in shown(show_board, *rank([run], TERMS))
+    assert "SoL" not in shown(show_board, *rank([run], TASK_VERSIONS))
     assert (csv_rows(run)[0]["rank"], csv_rows(run)[0]["light_share"]) == ("1", "")
 
 
 def test_markup_and_escape_codes_stay_text():
-    (board,) = rank([record("[red]x:smile:")], TERMS)
+    (board,) = rank([record("[red]x:smile:")], TASK_VERSIONS)
     assert "[red]x:smile:" in shown(show_board, board)
     run = record("[/x]", verdict=Verdict.CRASHED, reason="\x1b]0;title\x07\x9b2J [bold]")
     text = shown(show_run, run, placing(run))
@@ -98,7 +98,7 @@ def test_showing_the_boards_never_imports_torch():
 
 def test_a_long_board_shows_its_top_and_ones_own_row():
     runs = [record(f"entry{number}", 10 * 1.1**number) for number in range(60)]
-    boards = rank(runs, TERMS)
+    boards = rank(runs, TASK_VERSIONS)
     text = shown(lambda console: console.print(render_boards(boards, 80, rows_of([runs[40]]))))
     assert [number for number in range(60) if f" entry{number} " in text] == [*range(20), 40]
     assert "21 of 60 rows" in text

@@ -4,7 +4,6 @@ import base64
 import dataclasses
 import io
 import os
-import re
 import statistics
 import sys
 import tempfile
@@ -32,7 +31,6 @@ from harness.store.store import Store
 from harness.submission.read import read_submission
 from harness.views.profiles import show_kernels
 
-_HINTS = re.compile(r"\n(?:Replay it with|It is right at the benchmark shapes)")
 # For all errors together. Their runner reads the pipe only after we exit, so more could fill it and block us.
 _TEXT_BYTES = 24_000
 # Nsight Compute sets it for the program that it watches.
@@ -97,7 +95,7 @@ class _Evaluator:
                 return [{"status": "pass"}] * len(cases)
             return [_times(b, samples, run) for b, samples in zip(run.benchmarks, kept.samples, strict=True)]
         # Our flags would help no one here, since this protocol has no way to give them.
-        failure = _failed(run.verdict, _HINTS.split(run.reason)[0])
+        failure = _failed(run.verdict, run.reason_without_hints)
         if len(cases) > 1 and run.verdict not in _OF_ALL_CASES:
             alone = [outcome for case in cases for outcome in self.judge([case])]
             if any("error" in outcome for outcome in alone):
