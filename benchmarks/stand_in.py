@@ -36,8 +36,11 @@ class StandIn:
     """A `RemoteJudge` that believes a source's first line, such as `# passed 25.5` or `# wrong`."""
 
     def __init__(self, competition: Competition, duration_s: float = 0) -> None:
-        self._competition, self._duration_s = competition, duration_s
-        self.model, self.kind, self.cautions = shipped_run().device, "cuda", list[str]()
+        self._competition = competition
+        self._duration_s = duration_s
+        self.model = shipped_run().device
+        self.kind = "cuda"
+        self.cautions: list[str] = []
 
     def is_alive(self) -> bool:
         return True
@@ -56,6 +59,8 @@ class StandIn:
             submission=submission.name,
             task=submission.task.name,
             fingerprint=self._competition.task_versions[submission.task.name].fingerprints[self.kind],
+            device=self.model,
+            device_kind=self.kind,
             mode=options.mode,
             verdict=verdict,
             reason="" if verdict is Verdict.PASSED else submission.source,

@@ -1,6 +1,5 @@
 """A verdict in a few lines, for whoever is to write the next attempt."""
 
-
 from harness.common.text import printable, shorten
 from harness.model.verdict import Verdict
 

@@ -87,6 +87,7 @@ class Drainer:
         dispatcher = Dispatcher(
             service.competition, self._queue, executor, self._note, self._options, self._take
         )
+        self.devices = dict.fromkeys(executor.subjects())
         while not self._stopped.is_set():
             ended = dispatcher.step()
             if isinstance(ended, Judged):

@@ -26,7 +26,7 @@ _LOCAL = (
     "/profiles/*-????????T??????.*",
 )
 # A served competition's sources and logs are private, and its fingerprints would give hidden shapes away.
-_PRIVATE = ("/rules.json", "/server/", "/shared/", "/runs/")
+_PRIVATE = ("/rules.json", "/server/", "/shared/", "/runs/", "/.backup")
 
 
 def write_gitignore(results: Path, is_private: bool) -> None:

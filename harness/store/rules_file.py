@@ -51,6 +51,7 @@ class RulesFile:
         with self._lock:
             fields = {"format": _FORMAT} | dataclasses.asdict(edit(self.read()))
             files.replace(self.path, json.dumps(fields, indent=1, default=datetime.isoformat).encode())
+            self.read()
 
     def _parse(self, content: bytes) -> Rules:
         try:

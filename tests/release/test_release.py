@@ -1,7 +1,8 @@
 """The two promises. Each folder beside this file was written by the release that it is named after.
 
-`contest/` is a competition with its results: four versions of one entry, a withdrawal, a late run and a GPU
-MODE problem. The JSON files hold that release's answers about it, and its flags, JSON keys and API.
+`contest/` is a competition with its results, and the JSON files hold that release's answers about it, its
+flags and its API. a34f054's has four versions of one entry, a withdrawal, a late run and a GPU MODE problem.
+test_served.py opens f4ce6ad's.
 """
 
 import dataclasses
@@ -35,11 +36,14 @@ CALLS = {
 }
 
 
-@pytest.fixture(
-    params=[path.parent for path in Path(__file__).parent.glob("*/api.json")], ids=lambda p: p.name
+every_release = pytest.mark.parametrize(
+    "release", [path.parent for path in Path(__file__).parent.glob("*/api.json")], ids=lambda path: path.name
 )
-def release(request):
-    return request.param
+
+
+@pytest.fixture
+def release():
+    return Path(__file__).with_name("a34f054")
 
 
 @pytest.fixture
@@ -71,7 +75,12 @@ def test_its_results_open_whole_and_stay_as_they_are(release, contest):
             {key: new[key] for key in old} for new, old in zip(new_lines, old_lines, strict=True)
         ] == old_lines
     for file in filter(Path.is_file, (release / "contest").rglob("*")):
-        assert (contest / file.relative_to(release / "contest")).read_bytes() == file.read_bytes()
+        if file.stem != "leaderboard":
+            assert (contest / file.relative_to(release / "contest")).read_bytes() == file.read_bytes()
+    old_rows, new_rows = (
+        (it / "leaderboard.csv").read_text().splitlines() for it in (release / "contest", contest)
+    )
+    assert all(new.startswith(f"{old},") for old, new in zip(old_rows, new_rows, strict=True))
     assert not (contest / "results" / "backups").exists()
 
 
@@ -80,6 +89,7 @@ def test_its_tasks_keep_their_fingerprints(contest):
     assert all(run.fingerprint == terms[run.task].fingerprints["cpu"] for run in Store(contest).index.runs())
 
 
+@every_release
 def test_its_flags_are_still_taken(release):
     verbs = make_parser()._subparsers._group_actions[0].choices
     for verb, flags in promised(release, "flags").items():
@@ -102,6 +112,7 @@ def test_its_json_keys_are_still_given(release, contest):
         assert set(keys[verb]) <= {key for line in lines for key in keys_of(line)}, verb
 
 
+@every_release
 def test_its_api_is_still_there(release):
     api = promised(release, "api")
     assert all(hasattr(harness, name) for name in [*api["names"], "__version__"])

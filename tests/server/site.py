@@ -1,15 +1,18 @@
 """A server on loopback: in this process with a stand-in for the judge, or as the real command."""
 
+import csv
 import functools
+import io
 import json
 import subprocess
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import timedelta
 
 import httpx
 
 from benchmarks.stand_in import StandIn
+from harness.cli.main import main
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
 from harness.model.job import Devices, Options
@@ -31,6 +34,8 @@ class Judge(StandIn):
     def __init__(self, service):
         super().__init__(service.competition, 0.001)
         self.service = service
+        self.model = service.model or self.model
+        self.kind = service.kind
 
     def call(self, method, arguments, *others):
         run, attachments = super().call(method, arguments, *others)
@@ -39,6 +44,8 @@ class Judge(StandIn):
 
 class StandInService(Service):
     device_count = 1
+    model = None
+    kind = "cuda"
     after_judging = staticmethod(lambda run: None)  # may wait, raise, or give another run
 
     @functools.cached_property
@@ -94,20 +101,51 @@ class Visitors:
         self.server.publisher.refresh()
         return [(it["author"], it["score_us"]) for it in self.get(who, f"/api/boards/{task}").json()["rows"]]
 
+    def exported(self, **query):
+        answer = self.get("olga", "/api/export.csv", params=query)
+        assert answer.status_code == 200, answer.text
+        return {row["name"]: row for row in csv.DictReader(io.StringIO(answer.content.decode("utf-8-sig")))}
+
+    def settle(self):
+        """Wait until every upload has a verdict that counts."""
+        wait_for(lambda: not any(self.server.finals.doubts()))
+
     def records(self):
         return [*map(json.loads, self.server.store.runs_file.read_text().splitlines())]
 
 
+class Killed(BaseException):
+    """Ends the thread that judges, with none of its tidying up."""
+
+
+def _until_killed(work):
+    with suppress(Killed):
+        work()
+
+
+def local(folder, *arguments, home=ROOT):
+    """A command beside the server, in this process. Gives its exit code and what it printed."""
+    with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed):
+        code = main([*map(str, arguments), f"--out={folder}"], home)
+    return code, printed.getvalue()
+
+
+def csv_rows(folder):
+    return [*csv.DictReader(io.StringIO((folder / "leaderboard.csv").read_text()))]
+
+
 @contextmanager
-def running_site(folder, home=ROOT, kind=StandInService, devices=1):
+def running_site(folder, home=ROOT, kind=StandInService, devices=1, after_judging=None):
     notes = []
-    service, _ = kind.open(home, folder, None, None, Devices("cpu"), notes.append)
+    service, _ = kind.open(home, folder, None, None, Devices(), notes.append)
     service.device_count = devices
+    service.after_judging = after_judging or service.after_judging
     server = Site(service, Options())
     with closing(service), server.open(), serving(server, "127.0.0.1", 0) as url:
-        (judging := threading.Thread(target=server.drainer.run)).start()
+        judging = threading.Thread(target=_until_killed, args=[server.drainer.run])
+        judging.start()
         try:
-            wait_for(lambda: server.device)
+            wait_for(lambda: server.drainer.devices or server.drainer.problem or not judging.is_alive())
             with httpx.Client(base_url=url, trust_env=False, verify=False, timeout=120) as http:
                 yield Visitors(server, service, http, notes)
         finally:

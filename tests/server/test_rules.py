@@ -1,6 +1,4 @@
-import csv
 import dataclasses
-import io
 
 from benchmarks.stand_in import shipped_run
 from harness.common import clock
@@ -10,11 +8,6 @@ from harness.server.accounts import Invitation
 from tests.problems import task_code, write_task
 from tests.server.site import GEMV, assert_refused, in_hours, running_site
 from tests.support import json_lines, kernelrank, wait_for
-
-
-def exported(site):
-    text = site.get("olga", "/api/export.csv").content.decode("utf-8-sig")
-    return {row["name"]: row for row in csv.DictReader(io.StringIO(text))}
 
 
 def test_each_authors_best_version_counts_once(site):
@@ -89,7 +82,7 @@ def test_a_frozen_board_hides_later_entries_from_all_but_organisers(site):
     assert site.board() == site.board("bob") == [("ann", 10)]
     for path in ("/", f"/tasks/{GEMV}", "/api/overall"):
         assert "bob" not in site.get("ann", path).text and "7.77" not in site.get("ann", path).text
-    assert site.board("olga") == [("bob", 7.77), ("ann", 10)] and exported(site)["bob"]["rank"] == "1"
+    assert site.board("olga") == [("bob", 7.77), ("ann", 10)] and site.exported()["bob"]["rank"] == "1"
     site.organise("rules", freeze="")
     assert site.board() == [("bob", 7.77), ("ann", 10)]
 
@@ -116,7 +109,7 @@ def test_a_disqualified_version_cannot_come_back_under_another_name(site):
     site.organise("entry", id=ids[0], action="disqualify", reason="it caches")
     assert site.board() == [("ann", 10)]
     assert site.result("ann", ids[1])["standing"].endswith("disqualified: it caches")
-    assert exported(site)["ann"]["reason"] == "a is disqualified: it caches"
+    assert site.exported()["ann"]["reason"] == "a is disqualified: it caches"
     assert_refused(site.upload("ann", "# passed 1", "c.py"), 403, "it caches")
     site.organise("entry", id=ids[0], action="reinstate")
     assert site.board() == [("ann", 1)]
@@ -139,7 +132,7 @@ def test_finalising_times_the_leaders_in_turns_until_no_lucky_run_stands(site):
         *["ann"] * 3,
     ]
     assert site.board() == [("bob", 8), ("ann", 9)]
-    assert exported(site)["ann"][f"{GEMV} attempts"] == "2"
+    assert site.exported()["ann"][f"{GEMV} attempts"] == "2"
 
 
 def test_the_export_has_everyone_and_the_standings_over_all_tasks(site):
@@ -153,7 +146,7 @@ def test_the_export_has_everyone_and_the_standings_over_all_tasks(site):
     ):
         site.judged(who, source, task=task)
     site.organise("people", name="eve", action="disqualify", reason="copied")
-    rows = exported(site)
+    rows = site.exported()
     assert {name: (row["status"], row["rank"], row["points"]) for name, row in rows.items()} == {
         "ann": ("ranked", "2", "100.0"),
         "bob": ("not ranked", "", "0"),
@@ -222,7 +215,7 @@ def test_the_finals_are_the_organisers_and_a_frozen_board_gives_nothing_away(sit
     assert (site.board(), site.board("olga")) == ([("ann", 10)], [("bob", 5)])
     assert site.get("ann", f"/api/entries/{later}").status_code == 403
     assert site.result("ann", site.get("ann", "/api/entries").json()[0]["id"])["verdict"] == "wrong"
-    assert exported(site)["ann"]["reason"] == "entry was wrong when judged again"
+    assert site.exported()["ann"]["reason"] == "entry was wrong when judged again"
 
 
 def test_a_changed_tasks_board_fills_up_again_even_after_the_deadline(tmp_path):

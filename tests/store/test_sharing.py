@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from harness.cli.main import main
+from harness.common.errors import MachineError
 from harness.model.job import Devices
 from harness.model.run import Attachments
 from harness.model.task_version import TaskVersion
@@ -169,3 +170,29 @@ def test_a_damaged_parcel_is_named_and_the_others_are_read(tmp_path, damage, cau
 def test_outside_git_nothing_is_written_twice(tmp_path):
     command(tmp_path, a_run("x"))
     assert not Store(tmp_path).shared.exists()
+
+
+OLD_GITIGNORE = "# Written by kernelrank. The rest is made from these two folders.\n/*\n!/shared/\n!/runs/\n"
+
+
+@pytest.mark.parametrize("gitignore", [None, OLD_GITIGNORE, "*.png\n", f"{OLD_GITIGNORE}*.png\n"])
+def test_a_results_folder_of_the_users_own_keeps_its_files_in_git(tmp_path, gitignore):
+    git(tmp_path, "init")
+    (tmp_path / "results" / "sources").mkdir(parents=True)
+    own = {"results/figure.csv", "results/sources/notes.txt"}
+    for name in (*own, "results/plot.png"):
+        (tmp_path / name).write_text("mine")
+    if gitignore:
+        (tmp_path / "results" / ".gitignore").write_text(gitignore)
+    command(tmp_path, a_run("mine"))
+    git(tmp_path, "add", "-A", "results")
+    staged = git(tmp_path, "diff", "--cached", "--name-only").split()
+    own.add("results/.gitignore" if gitignore and "png" in gitignore else "results/plot.png")
+    assert {name for name in staged if not name.startswith(("results/shared/", "results/runs/"))} == own
+
+
+def test_lost_records_with_no_other_copy_are_named(tmp_path):
+    command(tmp_path, a_run("mine"))
+    (tmp_path / "results" / "runs.jsonl").unlink()
+    with pytest.raises(MachineError, match=r"runs\.jsonl is missing"):
+        command(tmp_path)

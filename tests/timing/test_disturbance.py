@@ -12,7 +12,7 @@ from harness.launch.error_text import reported_failure
 from harness.model.device_kind import CUDA
 from harness.model.verdict import Verdict
 from harness.timing.control import Control, blame_machine, disturbance, take_control
-from tests.support import RIGHT, assert_verdict, entry, rank
+from tests.support import RIGHT, assert_verdict, entry, rank, record
 
 pytestmark = pytest.mark.usefixtures("strict_cpu")
 
@@ -20,7 +20,7 @@ QUIET = Control(60, 61, {})
 SHARED = Control(60, 130, {"other_processes": 1})
 
 
-def test_a_card_that_throttles_during_a_run_marks_it_and_keeps_it_off_the_board(cpu, monkeypatch):
+def test_a_card_that_throttles_during_a_run_marks_it(cpu, monkeypatch):
     """Simulated: no test may change a real card's clocks."""
     control, repeats = HostStopwatch.control, [1]
     monkeypatch.setattr(HostStopwatch, "control", lambda self: [control(self) for _ in range(repeats[0])])
@@ -30,6 +30,8 @@ def test_a_card_that_throttles_during_a_run_marks_it_and_keeps_it_off_the_board(
     assert_verdict(run, "passed")
     assert "throttled by power cap" in run.disturbed
     (board,) = rank([run], cpu.competition.task_versions)
+    assert [row.disturbed for row in board.rows] == [True]
+    (board,) = rank([record(disturbed=run.disturbed)])  # on a GPU
     assert (board.rows, board.disturbed_runs) == ((), 1)
 
 

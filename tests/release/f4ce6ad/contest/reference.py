@@ -1,0 +1,2 @@
+def scale(data):
+    return data[0] * data[1]
