@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import harness
+from benchmarks.common import with_this_checkout
 from harness.common.errors import JudgeLost
 from harness.executors.process import JudgeProcess
 from harness.store import scratch
@@ -123,11 +124,14 @@ def test_it_outlives_its_process_and_publishes(tmp_path):
 
 
 @pytest.mark.parametrize("_", ["auto", pytest.param("gpu", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize(("number", "verdicts"), [(0, ["passed", "wrong"]), (1, ["wrong", "passed"])])
-def test_the_manuals_examples_run_without_torch_in_the_caller(_, number, verdicts):
-    manual = (ROOT / "docs" / "python.md").read_text()
-    example = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[number]
+@pytest.mark.parametrize(
+    ("page", "verdicts"), [("python.md", ["passed", "wrong"]), ("researcher.md", ["wrong", "passed"])]
+)
+def test_the_manuals_examples_run_without_torch_in_the_caller(_, page, verdicts, tmp_path):
+    manual = (ROOT / "docs" / page).read_text()
+    example = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
     program = f"{example}\nimport sys; assert 'torch' not in sys.modules"
-    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    options = {"cwd": tmp_path, "env": with_this_checkout(), "capture_output": True, "text": True}
+    done = subprocess.run([sys.executable, "-c", program], **options)
     assert done.returncode == 0, done.stderr
     assert re.findall(r"^(passed|wrong)\b", done.stdout, re.MULTILINE) == verdicts

@@ -17,9 +17,9 @@ from tests.support import RIGHT, ROOT, in_folder, installed, json_lines, record
 
 @pytest.fixture
 def contest(tmp_path):
-    """As docs/organising.md has it made."""
+    """As docs/organiser.md has it made."""
     copy_bundled(tmp_path)
-    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / "organising.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / "organiser.md").read_text(), re.DOTALL)
     for name, text in zip(("task.py", "reference.py", "tasks/rms_norm.yml"), blocks, strict=False):
         with (tmp_path / name).open("a") as file:
             file.write(f"\n\n{text}")
