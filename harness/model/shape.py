@@ -1,6 +1,7 @@
 """Shapes as people type them, and the rules that a task sets for their sizes."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -65,7 +66,11 @@ def as_list(sizes: Any) -> list[Any]:
 def multiple_of_problem(key: str, size: Any, multiple_of: Mapping[str, float]) -> str:
     """Say how a size breaks the task's `multiple_of`. Empty if it does not."""
     step = multiple_of.get(key)
-    if step and (not isinstance(size, int) or size <= 0 or size % step):
+    if not step:
+        return ""
+    if isinstance(size, int) and size > sys.float_info.max:  # dividing by the step makes a float of it
+        return "is too large to be a size"
+    if not isinstance(size, int) or size <= 0 or size % step:
         return f"must be a positive whole number and divide by {step:g}"
     return ""
 

@@ -101,3 +101,8 @@ def test_a_message_has_the_place_and_none_of_pydantics_words(tmp_path, keys, mes
     with pytest.raises(UsageError) as refusal:
         read_competition(write_task(tmp_path, CODE, **keys))
     assert str(refusal.value) == f"tasks/t.yml, {message}"
+
+
+def test_a_size_too_large_for_a_float_is_refused_under_multiple_of(tmp_path):
+    with pytest.raises(UsageError, match=r"in tasks/t.yml, tests\[0\], is too large to be a size"):
+        read_competition(write_task(tmp_path, CODE, tests=[{"n": 10**400}], multiple_of={"n": 2}))
