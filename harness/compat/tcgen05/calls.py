@@ -15,7 +15,7 @@ class Call:
     """Collects the steps that take one instruction's place."""
 
     def __init__(self, variables: Collection[str] = (), mma_kinds: Sequence[str] = ()) -> None:
-        """Both are the module's. `variables` are the names that stand for addresses, not registers."""
+        """Take the module's `variables`, which name addresses and not registers, and its kinds of MMA."""
         self._variables = variables
         self.mma_kinds = mma_kinds
         self._widths: dict[str, int] = {}
@@ -53,11 +53,13 @@ class Call:
         names = [f"__kr_argument{index}" for index in range(len(arguments))]
         for name, argument in zip(names, arguments, strict=True):
             bits = self._widths.get(str(argument), 32)
-            self.steps += [f".param .b{bits} {name}", f"st.param.b{bits} [{name}], {argument}"]
+            self.steps.append(f".param .b{bits} {name}")
+            self.steps.append(f"st.param.b{bits} [{name}], {argument}")
         if result is None:
             self.steps.append(f"call {function}, ({', '.join(names)})")
             return
-        self.steps += [".param .b32 __kr_result", f"call (__kr_result), {function}, ({', '.join(names)})"]
+        self.steps.append(".param .b32 __kr_result")
+        self.steps.append(f"call (__kr_result), {function}, ({', '.join(names)})")
         self.steps.append(f"ld.param.b32 {result}, [__kr_result]")
 
     def register(self, bits: int) -> str:
@@ -74,14 +76,16 @@ class Call:
         return [f"{opposite} bra __kr_skipped", *self.steps, "__kr_skipped:"]
 
     def _read(self, text: str, bits: int, source_bits: int) -> str:
-        register, found = self.register(bits), _NAME_AND_OFFSET.fullmatch(text)
+        register = self.register(bits)
+        found = _NAME_AND_OFFSET.fullmatch(text)
         if not found or found[1] in self._variables:
             self.steps.append(f"mov.u{bits} {register}, {text}")
             return register
+        source, offset = found.groups()
         # Unlike mov, cvt takes a register that is wider than its type.
-        self.steps.append(f"cvt.u{bits}.u{source_bits} {register}, {found[1]}")
-        if found[2]:
-            self.steps.append(f"add.s{bits} {register}, {register}, 0{found[2]}")
+        self.steps.append(f"cvt.u{bits}.u{source_bits} {register}, {source}")
+        if offset:
+            self.steps.append(f"add.s{bits} {register}, {register}, 0{offset}")
         return register
 
 

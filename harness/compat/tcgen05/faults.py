@@ -75,12 +75,15 @@ def faults_in(page: bytes) -> Iterator[Fault]:
     """Read the page that the runtime reports in."""
     for code, site, *numbers in struct.iter_unpack("4I", page):
         if 0 < code < len(fault_names()):
-            verdict, text = WORDS[fault_names()[code]]
-            yield Fault(fault_names()[code], site, verdict, text.format(*numbers))
+            name = fault_names()[code]
+            verdict, text = WORDS[name]
+            yield Fault(name, site, verdict, text.format(*numbers))
 
 
 @functools.cache
 def fault_names() -> list[str]:
     """The members of the runtime's `Fault`, in order."""
-    members = (RUNTIME / "faults.cuh").read_text().partition("enum class Fault")[2].partition("};")[0]
+    header = (RUNTIME / "faults.cuh").read_text()
+    from_enum_on = header.partition("enum class Fault")[2]
+    members = from_enum_on.partition("};")[0]
     return re.findall(r"^  (\w+),$", members, re.MULTILINE)

@@ -15,6 +15,8 @@ NAMES = "tcgen05|clusterlaunchcontrol|cp|mbarrier|prefetch|setmaxnreg|tensormap"
 Lowering = Callable[[Instruction, Call, int], None]
 
 _NO_MULTICAST = 0xFFFFFFFF
+# The words of an MMA's mask of disabled lanes, as the runtime takes it.
+_LANE_MASK_WORDS = 8
 # In the order of the runtime's `Shape` and `Spread`.
 _SHAPES = ("32x32b", "16x64b", "16x128b", "16x256b", "16x32bx2")
 _SPREADS = ("128x...b", "4x256b", "warpx4", "warpx2::02_13", "warpx2::01_23")
@@ -35,9 +37,13 @@ class NotEmulated(Exception):
 def lowering_of(instruction: Instruction) -> Lowering | None:
     """Choose how to lower an instruction. None means that Hopper runs it as it is."""
     opcode = instruction.opcode()
-    if found := _LEFT_OUT.match(opcode):
-        raise NotEmulated(f"`{found[0]}`")
-    return next((lowering for pattern, lowering in _LOWERINGS if re.match(pattern, opcode)), None)
+    left_out = _LEFT_OUT.match(opcode)
+    if left_out:
+        raise NotEmulated(f"`{left_out[0]}`")
+    for pattern, lowering in _LOWERINGS:
+        if re.match(pattern, opcode):
+            return lowering
+    return None
 
 
 def _group_size(instruction: Instruction) -> int:
@@ -45,9 +51,11 @@ def _group_size(instruction: Instruction) -> int:
 
 
 def _position(instruction: Instruction, patterns: tuple[str, ...]) -> int:
-    """Which of these modifiers the instruction has."""
-    matches = (any(re.fullmatch(pattern, m) for m in instruction.modifiers) for pattern in patterns)
-    return [*matches].index(True)
+    """The index of the first of these patterns that one of the instruction's modifiers matches."""
+    matches = [
+        any(re.fullmatch(pattern, modifier) for modifier in instruction.modifiers) for pattern in patterns
+    ]
+    return matches.index(True)
 
 
 def _cta_mask(instruction: Instruction, call: Call, index: int) -> str | int:
@@ -56,9 +64,10 @@ def _cta_mask(instruction: Instruction, call: Call, index: int) -> str | int:
 
 
 def _nothing(instruction: Instruction, call: Call, site: int) -> None:
-    """For fences and waits, since all is done at once; for hints; and for `setmaxnreg`.
+    """Leave the instruction out.
 
-    That last could leave the runtime too few registers.
+    Fences and waits are not needed, since all is done at once. Prefetches are only hints. `setmaxnreg` could
+    leave the runtime too few registers.
     """
 
 
@@ -74,22 +83,32 @@ def _load_or_store(instruction: Instruction, call: Call, site: int) -> None:
     is_load = instruction.modifiers[0] == "ld"
     operands = [*instruction.operands]
     registers = elements_of(operands.pop(0 if is_load else -1))
-    address, half_offset = map(call.word, [*operands, "0"][:2])
-    packed = int(bool({"pack::16b", "unpack::16b"} & {*instruction.modifiers}))
-    values, shape = call.buffer(() if is_load else registers), _position(instruction, _SHAPES)
+    address = call.word(operands[0])
+    half_offset = call.word(operands[1] if len(operands) > 1 else 0)
+    is_packed = "pack::16b" in instruction.modifiers or "unpack::16b" in instruction.modifiers
+    values = call.buffer(() if is_load else registers)
+    shape = _position(instruction, _SHAPES)
     function = "kr_ld" if is_load else "kr_st"
-    call.call(function, values, len(registers), address, shape, packed, half_offset, site)
-    for index, register in enumerate(registers if is_load else ()):
-        if register != "_":
-            call.steps.append(f"ld.local.b32 {register}, [{BUFFER}+{4 * index}]")
+    call.call(function, values, len(registers), address, shape, int(is_packed), half_offset, site)
+    if is_load:
+        for index, register in enumerate(registers):
+            if register != "_":
+                call.steps.append(f"ld.local.b32 {register}, [{BUFFER}+{4 * index}]")
 
 
 def _copy(instruction: Instruction, call: Call, site: int) -> None:
-    opcode, (address, descriptor) = instruction.opcode(), instruction.operands
+    opcode = instruction.opcode()
     chunks = 2 if "x256b" in opcode else 1
-    value_bits = 4 if "b4x16_p64" in opcode else 6 if "b6x16_p32" in opcode else 8
-    where = _group_size(instruction), call.word(address), call.double_word(descriptor)
-    call.call("kr_cp", *where, _position(instruction, _SPREADS), chunks, value_bits, site)
+    if "b4x16_p64" in opcode:
+        value_bits = 4
+    elif "b6x16_p32" in opcode:
+        value_bits = 6
+    else:
+        value_bits = 8
+    address = call.word(instruction.operands[0])
+    descriptor = call.double_word(instruction.operands[1])
+    spread = _position(instruction, _SPREADS)
+    call.call("kr_cp", _group_size(instruction), address, descriptor, spread, chunks, value_bits, site)
 
 
 def _shift(instruction: Instruction, call: Call, site: int) -> None:
@@ -97,25 +116,43 @@ def _shift(instruction: Instruction, call: Call, site: int) -> None:
 
 
 def _mma(instruction: Instruction, call: Call, site: int) -> None:
-    modifiers, (d, a, b, descriptor, *rest) = instruction.modifiers, instruction.operands
+    modifiers = instruction.modifiers
+    d, a, b, descriptor, *rest = instruction.operands
     kind = next(modifier.removeprefix("kind::") for modifier in modifiers if modifier.startswith("kind::"))
-    scales = [rest.pop(0), rest.pop(0)] if rest[0].startswith("[") else ["0", "0"]
+    a_scales = "0"
+    b_scales = "0"
+    if rest[0].startswith("["):
+        a_scales = rest.pop(0)
+        b_scales = rest.pop(0)
     disabled_lanes = elements_of(rest.pop(0)) if rest[0].startswith("{") else []
-    accumulates, d_shift = [*rest, "0"][:2]
-    scale_count = 4 if {"block16", "scale_vec::4X"} & {*modifiers} else 1 if kind == "mxf8f6f4" else 2
+    accumulates = rest[0]
+    d_shift = rest[1] if len(rest) > 1 else "0"
     a_in_tensor_memory = a.startswith("[")
-    # The runtime's `MmaOperands`, field by field.
-    fields = [
-        *((call.word(a), call.word(0)) if a_in_tensor_memory else (call.double_word(a),)),
+
+    # The runtime's `MmaOperands`, field by field. A takes 64 bits, whether it is an address or a descriptor.
+    fields = [call.word(a), call.word(0)] if a_in_tensor_memory else [call.double_word(a)]
+    fields += [
         call.double_word(b),
-        *map(call.word, (_group_size(instruction), int(a_in_tensor_memory))),
-        *map(call.word, (d, descriptor)),
+        call.word(_group_size(instruction)),
+        call.word(int(a_in_tensor_memory)),
+        call.word(d),
+        call.word(descriptor),
         call.truth(accumulates),
-        *map(call.word, (d_shift, *scales)),
-        call.word(scale_count),
-        *map(call.word, [*disabled_lanes, *"0" * 8][:8]),
+        call.word(d_shift),
+        call.word(a_scales),
+        call.word(b_scales),
+        call.word(_scale_count(instruction, kind)),
     ]
+    for index in range(_LANE_MASK_WORDS):
+        fields.append(call.word(disabled_lanes[index] if index < len(disabled_lanes) else 0))
     call.call(f"kr_mma_{kind}", call.buffer(fields), site)
+
+
+def _scale_count(instruction: Instruction, kind: str) -> int:
+    """The number of scales that an MMA has for each row."""
+    if "block16" in instruction.modifiers or "scale_vec::4X" in instruction.modifiers:
+        return 4
+    return 1 if kind == "mxf8f6f4" else 2
 
 
 def _commit(instruction: Instruction, call: Call, site: int) -> None:
@@ -138,39 +175,53 @@ def _barrier_wait(instruction: Instruction, call: Call, site: int) -> None:
 
 def _tensor_copy(instruction: Instruction, call: Call, site: int) -> None:
     """Offer a tiled copy to the runtime, and give it to Hopper's engine if the runtime declines."""
-    operands, native = instruction.operands, unguarded(instruction, without="cta_group::.")
+    operands = instruction.operands
+    native = unguarded(instruction, without="cta_group::.")
     if re.search("im2col|tile::", instruction.opcode()):
         call.steps.append(native)
         return
     is_load = "{" in operands[1]
     address, _, corner = operands[1 if is_load else 0].strip("[] ").partition(",")
-    box = call.double_word(address), call.buffer([*map(call.word, elements_of(corner))])
+    tensor_map = call.double_word(address)
+    coordinates = call.buffer([call.word(coordinate) for coordinate in elements_of(corner)])
     done = call.register(32)
     if is_load:
-        signal = call.word(operands[2]), _cta_mask(instruction, call, 3), _group_size(instruction)
-        call.call("kr_tensor_load", *box, call.word(operands[0]), *signal, site, result=done)
+        barrier = call.word(operands[2])
+        cta_mask = _cta_mask(instruction, call, 3)
+        tile = call.word(operands[0])
+        group_size = _group_size(instruction)
+        call.call(
+            "kr_tensor_load", tensor_map, coordinates, tile, barrier, cta_mask, group_size, site, result=done
+        )
     else:
         is_plain = int("reduce" not in instruction.modifiers)
-        call.call("kr_tensor_store", *box, call.word(operands[1]), is_plain, site, result=done)
-    call.steps += [".reg .pred __kr_declined", f"setp.eq.u32 __kr_declined, {done}, 0"]
+        tile = call.word(operands[1])
+        call.call("kr_tensor_store", tensor_map, coordinates, tile, is_plain, site, result=done)
+    call.steps.append(".reg .pred __kr_declined")
+    call.steps.append(f"setp.eq.u32 __kr_declined, {done}, 0")
     call.steps.append(f"@__kr_declined {native}")
 
 
 def _replace_format(instruction: Instruction, call: Call, site: int) -> None:
     """Write one of Blackwell's values into a tensor map. runtime/tensor_map_fields.h has the fields."""
-    address, value = instruction.operands[0].replace("]", "+8]"), int(instruction.operands[1].rstrip("U"), 0)
+    address = instruction.operands[0].replace("]", "+8]")
+    value = int(instruction.operands[1].rstrip("U"), 0)
     space = "".join(
         f".{modifier}" for modifier in instruction.modifiers if modifier in ("global", "shared::cta")
     )
     if "elemtype" in instruction.modifiers and value < 13:
         call.steps.append(unguarded(instruction))
         return
-    value, first_bit, bits = (value - 2, 7, 4) if "elemtype" in instruction.modifiers else (value, 19, 2)
+    if "elemtype" in instruction.modifiers:
+        value -= 2
+        first_bit = 7
+        bits = 4
+    else:
+        first_bit = 19
+        bits = 2
     word = call.register(32)
-    call.steps += [
-        f"ld{space}.b32 {word}, {address}",
-        f"bfi.b32 {word}, {value}, {word}, {first_bit}, {bits}",
-    ]
+    call.steps.append(f"ld{space}.b32 {word}, {address}")
+    call.steps.append(f"bfi.b32 {word}, {value}, {word}, {first_bit}, {bits}")
     call.steps.append(f"st{space}.b32 {address}, {word}")
 
 
@@ -180,7 +231,7 @@ def _try_cancel(instruction: Instruction, call: Call, site: int) -> None:
 
 
 def _query_cancel(instruction: Instruction, call: Call, site: int) -> None:
-    """No launch is ever cancelled here."""
+    """Answer that the launch was not cancelled, since none ever is here."""
     if "is_canceled" in instruction.modifiers:
         call.steps.append(f"mov.pred {instruction.operands[0]}, 0")
     else:

@@ -33,6 +33,8 @@ class Lowered:
 
 @dataclass(frozen=True)
 class _Function:
+    """A kernel or a device function, with its offsets in the module's text."""
+
     is_kernel: bool
     name: str
     start: int
@@ -49,6 +51,8 @@ def lower(ptx: str, runtime: str, source: str, registers: Mapping[str, int]) -> 
 
 
 class _Module:
+    """One PTX module while it is being lowered."""
+
     def __init__(self, ptx: str, source: str) -> None:
         self._code, counts = exact.lower(ptx)
         self._lowered = Lowered(counts=counts)
@@ -58,20 +62,21 @@ class _Module:
         self._first_site = zlib.crc32(ptx.encode()) & 0x7FFF0000  # so that two modules' sites differ
 
     def lower(self, runtime: str, registers: Mapping[str, int]) -> Lowered:
-        code, functions = self._code, [*_functions(self._code)]
+        code = self._code
+        functions = list(_functions(code))
         helpers_call_runtime = any(
             re.search(r"tcgen05\.|mbarrier\.t", code[f.body_start : f.end])
             for f in functions
             if not f.is_kernel
         )
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for function in functions:
-            header, body = (
-                code[function.start : function.body_start - 1],
-                code[function.body_start : function.end],
-            )
-            needs_memory = "tcgen05." in body or (helpers_call_runtime and re.search(r"\bcall\b", body))
-            body = self._lower_body(body, function.is_kernel, bool(needs_memory) or not function.is_kernel)
+            header = code[function.start : function.body_start - 1]
+            body = code[function.body_start : function.end]
+            may_reach_runtime = helpers_call_runtime and re.search(r"\bcall\b", body) is not None
+            has_memory = "tcgen05." in body or may_reach_runtime or not function.is_kernel
+            body = self._lower_body(body, function.is_kernel, has_memory)
             if function.is_kernel and not re.search(r"\.(maxntid|reqntid|maxnreg)\b", header):
                 # Without a limit, the runtime's registers could make the block too large to launch.
                 header += f".maxnreg {max(_SAFE_REGISTERS, registers.get(function.name, 0))} "
@@ -87,10 +92,8 @@ class _Module:
             lowering = lowering_of(instruction)
             if lowering is None or (instruction.name == "mbarrier" and not has_memory):
                 return None
-            name, call = (
-                ".".join([instruction.name, *instruction.modifiers[:1]]),
-                Call(self._variables, self._mma_kinds),
-            )
+            name = ".".join([instruction.name, *instruction.modifiers[:1]])
+            call = Call(self._variables, self._mma_kinds)
             lowering(instruction, call, self._site(name, lines.at(instruction.offset)))
             return call.under_guard(instruction.guard)
 
@@ -119,10 +122,14 @@ class _Module:
 
 def _functions(code: str) -> Iterator[_Function]:
     end = 0
-    while header := _HEADER.search(code, end):
+    while True:
+        header = _HEADER.search(code, end)
+        if not header:
+            return
         depth = 1
         for brace in _BRACE.finditer(code, header.end()):
-            depth, end = depth + (1 if brace[0] == "{" else -1), brace.end()
+            depth += 1 if brace[0] == "{" else -1
+            end = brace.end()
             if not depth:
                 break
         yield _Function(header[1] == "entry", header[2], header.start(), header.end(), end)
@@ -131,7 +138,8 @@ def _functions(code: str) -> Iterator[_Function]:
 def _with_runtime(code: str, runtime: str) -> str:
     """Retarget a module, and add those of the runtime's functions that it can reach."""
     runtime = without_comments(runtime)
-    version, rest = re.findall(r"\.version\s+\S+", runtime)[0], _END_OF_PREAMBLE.split(runtime, 1)[1]
+    version = re.findall(r"\.version\s+\S+", runtime)[0]
+    rest = _END_OF_PREAMBLE.split(runtime, 1)[1]
     functions = [*_functions(rest)]
     kept: list[str] = []
     # Each is defined before any that calls it.

@@ -32,7 +32,8 @@ def generate_input(precision: str, seed: int, device: torch.device | str) -> lis
         inputs = [*problem.get_inputs()]
     for at in range(len(inputs)):  # one at a time, since a second copy of all may not fit
         if isinstance(inputs[at], torch.Tensor):
-            inputs[at] = inputs[at].to(device, _DTYPE if inputs[at].is_floating_point() else None)
+            dtype = _DTYPE if inputs[at].is_floating_point() else None
+            inputs[at] = inputs[at].to(device, dtype)
     return inputs
 
 

@@ -15,9 +15,9 @@ from torch import Tensor
 
 problem = importlib.import_module("problem")
 _PROBLEM = json.loads(Path(__file__).with_name("problem.json").read_bytes())
-_DEFINITION, _WORKLOADS, _IS_FLASHINFER = (
-    _PROBLEM[key] for key in ("definition", "workloads", "is_flashinfer")
-)
+_DEFINITION = _PROBLEM["definition"]
+_WORKLOADS = _PROBLEM["workloads"]
+_IS_FLASHINFER = _PROBLEM["is_flashinfer"]
 # `inputs` by name, the size of every one of the `axes`, and the label of the `workload`.
 Data = dict[str, Any]
 _Spec = Mapping[str, Any]
@@ -25,15 +25,18 @@ _Spec = Mapping[str, Any]
 
 def generate_input(seed: int, device: torch.device | str, **shape: int) -> Data:
     label = " ".join(f"{key}={value}" for key, value in shape.items())
-    label = label if label in _WORKLOADS else next(iter(_WORKLOADS))  # for a --shape, the first one's rules
-    axes, specs = _all_axes(shape), _WORKLOADS[label]["inputs"]
+    if label not in _WORKLOADS:  # a --shape follows the first workload's rules
+        label = next(iter(_WORKLOADS))
+    axes = _all_axes(shape)
+    specs = _WORKLOADS[label]["inputs"]
     torch.manual_seed(seed)
     inputs = {name: spec["value"] for name, spec in specs.items() if spec["type"] == "scalar"}
     if any(spec["type"] == "custom" for spec in specs.values()):
         make = getattr(problem, _DEFINITION["custom_inputs_entrypoint"])
         inputs |= make(axes | inputs, torch.device(device))
     for name, tensor in _DEFINITION["inputs"].items():
-        if (spec := specs.get(name, {})).get("type") == "safetensors":
+        spec = specs.get(name, {})
+        if spec.get("type") == "safetensors":
             load_file = importlib.import_module("safetensors.torch").load_file
             inputs[name] = load_file(Path(_PROBLEM["root"], spec["path"]))[spec["tensor_key"]].to(device)
         elif name not in inputs:
@@ -49,9 +52,9 @@ def _all_axes(given: Mapping[str, int]) -> dict[str, int]:
         name: compile(axis["expression"], name, "eval") for name, axis in axes.items() if name not in sizes
     }
     while waiting:
-        name = next(
-            (name for name, code in waiting.items() if {*code.co_names} <= {*sizes}), next(iter(waiting))
-        )
+        ready = [name for name, code in waiting.items() if set(code.co_names) <= sizes.keys()]
+        # With none ready, evaluating the first raises the error that names what it lacks.
+        name = ready[0] if ready else next(iter(waiting))
         sizes[name] = int(eval(waiting.pop(name), {"__builtins__": {}}, sizes))
     return sizes
 
@@ -67,27 +70,33 @@ def _random(name: str, sizes: Sequence[int], dtype: torch.dtype, device: torch.d
         low, high = {torch.bool: (0, 2), torch.int8: (-128, 128)}.get(dtype, (-1024, 1024))
         return torch.randint(low, high, sizes, device=device).to(dtype)
     values = torch.randn(sizes, device=device)
-    values = values if _IS_FLASHINFER else _as_named(name, values)
-    return (values.clamp(-2, 2) if dtype.itemsize == 1 else values).to(dtype)
+    if not _IS_FLASHINFER:
+        values = _as_named(name, values)
+    if dtype.itemsize == 1:
+        values = values.clamp(-2, 2)
+    return values.to(dtype)
 
 
 def _as_named(name: str, values: Tensor) -> Tensor:
-    """SOL-ExecBench gives an input the kind of values that its name suggests."""
+    """Turn normal values into the kind that an input's name suggests, as SOL-ExecBench does."""
     if re.search(r"norm\w*_(weight|bias)$", name):
         return torch.full_like(values, name.endswith("weight"))
     if "mask" in name and values.dim() > 1 and re.search("causal|attention|attn", name):
         return torch.full_like(values, -1e4).triu(1)
-    if found := re.search(r"(?:^|_)(cos|sin)(?:_|$)", name):
-        return (values * torch.pi).cos() if found[1] == "cos" else (values * torch.pi).sin()
+    trigonometric = re.search(r"(?:^|_)(cos|sin)(?:_|$)", name)
+    if trigonometric:
+        angles = values * torch.pi
+        return angles.cos() if trigonometric[1] == "cos" else angles.sin()
     if re.search(r"(^|_)(var|variance|rstd|std)$", name):
         return values.abs() + 0.1
     if name == "attn_weights":
         return values.softmax(-1)
     if name in ("A", "A_log", "A_cumsum", "g"):
         return -values.abs()
-    return (
-        values / values.size(-1) ** 0.5 if values.dim() > 1 and re.search("weight|_proj$", name) else values
-    )
+    if values.dim() > 1 and re.search("weight|_proj$", name):
+        scale: float = values.size(-1) ** 0.5
+        return values / scale
+    return values
 
 
 def kernel_of(run: Callable[..., Any], passes_outputs: bool = False) -> Callable[[Data], Any]:
@@ -98,12 +107,13 @@ def kernel_of(run: Callable[..., Any], passes_outputs: bool = False) -> Callable
         if passes_outputs:
             device = next((item.device for item in inputs if isinstance(item, Tensor)), None)
             outputs = tuple(
-                torch.empty(_sizes(it, data["axes"]), dtype=getattr(torch, it["dtype"]), device=device)
-                for it in _DEFINITION["outputs"].values()
+                torch.empty(_sizes(spec, data["axes"]), dtype=getattr(torch, spec["dtype"]), device=device)
+                for spec in _DEFINITION["outputs"].values()
             )
             run(*inputs, *outputs)
             return outputs
-        if isinstance(result := run(*inputs), dict):
+        result = run(*inputs)
+        if isinstance(result, dict):
             return tuple(result.get(name) for name in _DEFINITION["outputs"])
         return tuple(result) if isinstance(result, list | tuple) else (result,)
 
@@ -111,60 +121,92 @@ def kernel_of(run: Callable[..., Any], passes_outputs: bool = False) -> Callable
 
 
 def ref_kernel(data: Data) -> tuple[Any, ...]:
-    results = zip(kernel_of(problem.run)(data), _DEFINITION["outputs"].values(), strict=True)
-    return tuple(
-        it.to(getattr(torch, spec["dtype"])) if isinstance(it, Tensor) else it for it, spec in results
-    )
+    results = kernel_of(problem.run)(data)
+    outputs = []
+    for result, spec in zip(results, _DEFINITION["outputs"].values(), strict=True):
+        if isinstance(result, Tensor):
+            result = result.to(getattr(torch, spec["dtype"]))
+        outputs.append(result)
+    return tuple(outputs)
 
 
 class Complaint(str):
-    """What is wrong with a result, if anything, with its largest absolute and relative error."""
+    """A text that says what is wrong with a result, or is empty.
+
+    `errors` holds the result's largest absolute and relative error.
+    """
 
     errors: tuple[float, float] | None = None
 
 
 def check_implementation(data: Data, result: Any) -> Complaint:
-    names, expected = [*_DEFINITION["outputs"]], ref_kernel(data)
+    names = list(_DEFINITION["outputs"])
+    expected = ref_kernel(data)
     if not isinstance(result, tuple) or len(result) != len(names):
         return Complaint(f"it must give {len(names)} outputs: {', '.join(names)}")
-    problems, errors = [], []
+    problems = []
+    absolute_errors = []
+    relative_errors = []
     for name, got, wanted in zip(names, result, expected, strict=True):
         if not isinstance(wanted, Tensor) and isinstance(got, bool | int | float):
-            got, wanted = torch.tensor(got, dtype=torch.float64), torch.tensor(wanted, dtype=torch.float64)
+            got = torch.tensor(got, dtype=torch.float64)
+            wanted = torch.tensor(wanted, dtype=torch.float64)
         for form in ("shape", "dtype", "device"):
-            if (its := getattr(got, form, None)) != (right := getattr(wanted, form, "that of a number")):
-                return Complaint(f"{name} has {form} {its}; expected {right}")
-        problem, error = _compare(got, wanted, _WORKLOADS[data["workload"]].get("tolerance", {}))
-        problems += [f"in {name}, {problem}"] if problem else []
-        errors.append(error)
+            got_form = getattr(got, form, None)
+            wanted_form = getattr(wanted, form, "that of a number")
+            if got_form != wanted_form:
+                return Complaint(f"{name} has {form} {got_form}; expected {wanted_form}")
+        tolerance = _WORKLOADS[data["workload"]].get("tolerance", {})
+        problem, (absolute_error, relative_error) = _compare(got, wanted, tolerance)
+        if problem:
+            problems.append(f"in {name}, {problem}")
+        absolute_errors.append(absolute_error)
+        relative_errors.append(relative_error)
     complaint = Complaint("; ".join(problems))
-    complaint.errors = max(it[0] for it in errors), max(it[1] for it in errors)
+    complaint.errors = max(absolute_errors), max(relative_errors)
     return complaint
 
 
 def _compare(got: Tensor, wanted: Tensor, tolerance: _Spec) -> tuple[str, tuple[float, float]]:
+    """Say what is wrong with one output, if anything, and give its largest absolute and relative error."""
     if not wanted.numel():
         return "", (0.0, 0.0)
     if wanted.dtype == torch.float4_e2m1fn_x2:  # its bytes must be the same
-        got, wanted = got.view(torch.uint8), wanted.view(torch.uint8)
+        got = got.view(torch.uint8)
+        wanted = wanted.view(torch.uint8)
     wide = torch.float32 if wanted.is_floating_point() and wanted.itemsize < 8 else torch.float64
-    got, wanted = got.to(wide), wanted.to(wide)
+    got = got.to(wide)
+    wanted = wanted.to(wide)
     if tolerance.get("allow_negative_inf"):
         both = got.isneginf() & wanted.isneginf()
-        got, wanted = got.masked_fill(both, 0), wanted.masked_fill(both, 0)
+        got = got.masked_fill(both, 0)
+        wanted = wanted.masked_fill(both, 0)
     error = (got - wanted).abs()
-    worst = float(error.nan_to_num(0, 0).max()), float((error / (wanted.abs() + 1e-8)).nan_to_num(0, 0).max())
-    atol, scaled = tolerance.get("max_atol", 0.01), tolerance.get("max_rtol", 0.01) * wanted.abs()
+    absolute_error = float(error.nan_to_num(0, 0).max())
+    relative_error = float((error / (wanted.abs() + 1e-8)).nan_to_num(0, 0).max())
+    problem = _first_problem(got, wanted, error, absolute_error, tolerance)
+    return problem, (absolute_error, relative_error)
+
+
+def _first_problem(got: Tensor, wanted: Tensor, error: Tensor, largest_error: float, tolerance: _Spec) -> str:
+    """Say which of the format's rules an output breaks first. The text is empty if it breaks none."""
+    if not error.isfinite().all():
+        return "there is an infinity or a NaN"
+    if not _IS_FLASHINFER and wanted.any() and not got.any():
+        return "all is zero"
+    atol = tolerance.get("max_atol", 0.01)
+    scaled_rtol = tolerance.get("max_rtol", 0.01) * wanted.abs()
     if _IS_FLASHINFER:
-        wrong, needed = (error > atol) & (error > scaled), 0.95 if _DEFINITION["op_type"] == "moe" else 1
+        wrong = (error > atol) & (error > scaled_rtol)
+        needed_share = 0.95 if _DEFINITION["op_type"] == "moe" else 1
     else:
-        wrong, needed = error > atol + scaled, tolerance.get("required_matched_ratio", 0.99)
-    count, cap = int(wrong.sum()), tolerance.get("max_error_cap")
-    tally = f"{count:,} of {wrong.numel():,} elements are wrong, by up to {worst[0]:.3g}"
-    problems = {
-        "there is an infinity or a NaN": not error.isfinite().all(),
-        "all is zero": not _IS_FLASHINFER and wanted.any() and not got.any(),
-        f"{tally}; {100 * needed:g}% must be right": wrong.numel() - count < needed * wrong.numel(),
-        f"an error of {worst[0]:.3g} is over the cap of {cap}": cap is not None and worst[0] > cap,
-    }
-    return next((text for text, holds in problems.items() if holds), ""), worst
+        wrong = error > atol + scaled_rtol
+        needed_share = tolerance.get("required_matched_ratio", 0.99)
+    wrong_count = int(wrong.sum())
+    if wrong.numel() - wrong_count < needed_share * wrong.numel():
+        tally = f"{wrong_count:,} of {wrong.numel():,} elements are wrong, by up to {largest_error:.3g}"
+        return f"{tally}; {100 * needed_share:g}% must be right"
+    cap = tolerance.get("max_error_cap")
+    if cap is not None and largest_error > cap:
+        return f"an error of {largest_error:.3g} is over the cap of {cap}"
+    return ""
