@@ -33,7 +33,8 @@ class Builder:
     """Compiles entries into their caches, up to `at_once` at a time, from a fork server of its own."""
 
     def __init__(self, competition: Competition, hidden: Sequence[Path], at_once: int | None) -> None:
-        self._competition, self._hidden = competition, hidden
+        self._competition = competition
+        self._hidden = hidden
         self.at_once = at_once or _builds_that_fit()
         # With one at a time nothing is built here, and this may be a cluster's client on any system.
         self._cores = sorted(os.sched_getaffinity(0)) if self.at_once > 1 else []
@@ -50,7 +51,8 @@ class Builder:
         """Set cores aside for this many judges of GPUs, if the builds would still have half."""
         kept = judges * _CORES_A_JUDGE
         if device_kind == "cuda" and len(self._cores) >= 2 * kept:
-            self.leaves_cores, self._cores = True, self._cores[kept:]
+            self.leaves_cores = True
+            self._cores = self._cores[kept:]
 
     def open(self, find_target: Callable[[], BuildTarget]) -> None:
         """Get ready to build, if this has not been done."""
@@ -60,8 +62,9 @@ class Builder:
 
     def start(self, submission: Submission, options: Options, wake: Callable[[], None]) -> threading.Event:
         """Start a build. When it ends, however it went, the event is set and `wake` is called."""
-        launcher, ended = self._launcher, threading.Event()
+        launcher = self._launcher
         assert launcher is not None
+        ended = threading.Event()
 
         def build() -> None:
             try:
@@ -87,5 +90,6 @@ class Builder:
 
 
 def _builds_that_fit() -> int:
-    cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().available
-    return max(1, min(cores // _CORES_A_BUILD, int(memory / _BYTES_A_BUILD)))
+    cores = len(os.sched_getaffinity(0))
+    free_bytes = psutil.virtual_memory().available
+    return max(1, min(cores // _CORES_A_BUILD, int(free_bytes / _BYTES_A_BUILD)))

@@ -25,28 +25,28 @@ _CONNECT_LIMIT_S = 10
 def ray_cluster(
     address: str, device: str, competition: Competition, hidden: Sequence[Path], listener: Listener
 ) -> Iterator[JudgeStarters]:
-    """Join a cluster, and yield the places on it."""
-    if device.partition(":")[2] not in ("", "all"):
+    """Join a cluster, and yield a function that lists its places: the devices where a judge can run."""
+    names_one_gpu = device.partition(":")[2] not in ("", "all")
+    if names_one_gpu:
         raise UsageError(f"--device {device}: Ray hands out the GPUs; use cuda, and choose with --model")
     ray = _connect(address)
     try:
         if device == "auto":
             device = "cuda" if places_on(ray.nodes(), "cuda") else "cpu"
         kind = device.partition(":")[0]
-        if not places_on(ray.nodes(), kind):
-            raise UsageError(f"--ray {address}: no node there has a {'CPU' if kind == 'cpu' else 'GPU'}")
-
         resource = "GPU" if kind == "cuda" else "CPU"
+        if not places_on(ray.nodes(), kind):
+            raise UsageError(f"--ray {address}: no node there has a {resource}")
         if ray.available_resources().get(resource, 0) < 1:
             listener(f"Other jobs hold every {resource} of the cluster; waiting for one. Ctrl-C gives up.")
 
-        def places() -> dict[str, Any]:
-            nodes = places_on(ray.nodes(), kind).items()
+        def starters() -> dict[str, Any]:
             return {
-                at: functools.partial(_RayJudge, ray, node, kind, competition, hidden) for at, node in nodes
+                place: functools.partial(_RayJudge, ray, node_id, kind, competition, hidden)
+                for place, node_id in places_on(ray.nodes(), kind).items()
             }
 
-        yield places
+        yield starters
     except (ray.exceptions.RayError, ConnectionError) as error:
         raise MachineError(f"--ray {address}: {_gist(error)}") from None
     finally:
@@ -54,12 +54,16 @@ def ray_cluster(
 
 
 def places_on(nodes: Sequence[Mapping[str, Any]], kind: str) -> dict[str, str]:
-    """Name each place for a judge, with its node's id. On the CPU a node has one."""
+    """Map each place's name to its node's id. A node has a place for each GPU, or one for all its CPUs."""
     places: dict[str, str] = {}
-    for node in (node for node in nodes if node["Alive"]):
-        resources, name = node["Resources"], f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})"
+    for node in nodes:
+        if not node["Alive"]:
+            continue
+        resources = node["Resources"]
+        name = f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})"
         count = resources.get("GPU", 0) if kind == "cuda" else min(1, resources.get("CPU", 0))
-        places |= {f"{name}, device {number + 1}": node["NodeID"] for number in range(int(count))}
+        for number in range(1, int(count) + 1):
+            places[f"{name}, device {number}"] = node["NodeID"]
     return places
 
 
@@ -80,14 +84,10 @@ def _connect(address: str) -> Any:
         package = {"py_modules": [str(Path(__file__).resolve().parents[1])], "excludes": ["__pycache__"]}
         ray.init(address, runtime_env=package, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:
-        cure = (
-            ""
-            if address.startswith("ray://")
-            else ". From a machine that is not a node, use ray://HOST:10001"
-        )
-        raise MachineError(
-            f"--ray {address}: cannot join that cluster: {_gist(error).rstrip('.')}{cure}"
-        ) from None
+        message = f"--ray {address}: cannot join that cluster: {_gist(error).rstrip('.')}"
+        if not address.startswith("ray://"):
+            message += ". From a machine that is not a node, use ray://HOST:10001"
+        raise MachineError(message) from None
     return ray
 
 
@@ -112,7 +112,8 @@ class _RayJudge:
     ) -> None:
         there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
         needs = {"num_cpus": int(kind == "cpu"), "num_gpus": int(kind == "cuda")}
-        self._ray, self.kind = ray, kind
+        self._ray = ray
+        self.kind = kind
         self._actor = ray.remote(_Actor).options(**needs, scheduling_strategy=there).remote()
         try:
             self.model, self.cautions = self._ask("start", competition, kind, hidden)
@@ -144,4 +145,6 @@ class _RayJudge:
 
 
 def _gist(error: Exception) -> str:
-    return str(error).strip().rpartition("\n")[2][:200] or type(error).__name__
+    """The last line of an error's message, or else the name of its class."""
+    last_line = str(error).strip().rpartition("\n")[2]
+    return last_line[:200] or type(error).__name__

@@ -1,4 +1,4 @@
-"""From `--device`, `--ray` and `--model` to an executor."""
+"""Opening the executor that `--device`, `--ray` and `--model` ask for."""
 
 import functools
 import os
@@ -23,33 +23,44 @@ def open_executor(
     competition: Competition, devices: Devices, hidden: Sequence[Path], listener: Listener
 ) -> Iterator[Executor]:
     """Start judges on these devices. `hidden` is what no entry may read, wherever it is judged."""
-    if devices.ray is None and (problem := platform_problem()):
-        raise MachineError(problem)
+    if devices.ray is None:
+        problem = platform_problem()
+        if problem:
+            raise MachineError(problem)
     listener(Step("kernelrank", "loading torch"))
     with ExitStack() as cleanup:
         if devices.ray is not None:
-            places = cleanup.enter_context(
+            starters = cleanup.enter_context(
                 ray_cluster(devices.ray, devices.name, competition, hidden, listener)
             )
         elif devices.name == "cuda:all":
-            places = _all_gpus(competition, hidden)
+            starters = _all_gpus(competition, hidden)
         elif devices.model is None:
-            places = {devices.name: functools.partial(JudgeProcess, competition, devices.name, hidden)}.copy
+            starters = _one_device(competition, devices.name, hidden)
         else:
             raise UsageError("--model chooses among the devices of --device cuda:all or of --ray")
         # There is no telling which node of a cluster will get an entry, so none builds ahead.
         builder = Builder(competition, hidden, 1 if devices.ray else devices.builds_at_once)
-        yield cleanup.enter_context(closing(Executor(places, devices.model, listener, builder)))
+        yield cleanup.enter_context(closing(Executor(starters, devices.model, listener, builder)))
+
+
+def _one_device(competition: Competition, device: str, hidden: Sequence[Path]) -> JudgeStarters:
+    starters = {device: functools.partial(JudgeProcess, competition, device, hidden)}
+    return lambda: starters
 
 
 def _all_gpus(competition: Competition, hidden: Sequence[Path]) -> JudgeStarters:
-    """Each judge sees its own GPU alone, so that a task that says "cuda" means that one."""
+    """Make a place of each local GPU.
+
+    Each judge sees its own GPU alone, so that a task that says "cuda" means that one.
+    """
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = map(str, range(nvml.gpu_count())) if visible is None else visible.replace(" ", "").split(",")
-    start = functools.partial(JudgeProcess, competition, "cuda", hidden)
-    places = {
-        f"GPU {name}": functools.partial(start, {"CUDA_VISIBLE_DEVICES": name}) for name in names if name
-    }
-    if not places:
+    if visible is None:
+        names = [str(number) for number in range(nvml.gpu_count())]
+    else:
+        names = [name for name in visible.replace(" ", "").split(",") if name]
+    if not names:
         raise UsageError("--device cuda:all: there is no GPU here; use --device cpu")
-    return places.copy
+    start = functools.partial(JudgeProcess, competition, "cuda", hidden)
+    starters = {f"GPU {name}": functools.partial(start, {"CUDA_VISIBLE_DEVICES": name}) for name in names}
+    return lambda: starters

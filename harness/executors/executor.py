@@ -1,15 +1,18 @@
 """Handing work to judges, each of which has a device to itself.
 
+Judges are known by their *places*. A place is the name of somewhere that one judge can run, such as "GPU 0".
+
 Only the caller records a run, and it gets each result once. So work that is lost can simply be done again.
 """
 
+import functools
 import queue
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, Protocol
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
 
 from harness.common.errors import JudgeLost, MachineError, NeedsQuietHost, UsageError
 from harness.common.locks import Progress
@@ -46,31 +49,34 @@ class RemoteJudge(Protocol):
 JudgeStarters = Callable[[], Mapping[str, Callable[[], RemoteJudge]]]
 
 
+class _Ended(NamedTuple):
+    """The event that a request has ended at a place, or that the start of a judge there has."""
+
+    place: str
+    request: Request | None  # None for the start of a judge
+    outcome: Any  # the result, the new judge, or an exception
+
+
 class Executor:
     """Runs jobs on one model of device, and replaces a judge that died or hung."""
 
     def __init__(
-        self, places: JudgeStarters, model: str | None, listener: Listener, builder: Builder
+        self, starters: JudgeStarters, model: str | None, listener: Listener, builder: Builder
     ) -> None:
         """Wait for judges, and choose the model of device: the one that has `model` in its name."""
-        self._places = places
+        self._starters = starters
         self._listener = listener
         self._builder = builder
         self._status = ""  # of the builds, as it was last reported
-        self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[Step | _Ended | None] = queue.SimpleQueue()
+        # The next four are all by place.
         self._judges: dict[str, RemoteJudge] = {}
         self._busy: dict[str, Request | None] = {}  # None while its judge starts
-        self._second_of: dict[str, str] = {}  # a place's name for another judge of the same device
+        self._second_of: dict[str, str] = {}  # the place of another judge on the same device
         self._failures: Counter[str] = Counter()
         self._last_error: Exception = MachineError("there is no device to judge on")
-        self._start(places())
-        fitting, deadline = dict[str, str](), float("inf")
-        while self._busy and time.monotonic() < deadline:
-            self._next_outcome()
-            fitting = {
-                j.model: j.kind for j in self._judges.values() if (model or "").lower() in j.model.lower()
-            }
-            deadline = min(deadline, time.monotonic() + _GATHERING_S) if fitting else deadline
+        self._start(starters())
+        fitting = self._gather_judges(model or "")
         if not self._judges:
             raise self._last_error
         if len(fitting) != 1:
@@ -80,7 +86,7 @@ class Executor:
                 f"a batch is for one model of device, and here are {models}; choose with --model"
             )
         [(self.model, self.kind)] = fitting.items()
-        builder.share_host(sum(judge.model == self.model for judge in self._judges.values()), self.kind)
+        builder.share_host(len(self._usable_judges()), self.kind)
 
     def schedule(
         self, take: Callable[[], Work | None], expected: Sequence[Submission], in_order: bool
@@ -102,7 +108,8 @@ class Executor:
         if schedule.is_done:
             return None
         self._start_second_judges(schedule)
-        if schedule.build_count and not any(self._busy.values()) and self._status != schedule.status:
+        only_builds_run = schedule.build_count and not any(self._busy.values())
+        if only_builds_run and self._status != schedule.status:
             self._status = schedule.status
             self._listener(Step("building", self._status))
         request, outcome = self._wait()
@@ -127,7 +134,8 @@ class Executor:
                 if not ended:
                     continue
                 tries += 1
-                if not (isinstance(outcome, JudgeLost) and tries < TRIES):
+                tries_again = isinstance(outcome, JudgeLost) and tries < TRIES
+                if not tries_again:
                     break
                 self._listener(f"Lost {request.subject} ({outcome}); doing it again.")
         if isinstance(outcome, Exception):
@@ -140,23 +148,47 @@ class Executor:
 
     def subjects(self) -> dict[str, str]:
         """The subject of each judge's request, by its place; empty for one that is idle."""
-        places = {place: self._busy.get(place) for place, j in self._judges.items() if j.model == self.model}
-        return {place: request.subject if request else "" for place, request in places.items()}
+        subjects = {}
+        for place in self._usable_judges():
+            request = self._busy.get(place)
+            subjects[place] = request.subject if request else ""
+        return subjects
 
     def close(self) -> None:
         self._builder.close()
         while self._judges:
-            self._judges.popitem()[1].close()
+            _, judge = self._judges.popitem()
+            judge.close()
 
     @contextmanager
     def ending_what_runs(self) -> Iterator[None]:
-        """After an error or Ctrl-C, what is still running would answer the next caller."""
+        """End the requests that outlast the block, as after Ctrl-C. They would answer the next caller."""
         try:
             yield
         finally:
-            for place in [place for place, request in self._busy.items() if request]:
+            working = [place for place, request in self._busy.items() if request]
+            for place in working:
                 del self._busy[place]
                 self._judges.pop(place).close()
+
+    def _gather_judges(self, wanted: str) -> dict[str, str]:
+        """Wait for judges to start. Returns the kind of each model of device with `wanted` in its name."""
+        fitting: dict[str, str] = {}
+        deadline = float("inf")
+        while self._busy and time.monotonic() < deadline:
+            self._next_outcome()
+            fitting = {
+                judge.model: judge.kind
+                for judge in self._judges.values()
+                if wanted.lower() in judge.model.lower()
+            }
+            if fitting:
+                deadline = min(deadline, time.monotonic() + _GATHERING_S)
+        return fitting
+
+    def _usable_judges(self) -> dict[str, RemoteJudge]:
+        """The judges whose device is of the chosen model, by place."""
+        return {place: judge for place, judge in self._judges.items() if judge.model == self.model}
 
     def _hand_out(self, schedule: Schedule) -> bool:
         """Give one idle judge a job, if there is one for it."""
@@ -172,33 +204,40 @@ class Executor:
         return False
 
     def _start_second_judges(self, schedule: Schedule) -> None:
-        """A run leaves its device free while it compiles, and another judge can use it meanwhile."""
-        if compiling := [place for place, it in self._busy.items() if schedule.can_join(it)]:
-            starts = self._places()
-            for place in starts.keys() & compiling:
-                self._second_of[place] = f"{place} (second judge)"
-                self._start({self._second_of[place]: starts[place]})
+        """Start another judge on each device that a run leaves free while it compiles."""
+        compiling = [place for place, request in self._busy.items() if schedule.can_join(request)]
+        if not compiling:
+            return
+        starters = self._starters()
+        for place in starters.keys() & compiling:
+            second_place = f"{place} (second judge)"
+            self._second_of[place] = second_place
+            self._start({second_place: starters[place]})
 
     def _idle_places(self) -> list[str]:
-        """Those whose judges are ready. With none, judges are started wherever they are missing."""
-        for place, judge in [*self._judges.items()]:
-            if place not in self._busy and judge.model == self.model and not judge.is_alive():
+        """The places whose judges are ready. With none, judges are started wherever they are missing."""
+        idle = []
+        for place, judge in self._usable_judges().items():
+            if place in self._busy:
+                continue
+            if judge.is_alive():
+                idle.append(place)
+            else:
                 self._judges.pop(place).close()
-        idle = [
-            at for at, judge in self._judges.items() if at not in self._busy and judge.model == self.model
-        ]
-        if all(place in self._second_of.values() for place in idle):
-            self._start(self._places())
+        has_idle_first_judge = any(place not in self._second_of.values() for place in idle)
+        if not has_idle_first_judge:
+            self._start(self._starters())
         return idle
 
     def _wait(self) -> tuple[Request | None, Any]:
-        if not (self._busy or any(judge.model == self.model for judge in self._judges.values())):
+        if not self._busy and not self._usable_judges():
             raise MachineError(f"no device is left ({self._last_error})")
         return self._next_outcome()
 
-    def _start(self, places: Mapping[str, Callable[[], RemoteJudge]]) -> None:
-        for place, start in places.items():
-            if place not in {*self._judges, *self._busy} and self._failures[place] < TRIES:
+    def _start(self, starters: Mapping[str, Callable[[], RemoteJudge]]) -> None:
+        for place, start in starters.items():
+            is_vacant = place not in self._judges and place not in self._busy
+            if is_vacant and self._failures[place] < TRIES:
                 self._in_background(place, None, start)
 
     def _hand_over(self, place: str, request: Request) -> None:
@@ -207,40 +246,51 @@ class Executor:
             self._events.put(Step(request.subject, text))
 
         progress("starting")
-        judge, what = self._judges[place], (request.method, request.arguments, request.patience_s)
-        self._in_background(place, request, lambda: judge.call(*what, progress))
+        judge = self._judges[place]
+        call = functools.partial(judge.call, request.method, request.arguments, request.patience_s, progress)
+        self._in_background(place, request, call)
 
     def _in_background(self, place: str, request: Request | None, work: Callable[[], Any]) -> None:
         def attempt() -> None:
             try:
-                self._events.put((place, request, work()))
+                outcome = work()
             except Exception as error:
-                self._events.put((place, request, error))
+                outcome = error
+            self._events.put(_Ended(place, request, outcome))
 
         self._busy[place] = request
         threading.Thread(target=attempt, daemon=True).start()
 
     def _next_outcome(self) -> tuple[Request | None, Any]:
         """Wait a moment for an event, and handle it. Returns the request that it ends, if any."""
-        with suppress(queue.Empty):
-            if isinstance(event := self._events.get(timeout=_POLL_S), Step):
-                self._listener(event)
-            elif event and self._busy.get(event[0], False) is event[1]:
-                place, request, outcome = event
-                del self._busy[place]
-                if isinstance(outcome, Exception):
-                    self._last_error = outcome
-                if request:
-                    return request, outcome
-                self._started(place, outcome)
+        try:
+            event = self._events.get(timeout=_POLL_S)
+        except queue.Empty:
+            event = None
+        if isinstance(event, Step):
+            self._listener(event)
+        elif event is not None and self._is_awaited(event):
+            del self._busy[event.place]
+            if isinstance(event.outcome, Exception):
+                self._last_error = event.outcome
+            if event.request:
+                return event.request, event.outcome
+            self._started(event.place, event.outcome)
         return None, None
 
+    def _is_awaited(self, ended: _Ended) -> bool:
+        """Whether this is what its place is busy with, and not a request that was given up."""
+        return ended.place in self._busy and self._busy[ended.place] is ended.request
+
     def _started(self, place: str, outcome: Any) -> None:
+        """Take on a judge that has started, or count the failure to start one."""
         if not isinstance(outcome, Exception):
-            self._judges[place], self._failures[place] = outcome, 0
+            self._judges[place] = outcome
+            self._failures[place] = 0
             for caution in outcome.cautions:
                 self._listener(caution)
             return
+        # Another try would meet the same usage error.
         self._failures[place] += TRIES if isinstance(outcome, UsageError) else 1
         if self._judges or self._busy:
             self._listener(f"No judge on {place}: {outcome}")

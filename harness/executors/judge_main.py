@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 def serve(descriptor: int) -> None:
     """Answer a `JudgeProcess`. A text is a report of progress, and a pair is the outcome of a request."""
-    caller, judge = Connection(descriptor), None
+    caller = Connection(descriptor)
+    judge = None
     threading.Thread(target=_exit_with_caller, args=(descriptor,), daemon=True).start()
     with suppress(EOFError, ConnectionError), ForkServer() as server:
         while True:
@@ -38,7 +39,8 @@ def serve(descriptor: int) -> None:
             except (UsageError, MachineError, OSError, Failure) as error:
                 outcome = error
             # A task's check can fault on a wrong result, and a process cannot use its GPU again after that.
-            caller.send((outcome, judge is not None and judge.device.works()))
+            is_usable = judge is not None and judge.device.works()
+            caller.send((outcome, is_usable))
 
 
 def _start(

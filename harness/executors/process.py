@@ -59,27 +59,31 @@ class JudgeProcess:
     def call(
         self, method: str, arguments: Sequence[Any], patience_s: float, progress: Progress = lambda step: None
     ) -> Any:
-        """Raises JudgeLost if the process ends, or reports no progress for `patience_s`."""
+        """Have the judge do one thing, and return the result.
+
+        Raises JudgeLost if the process ends, or reports no progress for `patience_s`.
+        """
         try:
             self._connection.send((method, arguments))
-            while self._connection.poll(patience_s):
-                if isinstance(message := self._connection.recv(), str):
-                    progress(message)
-                    continue
-                outcome, is_usable = message
-                break
-            else:
-                outcome, is_usable = JudgeLost(f"the judge made no progress for {patience_s:g} s"), False
+            outcome, is_usable = self._await_reply(patience_s, progress)
         except (EOFError, OSError):
-            outcome, is_usable = (
-                JudgeLost(f"the judge's process ended with status {self._process.wait()}"),
-                False,
-            )
+            outcome = JudgeLost(f"the judge's process ended with status {self._process.wait()}")
+            is_usable = False
         if not is_usable:
             self.close()
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
+
+    def _await_reply(self, patience_s: float, progress: Progress) -> tuple[Any, bool]:
+        """Pass on reports of progress. Returns the outcome, and whether the judge can be used again."""
+        while self._connection.poll(patience_s):
+            message = self._connection.recv()
+            if not isinstance(message, str):
+                outcome, is_usable = message
+                return outcome, is_usable
+            progress(message)
+        return JudgeLost(f"the judge made no progress for {patience_s:g} s"), False
 
     def close(self) -> None:
         """Kill the judge. The supervisors of its workers notice, and end them."""

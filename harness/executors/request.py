@@ -26,10 +26,11 @@ class Request:
 
     @property
     def compiles_for_long(self) -> bool:
-        """Whether it has spent a while on that in all. An autotuner goes on doing so, between its trials."""
+        """Whether it has spent a while compiling, in all. An autotuner compiles between its trials."""
         return self._compiling_s > _LONG_COMPILING_S
 
     @property
     def _compiling_s(self) -> float:
-        since = self._compiling_since
-        return self._compiled_s + (0 if since is None else time.monotonic() - since)
+        if self._compiling_since is None:
+            return self._compiled_s
+        return self._compiled_s + (time.monotonic() - self._compiling_since)
