@@ -22,19 +22,8 @@ _SWITCH_INTERVAL_S = 0.0005
 @contextmanager
 def serving(site: Site, address: str, port: int, url: str | None = None) -> Iterator[str]:
     """Answer requests for the block, and give the address that people use. Port 0 takes a free one."""
-    is_ipv6 = ":" in address
-    try:
-        listener = socket.create_server(
-            (address, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET
-        )
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "it is not this machine's"
-        raise UsageError(
-            f"cannot listen on {address}, port {port}: {cause}; change --host or --port"
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    name = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{address}]" if is_ipv6 else address
-    url = url or f"http://{name}:{listener.getsockname()[1]}"
+    listener = _listen(address, port)
+    url = url or f"http://{_name_in_url(address)}:{listener.getsockname()[1]}"
     site.accounts.database.set("url", url)
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     # There is no log of requests, so a token that is pasted into an address reaches none.
@@ -47,3 +36,28 @@ def serving(site: Site, address: str, port: int, url: str | None = None) -> Iter
     finally:
         server.should_exit = True
         thread.join()
+
+
+def _listen(address: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if _is_ipv6(address) else socket.AF_INET
+    try:
+        listener = socket.create_server((address, port), family=family)
+    except OSError as error:
+        cause = "it is not this machine's"
+        if error.errno and error.errno > 0:  # a name that cannot be looked up gives a negative one
+            cause = os.strerror(error.errno)
+        raise UsageError(
+            f"cannot listen on {address}, port {port}: {cause}; change --host or --port"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _name_in_url(address: str) -> str:
+    if address in ("0.0.0.0", "::"):
+        return socket.gethostname()
+    return f"[{address}]" if _is_ipv6(address) else address
+
+
+def _is_ipv6(address: str) -> bool:
+    return ":" in address

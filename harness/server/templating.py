@@ -45,15 +45,15 @@ def _environment() -> jinja2.Environment:
 
 
 def _whole(text: str) -> Markup:
-    """Text of many lines, such as a log. Other values are cut to the length of a name."""
+    """Escape a text of many lines, such as a log. Other values are cut to the length of a name."""
     return Markup.escape(printable(shorten(text, _LONGEST_BLOCK), keep="\n\t"))
 
 
 def _utc(instant: datetime | None) -> str:
-    """As a form's field for a time takes it."""
-    return (
-        instant.astimezone(timezone.utc).replace(tzinfo=None).isoformat(timespec="seconds") if instant else ""
-    )
+    """A time in UTC, written as a form's field for a time takes it."""
+    if not instant:
+        return ""
+    return instant.astimezone(timezone.utc).replace(tzinfo=None).isoformat(timespec="seconds")
 
 
 def _when(instant: datetime | str) -> Markup:

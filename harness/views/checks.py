@@ -24,5 +24,6 @@ def show_checks(console: Console, checks: Sequence[Check]) -> None:
         for check in members:
             table.add_row(plain(check.status, _COLOURS[check.status]), plain(check.name), plain(check.detail))
         console.print(table)
-    failed, warned = (sum(check.status == status for check in checks) for status in ("fail", "warn"))
+    failed = sum(check.status == "fail" for check in checks)
+    warned = sum(check.status == "warn" for check in checks)
     console.print(f"\n{plural(failed, 'failure')}, {plural(warned, 'warning')}")

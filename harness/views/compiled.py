@@ -27,14 +27,12 @@ def show_compiled(
         console.print(indented(_table(kernels)))
     lines = [plain(f"rewritten: {rewrite}", "yellow") for rewrite in compiled.notes.rewrites]
     if compiled.verdict is Verdict.BUILT and compiled.extensions:
-        lines += [plain(compiled.notes.obstacle, "yellow")] if compiled.notes.obstacle else []
-        lines += [
-            plain(
-                "Compiled only: not linked, and not run. Shared memory is static, except Triton's.",
-                "dim",
-            )
-        ]
-    print_indented(console, [*lines, *(plain(f"PTX: {file}", "dim") for file in ptx)])
+        if compiled.notes.obstacle:
+            lines.append(plain(compiled.notes.obstacle, "yellow"))
+        caveat = "Compiled only: not linked, and not run. Shared memory is static, except Triton's."
+        lines.append(plain(caveat, "dim"))
+    lines += [plain(f"PTX: {file}", "dim") for file in ptx]
+    print_indented(console, lines)
     console.print()
 
 

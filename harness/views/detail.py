@@ -1,5 +1,6 @@
 """All that is kept of one run, in the terminal."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -31,12 +32,14 @@ def show_detail(console: Console, run: Run, number: int, placing: Placing | None
     if run.phases_s:
         print_section(console, "Where the run's time went", _phases(run.phases_s))
     print_section(console, "Environment", _environment(run, number))
-    if log := kept.log.splitlines():
+    log = kept.log.splitlines()
+    if log:
         title = _title("Log", "last", len(log), "--log")
         print_section(console, title, plain("\n".join(line[:400] for line in log[-_EXCERPT_LINES:])))
     else:
         print_section(console, "Log", plain("It printed nothing.", "dim"))
-    if source := kept.source.splitlines():
+    source = kept.source.splitlines()
+    if source:
         text = printable("\n".join(source[:_EXCERPT_LINES]), keep="\n\t")
         syntax = Syntax(text, "python", theme="ansi_dark", line_numbers=True, background_color="default")
         print_section(console, _title("Source", "first", len(source), "--source"), syntax)
@@ -53,27 +56,38 @@ def _distributions(run: Run, samples: Sequence[Mapping[str, Any]]) -> Table:
     table = make_table("Shape", ">Least", "Distribution", ">Most", ">Median", ">Count")
     for shape in samples:
         times_us = sorted(time_us - run.event_pair_us for time_us in shape["time_us"])
-        least, most, median = map(figure, (times_us[0], times_us[-1], statistics.median(times_us)))
+        least = figure(times_us[0])
+        most = figure(times_us[-1])
+        median = figure(statistics.median(times_us))
         bars = plain(_histogram(times_us), "cyan")
         table.add_row(plain(shape_label(shape["shape"])), least, bars, most, median, str(len(times_us)))
     return table
 
 
 def _histogram(ordered: Sequence[float]) -> str:
-    counts, width = [0] * _BINS, (ordered[-1] - ordered[0]) or 1
+    counts = [0] * _BINS
+    width = (ordered[-1] - ordered[0]) or 1
     for value in ordered:
         counts[min(_BINS - 1, int(_BINS * (value - ordered[0]) / width))] += 1
-    return "".join(_BARS[-(-count * (len(_BARS) - 1) // max(counts))] for count in counts)
+    tallest = len(_BARS) - 1
+    return "".join(_BARS[math.ceil(count * tallest / max(counts))] for count in counts)
 
 
 def _phases(phases_s: Mapping[str, float]) -> Table:
-    table, total_s = make_table("Phase", ">Seconds", "Share"), sum(phases_s.values())
+    table = make_table("Phase", ">Seconds", "Share")
+    total_s = sum(phases_s.values())
     for name, spent_s in sorted(phases_s.items(), key=lambda item: -item[1]):
         if spent_s > _LEAST_PHASE_SHARE * total_s:
             bar = "█" * round(_BINS * spent_s / total_s)
             share = plain(f"{spent_s / total_s:4.0%} {bar}", "cyan")
             table.add_row(plain(name.replace("_", " ")), f"{spent_s:.2f}", share)
     return table
+
+
+def _sandbox_text(run: Run) -> str:
+    if run.sandbox is None:
+        return "no worker started"
+    return ", ".join(run.sandbox) or "none"
 
 
 def _environment(run: Run, number: int) -> Table:
@@ -83,7 +97,7 @@ def _environment(run: Run, number: int) -> Table:
         "version": f"{run.submission}@{number}, {run.sha256[:12]}, from {run.path}",
         "ran at": f"{run.ran_at[:19].replace('T', ' ')} UTC",
         "software": ", ".join(f"{name} {version}" for name, version in run.versions.items()),
-        "sandbox": "no worker started" if run.sandbox is None else ", ".join(run.sandbox) or "none",
+        "sandbox": _sandbox_text(run),
         "control": ", then ".join(f"{figure(time_us)} µs" for time_us in run.control_us),
         "clocks": ", then ".join(clocks),
         "task": f"fingerprint {run.fingerprint}, timing method {run.method}",

@@ -10,6 +10,7 @@ from harness.model.error_map import ErrorMap, Grid
 from harness.views.terminal import plain
 
 _LEGEND = "· right   ░ a few wrong   ▒ a third   ▓ two thirds   █ all wrong"
+_SHADES = "░▒▓█"
 _CELLS_A_TICK = 16
 
 
@@ -25,18 +26,26 @@ def show_error_maps(console: Console, maps: Sequence[ErrorMap]) -> None:
 
 def _draw(error_map: ErrorMap, grid: Grid) -> Iterator[Text]:
     shape = error_map.shape
-    rows, columns = 1 if grid.down is None else shape[grid.down], shape[grid.across]
+    rows = 1 if grid.down is None else shape[grid.down]
+    columns = shape[grid.across]
     depth = math.prod(shape) // (rows * columns)
     axes = f"axis {grid.across} across, {grid.cell_width} a cell"
     if grid.down is not None:
         axes = f"axis {grid.down} down, {grid.cell_height} a cell; {axes}"
     yield plain(f"{error_map.output} {shape}: {axes}", "dim")
-    margin, tick = len(str(rows)), _CELLS_A_TICK * grid.cell_width
+    margin = len(str(rows))
+    tick = _CELLS_A_TICK * grid.cell_width
     ruler = "".join(str(start).ljust(_CELLS_A_TICK) for start in range(0, columns, tick))
     yield plain(f"{'':{margin}} {ruler.rstrip()}", "dim")
     for top, counts in zip(range(0, rows, grid.cell_height), grid.wrong, strict=False):
-        line = plain(f"{'' if grid.down is None else top:>{margin}} ", "dim")
+        label = "" if grid.down is None else str(top)
+        line = plain(f"{label:>{margin}} ", "dim")
+        height = min(grid.cell_height, rows - top)
         for left, count in zip(range(0, columns, grid.cell_width), counts, strict=False):
-            share = count / (min(grid.cell_height, rows - top) * min(grid.cell_width, columns - left) * depth)
-            line.append(*(("░▒▓█"[min(3, int(3 * share))], "not dim red") if count else ("·", "")))
+            if count:
+                width = min(grid.cell_width, columns - left)
+                share = count / (height * width * depth)
+                line.append(_SHADES[min(3, int(3 * share))], "not dim red")
+            else:
+                line.append("·", "")
         yield line

@@ -12,12 +12,26 @@ from harness.ranking.board import Board, Row
 from harness.ranking.placing import Placing
 from harness.ranking.speed import Speed
 
-_OF_A_ROW = (
-    *("rank", "submission", "author", "score_us", "low_us", "high_us", "times_us", "speedup", "full_range"),
-    *("emulated", "host_counted", "judge_clock", "runs", "sha256", "submitted_at", "run_id"),
+_ROW_FIELDS = (
+    "rank",
+    "submission",
+    "author",
+    "score_us",
+    "low_us",
+    "high_us",
+    "times_us",
+    "speedup",
+    "full_range",
+    "emulated",
+    "host_counted",
+    "judge_clock",
+    "runs",
+    "sha256",
+    "submitted_at",
+    "run_id",
 )
-_own_values = attrgetter(*_OF_A_ROW)
-COLUMNS = ("task", "device", *_OF_A_ROW, *Speed._fields, "wider_dtype", "disturbed")
+_row_values = attrgetter(*_ROW_FIELDS)
+COLUMNS = ("task", "device", *_ROW_FIELDS, *Speed._fields, "wider_dtype", "disturbed")
 # A spreadsheet runs a cell that starts with one of these, and shows one that starts with ' as text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
@@ -29,7 +43,7 @@ def row_json(board: Board, row: Row) -> dict[str, Any]:
 
 def _values(board: Board, row: Row) -> tuple[Any, ...]:
     speed = row.speed or [None] * len(Speed._fields)
-    return board.task, board.device, *_own_values(row), *speed, row.wider_dtype, row.disturbed
+    return board.task, board.device, *_row_values(row), *speed, row.wider_dtype, row.disturbed
 
 
 def run_json(run: Run, placing: Placing | None) -> dict[str, Any]:
@@ -44,8 +58,12 @@ def boards_csv(boards: Sequence[Board]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
-    for row in (_values(board, row) for board in boards for row in board.rows):
-        writer.writerow([_CELLS[type(value)](value) if type(value) in _CELLS else value for value in row])
+    for board in boards:
+        for row in board.rows:
+            values = _values(board, row)
+            writer.writerow(
+                [_CELLS[type(value)](value) if type(value) in _CELLS else value for value in values]
+            )
     return text.getvalue().encode()
 
 
@@ -55,6 +73,7 @@ def text_cell(value: str) -> str:
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
+# How a value of each type is written in the CSV. The csv module writes the other types itself.
 _CELLS: dict[type, Callable[[Any], str]] = {
     bool: {True: "true", False: "false"}.__getitem__,
     str: text_cell,

@@ -16,7 +16,8 @@ def show_history(console: Console, run: Run, history: Sequence[Standing]) -> Non
             ">@", "Submitted, UTC", "Verdict", ">Score µs", ">Change", ">Runs", "Last run", "Board"
         )
         before_us = None
-        for standing in (standing for standing in history if standing.device == device):
+        on_device = [standing for standing in history if standing.device == device]
+        for standing in on_device:
             score_us = None if standing.stale else standing.score_us
             table.add_row(
                 str(standing.version),
@@ -26,7 +27,7 @@ def show_history(console: Console, run: Run, history: Sequence[Standing]) -> Non
                 f"{score_us / before_us - 1:+.1%}" if score_us and before_us else "",
                 str(len(standing.run_ids)),
                 plain(standing.run_ids[-1][-8:]),
-                plain(_place(standing), "bold" if standing.rank else "dim"),
+                plain(_board_status(standing), "bold" if standing.rank else "dim"),
             )
             before_us = score_us or before_us
         console.print(table)
@@ -35,9 +36,13 @@ def show_history(console: Console, run: Run, history: Sequence[Standing]) -> Non
     console.print(plain(f"show, compare, profile and withdraw take a version, as in {example}", "dim"))
 
 
-def _place(standing: Standing) -> str:
+def _board_status(standing: Standing) -> str:
     if standing.rank:
         return f"rank {standing.rank}"
-    return (
-        "withdrawn" if standing.withdrawn else "stale" if standing.stale else "late" if standing.late else ""
-    )
+    if standing.withdrawn:
+        return "withdrawn"
+    if standing.stale:
+        return "stale"
+    if standing.late:
+        return "late"
+    return ""

@@ -22,16 +22,20 @@ def live_boards(console: Console, status: str) -> Iterator[Callable[[Sequence[Bo
     footer = plain(status, "bold cyan")
     if not console.is_terminal:
         console.print(footer)
-        yield lambda boards, run: console.print(
-            render_boards(boards, console.width, rows_of([run] if run else []))
-        )
+
+        def print_boards(boards: Sequence[Board], run: Run | None) -> None:
+            own = rows_of([run] if run else [])
+            console.print(render_boards(boards, console.width, own))
+
+        yield print_boards
         return
     with Live(footer, console=console, auto_refresh=False, transient=True) as live:
 
         def show(boards: Sequence[Board], run: Run | None) -> None:
             own = rows_of([run] if run else [])
             tables = render_boards(boards, console.width, own, _TOP, brief=True)
-            live.update(Group(*([_verdict_line(run)] if run else []), footer, tables), refresh=True)
+            heading = [_verdict_line(run), footer] if run else [footer]
+            live.update(Group(*heading, tables), refresh=True)
 
         yield show
 
@@ -40,5 +44,6 @@ def _verdict_line(run: Run) -> Text:
     """The last run in one line, since a long reason pushes its own heading off a small screen."""
     detail = f"{figure(run.score_us)} µs" if run.score_us else reason_line(run)
     line = headline(run.verdict, entry_name(run), detail)
-    line.no_wrap, line.overflow = True, "ellipsis"
+    line.no_wrap = True
+    line.overflow = "ellipsis"
     return line

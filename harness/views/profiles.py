@@ -23,20 +23,20 @@ _LONGEST_NAME = 60
 _NOISE = re.compile(r"^void |\(anonymous namespace\)::|\bat::native::|\(.*")
 
 
-def show_failure(console: Console, entry: Submission, model: str, failure: Failure) -> None:
-    console.print(headline(failure.verdict, entry.name, f"on {model}"))
+def show_failure(console: Console, submission: Submission, model: str, failure: Failure) -> None:
+    console.print(headline(failure.verdict, submission.name, f"on {model}"))
     print_indented(console, [*map(plain, failure.reason.splitlines())])
 
 
 def show_kernels(
     console: Console,
-    entry: Submission,
+    submission: Submission,
     model: str,
     kind: str,
     profiles: Sequence[ShapeProfile],
     file: Path | None,
 ) -> None:
-    _heading(console, entry, model)
+    _heading(console, submission, model)
     on_gpu = kind_named(kind).is_gpu
     for profile in profiles:
         total_us = sum(kernel.time_us for kernel in profile.kernels)
@@ -55,13 +55,13 @@ def show_kernels(
 
 def show_counters(
     console: Console,
-    entry: Submission,
+    submission: Submission,
     model: str,
     shape: Shape,
     counters: Sequence[Counters],
     file: Path | None,
 ) -> None:
-    _heading(console, entry, model)
+    _heading(console, submission, model)
     table = make_table("Kernel", ">Time µs", ">Compute", ">DRAM", ">Occupancy")
     for launch in counters:
         shares = (launch.compute_percent, launch.memory_percent, launch.occupancy_percent)
@@ -81,8 +81,8 @@ def show_sanitized(
         return
     console.print(plain(plural(found.count, "error"), "bold red") + plain(f" {name}, by {tool}"))
     for finding in found.findings:
-        place = f"{source}:{finding.line}: " if finding.line else ""
-        console.print(plain(f"\n{place}{finding.what}", "bold"), soft_wrap=True)
+        location = f"{source}:{finding.line}: " if finding.line else ""
+        console.print(plain(f"\n{location}{finding.what}", "bold"), soft_wrap=True)
         lines = [plain(f"  {finding.code}", "cyan")] if finding.code else []
         print_indented(console, lines + [plain(detail, "dim") for detail in finding.details])
     if found.failure:  # mostly the fault above, as the entry saw it
@@ -90,15 +90,17 @@ def show_sanitized(
     console.print(plain(f"\nThe whole log: {file}", "dim"), soft_wrap=True)
 
 
-def outcome_json(entry: Submission, model: str, failure: Failure | None, file: Path | None) -> dict[str, Any]:
+def outcome_json(
+    submission: Submission, model: str, failure: Failure | None, file: Path | None
+) -> dict[str, Any]:
     """The keys that `profile --json` and `sanitize --json` share."""
-    outcome = {"verdict": failure and failure.verdict, "reason": failure.reason if failure else ""}
     return {
-        "submission": entry.name,
-        "task": entry.task.name,
+        "submission": submission.name,
+        "task": submission.task.name,
         "device": model,
-        **outcome,
-        "file": file and str(file),
+        "verdict": failure.verdict if failure else None,
+        "reason": failure.reason if failure else "",
+        "file": str(file) if file else None,
     }
 
 
@@ -110,8 +112,8 @@ def _in_one_line(failure: Failure) -> str:
     return without_log.partition("\n")[0]
 
 
-def _heading(console: Console, entry: Submission, model: str) -> None:
-    console.print(plain(f"{entry.name}, for {entry.task.name} on {model}", "bold"))
+def _heading(console: Console, submission: Submission, model: str) -> None:
+    console.print(plain(f"{submission.name}, for {submission.task.name} on {model}", "bold"))
 
 
 def _footer(console: Console, remark: str, file: Path | None, viewer: str) -> None:

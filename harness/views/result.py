@@ -8,6 +8,7 @@ from harness.model.run import NARROW_TEXT, Run, memory_text, own_share_text
 from harness.model.shape import typed
 from harness.model.task import shape_label
 from harness.model.verdict import Verdict
+from harness.ranking.board import Row
 from harness.ranking.placing import Placing
 from harness.ranking.speed import speed_of
 from harness.views.terminal import (
@@ -32,8 +33,9 @@ def show_run(console: Console, run: Run, placing: Placing | None, standing: str 
     if run.verdict is Verdict.WRONG and len(run.shapes) > 1:
         console.print(indented(_outcomes(run)))
     if run.score_us:
-        for table in [_times(run), _speeds(run)] if speed_of(run.benchmarks) else [_times(run)]:
-            console.print(indented(table))
+        console.print(indented(_times(run)))
+        if speed_of(run.benchmarks):
+            console.print(indented(_speeds(run)))
     lines = [plain(note, "yellow") for note in notes_on(run)]
     if run.own_share is not None and run.verdict is Verdict.PASSED:
         lines.append(plain(own_share_text(run.own_share)))
@@ -43,65 +45,68 @@ def show_run(console: Console, run: Run, placing: Placing | None, standing: str 
         reference = f"the reference ({run.baseline}), which takes {figure(run.reference_us)} µs"
         noise = "; that is within the noise" if run.is_within_noise else ""
         lines.append(plain(f"speed-up {run.speedup:.2f}× over {reference}{noise}", "bold"))
-    if standing := standing or standing_of(run, placing):
+    standing = standing or standing_of(run, placing)
+    if standing:
         lines.append(plain(standing, "bold"))
     print_indented(console, lines)
 
 
 def _outcomes(run: Run) -> Table:
-    """The shapes by outcome, so that it stays short under `watch`."""
+    """A table of the shapes, grouped by outcome so that it stays short under `watch`."""
     table = make_table("Outcome", "Shapes")
     words = {Verdict.PASSED: "right", None: "not reached"}
     for verdict in dict.fromkeys(outcome.verdict for outcome in run.shapes):
         shapes = [
-            typed(it.shape) + ("*" if it.stage == "benchmark" else "")
-            for it in run.shapes
-            if it.verdict is verdict
+            typed(outcome.shape) + ("*" if outcome.stage == "benchmark" else "")
+            for outcome in run.shapes
+            if outcome.verdict is verdict
         ]
         style = {Verdict.PASSED: "green", None: "dim"}.get(verdict, "red")
         table.add_row(plain(words.get(verdict) or str(verdict), style), plain("  ".join(shapes)))
-    table.caption, table.caption_justify = "* a benchmark", "left"
+    table.caption = "* a benchmark"
+    table.caption_justify = "left"
     return table
 
 
 def _times(run: Run) -> Table:
-    host = [] if run.device_kind == "cpu" else [">Host µs"]
-    table = make_table("Shape", ">Time µs", ">±", ">Samples", ">Judge µs", *host)
-    for b in run.benchmarks:
-        cells = [figure(b.time_us), figure((b.high_us - b.low_us) / 2), str(b.samples), figure(b.judge_us)]
-        cells.append(figure(b.host_us) + ("*" if b.host_counted else ""))
-        table.add_row(plain(shape_label(b.shape)), *cells[: len(table.columns) - 1])
+    headers = ["Shape", ">Time µs", ">±", ">Samples", ">Judge µs"]
+    shows_host_time = run.device_kind != "cpu"
+    if shows_host_time:
+        headers.append(">Host µs")
+    table = make_table(*headers)
+    for benchmark in run.benchmarks:
+        half_width_us = (benchmark.high_us - benchmark.low_us) / 2
+        cells = [
+            figure(benchmark.time_us),
+            figure(half_width_us),
+            str(benchmark.samples),
+            figure(benchmark.judge_us),
+        ]
+        if shows_host_time:
+            cells.append(figure(benchmark.host_us) + ("*" if benchmark.host_counted else ""))
+        table.add_row(plain(shape_label(benchmark.shape)), *cells)
     return table
 
 
 def _speeds(run: Run) -> Table:
     table = make_table("Shape", ">Floor µs")
     add_speed_columns(table)
-    for b in run.benchmarks:
-        table.add_row(plain(shape_label(b.shape)), figure(b.floor_us), *speed_cells(speed_of([b])))
+    for benchmark in run.benchmarks:
+        table.add_row(
+            plain(shape_label(benchmark.shape)),
+            figure(benchmark.floor_us),
+            *speed_cells(speed_of([benchmark])),
+        )
     return table
 
 
 def notes_on(run: Run) -> list[str]:
-    """What its author should know of a run, besides its verdict."""
+    """The notes that a run's author should read, besides its verdict."""
     notes = [f"warning, {warning}" for warning in run.warnings]
     if run.wider_dtype and run.verdict is Verdict.PASSED:
         notes.append("it returned a wider float than the reference, which this task accepts and marks with W")
-    if run.score_us and any(benchmark.host_counted for benchmark in run.benchmarks):
-        notes.append(
-            "* includes time on the CPU: the call kept the GPU waiting, for example by synchronising"
-        )
-    for benchmark in run.benchmarks if run.score_us else ():
-        if benchmark.clock == "judge":
-            notes.append(
-                f"at {shape_label(benchmark.shape)}: timed at {figure(benchmark.time_us)} µs by our "
-                "independent clock, which is used here; "
-                f"the in-process timer gave {figure(benchmark.worker_us)}"
-            )
-    if run.score_us and run.disturbed:
-        notes.append(f"the machine was busy, so do not trust this time: {run.disturbed}")
-    if run.score_us and run.timed_values != "own":
-        notes.append(f"timed on {run.timed_values} values: on the task's own, an entry could skip the work")
+    if run.score_us:
+        notes += _notes_on_timing(run)
     if run.verdict is Verdict.PASSED and run.original_verdict is Verdict.WRONG:
         notes.append("it misses the task's tolerance, but is near enough to the exact answer")
     if run.emulated:
@@ -114,24 +119,34 @@ def notes_on(run: Run) -> list[str]:
     return notes
 
 
+def _notes_on_timing(run: Run) -> list[str]:
+    notes = []
+    if any(benchmark.host_counted for benchmark in run.benchmarks):
+        notes.append(
+            "* includes time on the CPU: the call kept the GPU waiting, for example by synchronising"
+        )
+    for benchmark in run.benchmarks:
+        if benchmark.clock == "judge":
+            notes.append(
+                f"at {shape_label(benchmark.shape)}: timed at {figure(benchmark.time_us)} µs by our "
+                "independent clock, which is used here; "
+                f"the in-process timer gave {figure(benchmark.worker_us)}"
+            )
+    if run.disturbed:
+        notes.append(f"the machine was busy, so do not trust this time: {run.disturbed}")
+    if run.timed_values != "own":
+        notes.append(f"timed on {run.timed_values} values: on the task's own, an entry could skip the work")
+    return notes
+
+
 def standing_of(run: Run, placing: Placing | None) -> str:
     """A run's score and rank, or why it has none."""
     row = placing.row if placing else None
-    shapes = "that shape" if run.custom_shape else "every shape"
     if run.score_us is None:
-        if run.has_disturbed_time:
-            return f"Right at {shapes}, but it has no time, since every try was disturbed: {run.disturbed}."
-        if run.verdict is Verdict.PASSED and TCGEN05 in run.emulated:
-            return f"Right at {shapes}, on Blackwell's tensor cores in software; not timed."
-        if row and row.sha256 != run.sha256 and not run.custom_shape:
-            return "The board keeps an earlier version of this entry."
-        untimed = f"Right at {shapes}; not timed (--mode test)."
-        return untimed if run.verdict is Verdict.PASSED else ""
+        return _standing_without_score(run, row)
     score = f"score {figure(run.score_us)} µs"
     if not run.rankable:
-        flags = {"--shape": run.custom_shape, "--seed": run.replay, "--original": run.original}
-        flag = next((flag for flag, was_given in flags.items() if was_given), "--mode benchmark")
-        return f"{score}; not ranked ({flag})"
+        return f"{score}; not ranked ({_unranking_flag(run)})"
     if placing is None:
         return f"{score}; not ranked: it is not on record"
     if row is None or (placing.why_not and not placing.is_outdone):
@@ -141,3 +156,27 @@ def standing_of(run: Run, placing: Placing | None) -> str:
         return f"{score}; the board keeps your best, {row.submission}: {figure(row.score_us)} µs, {rank}"
     pooled = f", by the median of {row.runs:,} runs ({figure(row.score_us)} µs)" if row.runs > 1 else ""
     return f"{score}; {rank}{pooled}"
+
+
+def _standing_without_score(run: Run, row: Row | None) -> str:
+    shapes = "that shape" if run.custom_shape else "every shape"
+    if run.has_disturbed_time:
+        return f"Right at {shapes}, but it has no time, since every try was disturbed: {run.disturbed}."
+    if run.verdict is Verdict.PASSED and TCGEN05 in run.emulated:
+        return f"Right at {shapes}, on Blackwell's tensor cores in software; not timed."
+    if row and row.sha256 != run.sha256 and not run.custom_shape:
+        return "The board keeps an earlier version of this entry."
+    if run.verdict is Verdict.PASSED:
+        return f"Right at {shapes}; not timed (--mode test)."
+    return ""
+
+
+def _unranking_flag(run: Run) -> str:
+    """The flag that kept a timed run off the board."""
+    if run.custom_shape:
+        return "--shape"
+    if run.replay:
+        return "--seed"
+    if run.original:
+        return "--original"
+    return "--mode benchmark"

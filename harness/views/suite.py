@@ -44,35 +44,37 @@ def _figures(suite: Suite) -> dict[str, Any]:
 
 def countings(suite: Suite) -> dict[str, Suite]:
     """The ways in which a suite's samples are counted, by name."""
-    original = {"KernelBench": suite.original}
-    return original if suite.is_original else {"kernelrank": suite} | original
+    if suite.is_original:
+        return {"KernelBench": suite.original}
+    return {"kernelrank": suite, "KernelBench": suite.original}
 
 
 def figure_rows(suite: Suite) -> list[list[str]]:
     """Each figure's name, and then its value in each of the `countings`."""
     suites = countings(suite).values()
-    rows = [[f"fast_{p:g}", *(percent(it.fast(p)) for it in suites)] for p in THRESHOLDS]
+    rows = [[f"fast_{p:g}", *(percent(counting.fast(p)) for counting in suites)] for p in THRESHOLDS]
     for k in suite.original.pass_at_k:
-        rows.append([f"pass@{k}", *(percent(it.pass_at_k.get(k)) for it in suites)])
-    rows.append(["Mean speed-up", *(times(it.mean_speedup) for it in suites)])
+        rows.append([f"pass@{k}", *(percent(counting.pass_at_k.get(k)) for counting in suites)])
+    rows.append(["Mean speed-up", *(times(counting.mean_speedup) for counting in suites)])
     if suite.original.mean_memory_ratio or suite.mean_memory_ratio:
-        rows.append(["Mean peak memory", *(times(it.mean_memory_ratio) for it in suites)])
-    rows.append(["Problems counted", *(f"{len(it.firsts):,}" for it in suites)])
+        rows.append(["Mean peak memory", *(times(counting.mean_memory_ratio) for counting in suites)])
+    rows.append(["Problems counted", *(f"{len(counting.firsts):,}" for counting in suites)])
     return rows
 
 
 def legend(suite: Suite) -> list[str]:
-    """What the figures mean."""
+    """The lines that say what the figures mean."""
     lines = [
         f"fast_p is the share that is right, and over p times as fast as the reference ({suite.baseline}). "
         "Means are geometric, of the samples that are right, and against the reference.",
         "KernelBench checks by a problem's own values and tolerance, and counts whatever passes.",
     ]
-    ours = (
-        "kernelrank checks against the exact answer, on other values too. It counts a sample only if kernels "
-        "of its own ran, and as faster only beyond the noise."
-    )
-    return lines if suite.is_original else [*lines, ours]
+    if not suite.is_original:
+        lines.append(
+            "kernelrank checks against the exact answer, on other values too. It counts a sample only if "
+            "kernels of its own ran, and as faster only beyond the noise."
+        )
+    return lines
 
 
 def show_suite(console: Console, suite: Suite) -> None:
@@ -85,7 +87,7 @@ def show_suite(console: Console, suite: Suite) -> None:
     for row in figure_rows(suite):
         figures.add_row(*row)
     print_section(console, "Figures", figures)
-    counts = [it.outcomes for it in countings(suite).values()]
+    counts = [counting.outcomes for counting in countings(suite).values()]
     outcomes = make_table("Counted as by", *headings)
     for outcome, _ in sum(counts, Counter[str]()).most_common():
         outcomes.add_row(outcome, *(f"{count[outcome]:,}" for count in counts))
@@ -104,24 +106,35 @@ def times(ratio: float | None) -> str:
 
 
 def caveats(suite: Suite) -> list[str]:
-    """What a reader must know before quoting the figures."""
+    """The warnings that a reader must know of before quoting the figures."""
+    lines = []
+    if suite.device_kind == "cpu":
+        lines.append(
+            "These times are a CPU's, and say nothing of GPU speed. Only a GPU can tell whose kernels ran."
+        )
+    unjudged = [
+        problem.name
+        for problem in suite.problems
+        if len(problem.judged) < len(problem.samples) and not problem.warnings
+    ]
+    if unjudged:
+        lines.append(f"Left out, as no fault of the model's: samples of {some(unjudged)}")
     weak = [problem.name for problem in suite.problems if problem.warnings]
-    unjudged = [it.name for it in suite.problems if len(it.judged) < len(it.samples) and not it.warnings]
+    if weak:
+        fate = "Counted, though" if suite.is_original else "Left out, since"
+        lines.append(f"{fate} they cannot tell right from wrong: {', '.join(weak)}")
+    if suite.without_own_kernels:
+        fate = "Counted, though" if suite.is_original else "Counted as `fell back`, since"
+        problems = plural(suite.without_own_kernels, "problem")
+        lines.append(f"{fate} no kernel of the sample's own ran: {problems}")
     untimed = sum(sample.lacks_time for sample in suite.firsts) - suite.disturbed
-    busy = suite.disturbed
-    borrowed = suite.without_own_kernels
-    weak_fate = "Counted, though" if suite.is_original else "Left out, since"
-    borrowed_fate = "Counted, though" if suite.is_original else "Counted as `fell back`, since"
-    on_cpu = "These times are a CPU's, and say nothing of GPU speed. Only a GPU can tell whose kernels ran."
-    found = {
-        on_cpu: suite.device_kind == "cpu",
-        f"Left out, as no fault of the model's: samples of {some(unjudged)}": unjudged,
-        f"{weak_fate} they cannot tell right from wrong: {', '.join(weak)}": weak,
-        f"{borrowed_fate} no kernel of the sample's own ran: {plural(borrowed, 'problem')}": borrowed,
-        f"Left out of fast_p above 0, as the reference has no time: {plural(untimed, 'problem')}": untimed,
-        f"Left out of fast_p above 0, as every try was disturbed: {plural(busy, 'problem')}": busy,
-    }
-    return [text for text, holds in found.items() if holds]
+    if untimed:
+        problems = plural(untimed, "problem")
+        lines.append(f"Left out of fast_p above 0, as the reference has no time: {problems}")
+    if suite.disturbed:
+        problems = plural(suite.disturbed, "problem")
+        lines.append(f"Left out of fast_p above 0, as every try was disturbed: {problems}")
+    return lines
 
 
 def eval_results(suite: Suite, attachments: Callable[[Run], Attachments]) -> dict[str, Any]:

@@ -44,7 +44,8 @@ def render_boards(
     """
     parts: list[RenderableType] = []
     for board in boards:
-        parts += [""] if parts else []
+        if parts:
+            parts.append("")
         parts += _board(board, _lines(board, is_own, top), width, brief)
     return Group(*parts)
 
@@ -57,8 +58,10 @@ def rows_of(runs: Collection[Run]) -> Callable[[Board, Row], bool]:
 
 def _lines(board: Board, is_own: Callable[[Board, Row], bool], top: int | None) -> list[_Line]:
     own = [at for at, row in enumerate(board.rows) if is_own(board, row)]
-    shown = {*range(len(board.rows))[:top], *own[:top]}
-    marked = set(own) if len(own) < len(board.rows) or len(own) == 1 else set()
+    shown = set(range(len(board.rows))[:top]) | set(own[:top])
+    # Highlighting every one of several rows would single out none.
+    owns_all_of_several = len(own) == len(board.rows) and len(own) > 1
+    marked = set() if owns_all_of_several else set(own)
     lines: list[_Line] = []
     for at, row in enumerate(board.rows):
         if at in shown:
@@ -78,11 +81,14 @@ def _board(board: Board, lines: Sequence[_Line], width: int, brief: bool) -> Ite
     if rows:
         yield _table(board, lines, together)
     if has_speeds and not (together or brief):
-        yield from ("", _speeds(lines))
+        yield ""
+        yield _speeds(lines)
     if board.checked_only:
         names = checked_only_names(board)
-        more = [f"and {len(names) - TOP:,} more"] if len(names) > TOP else []
-        yield plain(f"{CHECKED_ONLY}: {', '.join([*names[:TOP], *more])}")
+        listed = names[:TOP]
+        if len(names) > TOP:
+            listed.append(f"and {len(names) - TOP:,} more")
+        yield plain(f"{CHECKED_ONLY}: {', '.join(listed)}")
     if not brief:
         yield plain("\n".join([*_legend(board, rows), *remarks(board)]), "dim")
 
@@ -108,7 +114,7 @@ def checked_only_names(board: Board) -> list[str]:
 
 
 def score_rule(board: Board) -> str:
-    """How the board's scores follow from the shapes' times, in words."""
+    """The rule by which the board's scores follow from the shapes' times, in words."""
     ranking_by = board.rows[0].latest.ranking_by if board.rows else "geom"
     return {"mean": "their mean", "last": "the last shape's"}.get(ranking_by, "their geometric mean")
 
@@ -174,7 +180,11 @@ def _speeds(lines: Sequence[_Line]) -> Table:
 
 def _filled(table: Table, lines: Sequence[_Line], cells: Callable[[Row], list[RenderableType]]) -> Table:
     for line in lines:
-        table.add_row(*(cells(line[0]) if line else ["⋮"]), style=line[1] if line else "dim")
+        if line is None:
+            table.add_row("⋮", style="dim")
+        else:
+            row, style = line
+            table.add_row(*cells(row), style=style)
     return table
 
 
@@ -184,13 +194,19 @@ def rank_label(row: Row) -> str:
 
 def marks_of(row: Row) -> str:
     """A row's letters in the Marks column."""
-    held = {
-        "E": emulation.SCALED_MM in row.emulated,
-        "R": emulation.RETARGET in row.emulated,
-        "L": emulation.LOWERED in row.emulated,
-        "H": row.host_counted,
-        "J": row.judge_clock,
-        "W": row.wider_dtype,
-        "D": row.disturbed,
-    }
-    return "".join(mark for mark, holds in held.items() if holds)
+    marks = ""
+    if emulation.SCALED_MM in row.emulated:
+        marks += "E"
+    if emulation.RETARGET in row.emulated:
+        marks += "R"
+    if emulation.LOWERED in row.emulated:
+        marks += "L"
+    if row.host_counted:
+        marks += "H"
+    if row.judge_clock:
+        marks += "J"
+    if row.wider_dtype:
+        marks += "W"
+    if row.disturbed:
+        marks += "D"
+    return marks

@@ -21,7 +21,8 @@ _COLOURS = {Verdict.UNSUPPORTED: "yellow", Verdict.HARNESS_ERROR: "magenta"}
 
 
 def make_console(stderr: bool = False) -> Console:
-    piped = not (sys.stderr if stderr else sys.stdout).isatty() and "COLUMNS" not in os.environ
+    stream = sys.stderr if stderr else sys.stdout
+    piped = not stream.isatty() and "COLUMNS" not in os.environ
     return Console(
         stderr=stderr, markup=False, emoji=False, highlight=False, width=_PIPE_COLUMNS if piped else None
     )
@@ -33,7 +34,8 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def verdict_text(verdict: Verdict) -> Text:
-    return plain(verdict.value, f"bold {_COLOURS.get(verdict, 'red' if verdict.exit_code else 'green')}")
+    usual_colour = "red" if verdict.exit_code else "green"
+    return plain(verdict.value, f"bold {_COLOURS.get(verdict, usual_colour)}")
 
 
 def headline(verdict: Verdict, name: str, rest: str) -> Text:
@@ -53,7 +55,8 @@ def print_indented(console: Console, lines: list[Text]) -> None:
     for line in lines:
         # Prose wraps between words. Code and its caret, and anything in a pipe, stay on one line.
         wraps = console.is_terminal and not line.plain.startswith(" ")
-        for part in line.wrap(console, console.width - 2) if wraps else [line]:
+        parts = line.wrap(console, console.width - 2) if wraps else [line]
+        for part in parts:
             console.print(Text("  ") + part, soft_wrap=True)
 
 
@@ -75,10 +78,12 @@ def entry_name(run: Run | Row) -> str:
 
 
 def reason_line(run: Run) -> str:
-    """Why a run failed, in one line."""
+    """The reason that a run failed, in one line."""
+    for outcome in run.shapes:
+        if outcome.reason:
+            return outcome.reason
     lines = run.reason.splitlines() or [""]
-    usual = lines[-1] if lines[0].startswith("Traceback") else lines[0]
-    return next((shape.reason for shape in run.shapes if shape.reason), usual)
+    return lines[-1] if lines[0].startswith("Traceback") else lines[0]
 
 
 def add_speed_columns(table: Table) -> None:
@@ -90,8 +95,9 @@ def add_speed_columns(table: Table) -> None:
 def speed_cells(speed: Speed | None) -> list[Text]:
     if speed is None:
         return [plain("-")] * 4
-    share = f"{speed.light_share:.{0 if speed.light_share >= 0.1 else 1}%}"
-    return [*map(plain, (_rate(speed.gb_s), _rate(speed.tflop_s), share, speed.limit))]
+    decimals = 0 if speed.light_share >= 0.1 else 1
+    share = f"{speed.light_share:.{decimals}%}"
+    return [plain(_rate(speed.gb_s)), plain(_rate(speed.tflop_s)), plain(share), plain(speed.limit)]
 
 
 def _rate(value: float) -> str:
@@ -100,4 +106,8 @@ def _rate(value: float) -> str:
 
 def figure(value: float) -> str:
     """Format a time with about four digits, and never finer than the event clock."""
-    return f"{value:.2f}" if value < 100 else f"{value:.1f}" if value < 1000 else f"{value:.0f}"
+    if value < 100:
+        return f"{value:.2f}"
+    if value < 1000:
+        return f"{value:.1f}"
+    return f"{value:.0f}"

@@ -45,7 +45,8 @@ def _evaluation(run: Run, outcome: ShapeOutcome) -> dict[str, Any] | None:
     if outcome.verdict is Verdict.PASSED:
         if not run.reference_times_us:
             return None
-        at = [benchmark.shape for benchmark in run.benchmarks].index(outcome.shape)
+        timed_shapes = [benchmark.shape for benchmark in run.benchmarks]
+        at = timed_shapes.index(outcome.shape)
         time_ms = run.benchmarks[at].time_us / 1000
         reference_ms = run.reference_times_us[at] / 1000
         speed = {

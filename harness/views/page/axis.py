@@ -38,9 +38,11 @@ class LogAxis:
     @classmethod
     def around(cls, values: Collection[float], margin: float = 0.0, upward: bool = False) -> "LogAxis":
         """Make an axis that spans `values`, with at least `margin` decades to spare at each end."""
-        low, high = min(values), max(values)
-        room = 10 ** max(margin, _MIN_MARGIN, (math.log10(high) - math.log10(low)) / 10)
-        return cls(low / room, high * room, upward)
+        low = min(values)
+        high = max(values)
+        decades = math.log10(high) - math.log10(low)
+        factor = 10 ** max(margin, _MIN_MARGIN, decades / 10)
+        return cls(low / factor, high * factor, upward)
 
     def place(self, value: float) -> float:
         """The position of `value`, in percent from the left or the top."""
@@ -53,10 +55,16 @@ class LogAxis:
 
     def _round_values(self) -> list[float]:
         if self.high < 10 * self.low:
-            least = (self.high - self.low) / _MAX_TICKS
-            unit = 10.0 ** math.floor(math.log10(least))
-            step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
-            return [step * n for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
+            return self._evenly_spaced_values()
+        return self._values_by_decade()
+
+    def _evenly_spaced_values(self) -> list[float]:
+        least = (self.high - self.low) / _MAX_TICKS
+        unit = 10.0 ** math.floor(math.log10(least))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
+        return [step * n for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
+
+    def _values_by_decade(self) -> list[float]:
         powers = range(math.floor(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
         for factors in (1, 2, 5), (1, 3), (1,):
             values = [factor * 10.0**power for power in powers for factor in factors]

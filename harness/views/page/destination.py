@@ -12,7 +12,8 @@ from harness.common.errors import UsageError
 
 def write_page(path: Path, page: str) -> None:
     try:
-        if problem := _problem(path):
+        problem = _problem(path)
+        if problem:
             raise _cannot_write(path, problem)
         _replace(Path(os.path.realpath(path)), page.encode())
     except OSError as error:
@@ -39,7 +40,8 @@ def _problem(path: Path) -> str:
 
 def _holds_a_page(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(1024).removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"<", b"")
+        start = file.read(1024).removeprefix(codecs.BOM_UTF8).lstrip()
+    return not start or start.startswith(b"<")
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -11,12 +11,13 @@ from harness.views.terminal import figure
 # Entries of one batch are read within milliseconds, and a time axis that short would mean nothing.
 _SHORTEST_SPAN = timedelta(minutes=1)
 # In percent of the width. The last step runs on from there to the edge, since that score still stands.
-_FIRST, _LAST = 4, 84
+_FIRST = 4
+_LAST = 84
 
 
 @dataclass(frozen=True)
-class Step:
-    """One improvement of the best score."""
+class Improvement:
+    """One improvement of the best score, which is one step of the staircase."""
 
     when: str
     name: str
@@ -30,7 +31,7 @@ class History:
 
     x_ticks: list[Tick]
     y_ticks: list[Tick]
-    steps: list[Step]
+    steps: list[Improvement]
     to_scale: bool  # or else the steps are evenly spaced
     superseded: bool  # the best version has left the board for a slower one
 
@@ -57,14 +58,17 @@ def history_of(board: Board) -> History | None:
     )
 
 
-def _step(milestone: Milestone, x: float, y: LogAxis) -> Step:
+def _step(milestone: Milestone, x: float, y: LogAxis) -> Improvement:
     when = f"{clock.read(milestone.submitted_at):%Y-%m-%d %H:%M}"
     name = "/".join(filter(None, (milestone.author, milestone.submission)))
     label = f"{name}: {figure(milestone.score_us)} µs, {when}"
-    return Step(when, name, milestone.score_us, Point(x, y.place(milestone.score_us), label))
+    return Improvement(when, name, milestone.score_us, Point(x, y.place(milestone.score_us), label))
 
 
 def _shares_of_span(milestones: list[Milestone]) -> list[float] | None:
     moments = [clock.read(milestone.submitted_at) for milestone in milestones]
-    start, span = min(moments), max(moments) - min(moments)
-    return [(moment - start) / span for moment in moments] if span >= _SHORTEST_SPAN else None
+    start = min(moments)
+    span = max(moments) - start
+    if span < _SHORTEST_SPAN:
+        return None
+    return [(moment - start) / span for moment in moments]

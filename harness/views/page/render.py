@@ -27,7 +27,7 @@ _MAX_DESCRIPTION_LENGTH = 10_000
 
 
 def render_page(boards: Sequence[Board], title: str, descriptions: Mapping[str, str] | None = None) -> str:
-    """`descriptions` are the tasks', by name."""
+    """Render the boards as a page. `descriptions` holds each task's description, by the task's name."""
     paragraphs = {task: _paragraphs(text) for task, text in (descriptions or {}).items()}
     values = {"title": title.strip() or "Leaderboard", "boards": boards, "descriptions": paragraphs}
     return render("page.html", values)
@@ -35,7 +35,8 @@ def render_page(boards: Sequence[Board], title: str, descriptions: Mapping[str, 
 
 def render(template: str, values: Mapping[str, object]) -> str:
     """Render a page that holds its own style and script."""
-    style, script = asset("page.css"), asset("sort.js") + asset("search.js")
+    style = asset("page.css")
+    script = asset("sort.js") + asset("search.js")
     return _template(template).render(
         values,
         updated=clock.label(clock.read(clock.now()).replace(second=0, microsecond=0)),
@@ -53,7 +54,7 @@ def _template(name: str) -> jinja2.Template:
 
 
 def make_environment(*loaders: jinja2.BaseLoader) -> jinja2.Environment:
-    """The page's templates and those of `loaders`, with every value made safe to show."""
+    """An environment with the page's templates and those of `loaders`, where every value is made safe."""
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([*loaders, jinja2.FunctionLoader(asset)]),
         auto_reload=False,
@@ -78,8 +79,11 @@ def _sanitised(value: object) -> object:
     """
     if not isinstance(value, str) or hasattr(value, "__html__"):
         return value
-    text, half = printable(value), _MAX_TEXT_LENGTH // 2
-    return text if len(text) <= _MAX_TEXT_LENGTH else f"{text[:half]}…{text[-half:]}"
+    text = printable(value)
+    if len(text) <= _MAX_TEXT_LENGTH:
+        return text
+    half = _MAX_TEXT_LENGTH // 2
+    return f"{text[:half]}…{text[-half:]}"
 
 
 def _breakable(name: str) -> Markup:

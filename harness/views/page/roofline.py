@@ -12,7 +12,7 @@ from harness.views.terminal import entry_name
 # The page has this many colours and markers.
 LEADERS = 5
 # In percent of the width: shapes nearer than this share a label, or the labels would collide on a phone.
-_LABEL_ROOM = 14
+_LABEL_WIDTH = 14
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,13 @@ class Roofs:
     @classmethod
     def over(cls, shapes: Sequence[Benchmark]) -> "Roofs":
         limits = {shape.limit for shape in shapes}
-        return cls(
-            max(s.read_bytes / s.floor_us / 1e3 for s in shapes) if "memory" in limits else None,
-            max(_tflop_s(s, s.floor_us) for s in shapes) if "compute" in limits else None,
-        )
+        gb_s = None
+        tflop_s = None
+        if "memory" in limits:
+            gb_s = max(shape.read_bytes / shape.floor_us / 1e3 for shape in shapes)
+        if "compute" in limits:
+            tflop_s = max(_tflop_s(shape, shape.floor_us) for shape in shapes)
+        return cls(gb_s, tflop_s)
 
     @property
     def ridge(self) -> float | None:
@@ -42,10 +45,17 @@ class Roofs:
         """The roof line's (intensity, rate) points, from one side of the plot to the other."""
         if not (self.gb_s or self.tflop_s):
             return []
-        return [
-            (at, min(filter(None, (self.gb_s and self.gb_s * at / 1e3, self.tflop_s))))
-            for at in filter(None, (x.low, self.ridge, x.high))
-        ]
+        intensities = [x.low, self.ridge, x.high] if self.ridge else [x.low, x.high]
+        return [(intensity, self._rate_at(intensity)) for intensity in intensities]
+
+    def _rate_at(self, intensity: float) -> float:
+        """The height of the lower roof at this intensity, in TFLOP/s."""
+        rates = []
+        if self.gb_s:
+            rates.append(self.gb_s * intensity / 1e3)
+        if self.tflop_s:
+            rates.append(self.tflop_s)
+        return min(rates)
 
 
 @dataclass(frozen=True)
@@ -77,14 +87,16 @@ def roofline_of(board: Board, boards: Sequence[Board]) -> Roofline | None:
     leaders = _leaders(board)
     if not leaders:
         return None
-    alike = [b for b in boards if (b.device, b.device_kind) == (board.device, board.device_kind)]
-    roofs = Roofs.over([shape for b in alike for row in _leaders(b)[:1] for shape in row.latest.benchmarks])
+    roofs = _roofs_of_device(board, boards)
     shapes = leaders[0].latest.benchmarks
     floors = _rates(shapes, [shape.floor_us for shape in shapes])
     rates = [_rates(row.latest.benchmarks, row.times_us) for row in leaders]
     data = [pair for pairs in (floors, *rates) for pair in pairs]
 
-    x = LogAxis.around([*(at for at, _ in data), *filter(None, [roofs.ridge])], margin=0.35)
+    intensities = [intensity for intensity, _ in data]
+    if roofs.ridge:
+        intensities.append(roofs.ridge)
+    x = LogAxis.around(intensities, margin=0.35)
     corners = roofs.corners(x)
     y = LogAxis.around([rate for _, rate in data + corners], upward=True)
 
@@ -106,6 +118,16 @@ def roofline_of(board: Board, boards: Sequence[Board]) -> Roofline | None:
     )
 
 
+def _roofs_of_device(board: Board, boards: Sequence[Board]) -> Roofs:
+    shapes: list[Benchmark] = []
+    for other in boards:
+        is_same_device = other.device == board.device and other.device_kind == board.device_kind
+        leaders = _leaders(other)
+        if is_same_device and leaders:
+            shapes.extend(leaders[0].latest.benchmarks)
+    return Roofs.over(shapes)
+
+
 def _leaders(board: Board) -> list[Row]:
     return [row for row in board.rows[:LEADERS] if row.speed]
 
@@ -121,10 +143,10 @@ def _rates(shapes: Sequence[Benchmark], times_us: Sequence[float]) -> list[tuple
     ]
 
 
-def _shape_labels(places: list[float]) -> list[Tick]:
+def _shape_labels(positions: list[float]) -> list[Tick]:
     groups: list[list[Tick]] = []
-    for at, number in sorted((at, number) for number, at in enumerate(places, 1)):
-        if not groups or at - groups[-1][-1].at >= _LABEL_ROOM:
+    for at, number in sorted((at, number) for number, at in enumerate(positions, 1)):
+        if not groups or at - groups[-1][-1].at >= _LABEL_WIDTH:
             groups.append([])
         groups[-1].append(Tick(at, f"S{number}"))
     return [

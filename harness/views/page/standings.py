@@ -22,7 +22,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Cell:
-    """What one cell shows, and what it sorts by."""
+    """One cell of the table: its text, and what it sorts by."""
 
     text: str
     key: float | None = None  # what a number sorts by
@@ -31,7 +31,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Standings:
+class BoardTable:
     """A board's table, ready for the template."""
 
     columns: list[Column]
@@ -48,11 +48,11 @@ _SPEED_COLUMNS = (
 )
 
 
-def standings_of(board: Board) -> Standings:
+def standings_of(board: Board) -> BoardTable:
     """Lay a board out. A column in which no row has anything is left out."""
     filled = [(column, cells) for column, cells in _columns(board) if any(cell.text for cell in cells)]
     used = {mark for row in board.rows for mark in marks_of(row) + rank_label(row)}
-    return Standings(
+    return BoardTable(
         columns=[column for column, _ in filled],
         rows=list(zip(*(cells for _, cells in filled), strict=True)),
         legend={mark: meaning for mark, meaning in LEGEND.items() if mark in used},
@@ -75,7 +75,9 @@ def _columns(board: Board) -> Iterator[tuple[Column, list[Cell]]]:
         Column("×Base", "The speed-up over the baseline", best_first="descending"),
         each(lambda row: _NOTHING if row.speedup is None else Cell(figure(row.speedup), row.speedup)),
     )
-    yield from zip(_SPEED_COLUMNS, map(list, zip(*map(_speeds, board.rows), strict=True)), strict=True)
+    speeds_by_column = zip(*map(_speeds, board.rows), strict=True)
+    for column, cells in zip(_SPEED_COLUMNS, speeds_by_column, strict=True):
+        yield column, list(cells)
     yield (
         Column("Runs", "How many runs are pooled", best_first="descending"),
         each(lambda row: Cell(str(row.runs), row.runs)),
@@ -88,16 +90,19 @@ def _columns(board: Board) -> Iterator[tuple[Column, list[Cell]]]:
 
 
 def _time(time_us: float, low_us: float, high_us: float) -> Cell:
-    low, high = figure(low_us), figure(high_us)
+    low = figure(low_us)
+    high = figure(high_us)
     if low == high and time_us >= 1000:
-        low, high = f"{low_us:.1f}", f"{high_us:.1f}"
+        low = f"{low_us:.1f}"
+        high = f"{high_us:.1f}"
     return Cell(figure(time_us), time_us, f"{low}–{high}")
 
 
 def _shape_time(index: int, row: Row) -> Cell:
     if index >= len(row.times_us):
         return _NOTHING
-    time_us, latest = row.times_us[index], row.latest.benchmarks[index]
+    time_us = row.times_us[index]
+    latest = row.latest.benchmarks[index]
     scale = time_us / latest.time_us
     return _time(time_us, latest.low_us * scale, latest.high_us * scale)
 
