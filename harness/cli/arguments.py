@@ -35,15 +35,12 @@ def make_parser() -> ArgumentParser:
         sub.add_argument("--json", action="store_true", help="print one JSON object a line and nothing else")
         return sub
 
-    for add_verbs in (
-        _add_entry_verbs,
-        _add_suite,
-        _add_analysis_verbs,
-        _add_board_verbs,
-        _add_server_verbs,
-        _add_upkeep_verbs,
-    ):
-        add_verbs(verb)
+    _add_entry_verbs(verb)
+    _add_suite(verb)
+    _add_analysis_verbs(verb)
+    _add_board_verbs(verb)
+    _add_server_verbs(verb)
+    _add_upkeep_verbs(verb)
     return parser
 
 
@@ -260,10 +257,13 @@ def _add_upkeep_verbs(verb: _AddVerb) -> None:
 
 
 def _add_device(verb: ArgumentParser, many: bool = False) -> None:
-    kind, choices = (
-        (values.devices, "cuda, cuda:N or cuda:all") if many else (values.device, "cuda or cuda:N")
-    )
-    verb.add_argument("--device", type=kind, default="auto", help=f"auto (default), cpu, {choices}")
+    if many:
+        parse = values.devices
+        choices = "cuda, cuda:N or cuda:all"
+    else:
+        parse = values.device
+        choices = "cuda or cuda:N"
+    verb.add_argument("--device", type=parse, default="auto", help=f"auto (default), cpu, {choices}")
 
 
 def _add_identity(verb: ArgumentParser) -> None:

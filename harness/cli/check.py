@@ -21,14 +21,15 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
             arguments.ptx.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"--ptx {arguments.ptx}: cannot make that folder: {error.strerror}") from None
-    code, saved = 0, list[Path]()
+    exit_code = 0
+    saved: list[Path] = []
     built = compile_each(workspace.service, submissions, workspace.options(), arguments.arch)
     for submission, compiled in zip(submissions, built, strict=True):
         ptx = _save_ptx(compiled, submission, arguments.ptx, saved) if arguments.ptx else []
         _report(workspace, submission, str(arguments.arch), compiled, ptx)
         saved += ptx
-        code = max(code, compiled.verdict.exit_code)
-    return code
+        exit_code = max(exit_code, compiled.verdict.exit_code)
+    return exit_code
 
 
 def _save_ptx(compiled: Compiled, submission: Submission, folder: Path, taken: list[Path]) -> list[Path]:
@@ -36,9 +37,11 @@ def _save_ptx(compiled: Compiled, submission: Submission, folder: Path, taken: l
     for extension in compiled.extensions:
         stem = re.sub(r"[^\w.-]", "_", f"{submission.name[:40]}.{extension.name[:40]}")
         for ptx in extension.ptx:
-            file, number = folder / f"{stem}.ptx", 1
-            while file in (*taken, *files):
-                file = folder / f"{stem}.{(number := number + 1)}.ptx"
+            file = folder / f"{stem}.ptx"
+            number = 1
+            while file in taken or file in files:
+                number += 1
+                file = folder / f"{stem}.{number}.ptx"
             replace(file, ptx.encode(errors="replace"))
             files.append(file)
     return files

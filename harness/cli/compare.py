@@ -27,13 +27,17 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
 
 def _pair(workspace: Workspace, arguments: Namespace) -> tuple[Submission, Submission]:
     """Find A and B. Where one name fits a file of every task, the other decides which."""
-    sides = [candidates(workspace, reference, arguments) for reference in (arguments.a, arguments.b)]
-    a_tasks, b_tasks = ({submission.task.name for submission in side} for side in sides)
-    if not a_tasks & b_tasks:
+    a_candidates = candidates(workspace, arguments.a, arguments)
+    b_candidates = candidates(workspace, arguments.b, arguments)
+    a_tasks = {submission.task.name for submission in a_candidates}
+    b_tasks = {submission.task.name for submission in b_candidates}
+    shared_tasks = a_tasks & b_tasks
+    if not shared_tasks:
         tasks = f"{arguments.a} is for {min(a_tasks)} and {arguments.b} for {min(b_tasks)}"
         raise UsageError(f"{tasks}; compare two entries of one task, or give --task")
-    a, b = ([s for s in side if s.task.name in a_tasks & b_tasks] for side in sides)
-    return only(a, arguments.a), only(b, arguments.b)
+    a_fitting = [submission for submission in a_candidates if submission.task.name in shared_tasks]
+    b_fitting = [submission for submission in b_candidates if submission.task.name in shared_tasks]
+    return only(a_fitting, arguments.a), only(b_fitting, arguments.b)
 
 
 def _report(workspace: Workspace, a_runs: list[Run], b_runs: list[Run], arguments: Namespace) -> int:
@@ -51,7 +55,9 @@ def _report(workspace: Workspace, a_runs: list[Run], b_runs: list[Run], argument
         setting = {"task": a_runs[0].task, "device": a_runs[0].device, "rounds": len(a_runs)}
         ids = {"a_runs": [run.id for run in a_runs], "b_runs": [run.id for run in b_runs]}
         overall = {key: value for key, value in dataclasses.asdict(score).items() if key != "shape"}
-        workspace.emit(names | setting | overall | {"shapes": [*map(dataclasses.asdict, shapes)]} | ids)
+        by_shape = {"shapes": [dataclasses.asdict(difference) for difference in shapes]}
+        workspace.emit(names | setting | overall | by_shape | ids)
     else:
         show_comparison(workspace.console, arguments.a, arguments.b, a_runs, found)
-    return int(arguments.fail_if_slower and any(difference.answer == SLOWER for difference in found))
+    is_slower_somewhere = any(difference.answer == SLOWER for difference in found)
+    return 1 if arguments.fail_if_slower and is_slower_somewhere else 0

@@ -17,13 +17,14 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
             for row in board.rows:
                 workspace.emit(row_json(board, row))
     elif boards:
-        top, is_own = None if arguments.all else arguments.top or TOP, _own_rows(workspace, arguments.author)
+        top = None if arguments.all else (arguments.top or TOP)
+        is_own = _own_rows(workspace, arguments.author)
         workspace.console.print(render_boards(boards, workspace.console.width, is_own, top))
     return 0
 
 
 def _own_rows(workspace: Workspace, author: str | None) -> Callable[[Board, Row], bool]:
-    """Which rows to highlight. With no author named, the entry judged last is likely to be one's own."""
+    """A test for which rows to highlight: the author's, or else that of the entry judged last."""
     if author is None:
         last = last_entry(workspace.store.index)
         return lambda board, row: (board.task, row.author, row.submission) == last

@@ -1,4 +1,4 @@
-"""From what the user typed to recorded runs, or to submissions."""
+"""Finding the recorded runs, or the submissions, that a name on the command line stands for."""
 
 import os
 from argparse import Namespace
@@ -11,7 +11,7 @@ from harness.common.errors import UsageError
 from harness.common.text import some
 from harness.model.competition import Refused
 from harness.model.submission import Submission
-from harness.store.history import Found, NotRecorded, find, names_a_version
+from harness.store.history import EntryLookup, NotRecorded, find, names_a_version
 from harness.submission.find import entries_under
 from harness.submission.naming import possible_namesakes, with_distinct_names
 from harness.submission.read import read_submission
@@ -19,17 +19,22 @@ from harness.submission.task_choice import UnknownLeaderboard
 from harness.views.terminal import entry_name
 
 
-def recorded(workspace: Workspace, reference: str, arguments: Namespace) -> Found:
+def recorded(workspace: Workspace, reference: str, arguments: Namespace) -> EntryLookup:
     """Look up a run, a version or an entry. A file stands for the entry that it would be judged as."""
-    index, task, author = workspace.store.index, arguments.task, arguments.author
+    index = workspace.store.index
+    task = arguments.task
+    author = arguments.author
     require_known(workspace, task)
     workspace.service.note_problems()
-    file, _, number = (reference, "", "") if os.path.isfile(reference) else reference.rpartition("@")
+    if os.path.isfile(reference):
+        file = reference
+        number = ""
+    else:
+        file, _, number = reference.rpartition("@")
     if os.path.isfile(file):
         task, author, name = read_submission(Path(file), workspace.competition, task, author).row
-        name = (
-            _recorded_name(Path(file), [it[2] for it in index.entries() if it[:2] == (task, author)]) or name
-        )
+        authors_names = [entry[2] for entry in index.entries() if entry[:2] == (task, author)]
+        name = _recorded_name(Path(file), authors_names) or name
         reference = f"{name}@{number}" if number else name
     return find(index, reference, task, author)
 
@@ -42,7 +47,10 @@ def _recorded_name(file: Path, names: Sequence[str]) -> str | None:
 
 def require_known(workspace: Workspace, task: str | None) -> None:
     """Refuse a task that is neither in the competition nor in the records."""
-    if task is not None and all(task != entry[0] for entry in workspace.store.index.entries()):
+    if task is None:
+        return
+    recorded_tasks = {entry[0] for entry in workspace.store.index.entries()}
+    if task not in recorded_tasks:
         workspace.competition.task(task)
 
 
@@ -61,7 +69,8 @@ def candidates(workspace: Workspace, reference: str, arguments: Namespace) -> li
         run = recorded(workspace, reference, arguments).run
     except NotRecorded:
         raise no_file from None
-    if submission := workspace.service.stored(run):
+    submission = workspace.service.stored(run)
+    if submission:
         return [submission]
     raise UsageError(f"the stored source of {entry_name(run)} is not in {short(workspace.store.results)}")
 
@@ -75,14 +84,16 @@ def only(submissions: list[Submission], reference: str) -> Submission:
 
 
 def named_submissions(workspace: Workspace, arguments: Namespace) -> list[Submission]:
-    """The entries that the command names, or else all under submissions/."""
+    """Read the entries that the command names, or else all those under submissions/."""
     folder = workspace.home / "submissions"
     if arguments.entries:
         files = workspace.find(arguments.entries, arguments.task)
-    elif not (files := entries_under(folder, workspace.competition.names)):
-        raise UsageError(
-            f"there is no entry under {short(folder)}/; name one, as in `kernelrank run entry.py`"
-        )
+    else:
+        files = entries_under(folder, workspace.competition.names)
+        if not files:
+            raise UsageError(
+                f"there is no entry under {short(folder)}/; name one, as in `kernelrank run entry.py`"
+            )
     return read_entries(workspace, files, arguments)
 
 
@@ -97,12 +108,12 @@ def read_entries(workspace: Workspace, files: Sequence[Path], arguments: Namespa
     submissions = [named_apart[file] for file in by_file]
     if arguments.entries:
         return submissions
-    # Beside problems from elsewhere, submissions/ holds other tasks' entries too.
-    return [
-        s
-        for s in submissions
-        if task in (None, s.task.name) and (s.names_its_task or not competition.external)
-    ]
+    if task is not None:
+        submissions = [submission for submission in submissions if submission.task.name == task]
+    if competition.external:
+        # Beside problems from elsewhere, submissions/ holds other tasks' entries too.
+        submissions = [submission for submission in submissions if submission.names_its_task]
+    return submissions
 
 
 def _read_file(workspace: Workspace, file: Path, arguments: Namespace) -> Submission:

@@ -14,12 +14,13 @@ from harness.views.terminal import plain
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     others = {folder: store_at(folder) for folder in arguments.folders}
     workspace.store.create()
-    whole = True
+    is_complete = True
     for folder, other in others.items():
         workspace.service.listener(Step(str(folder), "merging"))
         merged = merge(workspace.store, other)
         merge_shared_runs(workspace.store, other, merged)
-        whole &= not (merged.problems or merged.conflicts)
+        if merged.problems or merged.conflicts:
+            is_complete = False
         if merged.problems:
             workspace.note(f"{folder}: {some(merged.problems, 3)}")
         if merged.conflicts:
@@ -30,4 +31,4 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
             counts = f"added {plural(merged.added, 'run')}; {merged.duplicates:,} here already"
             workspace.console.print(plain(f"{folder}: {counts}"), soft_wrap=True)
     workspace.service.publish()
-    return int(not whole)
+    return 0 if is_complete else 1

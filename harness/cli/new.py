@@ -15,7 +15,7 @@ _NAME = re.compile(r"(?!__)\w[\w .+-]*")
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
-    file = _place(workspace, arguments)
+    file = _destination(workspace, arguments)
     by_folder = task_by_folder(file, workspace.competition)
     task = workspace.competition.task(
         arguments.task or by_folder or _usual_task(workspace, arguments.language)
@@ -33,16 +33,21 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     return 0
 
 
-def _place(workspace: Workspace, arguments: Namespace) -> Path:
-    """Where to write: a path to a .py as it stands, or `[task/][author/]name` under submissions/."""
-    competition, text = workspace.competition, arguments.name
+def _destination(workspace: Workspace, arguments: Namespace) -> Path:
+    """The file to write: a path to a .py as it stands, or `[task/][author/]name` under submissions/."""
+    competition = workspace.competition
+    text = arguments.name
     if "/" in text and text.endswith(".py"):
         if arguments.author:
             raise UsageError(f"--author chooses a folder, and {text} is a path; give one or the other")
         return values.path(text).absolute()
     *folders, name = (_checked(part, "the name") for part in text.removesuffix(".py").split("/"))
-    task = folders.pop(0) if folders and folders[0] in competition.names else arguments.task
-    authors = {*folders, *([_checked(arguments.author, "--author")] if arguments.author else [])}
+    task = arguments.task
+    if folders and folders[0] in competition.names:
+        task = folders.pop(0)
+    authors = set(folders)
+    if arguments.author:
+        authors.add(_checked(arguments.author, "--author"))
     if len(authors) > 1:
         raise UsageError(
             f"{text} is not [task/][author/]name; for another folder, give a path that ends in .py"
@@ -53,8 +58,11 @@ def _place(workspace: Workspace, arguments: Namespace) -> Path:
 
 def _usual_task(workspace: Workspace, language: str) -> str:
     """The default task, unless only others have a starter in this language."""
-    default, tasks = workspace.competition.default_task, workspace.competition.tasks.values()
-    return next((task for task in (default, *tasks) if language in starters(task)), default).name
+    default = workspace.competition.default_task
+    for task in (default, *workspace.competition.tasks.values()):
+        if language in starters(task):
+            return task.name
+    return default.name
 
 
 def _checked(name: str, what: str) -> str:

@@ -10,22 +10,28 @@ from harness.views.profiles import outcome_json, show_counters, show_failure, sh
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
-    entry = only(candidates(workspace, arguments.entry, arguments), arguments.entry)
-    service, options = workspace.service, workspace.options("benchmark")
+    submission = only(candidates(workspace, arguments.entry, arguments), arguments.entry)
+    service = workspace.service
+    options = workspace.options("benchmark")
     workspace.store.create()
-    found, device = profile(service, entry, options, arguments.ncu), service.executor
-    file = keep_report(service, entry, ".ncu-rep" if arguments.ncu else ".trace.json", found.file)
-    file, shape = file and short(file), options.shapes(entry.task, device.kind).benchmarks[0]
+    found = profile(service, submission, options, arguments.ncu)
+    executor = service.executor
+    suffix = ".ncu-rep" if arguments.ncu else ".trace.json"
+    report = keep_report(service, submission, suffix, found.file)
+    file = short(report) if report else None
+    shape = options.shapes(submission.task, executor.kind).benchmarks[0]
 
     if workspace.json:
-        shapes = [*map(dataclasses.asdict, found.shapes)]
         if arguments.ncu:
-            shapes = [{"shape": shape, "kernels": [*map(dataclasses.asdict, found.counters)]}]
-        workspace.emit(outcome_json(entry, device.model, found.failure, file) | {"shapes": shapes})
+            kernels = [dataclasses.asdict(counters) for counters in found.counters]
+            shapes = [{"shape": shape, "kernels": kernels}]
+        else:
+            shapes = [dataclasses.asdict(shape_profile) for shape_profile in found.shapes]
+        workspace.emit(outcome_json(submission, executor.model, found.failure, file) | {"shapes": shapes})
     elif found.failure:
-        show_failure(workspace.console, entry, device.model, found.failure)
+        show_failure(workspace.console, submission, executor.model, found.failure)
     elif arguments.ncu:
-        show_counters(workspace.console, entry, device.model, shape, found.counters, file)
+        show_counters(workspace.console, submission, executor.model, shape, found.counters, file)
     else:
-        show_kernels(workspace.console, entry, device.model, device.kind, found.shapes, file)
+        show_kernels(workspace.console, submission, executor.model, executor.kind, found.shapes, file)
     return found.failure.verdict.exit_code if found.failure else 0

@@ -1,10 +1,11 @@
 """Showing runs as they are recorded, and the boards after them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from harness.cli.workspace import Workspace, short
 from harness.common.text import plural
+from harness.model.run import Run
 from harness.model.verdict import Verdict
 from harness.service.service import Recorded
 from harness.store.summary import Summary
@@ -22,30 +23,46 @@ def show_batch(workspace: Workspace, batch: Iterable[Recorded], with_maps: bool 
         show_recorded(workspace, recorded, with_maps)
         runs.append(recorded.run)
     if not workspace.json:
-        console, model = workspace.console, workspace.service.executor.model
         if len(runs) > 1:
-            counts = (f"{count} {verdict}" for verdict, count in Counter(run.verdict for run in runs).items())
-            console.print(f"{plural(len(runs), 'run')}: {', '.join(counts)}\n")
-        tasks = (
-            {run.task for run in runs if run.rankable or Summary.of(run).checked_only}
-            if runs
-            else set(workspace.competition.tasks)
-        )
-        if boards := [b for b in workspace.service.boards.all() if b.device == model and b.task in tasks]:
-            console.print(render_boards(boards, console.width, rows_of(runs)))
+            _show_verdict_counts(workspace, runs)
+        _show_boards(workspace, runs)
     return max((run.verdict.exit_code for run in runs), default=0)
 
 
+def _show_verdict_counts(workspace: Workspace, runs: Sequence[Run]) -> None:
+    verdicts = Counter(run.verdict for run in runs)
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
+    workspace.console.print(f"{plural(len(runs), 'run')}: {counts}\n")
+
+
+def _show_boards(workspace: Workspace, runs: Sequence[Run]) -> None:
+    """Show the boards that these runs are on. With no runs, show all of this device's."""
+    console = workspace.console
+    model = workspace.service.executor.model
+    if runs:
+        tasks = {run.task for run in runs if run.rankable or Summary.of(run).checked_only}
+    else:
+        tasks = set(workspace.competition.tasks)
+    boards = [
+        board for board in workspace.service.boards.all() if board.device == model and board.task in tasks
+    ]
+    if boards:
+        console.print(render_boards(boards, console.width, rows_of(runs)))
+
+
 def show_recorded(workspace: Workspace, recorded: Recorded, with_maps: bool) -> None:
-    run, console = recorded.run, workspace.console
+    run = recorded.run
+    console = workspace.console
     if workspace.json:
         workspace.emit(run_json(run, recorded.placing))
         return
     show_run(console, run, recorded.placing)
-    show_error_maps(
-        console, recorded.attachments.error_maps if with_maps and run.verdict is Verdict.WRONG else ()
-    )
-    more = [f"log: {short(log)}"] if (log := workspace.store.log_path(run)).exists() else []
-    more.append(f"more: {workspace.command('show', 'RUN', run.id[-8:])}")
-    print_indented(console, [plain(line, "dim") for line in more])
+    if with_maps and run.verdict is Verdict.WRONG:
+        show_error_maps(console, recorded.attachments.error_maps)
+    lines = []
+    log = workspace.store.log_path(run)
+    if log.exists():
+        lines.append(f"log: {short(log)}")
+    lines.append(f"more: {workspace.command('show', 'RUN', run.id[-8:])}")
+    print_indented(console, [plain(line, "dim") for line in lines])
     console.print()

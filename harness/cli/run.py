@@ -29,9 +29,19 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     workspace.store.create()
     if not arguments.entries:
         submissions = new_or_changed(workspace.service, submissions, options)
-    command = [Path.cwd(), arguments.entries, arguments.competition, arguments.task, arguments.author]
-    command += [mode_label(options.mode, options.original), options.seed, options.shape]
-    command += [options.emulate, options.baseline, options.min_own_share]
+    command = [
+        Path.cwd(),
+        arguments.entries,
+        arguments.competition,
+        arguments.task,
+        arguments.author,
+        mode_label(options.mode, options.original),
+        options.seed,
+        options.shape,
+        options.emulate,
+        options.baseline,
+        options.min_own_share,
+    ]
     batch: Iterator[Recorded] = workspace.service.judge(submissions, options, in_order=False, command=command)
     if workspace.json:
         batch = _in_given_order(batch, submissions)
@@ -53,13 +63,13 @@ def _require_traceable(arguments: Namespace, submissions: Sequence[Submission]) 
 
 def _in_given_order(batch: Iterator[Recorded], submissions: Sequence[Submission]) -> Iterator[Recorded]:
     """Hold back the runs that end early, since a program may pair the lines with its arguments."""
-    due = deque((*it.row, it.sha256) for it in submissions)
+    due = deque((*submission.row, submission.sha256) for submission in submissions)
     held: list[Recorded] = []
     try:
         for recorded in batch:
             held.append(recorded)
             while due:
-                first = next((it for it in held if it.run.version == due[0]), None)
+                first = next((ended for ended in held if ended.run.version == due[0]), None)
                 if first is None:
                     break
                 held.remove(first)

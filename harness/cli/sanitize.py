@@ -10,23 +10,28 @@ from harness.views.profiles import outcome_json, show_failure, show_sanitized
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
-    entry, tool = only(candidates(workspace, arguments.entry, arguments), arguments.entry), arguments.tool
+    submission = only(candidates(workspace, arguments.entry, arguments), arguments.entry)
+    tool = arguments.tool
     workspace.store.create()
-    found = sanitize(workspace.service, entry, workspace.options("benchmark"), tool)
-    file = keep_report(workspace.service, entry, f".{tool}.log", found.log.encode() if found.count else b"")
-    file, model = file and short(file), workspace.service.executor.model
+    found = sanitize(workspace.service, submission, workspace.options("benchmark"), tool)
+    log = found.log.encode() if found.count else b""
+    report = keep_report(workspace.service, submission, f".{tool}.log", log)
+    file = short(report) if report else None
+    model = workspace.service.executor.model
 
     if workspace.json:
         findings = {
             "tool": tool,
             "errors": found.count,
-            "findings": [*map(dataclasses.asdict, found.findings)],
+            "findings": [dataclasses.asdict(finding) for finding in found.findings],
         }
-        workspace.emit(outcome_json(entry, model, found.failure, file) | findings)
+        workspace.emit(outcome_json(submission, model, found.failure, file) | findings)
     elif found.failure and not found.count:
-        show_failure(workspace.console, entry, model, found.failure)
-    else:  # a stored version has no file, so its lines go by the name that was typed
-        show_sanitized(
-            workspace.console, entry.name, entry.path if entry.folder else arguments.entry, tool, found, file
-        )
-    return found.failure.verdict.exit_code if found.failure else int(found.count > 0)
+        show_failure(workspace.console, submission, model, found.failure)
+    else:
+        # A stored version has no file, so its lines go by the name that was typed.
+        source = submission.path if submission.folder else arguments.entry
+        show_sanitized(workspace.console, submission.name, source, tool, found, file)
+    if found.failure:
+        return found.failure.verdict.exit_code
+    return 1 if found.count else 0

@@ -8,19 +8,23 @@ from harness.cli.lookup import recorded, require_known
 from harness.cli.workspace import Workspace
 from harness.common.errors import UsageError
 from harness.common.text import printable
-from harness.store.history import Found, last_run
+from harness.store.history import EntryLookup, last_run
 from harness.views.detail import show_detail
 from harness.views.export import run_json
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     found = recorded(workspace, arguments.run or _last_run(workspace, arguments), arguments)
-    run, attachments = found.run, workspace.store.attachments(found.run)
-    if arguments.source or arguments.log:
-        part = "source" if arguments.source else "log"
-        _print_part(workspace, found, part, getattr(attachments, part))
+    run = found.run
+    attachments = workspace.store.attachments(run)
+    if arguments.source:
+        _print_part(workspace, found, "source", attachments.source)
         return 0
-    placing, number = workspace.service.boards.placing(run), found.version.number
+    if arguments.log:
+        _print_part(workspace, found, "log", attachments.log)
+        return 0
+    placing = workspace.service.boards.placing(run)
+    number = found.version.number
     if workspace.json:
         workspace.emit(run_json(run, placing) | {"version": number} | dataclasses.asdict(attachments))
     else:
@@ -30,12 +34,13 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
 
 def _last_run(workspace: Workspace, arguments: Namespace) -> str:
     require_known(workspace, arguments.task)
-    if run := last_run(workspace.store.index, arguments.task, arguments.author):
+    run = last_run(workspace.store.index, arguments.task, arguments.author)
+    if run:
         return run.id
     raise UsageError("no such run is recorded yet; judge an entry with `kernelrank run FILE`")
 
 
-def _print_part(workspace: Workspace, found: Found, part: str, text: str) -> None:
+def _print_part(workspace: Workspace, found: EntryLookup, part: str, text: str) -> None:
     if part == "source" and not text:
         raise UsageError(f"the source of the run {found.run.id} is not stored, or was changed")
     if workspace.json:

@@ -36,9 +36,15 @@ def execute(arguments: Namespace) -> int:
     arguments.competition = Path(f"{problems}:{arguments.precision}") if arguments.precision else problems
     with closing(Workspace(arguments)) as workspace:
         suite = judge_suite(
-            workspace.service, arguments.entries, workspace.options(), lambda it: _show_run(workspace, it)
+            workspace.service,
+            arguments.entries,
+            workspace.options(),
+            lambda recorded: _show_run(workspace, recorded),
         )
-        workspace.emit(suite_json(suite)) if workspace.json else show_suite(workspace.console, suite)
+        if workspace.json:
+            workspace.emit(suite_json(suite))
+        else:
+            show_suite(workspace.console, suite)
         _write_files(workspace, suite, arguments)
     return 0 if suite.is_complete else 3
 
@@ -75,5 +81,8 @@ def _write_files(workspace: Workspace, suite: Suite, arguments: Namespace) -> No
         files.replace(arguments.eval_results, json.dumps(results, indent=1).encode())
     if arguments.page:
         write_page(arguments.page, render_suite(suite))
-    for file in () if workspace.json else filter(None, (arguments.eval_results, arguments.page)):
-        workspace.console.print(plain(f"Wrote {short(file)}"), soft_wrap=True)
+    if workspace.json:
+        return
+    for file in (arguments.eval_results, arguments.page):
+        if file:
+            workspace.console.print(plain(f"Wrote {short(file)}"), soft_wrap=True)

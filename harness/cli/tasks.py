@@ -15,8 +15,9 @@ from harness.views.tasks import show_task, show_tasks
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     competition = workspace.competition
-    for why in competition.refused.values() if arguments.task is None else ():
-        workspace.note(f"Not here: {why}")
+    if arguments.task is None:
+        for why in competition.refused.values():
+            workspace.note(f"Not here: {why}")
     if arguments.task is not None:
         _show_one(workspace, competition.task(arguments.task), arguments)
     elif arguments.shape is not None:

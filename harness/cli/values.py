@@ -55,7 +55,10 @@ def target(text: str) -> Target:
 
 def share(text: str) -> float:
     with suppress(ValueError):
-        if 0 <= (number := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
+        number = float(text.removesuffix("%"))
+        if text.endswith("%"):
+            number /= 100
+        if 0 <= number <= 1:
             return number
     raise argparse.ArgumentTypeError(f"{text!r} is not a share from 0 to 1, such as 0.5 or 50%")
 

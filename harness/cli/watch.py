@@ -13,6 +13,7 @@ from harness.cli.workspace import Workspace, short
 from harness.common.errors import UsageError
 from harness.model.run import Run
 from harness.model.submission import Submission
+from harness.ranking.board import Board
 from harness.service.pending import new_or_changed
 from harness.service.tools import warm_up
 from harness.submission.find import entries_under
@@ -33,13 +34,15 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
 
 
 class _Watch:
+    """Judges entries as they are saved, and shows the boards in between."""
+
     def __init__(self, workspace: Workspace, arguments: Namespace) -> None:
         self._workspace = workspace
         self._arguments = arguments
         self._options = workspace.options()
         self._folder = workspace.home / "submissions"
         self._tasks = workspace.competition.names
-        self._users: dict[Path, list[Path]] = {}
+        self._entries_by_file: dict[Path, list[Path]] = {}
         self._last: Run | None = None
         self._saved: queue.SimpleQueue[list[Submission]] = queue.SimpleQueue()
         # Before the first reading, so that no save falls between the two.
@@ -51,24 +54,31 @@ class _Watch:
 
     def serve(self) -> None:
         """Judge what is there now, and then each save."""
-        service, options, submissions = self._workspace.service, self._options, self._first
-        if not self._arguments.entries:  # --shape is for the next save, not for a backlog
-            submissions = new_or_changed(service, submissions, options) if options.shape is None else []
+        service = self._workspace.service
+        options = self._options
+        if self._arguments.entries:
+            submissions = self._first
+        elif options.shape is None:
+            submissions = new_or_changed(service, self._first, options)
+        else:  # --shape is for the next save, not for a backlog
+            submissions = []
         if not submissions:
             warm_up(service)
         while True:
             for recorded in service.judge(submissions, options):
                 show_recorded(self._workspace, recorded, with_maps=len(submissions) == 1)
                 self._last = recorded.run
+            saved = self._wait(service.executor.model)
             submissions = [
-                s for s in self._wait(service.executor.model) if self._fits(s, service.executor.kind)
+                submission for submission in saved if self._fits(submission, service.executor.kind)
             ]
 
     def take_saves(self) -> None:
         """Read files as they are saved, also during a run, since a deadline goes by when a file was read."""
         while True:
             saved = self._saves.poll()
-            for file in dict.fromkeys(entry for path in saved for entry in self._users.get(path, ())):
+            entry_files = [entry for path in saved for entry in self._entries_by_file.get(path, ())]
+            for file in dict.fromkeys(entry_files):
                 try:
                     self._saved.put(read_entries(self._workspace, [file], self._arguments))
                 except UsageError as error:
@@ -90,30 +100,44 @@ class _Watch:
 
     def _files_and_helpers(self) -> list[Path]:
         """List the files to watch, and note which entries each belongs to."""
-        self._users = {}
+        self._entries_by_file = {}
         for entry in self._files():
             for file in (entry, *helper_files(entry, self._tasks)):
-                self._users.setdefault(file, []).append(entry)
-        return [*self._users]
+                self._entries_by_file.setdefault(file, []).append(entry)
+        return [*self._entries_by_file]
 
     def _wait(self, device: str) -> list[Submission]:
-        workspace, stamp = self._workspace, None
+        """Keep the boards on the screen until something is saved, and return what was."""
+        workspace = self._workspace
         watched = ", ".join(self._arguments.entries) or f"{short(self._folder)}/"
         console = workspace.console  # which also ends the spinner
-        with live_boards(
-            workspace.errors if workspace.json else console, f"Watching {watched}; Ctrl-C ends it."
-        ) as show:
+        if workspace.json:
+            console = workspace.errors
+        is_first_look = True
+        shown_stamp = None
+        with live_boards(console, f"Watching {watched}; Ctrl-C ends it.") as show:
             while True:
                 with suppress(queue.Empty):
-                    return self._latest(self._saved.get(timeout=_REFRESH_S if stamp else 0))
-                if stamp != (stamp := (workspace.store.stamp(),)) and not workspace.json:
-                    task = self._last.task if self._last else self._arguments.task
-                    boards = workspace.service.publish()
-                    show([b for b in boards if b.device == device and task in (None, b.task)], self._last)
+                    return self._latest(self._saved.get(timeout=0 if is_first_look else _REFRESH_S))
+                stamp = workspace.store.stamp()
+                needs_drawing = is_first_look or stamp != shown_stamp
+                is_first_look = False
+                shown_stamp = stamp
+                if needs_drawing and not workspace.json:
+                    show(self._boards(device), self._last)
+
+    def _boards(self, device: str) -> list[Board]:
+        """The device's boards: that of the task judged last, or of --task, or else all of them."""
+        task = self._last.task if self._last else self._arguments.task
+        boards = self._workspace.service.publish()
+        return [board for board in boards if board.device == device and task in (None, board.task)]
 
     def _latest(self, saved: list[Submission]) -> list[Submission]:
         """Keep the last save of each file, and also the last one that was on time."""
         while not self._saved.empty():
             saved += self._saved.get()
-        is_late = self._workspace.service.is_late
-        return [*{(it.folder, it.path, is_late(it.row, it.submitted_at)): it for it in saved}.values()]
+        latest = {}
+        for submission in saved:
+            is_late = self._workspace.service.is_late(submission.row, submission.submitted_at)
+            latest[submission.folder, submission.path, is_late] = submission
+        return list(latest.values())

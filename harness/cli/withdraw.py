@@ -11,7 +11,8 @@ from harness.views.terminal import entry_name, figure, plain
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
-    found, withdrawn = recorded(workspace, arguments.entry, arguments), not arguments.undo
+    found = recorded(workspace, arguments.entry, arguments)
+    withdrawn = not arguments.undo
     versions = found.versions if found.whole_entry else (found.version,)
     workspace.store.create()
     workspace.store.withdraw(Withdrawal(*v.latest.version, withdrawn, clock.now()) for v in versions)
@@ -21,16 +22,22 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
         row = dict(zip(("task", "author", "submission"), found.run.row, strict=True))
         workspace.emit(row | {"versions": [version.number for version in versions], "withdrawn": withdrawn})
         return 0
-    name, numbers = entry_name(found.run), {v.latest.sha256: v.number for v in found.versions}
-    what = (
-        f"{name}, {plural(len(versions), 'version')}" if found.whole_entry else f"{name}@{versions[0].number}"
-    )
-    lines = [
-        f"Withdrew {what}. Nothing is deleted, and --undo puts it back." if withdrawn else f"Put back {what}."
-    ]
+    name = entry_name(found.run)
+    if found.whole_entry:
+        what = f"{name}, {plural(len(versions), 'version')}"
+    else:
+        what = f"{name}@{versions[0].number}"
+    if withdrawn:
+        lines = [f"Withdrew {what}. Nothing is deleted, and --undo puts it back."]
+    else:
+        lines = [f"Put back {what}."]
+    numbers = {version.latest.sha256: version.number for version in found.versions}
     for board in boards:
-        for shown in (row for row in board.rows if (row.author, row.submission) == found.run.row[1:]):
-            place = f"rank {shown.rank}, {figure(shown.score_us)} µs"
-            lines.append(f"{board.task} on {board.device} shows {name}@{numbers[shown.sha256]}: {place}.")
+        for shown in board.rows:
+            if (board.task, shown.author, shown.submission) == found.run.row:
+                standing = f"rank {shown.rank}, {figure(shown.score_us)} µs"
+                lines.append(
+                    f"{board.task} on {board.device} shows {name}@{numbers[shown.sha256]}: {standing}."
+                )
     workspace.console.print(plain("\n".join(lines)))
     return 0

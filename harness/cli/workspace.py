@@ -62,7 +62,7 @@ class Workspace:
         return self._console
 
     def options(self, mode: str = "leaderboard") -> Options:
-        """What the flags say of how to judge. `mode` is for a verb with no --mode."""
+        """The options for judging that the flags give. `mode` is for a verb with no --mode."""
         given = vars(self._arguments).get
         return Options(
             mode=given("mode", mode),
@@ -91,12 +91,14 @@ class Workspace:
         if self._arguments.root:
             variables = (f" {_MAKE_VARIABLES[key]}={given}" for key, given in flags.items())
             return f"make {verb} {variable}={shlex.quote(value)}{''.join(variables)}"
-        return f"kernelrank {verb} {shlex.quote(value)}" + "".join(f" --{k} {v}" for k, v in flags.items())
+        options = (f" --{key} {given}" for key, given in flags.items())
+        return f"kernelrank {verb} {shlex.quote(value)}{''.join(options)}"
 
     def note(self, text: str, once: bool = True) -> None:
-        if not (once and text in self._said):
-            self._said.add(text)
-            self.errors.print(plain(text, "yellow"), soft_wrap=True)
+        if once and text in self._said:
+            return
+        self._said.add(text)
+        self.errors.print(plain(text, "yellow"), soft_wrap=True)
 
     def emit(self, item: dict[str, Any]) -> None:
         self._progress.clear()

@@ -38,7 +38,9 @@ class Competition:
     @property
     def external_task_versions(self) -> TaskVersions:
         """The task versions that the store must keep, since a later command may not be given these tasks."""
-        return {name: self.task_versions[name] for name in self.tasks if self.external}
+        if not self.external:
+            return {}
+        return {name: self.task_versions[name] for name in self.tasks}
 
     @property
     def names(self) -> list[str]:
@@ -46,7 +48,8 @@ class Competition:
         return [*dict.fromkeys([*self.tasks, *self.renamed, *self.refused])]
 
     def task(self, name: str) -> Task:
-        if found := self.tasks.get(self.renamed.get(name, name)):
+        found = self.tasks.get(self.renamed.get(name, name))
+        if found:
             return found
         if name in self.refused:
             raise Refused(self.refused[name])

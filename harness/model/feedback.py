@@ -18,4 +18,7 @@ _ADVICE = {
 
 def feedback(verdict: Verdict, details: str) -> str:
     details = shorten(printable(details, keep="\n\t"), _DETAILS_LIMIT)
-    return "\n".join(filter(None, [f"{verdict}: {details}", _ADVICE.get(verdict)]))
+    lines = [f"{verdict}: {details}"]
+    if verdict in _ADVICE:
+        lines.append(_ADVICE[verdict])
+    return "\n".join(lines)

@@ -19,7 +19,7 @@ _LONGEST_POLL_S = 24 * 86400
 
 @dataclass(frozen=True)
 class Options:
-    """How to judge a submission."""
+    """The choices of how a submission is judged."""
 
     mode: str = "leaderboard"
     seed: int | None = None  # set only to replay a run
@@ -45,11 +45,14 @@ class Options:
         if self.is_baseline:
             return None
         reports_it = task.baselines and self.mode != "test"
-        return 0.0 if self.min_own_share is None and reports_it else self.min_own_share
+        if self.min_own_share is None and reports_it:
+            return 0.0
+        return self.min_own_share
 
     def limits_s(self, task: Task) -> tuple[float, float]:
         """The time limits for building, and for calls."""
-        build_s, run_s = self.build_limit_s or task.build_limit_s, self.run_limit_s or task.run_limit_s
+        build_s = self.build_limit_s or task.build_limit_s
+        run_s = self.run_limit_s or task.run_limit_s
         return min(build_s, LONGEST_LIMIT_S), min(run_s, LONGEST_LIMIT_S)
 
     def patience_s(self, task: Task) -> float:
@@ -61,15 +64,15 @@ class Options:
         own = self.given_shapes or task.shapes[device_kind]
         if self.shape is not None:
             return Shapes((), (read_shape(self.shape, task, device_kind),))
-        last_alone = task.ranking_by == "last" and self.mode != "benchmark"
-        return Shapes(
-            () if self.skip_tests else own.tests, own.benchmarks[-1:] if last_alone else own.benchmarks
-        )
+        tests = () if self.skip_tests else own.tests
+        times_last_alone = task.ranking_by == "last" and self.mode != "benchmark"
+        benchmarks = own.benchmarks[-1:] if times_last_alone else own.benchmarks
+        return Shapes(tests, benchmarks)
 
 
 @dataclass(frozen=True)
 class Devices:
-    """Where jobs are to run."""
+    """The choice of devices that jobs are to run on."""
 
     name: str = "auto"  # as `--device` gives it
     ray: str | None = None  # the address of a cluster

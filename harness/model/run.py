@@ -151,7 +151,7 @@ class Run:
 
     @property
     def memory_ratio(self) -> float | None:
-        """Its peak memory over the reference's."""
+        """The run's peak memory divided by the reference's, if both were measured."""
         if not (self.peak_memory_bytes and self.reference_peak_memory_bytes):
             return None
         return self.peak_memory_bytes / self.reference_peak_memory_bytes
@@ -159,7 +159,9 @@ class Run:
     @property
     def is_within_noise(self) -> bool:
         """Whether its speed cannot be told from the reference's."""
-        return bool(self.speedup and max(self.speedup, 1 / self.speedup) <= 1 + self.speedup_noise)
+        if not self.speedup:
+            return False
+        return max(self.speedup, 1 / self.speedup) <= 1 + self.speedup_noise
 
     @property
     def fell_back(self) -> bool:
@@ -176,9 +178,14 @@ class Run:
 
     def feedback(self) -> str:
         """The verdict and what to mend, in at most 2,000 characters."""
-        share = [] if self.own_share is None else [own_share_text(self.own_share)]
-        timing = "\n".join([*self._timing_lines(), *share, *self._doubts(), *self.diagnoses])
-        return feedback(self.verdict, timing if self.verdict is Verdict.PASSED else self.reason_without_hints)
+        if self.verdict is not Verdict.PASSED:
+            return feedback(self.verdict, self.reason_without_hints)
+        lines = list(self._timing_lines())
+        if self.own_share is not None:
+            lines.append(own_share_text(self.own_share))
+        lines.extend(self._doubts())
+        lines.extend(self.diagnoses)
+        return feedback(self.verdict, "\n".join(lines))
 
     def _doubts(self) -> Iterator[str]:
         if self.warnings:
@@ -203,9 +210,10 @@ class Run:
             yield f"Do not trust this time: {self.disturbed}"
         if any(benchmark.host_counted for benchmark in self.benchmarks):
             yield "The call kept the GPU waiting, and that time counts. Avoid synchronising in it."
-        for benchmark in self.benchmarks if len(self.benchmarks) > 1 else ():
-            floor = f"; the hardware's limit is {benchmark.floor_us:,.1f}" if benchmark.floor_us else ""
-            yield f"at {shape_label(benchmark.shape)}: {benchmark.time_us:,.1f} µs{floor}"
+        if len(self.benchmarks) > 1:
+            for benchmark in self.benchmarks:
+                floor = f"; the hardware's limit is {benchmark.floor_us:,.1f}" if benchmark.floor_us else ""
+                yield f"at {shape_label(benchmark.shape)}: {benchmark.time_us:,.1f} µs{floor}"
 
     def to_json(self) -> dict[str, Any]:
         original_verdict = self.original_verdict and self.original_verdict.value
@@ -226,7 +234,7 @@ def own_share_text(share: float) -> str:
 
 @dataclass(frozen=True)
 class Attachments:
-    """What is kept beside a record."""
+    """The source, log, samples and error maps that are kept beside a run's record."""
 
     source: str
     log: str

@@ -88,7 +88,7 @@ class Board:
 
     @cached_property
     def by_author(self) -> dict[str, Row]:
-        """Each author's best row."""
+        """The best row of each author, by the author's name."""
         return {row.author: row for row in reversed(self.rows)}
 
     def of_author(self, author: str) -> "Board":
@@ -103,12 +103,13 @@ class Board:
 
     @cached_property
     def milestones(self) -> list[Milestone]:
+        """The versions that each set a new best score, in the order of submission."""
         found: list[Milestone] = []
         rows = [row for row in (*self.rows, *self.outdone) if row.is_narrow == self.rows[0].is_narrow]
         bests = sorted((*best, row.author, row.submission) for row in rows for best in row.bests)
-        for at_us, score_us, *name in bests:
+        for at_us, score_us, author, submission in bests:
             if not found or score_us < found[-1].score_us:
-                found.append(Milestone(clock.from_us(at_us), score_us, *name))
+                found.append(Milestone(clock.from_us(at_us), score_us, author, submission))
         return found
 
 
@@ -121,9 +122,10 @@ def ranks(scores: Sequence[Sequence[Any]], device_kind: str) -> list[int]:
     found = []
     rank = 1
     widest = 1 + kind_named(device_kind).widest_tie
-    for place, (score_us, low_us, _, narrow, *_) in enumerate(scores, 1):
-        first_us, _, high_us, first_narrow, *_ = scores[rank - 1]
-        if not (narrow == first_narrow and score_us <= first_us * widest and low_us <= high_us):
-            rank = place
+    for position, (score_us, low_us, _, narrow, *_) in enumerate(scores, 1):
+        first_us, _, first_high_us, first_narrow, *_ = scores[rank - 1]
+        is_tied = narrow == first_narrow and score_us <= first_us * widest and low_us <= first_high_us
+        if not is_tied:
+            rank = position
         found.append(rank)
     return found

@@ -39,7 +39,8 @@ class Difference:
 def differences(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> list[Difference]:
     """Compare the runs at each shape, and last by their scores. It takes two or more passing runs of each."""
     shapes = [*(benchmark.shape for benchmark in a_runs[0].benchmarks), None]
-    a_columns, b_columns = (zip(*map(_log_times, runs), strict=True) for runs in (a_runs, b_runs))
+    a_columns = zip(*map(_log_times, a_runs), strict=True)
+    b_columns = zip(*map(_log_times, b_runs), strict=True)
     narrowest = kind_named(a_runs[0].device_kind).narrowest_interval
     return [_difference(*columns, narrowest) for columns in zip(shapes, a_columns, b_columns, strict=True)]
 
@@ -49,8 +50,10 @@ def has_enough_rounds(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> bool:
 
     Stopping at the first answer would bias it.
     """
-    if not LEAST_ROUNDS <= len(a_runs) < MOST_ROUNDS:
-        return len(a_runs) >= MOST_ROUNDS
+    if len(a_runs) < LEAST_ROUNDS:
+        return False
+    if len(a_runs) >= MOST_ROUNDS:
+        return True
     enough = kind_named(a_runs[0].device_kind).enough_interval
     return all(
         math.log(found.high / found.ratio) <= max(enough, abs(math.log(found.ratio)) / 3)
@@ -59,15 +62,36 @@ def has_enough_rounds(a_runs: Sequence[Run], b_runs: Sequence[Run]) -> bool:
 
 
 def _log_times(run: Run) -> list[float]:
-    return [math.log(time_us or 0) for time_us in (*(b.time_us for b in run.benchmarks), run.score_us)]
+    """The logarithms of a run's time at each shape, and last of its score."""
+    times_us = [benchmark.time_us for benchmark in run.benchmarks]
+    times_us.append(run.score_us or 0)
+    return [math.log(time_us) for time_us in times_us]
 
 
 def _difference(shape: Shape | None, a: Sequence[float], b: Sequence[float], narrowest: float) -> Difference:
     error = math.sqrt((statistics.variance(a) + statistics.variance(b)) / len(a))
-    half_width = math.hypot(narrowest, _STUDENTS_T[min(len(a) - 2, len(_STUDENTS_T) - 1)] * error)
-    a_mean, b_mean = statistics.fmean(a), statistics.fmean(b)
+    students_t = _STUDENTS_T[min(len(a) - 2, len(_STUDENTS_T) - 1)]
+    half_width = math.hypot(narrowest, students_t * error)
+    a_mean = statistics.fmean(a)
+    b_mean = statistics.fmean(b)
     gap = b_mean - a_mean
-    answer = CANNOT_TELL if abs(gap) <= half_width else SLOWER if gap > 0 else FASTER
-    logs = a_mean, b_mean, gap, gap - half_width, gap + half_width
-    a_us, b_us, ratio, low, high = (float(f"{math.exp(log):.6g}") for log in logs)
-    return Difference(shape, a_us, b_us, ratio, low, high, answer)
+    if abs(gap) <= half_width:
+        answer = CANNOT_TELL
+    elif gap > 0:
+        answer = SLOWER
+    else:
+        answer = FASTER
+    return Difference(
+        shape,
+        a_us=_from_log(a_mean),
+        b_us=_from_log(b_mean),
+        ratio=_from_log(gap),
+        low=_from_log(gap - half_width),
+        high=_from_log(gap + half_width),
+        answer=answer,
+    )
+
+
+def _from_log(logarithm: float) -> float:
+    """The number that has this logarithm, to six digits."""
+    return float(f"{math.exp(logarithm):.6g}")

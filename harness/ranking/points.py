@@ -13,7 +13,7 @@ _NARROW_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Overall:
-    """An author's place over all tasks."""
+    """An author's rank and points over all tasks."""
 
     rank: int
     author: str
@@ -32,13 +32,15 @@ def points_on(board: Board) -> dict[str, float]:
         rows = [*group]
         by_rank: dict[int, float] = {}
         for row in rows:
-            points[row.author] = by_rank.setdefault(row.rank, most * rows[0].score_us / row.score_us)
+            if row.rank not in by_rank:
+                by_rank[row.rank] = most * rows[0].score_us / row.score_us
+            points[row.author] = by_rank[row.rank]
         most = min(points.values()) * _NARROW_SHARE
     return points
 
 
 def _shown(points: float) -> float:
-    """Points to one decimal, or to two digits if they are so few that it would hide their order."""
+    """Round points to one decimal, or to two digits if they are so few that it would hide their order."""
     return round(points, 1) if points >= 1 else float(f"{points:.2g}")
 
 
@@ -50,8 +52,10 @@ def overall(boards: Sequence[Board]) -> list[Overall]:
             points[author][board.task] = earned
     totals = {author: math.fsum(own.values()) for author, own in points.items()}
     found: list[Overall] = []
-    for place, author in enumerate(sorted(totals, key=lambda author: -totals[author]), 1):
+    best_first = sorted(totals, key=lambda author: -totals[author])
+    for position, author in enumerate(best_first, 1):
         is_tied = found and math.isclose(totals[found[-1].author], totals[author])
+        rank = found[-1].rank if is_tied else position
         by_task = {task: _shown(earned) for task, earned in points[author].items()}
-        found.append(Overall(found[-1].rank if is_tied else place, author, _shown(totals[author]), by_task))
+        found.append(Overall(rank, author, _shown(totals[author]), by_task))
     return found

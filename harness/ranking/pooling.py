@@ -1,4 +1,4 @@
-"""From the runs of one entry that count to the figures of its row."""
+"""Pooling the runs of one entry that count into the figures of its row."""
 
 import array
 import math
@@ -24,33 +24,18 @@ def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], counting: Cou
     versions: dict[str, list[Summary]] = {}
     for run in counted:
         versions.setdefault(run.sha256, []).append(run)
-    is_marked = kind_named(counting.device_kind).ranks_disturbed_runs
-    if is_marked:  # a disturbed run counts only for a version that has no other
+    ranks_disturbed_runs = kind_named(counting.device_kind).ranks_disturbed_runs
+    if ranks_disturbed_runs:  # a disturbed run counts only for a version that has no other
         for sha256, own in versions.items():
             versions[sha256] = [run for run in own if not counting.is_disturbed(run)] or own
-    best = counting.rules.best_version
-    narrow = {run.sha256 for run in counted if run.full_range == 0}
-    bests: list[tuple[int, float]] = []
-    shown = counted[-1].sha256
-    shows_narrow = narrow == versions.keys() if best else shown in narrow
-    for sha256, own in versions.items():
-        if (sha256 in narrow) != shows_narrow:
-            continue
-        score_us = statistics.median([run.score_us for run in own]) if len(own) > 1 else own[0].score_us
-        if not bests or score_us < bests[-1][1]:
-            bests.append((own[0].submitted_us, round(score_us, 3)))
-            shown = sha256 if best else shown
+    shown, bests = _shown_version(counted, versions, counting.rules.best_version)
 
     runs = sorted(versions[shown], key=lambda run: run.offset)
     latest = runs[-1]
     scores_us = [run.score_us for run in runs]
     score_us = statistics.median(scores_us)
     spread = _spread(runs, scores_us, score_us)
-    all_us = array.array(
-        "d", b"".join([run.times_us for run in runs if len(run.times_us) == len(latest.times_us)])
-    )
-    shapes = len(latest.times_us) // all_us.itemsize
-    times_us = [round(statistics.median(all_us[shape::shapes]), 3) for shape in range(shapes)]
+    times_us = _median_times_us(runs, latest)
     marks = set(" ".join({run.marks for run in runs}).split())
     checked = [run.full_range for run in runs if run.full_range is not None]
     return {
@@ -71,9 +56,37 @@ def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], counting: Cou
         "host_counted": HOST_COUNTED in marks,
         "judge_clock": JUDGE_CLOCK in marks,
         "wider_dtype": WIDER_DTYPE in marks,
-        "disturbed": is_marked and counting.is_disturbed(latest),
+        "disturbed": ranks_disturbed_runs and counting.is_disturbed(latest),
         "bests": bests,
     }
+
+
+def _shown_version(
+    counted: Sequence[Summary], versions: dict[str, list[Summary]], shows_best: bool
+) -> tuple[str, list[tuple[int, float]]]:
+    """The hash of the version that the row shows, and the row's `bests`."""
+    narrow = {run.sha256 for run in counted if run.full_range == 0}
+    shown = counted[-1].sha256
+    all_are_narrow = narrow == versions.keys()
+    shows_narrow = all_are_narrow if shows_best else shown in narrow
+    bests: list[tuple[int, float]] = []
+    for sha256, own in versions.items():
+        if (sha256 in narrow) != shows_narrow:
+            continue
+        score_us = statistics.median([run.score_us for run in own]) if len(own) > 1 else own[0].score_us
+        if not bests or score_us < bests[-1][1]:
+            bests.append((own[0].submitted_us, round(score_us, 3)))
+            if shows_best:
+                shown = sha256
+    return shown, bests
+
+
+def _median_times_us(runs: Sequence[Summary], latest: Summary) -> list[float]:
+    """The median time at each shape, over the runs that have as many shapes as the latest."""
+    packed = [run.times_us for run in runs if len(run.times_us) == len(latest.times_us)]
+    all_us = array.array("d", b"".join(packed))
+    shapes = len(latest.times_us) // all_us.itemsize
+    return [round(statistics.median(all_us[shape::shapes]), 3) for shape in range(shapes)]
 
 
 def _spread(runs: Sequence[Summary], scores_us: Sequence[float], median_us: float) -> float:

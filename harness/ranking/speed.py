@@ -18,12 +18,21 @@ class Speed(NamedTuple):
 
 def speed_of(benchmarks: Sequence[Benchmark], times_us: Sequence[float] = ()) -> Speed | None:
     """The speed at these times, or else the benchmarks' own. None if the task states no work."""
-    amounts = [(b.read_bytes / 1e3, b.operations / 1e6, b.floor_us) for b in benchmarks]
-    if not amounts or not all(amount > 0 for own in amounts for amount in own):
+    kilobytes = [benchmark.read_bytes / 1e3 for benchmark in benchmarks]
+    megaflops = [benchmark.operations / 1e6 for benchmark in benchmarks]
+    floors_us = [benchmark.floor_us for benchmark in benchmarks]
+    if not benchmarks or not all(amount > 0 for amount in kilobytes + megaflops + floors_us):
         return None
-    time_us, limits = (
-        geometric_mean(times_us or [b.time_us for b in benchmarks]),
-        {b.limit for b in benchmarks},
+    time_us = geometric_mean(times_us or [benchmark.time_us for benchmark in benchmarks])
+    limits = {benchmark.limit for benchmark in benchmarks}
+    return Speed(
+        gb_s=_mean_rate(kilobytes, time_us),
+        tflop_s=_mean_rate(megaflops, time_us),
+        light_share=_mean_rate(floors_us, time_us),
+        limit=limits.pop() if len(limits) == 1 else "mixed",
     )
-    gb_s, tflop_s, share = (float(f"{geometric_mean(a) / time_us:.4g}") for a in zip(*amounts, strict=True))
-    return Speed(gb_s, tflop_s, share, limits.pop() if len(limits) == 1 else "mixed")
+
+
+def _mean_rate(amounts: Sequence[float], time_us: float) -> float:
+    """The geometric mean of the amounts, over the time, to four digits."""
+    return float(f"{geometric_mean(amounts) / time_us:.4g}")

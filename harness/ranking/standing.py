@@ -49,15 +49,19 @@ def _standing(number: int, runs: Sequence[Run], boards: Boards) -> Standing:
     steady = [run for run in own if not counting.is_disturbed(Summary.of(run))]
     if kind_named(first.device_kind).ranks_disturbed_runs:
         steady = steady or own
-    scores_us = [run.score_us for run in [run for run in steady if run.rankable] or steady if run.score_us]
+    rankable = [run for run in steady if run.rankable]
+    scores_us = [run.score_us for run in rankable or steady if run.score_us]
     is_shown = row is not None and (row.submission, row.sha256) == (first.submission, first.sha256)
+    # A fault keeps a version off the board, so it says more than a later pass does.
+    faulty = [] if is_shown else [run for run in own if run.faulty]
+    deciding_run = (faulty or own or runs)[-1]
     return Standing(
         *first.row,
         version=number,
         sha256=first.sha256,
         device=first.device,
         submitted_at=first.submitted_at,
-        verdict=([run for run in own if run.faulty and not is_shown] or own or runs)[-1].verdict,
+        verdict=deciding_run.verdict,
         score_us=round(statistics.median(scores_us), 3) if scores_us else None,
         rank=row.rank if row and is_shown else None,
         withdrawn=first.version in counting.withdrawn,

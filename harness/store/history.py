@@ -26,13 +26,14 @@ class Version:
 
     @property
     def latest(self) -> Run:
-        """Its last run, preferring one at the task's own shapes."""
-        return ([run for run in self.runs if not run.custom_shape] or [*self.runs])[-1]
+        """The version's last run at the task's own shapes, or else its last run of any kind."""
+        at_own_shapes = [run for run in self.runs if not run.custom_shape]
+        return at_own_shapes[-1] if at_own_shapes else self.runs[-1]
 
 
 @dataclass(frozen=True)
-class Found:
-    """What a name, a version or a run id stands for."""
+class EntryLookup:
+    """The entry, and the run of it, that a name, a version or a run's id stands for."""
 
     versions: tuple[Version, ...]  # all of the entry's
     run: Run  # the one that was named, else the latest of what was
@@ -59,30 +60,54 @@ def names_a_version(reference: str) -> bool:
     return bool(_RUN_ID.fullmatch(reference) or _NUMBERED.fullmatch(reference))
 
 
-def find(index: Index, reference: str, task: str | None, author: str | None) -> Found:
+def find(index: Index, reference: str, task: str | None, author: str | None) -> EntryLookup:
     """Look up a run's id, or `[[task/]author/]name[@number]`."""
-    for run in index.runs("id LIKE ?", f"%{reference}") if _RUN_ID.fullmatch(reference) else ():
-        return Found(versions_of(index.runs(_OF_ENTRY, *run.row)), run, whole_entry=False)
+    if _RUN_ID.fullmatch(reference):
+        runs_with_id = index.runs("id LIKE ?", f"%{reference}")
+        if runs_with_id:
+            run = runs_with_id[0]
+            return EntryLookup(versions_of(index.runs(_OF_ENTRY, *run.row)), run, whole_entry=False)
     entries = [entry for entry in index.entries() if task in (None, entry[0]) and author in (None, entry[1])]
-    name, number = reference, None
-    if (numbered := _NUMBERED.fullmatch(reference)) and not _named(entries, reference):
-        name, number = numbered[1], int(numbered[2])
+    name = reference
+    number = None
+    numbered = _NUMBERED.fullmatch(reference)
+    if numbered and not _named(entries, reference):  # an entry's own name may end in `@2`
+        name = numbered[1]
+        number = int(numbered[2])
     runs = index.runs(_OF_ENTRY, *_only(entries, name))
     versions = versions_of(runs)
     if number is None:
-        return Found(versions, runs[-1], whole_entry=True)
+        return EntryLookup(versions, runs[-1], whole_entry=True)
     if not 1 <= number <= len(versions):
         raise UsageError(f"{name} has no version {number}; its latest is {name}@{len(versions)}")
-    return Found(versions, versions[number - 1].latest, whole_entry=False)
+    return EntryLookup(versions, versions[number - 1].latest, whole_entry=False)
 
 
 def _named(entries: list[EntryKey], name: str) -> list[EntryKey]:
     """The entries that are called just that, else those that the name is short for."""
     name = name.removeprefix("submissions/").removesuffix(".py")
-    for call in (lambda e: filter(None, e), lambda e: filter(None, e[1:]), lambda e: e[::2], lambda e: e[2:]):
-        if fitting := [entry for entry in entries if "/".join(call(entry)) == name]:
+    for spelling in (_full_name, _name_with_author, _name_with_task, _bare_name):
+        fitting = [entry for entry in entries if spelling(entry) == name]
+        if fitting:
             return fitting
     return []
+
+
+def _full_name(entry: EntryKey) -> str:
+    return "/".join(part for part in entry if part)
+
+
+def _name_with_author(entry: EntryKey) -> str:
+    return "/".join(part for part in entry[1:] if part)
+
+
+def _name_with_task(entry: EntryKey) -> str:
+    task, _, name = entry
+    return f"{task}/{name}"
+
+
+def _bare_name(entry: EntryKey) -> str:
+    return entry[2]
 
 
 def _only(entries: list[EntryKey], name: str) -> EntryKey:
@@ -90,10 +115,11 @@ def _only(entries: list[EntryKey], name: str) -> EntryKey:
     if len(fitting) == 1:
         return fitting[0]
     if fitting:
-        listed = some(["/".join(filter(None, entry)) for entry in fitting])
+        listed = some([_full_name(entry) for entry in fitting])
         raise UsageError(f"{name} could be {listed}; name one, or give --task or --author")
-    close = difflib.get_close_matches(name, {entry[2] for entry in entries}, 1)
-    raise NotRecorded(f"no run or entry {name} is recorded" + "".join(f"; did you mean {c}?" for c in close))
+    close = difflib.get_close_matches(name, {_bare_name(entry) for entry in entries}, 1)
+    suggestion = f"; did you mean {close[0]}?" if close else ""
+    raise NotRecorded(f"no run or entry {name} is recorded{suggestion}")
 
 
 def last_run(index: Index, task: str | None = None, author: str | None = None) -> Run | None:
@@ -101,11 +127,11 @@ def last_run(index: Index, task: str | None = None, author: str | None = None) -
     newest = (
         "SELECT rowid FROM runs WHERE task = ifnull(?, task) AND author = ifnull(?, author) ORDER BY 1 DESC"
     )
-    return next(iter(index.runs(f"rowid = ({newest})", task, author and printable(author))), None)
+    runs = index.runs(f"rowid = ({newest})", task, author and printable(author))
+    return runs[0] if runs else None
 
 
 def last_entry(index: Index) -> EntryKey | None:
     """The entry that was judged last. It is found without parsing a record."""
-    return next(
-        iter(index.query("SELECT task, author, submission FROM runs ORDER BY rowid DESC LIMIT 1")), None
-    )
+    entries = index.query("SELECT task, author, submission FROM runs ORDER BY rowid DESC LIMIT 1")
+    return entries[0] if entries else None

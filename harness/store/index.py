@@ -65,9 +65,10 @@ class Index:
             if self._in_memory:
                 with suppress(sqlite3.DatabaseError):
                     return self._transact(self._in_memory, work, appended)
-            for afresh in (False, True) if self._runs_file.exists() else ():
-                with suppress(sqlite3.DatabaseError, OSError), closing(self._open(afresh)) as database:
-                    return self._transact(database, work, appended)
+            if self._runs_file.exists():
+                for afresh in (False, True):
+                    with suppress(sqlite3.DatabaseError, OSError), closing(self._open(afresh)) as database:
+                        return self._transact(database, work, appended)
             # The folder is read-only, or the disk is full.
             self._in_memory = _with_tables(sqlite3.connect(":memory:", check_same_thread=False))
             return self._transact(self._in_memory, work, appended)
@@ -109,8 +110,9 @@ class Index:
         raise MachineError("results/runs.jsonl was changed while it was being read; try again")
 
     def _open(self, afresh: bool) -> sqlite3.Connection:
-        for path in self._file.parent.glob(".index.*") if afresh else ():
-            path.unlink()
+        if afresh:
+            for path in self._file.parent.glob(".index.*"):
+                path.unlink()
         database = sqlite3.connect(self._file)
         database.execute("PRAGMA synchronous = OFF")  # one that a power cut has damaged is made again
         database.execute("PRAGMA cache_size = -128000")
@@ -121,10 +123,12 @@ class Index:
     ) -> _Result:
         if database.execute("PRAGMA user_version").fetchone() != (_VERSION,):
             raise sqlite3.DatabaseError("the index is of another release")
-        known, *extent = database.execute("SELECT * FROM extent").fetchone()
+        known_stamp, *extent = database.execute("SELECT * FROM extent").fetchone()
         with database:
-            if known != (stamp := self._stamp()):
-                _read_on(database, self._runs_file if stamp else Path(os.devnull), appended, *extent)
+            stamp = self._stamp()
+            if stamp != known_stamp:
+                records = self._runs_file if stamp else Path(os.devnull)
+                _read_on(database, records, appended, *extent)
                 database.execute("UPDATE extent SET stamp = ?", [stamp])
             return work(database)
 
@@ -149,13 +153,18 @@ def _with_tables(database: sqlite3.Connection) -> sqlite3.Connection:
 def _read_on(
     database: sqlite3.Connection, path: Path, appended: bool, size: int, count: int, crc: int, ended: bool
 ) -> None:
-    """Index the lines after the first `size` bytes, which must be as they were."""
+    """Index the lines after the first `size` bytes, which must be as they were.
+
+    Those bytes held `count` lines and had the checksum `crc`. `ended` is whether they ended with a newline.
+    """
     with path.open("rb") as file:
-        if not (ended and (appended or _checksum(file, 0, size, 0) == crc)):
+        has_only_grown = ended and (appended or _checksum(file, 0, size, 0) == crc)
+        if not has_only_grown:
             raise sqlite3.DatabaseError("the records were edited")
         end = file.seek(0, os.SEEK_END)
         crc = _checksum(file, size, end, crc)
-        ended = os.pread(file.fileno(), 1, max(0, end - 1)) in (b"", b"\n")
+        last_byte = os.pread(file.fileno(), 1, max(0, end - 1))
+        ended = last_byte in (b"", b"\n")
     for lines in scan(path, size, end):
         # Of lines with one id, the first stands.
         sql = f"INSERT OR IGNORE INTO runs VALUES (?{', ?' * (len(Summary._fields) - 1)})"

@@ -30,7 +30,8 @@ class Merged:
 def store_at(path: Path) -> Store:
     """Open a store given its folder, its `results/` under any name, or its runs.jsonl."""
     for results in (path / "results", path.parent if path.name == "runs.jsonl" else path):
-        if (store := Store(results.parent, results)).exists or store.shared.is_dir():
+        store = Store(results.parent, results)
+        if store.exists or store.shared.is_dir():
             return store
     raise UsageError(f"{path} holds no results: neither results/runs.jsonl nor runs.jsonl is there")
 
@@ -49,12 +50,15 @@ def merge(ours: Store, theirs: Store) -> Merged:
 def add_runs(ours: Store, theirs: Store, records: Iterable[bytes], merged: Merged) -> None:
     """Add those of their records that we lack, with the attachments."""
     lines = _new_lines(ours, theirs, records, merged)
-    while batch := [*itertools.islice(lines, _RECORDS_A_WRITE)]:
+    while True:
+        batch = list(itertools.islice(lines, _RECORDS_A_WRITE))
+        if not batch:
+            break
         ours.index.append(b"\n".join(batch))
 
 
 def add_withdrawals(ours: Store, theirs: Iterable[Withdrawal]) -> None:
-    """Between two stores there is no order of recording, so the times decide."""
+    """Add their withdrawals that are later than ours. Two stores share no order of recording."""
     known = dict.fromkeys(ours.withdrawals())
     latest = {withdrawal.version: withdrawal.at for withdrawal in known}
     new = [withdrawal for withdrawal in dict.fromkeys(theirs) if withdrawal not in known]
@@ -70,28 +74,32 @@ def _new_lines(ours: Store, theirs: Store, lines: Iterable[bytes], merged: Merge
         try:
             run = parse_run(line)
         except ValueError as error:
-            merged.problems += [f"skipped line {number} of results/runs.jsonl: {error}"] if line else []
+            if line:
+                merged.problems.append(f"skipped line {number} of results/runs.jsonl: {error}")
             continue
-        if (offset := offsets.get(run.id)) is not None and ours.index.run_at(offset) != run:
+        offset = offsets.get(run.id)
+        if offset is not None and ours.index.run_at(offset) != run:
             merged.conflicts.append(run.id)
             continue
         _copy_attachments(run, theirs, ours)
         if run.id in offsets:
             merged.duplicates += 1
             continue
-        offsets[run.id], merged.added = None, merged.added + 1
+        offsets[run.id] = None
+        merged.added += 1
         # A version that is older than ours must not become the latest by being recorded last.
         is_older = clock.to_us(clock.read(run.submitted_at)) < latest_us.get(run.row, 0)
-        yield json.dumps(json.loads(line) | {"merged": True}).encode() if is_older else line
+        if is_older:
+            yield json.dumps(json.loads(line) | {"merged": True}).encode()
+        else:
+            yield line
 
 
 def _copy_attachments(run: Run, theirs: Store, ours: Store) -> None:
     ours.keep_source(run.sha256, theirs.source(run.sha256) or "")
     for source, target in zip(theirs.paths_beside(run), ours.paths_beside(run), strict=True):
+        if not source.is_file() or target.exists():
+            continue
         # A link in someone else's folder could name any file of ours.
-        if (
-            source.is_file()
-            and not target.exists()
-            and source.resolve().is_relative_to(theirs.results.resolve())
-        ):
+        if source.resolve().is_relative_to(theirs.results.resolve()):
             files.replace(target, source.read_bytes())

@@ -30,12 +30,18 @@ def parse_run(line: bytes) -> Run:
         raise ValueError("its `id` or its `sha256` is not valid")
     if not 1970 <= clock.read(run.submitted_at).year < 9999:
         raise ValueError("`submitted_at` is out of range")
-    times_us = [run.score_us, *(benchmark.time_us for benchmark in run.benchmarks)]
-    if run.score_us is not None and not (run.benchmarks and all(0.001 <= (t or 0) < 1e100 for t in times_us)):
+    if run.score_us is not None and not _has_sound_times(run.score_us, run):
         raise ValueError("it has a score without times above zero")
     if run.reason and not run.cause:
         object.__setattr__(run, "cause", old_cause(run))  # a copy would double the time to read a record
     return run
+
+
+def _has_sound_times(score_us: float, run: Run) -> bool:
+    if not run.benchmarks:
+        return False
+    times_us = [score_us, *(benchmark.time_us for benchmark in run.benchmarks)]
+    return all(0.001 <= time_us < 1e100 for time_us in times_us)
 
 
 def parse(kind: type[_Kind], text: bytes) -> _Kind:
@@ -51,10 +57,10 @@ def parse(kind: type[_Kind], text: bytes) -> _Kind:
         raise ValueError("it is cut short, or is not JSON") from None
     except ValueError as invalid:
         error = invalid.errors()[0]  # type: ignore[attr-defined]
+        if not error["loc"]:
+            raise ValueError("it is not an object") from None
         problem = "is missing" if error["type"] == "missing" else f"cannot be {error['input']!r:.40}"
-        raise ValueError(
-            f"`{error['loc'][-1]}` {problem}" if error["loc"] else "it is not an object"
-        ) from None
+        raise ValueError(f"`{error['loc'][-1]}` {problem}") from None
     return parsed
 
 

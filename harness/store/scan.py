@@ -39,9 +39,16 @@ def _read_part(path: Path, end: int, start: int) -> list[Line]:
     """Parse the lines that begin in one part of the file."""
     lines: list[Line] = []
     with path.open("rb", 1 << 18) as file:
-        file.seek(max(0, start - 1))
-        offset = start and start - 1 + len(file.readline())
-        while offset < min(end, start + _PART_BYTES) and (line := file.readline()):
+        if start:
+            # A line that begins before `start` belongs to the part before.
+            file.seek(start - 1)
+            file.readline()
+        offset = file.tell()
+        part_end = min(end, start + _PART_BYTES)
+        while offset < part_end:
+            line = file.readline()
+            if not line:
+                break
             try:
                 lines.append(None if line.isspace() else tuple(_summary(line, offset)))
             except ValueError as error:

@@ -25,7 +25,7 @@ BY_EXACT_ANSWER = "by_exact_answer"
 
 
 class Summary(NamedTuple):
-    """A run, less what only its own page shows. `offset` is where its record begins in `runs.jsonl`."""
+    """The fields of a run that ranking needs. `offset` is where its record begins in `runs.jsonl`."""
 
     id: str
     offset: int
@@ -65,8 +65,8 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, run: Run, offset: int = 0) -> "Summary":
         timed = run.benchmarks if run.score_us else ()
-        current = run.method == METHOD and run.emulation_versions.items() <= VERSIONS.items()
-        current = current and (run.check >= CHECK or not _needs_strong_check(run))
+        has_current_method = run.method == METHOD and run.emulation_versions.items() <= VERSIONS.items()
+        is_current = has_current_method and (run.check >= CHECK or not _needs_strong_check(run))
         times_us = array.array("d")
         half_widths = []
         marks = {*run.emulated}
@@ -89,13 +89,20 @@ class Summary(NamedTuple):
             marks.add(BY_OLD_CHECK)
         if run.verdict is Verdict.PASSED and run.original_verdict is Verdict.WRONG:
             marks.add(BY_EXACT_ANSWER)
-        comparable = timed and current and run.control_us and not run.disturbed
+        comparable = timed and is_current and run.control_us and not run.disturbed
         # In the fields' order, and flags as ints: this runs for every record, and SQLite binds a bool slowly.
         return cls(
-            *(run.id, offset, run.task, run.author, run.submission, run.device, run.device_kind, run.sha256),
+            run.id,
+            offset,
+            run.task,
+            run.author,
+            run.submission,
+            run.device,
+            run.device_kind,
+            run.sha256,
             clock.to_us(clock.read(run.submitted_at)),
             int(run.merged),
-            run.fingerprint if current else None,
+            run.fingerprint if is_current else None,
             run.work_fingerprint,
             "" if run.replay or run.custom_shape else mode_label(run.mode, run.original),
             run.verdict.value,

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.common import with_this_checkout
 from harness.cli.runner.evaluator import _Evaluator
-from harness.cli.runner.protocol import Case, Exit, read_cases
+from harness.cli.runner.protocol import Exit, RunnerCase, read_cases
 from harness.model.job import Options
 from tests.problems import HELPERS, QR_ENTRY, write_problem
 from tests.support import ROOT
@@ -88,7 +88,9 @@ def test_their_ncu_finds_the_entrys_kernels_in_its_range(tmp_path):
 def test_the_time_limit_is_left_to_the_runner(tmp_path, monkeypatch):
     (write_problem(tmp_path / "p") / "submission.py").write_text(QR_ENTRY)
     monkeypatch.chdir(tmp_path / "p")
-    task = _Evaluator("test", [Case("n: 1", {"n": 1}, [])], tmp_path / "cases", tmp_path)._entry.task
+    task = _Evaluator(
+        "test", [RunnerCase("n: 1", {"n": 1}, [])], tmp_path / "cases", tmp_path
+    )._submission.task
     assert min(Options().limits_s(task)) > 86400
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from harness.cli.runner.protocol import CHECK_FAILED, MODES, WRONG_CALL, Case, Exit, Results, read_cases
+from harness.cli.runner.protocol import CHECK_FAILED, MODES, WRONG_CALL, Exit, Results, RunnerCase, read_cases
 from harness.common.errors import MachineError
 from harness.common.text import printable
 from harness.formats.competition import PACKAGE
@@ -35,7 +35,7 @@ from harness.views.profiles import show_kernels
 _TEXT_BYTES = 24_000
 # Nsight Compute sets it for the program that it watches.
 _NCU_VARIABLE = "NV_NSIGHT_INJECTION_PORT_BASE"
-_ROOM_BYTES = 256 << 20
+_FOLDER_LIMIT_BYTES = 256 << 20
 # One case after another would only fail alike, or take as long again each.
 _OF_ALL_CASES = (Verdict.BUILD_ERROR, Verdict.TIMEOUT, Verdict.UNSUPPORTED)
 # The keys under a case's number.
@@ -47,27 +47,31 @@ def evaluate(argv: Sequence[str]) -> int:
     results = Results()
     if len(argv) != 2:
         raise Exit(WRONG_CALL, f"with POPCORN_FD set, the call is `eval.py {'|'.join(MODES)} CASES_FILE`")
-    mode, cases = argv[0], read_cases(Path(argv[1]))
+    mode = argv[0]
+    cases_file = Path(argv[1])
+    cases = read_cases(cases_file)
     section = "test" if mode == "test" else "benchmark"
     with (
         tempfile.TemporaryDirectory() as out,
-        closing(_Evaluator(mode, cases, Path(argv[1]), Path(out))) as evaluator,
+        closing(_Evaluator(mode, cases, cases_file, Path(out))) as evaluator,
     ):
         results.say(f"{section}-count", len(cases))
         outcomes = evaluator.profile(cases) if mode == "profile" else evaluator.judge(cases)
-    room_bytes = _TEXT_BYTES // max(1, sum("error" in outcome for outcome in outcomes))
+    error_count = sum("error" in outcome for outcome in outcomes)
+    bytes_an_error = _TEXT_BYTES // max(1, error_count)
     for number, (case, outcome) in enumerate(zip(cases, outcomes, strict=True)):
         if "error" in outcome:
-            outcome = outcome | {"error": _cut(str(outcome["error"]), room_bytes)}
+            outcome = outcome | {"error": _cut(str(outcome["error"]), bytes_an_error)}
         for key, value in {"spec": case.spec, **outcome}.items():
             results.say(f"{section}.{number}.{key}", value)
-    failed = any("error" in outcome for outcome in outcomes)
-    results.say("check", "fail" if failed else "pass")
-    return CHECK_FAILED if failed else 0
+    results.say("check", "fail" if error_count else "pass")
+    return CHECK_FAILED if error_count else 0
 
 
 class _Evaluator:
-    def __init__(self, mode: str, cases: Sequence[Case], cases_file: Path, out: Path) -> None:
+    """Judges or profiles the `submission.py` of the current folder, at the runner's cases."""
+
+    def __init__(self, mode: str, cases: Sequence[RunnerCase], cases_file: Path, out: Path) -> None:
         folder = Path.cwd()
         for name in ("submission.py", "reference.py"):
             if not (folder / name).is_file():
@@ -80,14 +84,14 @@ class _Evaluator:
             folder, {task.name: task}, {task.name: TaskVersion({"cuda": "", "cpu": ""})}
         )
         # The files beside it are all the task's, so it has no helpers.
-        entry = read_submission(folder / "submission.py", competition)
+        submission = read_submission(folder / "submission.py", competition)
         # Everyone's file has the same name, and must not have the same build cache.
-        self._entry = dataclasses.replace(entry, name=entry.sha256[:16])
+        self._submission = dataclasses.replace(submission, name=submission.sha256[:16])
         self._service = Service(competition, Store(out), Devices(), _note)
         self._timed = mode != "test"
         self.close = self._service.close
 
-    def judge(self, cases: Sequence[Case]) -> list[_Outcome]:
+    def judge(self, cases: Sequence[RunnerCase]) -> list[_Outcome]:
         """Judge all cases in one run. If that finds a fault, each case gets a run of its own."""
         run, kept = self._run(cases)
         if run.verdict is Verdict.PASSED:
@@ -102,26 +106,30 @@ class _Evaluator:
                 return alone
         return [failure] * len(cases)
 
-    def profile(self, cases: Sequence[Case]) -> list[_Outcome]:
+    def profile(self, cases: Sequence[RunnerCase]) -> list[_Outcome]:
         options = Options("benchmark", given_shapes=Shapes((), tuple(case.shape for case in cases)))
         if _NCU_VARIABLE in os.environ and self._service.executor.kind == "cuda":
-            failure = tools.call_for_outer_ncu(self._service, self._entry, options)
+            failure = tools.call_for_outer_ncu(self._service, self._submission, options)
             return [_failed(failure.verdict, failure.reason) if failure else {"report": ""}] * len(cases)
-        profile = tools.profile(self._service, self._entry, options, ncu=False)
+        profile = tools.profile(self._service, self._submission, options, ncu=False)
         if profile.failure:
             return [_failed(profile.failure.verdict, profile.failure.reason)] * len(cases)
         outcomes: list[_Outcome] = []
         for shape in profile.shapes:
             text = io.StringIO()
-            console, device = Console(file=text, width=140, color_system=None), self._service.executor
-            show_kernels(console, self._entry, device.model, device.kind, [shape], None)
+            console = Console(file=text, width=140, color_system=None)
+            executor = self._service.executor
+            show_kernels(console, self._submission, executor.model, executor.kind, [shape], None)
             outcomes.append({"report": base64.b64encode(text.getvalue().encode(), b"+*").decode()})
         return outcomes
 
-    def _run(self, cases: Sequence[Case]) -> tuple[Run, Attachments]:
-        listed, stage = tuple(case.shape for case in cases), "benchmark" if self._timed else "test"
-        shapes = Shapes((), listed) if self._timed else Shapes(listed, ())
-        [recorded] = self._service.judge([self._entry], Options(stage, given_shapes=shapes))
+    def _run(self, cases: Sequence[RunnerCase]) -> tuple[Run, Attachments]:
+        listed = tuple(case.shape for case in cases)
+        if self._timed:
+            options = Options("benchmark", given_shapes=Shapes((), listed))
+        else:
+            options = Options("test", given_shapes=Shapes(listed, ()))
+        [recorded] = self._service.judge([self._submission], options)
         print(printable(recorded.attachments.log, keep="\n\t"), end="")
         for warning in recorded.run.warnings:
             _note(warning)
@@ -137,30 +145,36 @@ def _note(event: Step | str) -> None:
 
 def _problem_files(folder: Path, cases_file: Path) -> dict[str, bytes]:
     """Read all that is here, but for the entry, the cases, and any installation of Python or kernelrank."""
-    files, room_bytes = {}, _ROOM_BYTES
     others = {folder / "submission.py", folder / "eval.py", cases_file.absolute(), PACKAGE}
+
+    def is_wanted(path: Path) -> bool:
+        if path.name.startswith((".", "__pycache__")) or path in others:
+            return False
+        return not (path / "pyvenv.cfg").exists()
+
+    files = {}
+    total_bytes = 0
     for parent, folders, names in os.walk(folder):
-        for listed in (folders, names):
-            paths = (
-                Path(parent, name) for name in sorted(listed) if not name.startswith((".", "__pycache__"))
-            )
-            listed[:] = [
-                path.name for path in paths if path not in others and not (path / "pyvenv.cfg").exists()
-            ]
-        for file in filter(Path.is_file, (Path(parent, name) for name in names)):
-            if (room_bytes := room_bytes - file.stat().st_size) < 0:
-                raise Exit(
-                    WRONG_CALL, f"this folder holds over {_ROOM_BYTES >> 20} MB; keep to the problem's files"
-                )
+        folders[:] = [name for name in sorted(folders) if is_wanted(Path(parent, name))]
+        for name in sorted(names):
+            file = Path(parent, name)
+            if not (is_wanted(file) and file.is_file()):
+                continue
+            total_bytes += file.stat().st_size
+            if total_bytes > _FOLDER_LIMIT_BYTES:
+                limit_mb = _FOLDER_LIMIT_BYTES >> 20
+                raise Exit(WRONG_CALL, f"this folder holds over {limit_mb} MB; keep to the problem's files")
             files[str(file.relative_to(folder))] = file.read_bytes()
     return files
 
 
 def _cut(text: str, most_bytes: int) -> str:
     """Keep both ends of a text, since a traceback has its cause last."""
-    content, half = printable(text).encode(), most_bytes // 2
-    kept = content if len(content) <= most_bytes else content[:half] + b" ... " + content[-half:]
-    return kept.decode(errors="ignore")
+    content = printable(text).encode()
+    if len(content) > most_bytes:
+        half = most_bytes // 2
+        content = content[:half] + b" ... " + content[-half:]
+    return content.decode(errors="ignore")
 
 
 def _failed(verdict: Verdict, reason: str) -> _Outcome:
@@ -171,8 +185,10 @@ def _failed(verdict: Verdict, reason: str) -> _Outcome:
 
 def _times(benchmark: Benchmark, samples: dict[str, list[float]], run: Run) -> _Outcome:
     """A shape's figures in nanoseconds. `mean` is the time that we rank, since it is the one that they do."""
-    times_us = [max(0.0, time_us - run.event_pair_us) for time_us in samples["time_us"]]
-    times_us = samples["rounds_us"] if benchmark.clock == "judge" else times_us
+    if benchmark.clock == "judge":
+        times_us = samples["rounds_us"]
+    else:
+        times_us = [max(0.0, time_us - run.event_pair_us) for time_us in samples["time_us"]]
     deviation = statistics.stdev(times_us) if len(times_us) > 1 else 0.0
     figures_us = {
         "mean": benchmark.time_us,

@@ -14,7 +14,11 @@ from harness.model.shape import read_value
 from harness.model.task import Shape
 
 MODES = ("test", "benchmark", "leaderboard", "profile")
-WRONG_CALL, NO_DESCRIPTOR, CHECK_FAILED, BAD_CASE = 2, 111, 112, 113
+# The exit codes that the runner knows.
+WRONG_CALL = 2
+NO_DESCRIPTOR = 111
+CHECK_FAILED = 112
+BAD_CASE = 113
 
 _PAIR = re.compile(r"\s*([^\W\d]\w*)\s*:\s*(\S.*?)\s*")
 _WORDS = re.compile(r"[\w.+-]+|\[[\w.+\-,\s]*\]|\([\w.+\-,\s]*\)")
@@ -29,7 +33,7 @@ class Exit(Exception):
 
 
 @dataclass(frozen=True)
-class Case:
+class RunnerCase:
     """One line of the cases file."""
 
     spec: str  # its line
@@ -63,10 +67,11 @@ class Results:
             file.write(f"{key}: {printable(str(value))}\n".encode())
 
 
-def read_cases(path: Path) -> list[Case]:
+def read_cases(path: Path) -> list[RunnerCase]:
     """Parse the cases file, and combine each seed with the secret one."""
+    secret_text = os.environ.pop("POPCORN_SEED", "")
     try:
-        secret = int(text) if (text := os.environ.pop("POPCORN_SEED", "")) else None
+        secret = int(secret_text) if secret_text else None
     except ValueError:
         raise Exit(WRONG_CALL, "POPCORN_SEED is not a whole number") from None
     try:
@@ -75,8 +80,10 @@ def read_cases(path: Path) -> list[Case]:
         raise Exit(BAD_CASE, f"cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
     cases = []
     for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
         try:
-            cases += [_case(line.strip(), secret)] if line.strip() else []
+            cases.append(_case(line.strip(), secret))
         except ValueError as error:
             raise Exit(BAD_CASE, f"{path}, line {number}: {error}; write it as `m: 128; seed: 1`") from None
     if not cases:
@@ -84,24 +91,30 @@ def read_cases(path: Path) -> list[Case]:
     return cases
 
 
-def _case(line: str, secret: int | None) -> Case:
+def _case(line: str, secret: int | None) -> RunnerCase:
     shape = {}
     for part in line.removesuffix(";").split(";"):
-        if not (pair := _PAIR.fullmatch(part)):
+        pair = _PAIR.fullmatch(part)
+        if not pair:
             raise ValueError(f"{part.strip()!r} is not a name and a value")
         shape[pair[1]] = _value(pair[2])
     seed = shape.pop("seed", None)
     if not isinstance(seed, int | None):
         raise ValueError("the seed is not a whole number")
-    if seed is None or secret is None:
-        return Case(line, shape, [] if seed is None else [seed])
-    return Case(line, shape, [seed + (seed + secret) * (seed + secret + 1) // 2, seed])
+    if seed is None:
+        return RunnerCase(line, shape, [])
+    if secret is None:
+        return RunnerCase(line, shape, [seed])
+    combined = seed + (seed + secret) * (seed + secret + 1) // 2
+    return RunnerCase(line, shape, [combined, seed])
 
 
 def _value(text: str) -> object:
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-        if text[0] in "[(" and isinstance(items := ast.literal_eval(text), list | tuple):
-            return json.loads(json.dumps(items))
+    if text[0] in "[(":
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            items = ast.literal_eval(text)
+            if isinstance(items, list | tuple):
+                return json.loads(json.dumps(items))
     if not _WORDS.fullmatch(text):
         raise ValueError(f"{text!r} is not a number, a word or a list")
     return read_value(text)
