@@ -21,7 +21,7 @@ _USAGE_PATTERNS = {
 
 
 @dataclass(frozen=True)
-class Kernel:
+class CompiledKernel:
     """One compiled kernel's use of registers and memory."""
 
     name: str
@@ -32,11 +32,11 @@ class Kernel:
     spill_load_bytes: int
 
 
-def kernels_in(about: About) -> list[Kernel]:
+def kernels_in(about: About) -> list[CompiledKernel]:
     """Parse the kernels out of the output of `ptxas --verbose`."""
     pieces = re.split(_KERNEL, about.log)
     kernels = [
-        Kernel(name, **{key: _number(pattern, report) for key, pattern in _USAGE_PATTERNS.items()})
+        CompiledKernel(name, **{key: _number(pattern, report) for key, pattern in _USAGE_PATTERNS.items()})
         for name, report in zip(_demangled(pieces[1::2]), pieces[2::2], strict=True)
     ]
     return [

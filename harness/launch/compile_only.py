@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
-from harness.builds.resources import Kernel
+from harness.builds.resources import CompiledKernel
 from harness.common.locks import Progress
 from harness.compat.dsl import imports
 from harness.compat.features import emulation_would_help
@@ -45,7 +45,7 @@ class Extension:
     """One compiled extension: its kernels and its PTX."""
 
     name: str
-    kernels: Sequence[Kernel]
+    kernels: Sequence[CompiledKernel]
     ptx: Sequence[str]  # for each CUDA source
 
 
@@ -182,7 +182,7 @@ def _conclude(
 def _extension(line: Message) -> Extension:
     try:
         kernels = [
-            Kernel(str(kernel.pop("name")), **{key: int(value) for key, value in kernel.items()})
+            CompiledKernel(str(kernel.pop("name")), **{key: int(value) for key, value in kernel.items()})
             for kernel in line["kernels"]
         ]
         return Extension(str(line["extension"]), kernels, [*map(str, line["ptx"])])

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from harness.builds.resources import Kernel
+from harness.builds.resources import CompiledKernel
 from harness.launch.compile_only import Compiled
 from harness.model.submission import Submission
 from harness.model.verdict import Verdict
@@ -36,7 +36,7 @@ def show_compiled(
     console.print()
 
 
-def _table(kernels: Sequence[Kernel]) -> Table:
+def _table(kernels: Sequence[CompiledKernel]) -> Table:
     table = make_table("Kernel", ">Registers", ">Shared B", ">Stack B", ">Spill B")
     for kernel in kernels:
         name = kernel.name if len(kernel.name) <= _LONGEST_NAME else f"{kernel.name[: _LONGEST_NAME - 3]}..."

@@ -5,7 +5,7 @@ import pytest
 
 from harness.model.job import Options
 from harness.model.verdict import Verdict
-from harness.service.suite import _holds
+from harness.service.pending import _holds
 from tests.kernelbench import model_new, write_problem
 from tests.support import in_folder, json_lines, record
 
@@ -56,8 +56,8 @@ def test_a_run_folder_is_graded_and_only_what_changed_is_judged_again(tmp_path):
     [
         ({"verdict": Verdict.WRONG}, {}, True),
         ({"verdict": Verdict.UNSUPPORTED}, {}, False),
-        ({"verdict": Verdict.TIMEOUT, "reason": "its calls took longer than 5 s"}, {"run_limit_s": 5}, True),
-        ({"verdict": Verdict.TIMEOUT, "reason": "its calls took longer than 5 s"}, {}, False),
+        ({"verdict": Verdict.TIMEOUT, "limits_s": (600, 5)}, {"run_limit_s": 5}, True),
+        ({"verdict": Verdict.TIMEOUT, "limits_s": (600, 5)}, {}, False),
         ({"score_us": 1, "speedup": 2, "baseline": "eager"}, {}, True),
         ({"score_us": 1, "speedup": 2, "baseline": "eager"}, {"baseline": "compile"}, False),
         ({"score_us": 1, "baseline": "eager"}, {}, False),

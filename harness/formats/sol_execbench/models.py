@@ -48,7 +48,7 @@ class InputSpec(BaseModel):
     tensor_key: str | None = None
 
 
-class Tolerance(BaseModel):
+class WorkloadTolerance(BaseModel):
     """How far a workload's outputs may lie from the reference's."""
 
     max_atol: NonNegativeFloat = 0.01
@@ -64,7 +64,7 @@ class Workload(BaseModel):
     uuid: str
     axes: dict[str, NonNegativeInt]
     inputs: dict[str, InputSpec]
-    tolerance: Tolerance | None = None
+    tolerance: WorkloadTolerance | None = None
 
 
 class WorkloadTrace(BaseModel):
@@ -98,7 +98,7 @@ class Spec(BaseModel):
     compile_options: CompileOptions | None = None
 
 
-class Solution(BaseModel):
+class SolutionFile(BaseModel):
     """An entry as JSON: its files, and how to call it."""
 
     name: Annotated[str, Field(min_length=1)]

@@ -31,7 +31,7 @@ def solution_in(text: str, check_files: Callable[[Mapping[str, str]], None]) -> 
     from harness.formats.sol_execbench import models
 
     try:
-        given = models.parse(models.Solution, text)
+        given = models.parse(models.SolutionFile, text)
     except ValueError as error:
         raise ValueError(f"the file is JSON, but no solution: {error}") from None
     helpers = {_staged_path(source.path): source.content.replace("\r\n", "\n") for source in given.sources}

@@ -20,7 +20,7 @@ _Event = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Kernel:
+class TracedKernel:
     """One kernel's share of a call. On the CPU it is an operator of torch."""
 
     name: str
@@ -37,7 +37,7 @@ class ShapeProfile:
     """The kernels of one call at one shape."""
 
     shape: Shape
-    kernels: list[Kernel]  # in the order of their first launch
+    kernels: list[TracedKernel]  # in the order of their first launch
 
 
 def read_trace(content: bytes, shapes: Sequence[Shape], on_gpu: bool) -> tuple[list[ShapeProfile], bytes]:
@@ -90,7 +90,7 @@ def _cpu_calls(events: Sequence[_Event]) -> list[list[_Event]]:
     return calls
 
 
-def _kernels(calls: Sequence[Sequence[_Event]]) -> list[Kernel]:
+def _kernels(calls: Sequence[Sequence[_Event]]) -> list[TracedKernel]:
     kinds: dict[str, list[list[_Event]]] = {}
     for number, call in enumerate(calls):
         for event in call:
@@ -99,12 +99,12 @@ def _kernels(calls: Sequence[Sequence[_Event]]) -> list[Kernel]:
     return [_kernel(by_call) for by_call in kinds.values() if statistics.median_high(map(len, by_call))]
 
 
-def _kernel(by_call: Sequence[Sequence[_Event]]) -> Kernel:
+def _kernel(by_call: Sequence[Sequence[_Event]]) -> TracedKernel:
     event = next(launches[0] for launches in by_call if launches)
     details = event.get("args", {})
     registers = int(details["registers per thread"]) if "registers per thread" in details else None
     shared_bytes = int(details["shared memory"]) if "shared memory" in details else None
-    return Kernel(
+    return TracedKernel(
         name=str(event["name"]),
         launches=statistics.median_high(map(len, by_call)),
         time_us=round(statistics.median(sum(float(e["dur"]) for e in launches) for launches in by_call), 3),
