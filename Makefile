@@ -125,8 +125,13 @@ picture:
 test:
 	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8 --maxschedchunk 1
 
+# What lies above the judge, mostly with a stand-in for it, and a few tests of the real one.
+QUICK_TESTS := tests/model tests/ranking tests/store tests/submission tests/executors tests/server tests/service \
+	tests/timing tests/views/test_views.py tests/judge/test_outcomes.py tests/test_docs.py tests/test_frames.py \
+	--ignore tests/server/test_browser.py --ignore tests/service/test_records.py
+
 quick-test:
-	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8 --quick
+	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8 $(QUICK_TESTS)
 
 lint:
 	@$(with_python); "$$python" -m ruff check . && "$$python" -m ruff format --check . && "$$python" -m mypy && \

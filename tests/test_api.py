@@ -90,7 +90,7 @@ def test_with_no_out_the_oldest_runs_are_dropped(judge, monkeypatch):
     next(unfinished := judge.run_many(["", "x = 1", RIGHT], mode="test"))
     runs = [judge.run(f"print({number})", mode="test") for number in range(3)]
     assert [judge.log(run) for run in runs] == ["", "1\n", "2\n"]
-    assert len(list(judge._service.store.folder.iterdir())) == 2
+    assert len(list(judge._service.store.folder.glob("results-*"))) == 2
     assert [run.verdict for run in unfinished] == ["build-error", "passed"]
 
 
@@ -134,4 +134,4 @@ def test_the_manuals_examples_run_without_torch_in_the_caller(_, page, verdicts,
     options = {"cwd": tmp_path, "env": with_this_checkout(), "capture_output": True, "text": True}
     done = subprocess.run([sys.executable, "-c", program], **options)
     assert done.returncode == 0, done.stderr
-    assert re.findall(r"^(passed|wrong)\b", done.stdout, re.MULTILINE) == verdicts
+    assert re.findall(r"^(passed|wrong)(?::| [\dN])", done.stdout, re.MULTILINE) == verdicts

@@ -104,7 +104,7 @@ class Counting:
         """Whether a run gave its version a verdict of its own, which still holds."""
         if run.verdict == Verdict.HARNESS_ERROR or not is_current(run, self.task_version):
             return False
-        return not self._lacks_true_time(run)
+        return not ((run.disturbed or run.rankable) and self._lacks_true_time(run))
 
     def exclusions(self, runs: Sequence[Summary]) -> dict[str, Exclusion]:
         """Why each run that does not count does not, by its id. `runs` are one entry's, as recorded."""
