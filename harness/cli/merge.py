@@ -21,6 +21,8 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
         merge_shared_runs(workspace.store, other, merged)
         if merged.problems or merged.conflicts:
             is_complete = False
+        if other.is_served:
+            workspace.note(f"{folder} is a served competition's. Its runs are added, but not its rules.")
         if merged.problems:
             workspace.note(f"{folder}: {some(merged.problems, 3)}")
         if merged.conflicts:

@@ -118,7 +118,8 @@ class Run:
     speedup_noise: float = 0.0  # the share by which a speed-up may be too high by chance
     peak_memory_bytes: int | None = None
     reference_peak_memory_bytes: int | None = None
-    replaces: str = ""  # the id of an earlier run of the same upload, which no longer counts
+    # Set if an organiser had it judged again: its version's runs from before that time no longer count.
+    replaces_before: str = ""
     libraries: str = ""  # a hash of the installed packages that it imports, if it imports any of note
     hints: tuple[str, ...] = ()  # the last lines of `reason`, which are for someone at a terminal
     limits_s: tuple[float, ...] = ()  # the time limits for building, and for calls

@@ -110,7 +110,7 @@ class Counting:
         """Why each run that does not count does not, by its id. `runs` are one entry's, as recorded."""
         found = self._hidden_by_freeze(runs) if self.freeze else {}
         shown = [run for run in runs if run.id not in found]
-        found |= dict.fromkeys([run.replaces for run in shown if run.replaces], Exclusion.REPLACED)
+        found |= dict.fromkeys(_replaced(shown), Exclusion.REPLACED)
         found |= dict.fromkeys(_with_other_libraries(shown), Exclusion.STALE)
         standing = [run for run in shown if run.id not in found]
         banned = self._banned(standing)
@@ -136,7 +136,7 @@ class Counting:
         hidden = {}
         judged = set()
         for run in runs:
-            submission = run.sha256, run.submitted_us
+            submission = run.sha256, run.submitted_us, run.replaces_before
             if run.submitted_us > freeze_us or (submission in judged and run.ran_at > frozen_at):
                 hidden[run.id] = Exclusion.FROZEN
             elif self.is_settled(run):
@@ -177,6 +177,18 @@ class Counting:
         if not run.rankable:
             return Exclusion.DISTURBED if lost_its_time else Exclusion.CHECKED_ONLY
         return Exclusion.DISTURBED if self._lacks_true_time(run) else None
+
+
+def _replaced(runs: Sequence[Summary]) -> list[str]:
+    """The ids of the runs that an organiser has had made again. Only a ranked run replaces other modes'."""
+    replacements = {(run.sha256, run.mode, run.replaces_before) for run in runs if run.replaces_before}
+    return [
+        run.id
+        for sha256, mode, before in replacements
+        for run in runs
+        if run.sha256 == sha256 and mode in (run.mode, "leaderboard")
+        if run.ran_at < before and run.replaces_before != before
+    ]
 
 
 def _with_other_libraries(runs: Sequence[Summary]) -> list[str]:

@@ -10,9 +10,11 @@ from http import HTTPStatus
 
 from harness.common.text import printable
 from harness.model.refusal import Refusal
+from harness.model.rules import Rules
+from harness.store import backup
 from harness.store.database import Database, Schema, require_intact
 from harness.store.queue import Queue
-from harness.store.shared_runs import export_runs
+from harness.store.shared_runs import keep_private
 from harness.store.store import Store
 
 LONGEST_NAME = 100
@@ -72,7 +74,8 @@ class Accounts:
             self.database = Database(store.accounts_file, _SCHEMA)
             if not store.is_served:
                 store.rules_file.change(lambda rules: dataclasses.replace(rules, best_version=True))
-            export_runs(store)  # which now only has git ignore them
+            (store.results / backup.MARKER).unlink(missing_ok=True)
+            keep_private(store)
 
     def all(self) -> list[Person]:
         return self._where("1 ORDER BY folded")
@@ -125,6 +128,7 @@ class Accounts:
                     raise Refusal(f"{person.name} has submitted, and so stays on the list; use --revoke")
                 self.database.query("DELETE FROM people WHERE folded = ?", _folded(person.name))
             self._tell_rules_of_organisers()
+            self._drop_extensions({it.author for it in removed} - {it.author for it in self.all()})
         return removed
 
     def ban(self, name: str, reason: str) -> None:
@@ -187,6 +191,13 @@ class Accounts:
         organisers = tuple(person.name for person in self._where("is_organiser ORDER BY folded"))
         if organisers != self._store.rules.organisers:
             self._store.rules_file.change(lambda rules: dataclasses.replace(rules, organisers=organisers))
+
+    def _drop_extensions(self, authors: set[str]) -> None:
+        def edit(rules: Rules) -> Rules:
+            kept = {author: until for author, until in rules.extensions.items() if author not in authors}
+            return dataclasses.replace(rules, extensions=kept)
+
+        self._store.rules_file.change(edit)
 
     def _uploaders(self) -> set[str]:
         return {name for (name,) in self._queue.database.query("SELECT DISTINCT person FROM jobs")}

@@ -12,7 +12,7 @@ from harness.server.access import FormSender, TheSite, organiser, organisers_for
 from harness.server.accounts import Person
 from harness.server.templating import go_to, page
 from harness.service.uploads import unsettled_jobs
-from harness.store.queue import LOCAL
+from harness.store.queue import FINALS, LOCAL
 
 router = APIRouter(prefix="/organiser", tags=["Organisers"], default_response_class=HTMLResponse)
 _ONLY_ORGANISERS = [Depends(organisers_form)]
@@ -32,7 +32,7 @@ def overview(request: Request, site: TheSite, person: Annotated[Person, Depends(
         finals=site.finals.state,
         people=site.accounts.all(),
         waiting=site.queue.where("state = 'waiting' AND lane != ? ORDER BY id LIMIT ?", LOCAL, _MOST_LISTED),
-        unsettled=[job for job in unsettled_jobs(site.service) if job.person],
+        unsettled=[job for job in unsettled_jobs(site.service) if job.lane != FINALS],
         finished=site.queue.where(
             "+state = 'done' AND lane != ? ORDER BY id DESC LIMIT ?", LOCAL, _MOST_LISTED
         ),

@@ -32,6 +32,7 @@ from harness.service.publisher import Publisher, Standings
 from harness.service.service import Service
 from harness.store.queue import LOCAL, Job
 from harness.store.records import parse_run
+from harness.store.shared_runs import keep_private
 from harness.submission.helpers import forget_files
 from harness.submission.read import read_submission
 
@@ -54,6 +55,8 @@ class Site:
         self.publisher = Publisher(service)
         self.finals = Finals(service, self.publisher)
         self.organising = Organising(service, self.drainer.wake)
+        self._lock_file = self.store.results / ".server.lock"
+        self._lock = Lock(self._lock_file, "", lambda step: None)
 
     @contextmanager
     def open(self, on_recorded: Callable[[Run], None] = lambda run: None) -> Iterator[None]:
@@ -63,12 +66,11 @@ class Site:
             self.publisher.wake()
             on_recorded(run)
 
-        lock = Lock(self.store.results / ".server.lock", "", lambda step: None)
         with ExitStack() as cleanup:
             cleanup.callback(self.accounts.close)
-            if not lock.try_acquire():
+            if not self._lock.try_acquire():
                 raise UsageError(f"another server is using {self.store.results}; stop it, or use --out DIR")
-            cleanup.callback(lock.release)
+            cleanup.callback(self._lock.release)
             self.drainer.on_recorded = recorded
             publishing = threading.Thread(target=self.publisher.run, args=[self._upkeep], daemon=True)
             publishing.start()
@@ -133,7 +135,7 @@ class Site:
     def job(self, viewer: Person | None, id: int, to_change: bool = False) -> Job:
         """An upload, for its team or an organiser; for anyone to read once sources are published."""
         rules = self.rules
-        is_public = rules.sources_public and not to_change
+        is_public = rules.sources_public and rules.is_open(now()) and not to_change
         if not (viewer or is_public):
             raise Refusal("entries are private; sign in, or send your token", HTTPStatus.UNAUTHORIZED)
         job = self.queue.get(id)
@@ -178,7 +180,9 @@ class Site:
         if run is None:
             return Status(job, job.state)
         is_on_boards = self.publisher.as_of > (job.finished_at or "")
-        said = standing(job, run, self.standings(viewer)) if is_on_boards or not run.rankable else None
+        said = None
+        if is_on_boards or not run.rankable:
+            said = standing(job, run, self.standings(viewer), self.store.index)
         # From the fingerprint, a task's hidden shapes could be found by trying them all.
         return Status(job, run.verdict.value, run=dataclasses.replace(run, fingerprint=""), standing=said)
 
@@ -190,7 +194,11 @@ class Site:
         return self.queue.source(job.sha256) or ""
 
     def _upkeep(self) -> None:
-        self.accounts.database.setting("url")  # any use of the file mends it, if it was deleted
+        """Mend what has been deleted under the server, and queue what is due."""
+        self.accounts.database.setting("url")  # any use of the file mends it
+        keep_private(self.store)
+        if not self._lock_file.exists():
+            self._lock.try_acquire()  # each thread has a hold of its own, so this one makes the file again
         self.finals.go_on()
 
     def _is_open_to(self, person: Person | None, at: datetime) -> bool:

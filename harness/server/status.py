@@ -8,6 +8,7 @@ from harness.model.run import Run
 from harness.ranking.counting import Exclusion
 from harness.ranking.placing import place
 from harness.service.publisher import Standings
+from harness.store.index import Index
 from harness.store.queue import Job
 from harness.store.summary import Summary
 from harness.views.result import standing_of
@@ -41,17 +42,21 @@ def waiting_message(job: Job, place: int, wait_s: int | None, is_paused: bool) -
     return message
 
 
-def standing(job: Job, run: Run, standings: Standings) -> str:
+def standing(job: Job, run: Run, standings: Standings, index: Index) -> str:
     """A run's score, and its author's rank or why it gives none."""
     board = standings.boards.get(run.task)
     if board is None or not run.rankable:
         is_unsettled = job.error and job.mode == "leaderboard"
         return f"{standing_of(run, None)} {_WILL_BE_JUDGED_AGAIN if is_unsettled else ''}".strip()
     counting = standings.countings[run.task]
-    exclusion = counting.exclusions([Summary.of(run)]).get(run.id)
+    row = board.by_author.get(run.author)
+    runs = [Summary.of(run)]
+    if row is None or (run.score_us or 0) < row.score_us:  # so its entry's other runs may be the reason
+        runs = [other for other in index.summaries(run.row) if other.device == run.device]
+    exclusion = counting.exclusions(runs).get(run.id)
     if run.device != board.device:
         exclusion = Exclusion.STALE
-    placing = place(run, exclusion, board.by_author.get(run.author), len(board.rows), counting)
+    placing = place(run, exclusion, row, len(board.rows), counting)
     if job.disqualified:
         placing = dataclasses.replace(placing, why_not=f"disqualified: {job.disqualified}", is_outdone=False)
     said = standing_of(run, placing)

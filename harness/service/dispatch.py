@@ -116,7 +116,7 @@ class Dispatcher:
         run = dataclasses.replace(
             run,
             id=job.run_id,
-            replaces="" if retry.needs_another_run(run) else job.replaces,
+            replaces_before="" if retry.needs_another_run(run) else job.replaces_before,
             libraries=libraries_of(work.submission),
             limits_s=work.options.limits_s(work.submission.task),
         )

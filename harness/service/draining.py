@@ -13,9 +13,10 @@ from harness.model.job import Options
 from harness.model.run import Run
 from harness.service.batches import reclaim_uploads
 from harness.service.dispatch import Dispatcher, Judged
+from harness.service.rejudge import versions_without_jobs
 from harness.service.service import Service
 from harness.service.uploads import queue_again, served_device, set_served_device, unsettled_jobs
-from harness.store.queue import NO_BATCH, Job
+from harness.store.queue import AGAIN, NO_BATCH, Job
 
 _RESTART_AFTER_S = 10
 _DURATIONS_KEPT = 50
@@ -105,11 +106,14 @@ class Drainer:
             if not self._end_if_recorded(job):
                 self._queue.update(job.id, state="waiting")
         unsettled = unsettled_jobs(self._service)
-        queue_again(self._queue, unsettled)
-        if unsettled:
-            self._note(
-                f"Judging {plural(len(unsettled), 'upload')} again, for want of a verdict that counts."
-            )
+        local = versions_without_jobs(self._service, [*self._service.competition.tasks], only_unsettled=True)
+        with self._queue.transaction():
+            queue_again(self._queue, unsettled)
+            for submission in local:
+                self._queue.add(submission, "leaderboard", AGAIN)
+        if unsettled or local:
+            count = plural(len(unsettled) + len(local), "submission")
+            self._note(f"Judging {count} again, for want of a verdict that counts.")
 
     def _take(self) -> Job | None:
         while not self.is_paused:

@@ -74,7 +74,7 @@ class Finals:
         pending = self._pending()
         if pending:
             yield f"{plural(pending, 'run')} {'is' if pending == 1 else 'are'} waiting or being judged"
-        unsettled = [job for job in self._unsettled() if job.person]
+        unsettled = [job for job in self._unsettled() if job.lane != FINALS]
         if unsettled:
             names = some([f"{job.author}/{job.name} (entry {job.id})" for job in unsettled])
             yield f"no verdict counts for {names}, through no fault of theirs"
@@ -116,12 +116,14 @@ class Finals:
         for board in self._publisher.live.boards.values():
             for run in untimed_leaders(board, LEADERS, ()):
                 jobs = further_runs.get(run.version, [])
-                timed = [job for job in jobs if job.score_us and job.id not in unsettled]
+                run_ids = [job.run_id for job in jobs if job.score_us and job.id not in unsettled]
+                further = self._service.store.index.summaries_by_id(run_ids).values()
+                timed = [summary for summary in further if not summary.disturbed]
                 leader = f"{entry_name(run)} on {board.task}"
                 if not jobs and self._service.stored(run) is None:
                     yield f"{leader} cannot be timed again, since its source is missing"
                 elif len(timed) < ROUNDS:
-                    yield f"{leader} has a time from only {len(timed)} of its {ROUNDS} further runs"
+                    yield f"{leader} has a true time from only {len(timed)} of its {ROUNDS} further runs"
 
     def _open_deadlines(self) -> Iterator[str]:
         rules = self._service.store.rules

@@ -1,16 +1,18 @@
 """An organiser's decisions on a served competition."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
 from harness.common import clock
 from harness.model.refusal import Refusal
 from harness.model.rules import Rules
+from harness.model.submission import Submission
 from harness.service import uploads
+from harness.service.rejudge import versions_without_jobs
 from harness.service.service import Service
-from harness.store.queue import Job
+from harness.store.queue import AGAIN, Job
 from harness.store.withdrawal import Withdrawal
 
 _Value = TypeVar("_Value")
@@ -63,15 +65,29 @@ class Organising:
                 self._queue.update(upload.id, disqualified=reason)
 
     def judge_again(self, job: Job) -> None:
-        """Have a job judged again, with its time of submission. Its new verdict replaces the old."""
+        """Have a job's version judged again, with its times of submission. The new runs replace the old."""
         if job.state not in ("done", "failed"):
             raise Refusal(f"only an entry that has ended can be judged again; this is {job.state}")
-        uploads.queue_again(self._queue, [job])
-        self._wake()
+        jobs = [job]
+        if job.mode == "leaderboard":
+            jobs += [
+                other for other in uploads.ended_jobs(self._queue, job.task) if other.version == job.version
+            ]
+        self._replace(jobs, [])
 
     def judge_task_again(self, task: str) -> None:
-        """Do that for every upload for a task that was made to be ranked."""
-        uploads.queue_again(self._queue, [job for job in uploads.ended_jobs(self._queue, task) if job.person])
+        """Do that for every version of a task that was made to be ranked."""
+        local = versions_without_jobs(self._service, [task], only_unsettled=False)
+        self._replace(uploads.ended_jobs(self._queue, task), local)
+
+    def _replace(self, jobs: Sequence[Job], local: Sequence[Submission]) -> None:
+        now = clock.now()
+        with self._queue.transaction():
+            for job in jobs:
+                self._queue.queue_again(job)
+                self._queue.update(job.id, replaces_before=now)
+            for submission in local:
+                self._queue.add(submission, "leaderboard", AGAIN, replaces_before=now)
         self._wake()
 
 

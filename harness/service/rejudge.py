@@ -12,6 +12,7 @@ from harness.ranking.pending import on_time_versions, settled
 from harness.service.batches import open_batch, reclaim_uploads
 from harness.service.service import Recorded, Service
 from harness.service.uploads import served_device, unsettled_jobs
+from harness.store.queue import LOCAL
 from harness.views.terminal import entry_name
 
 
@@ -60,6 +61,31 @@ def in_turns(leaders: Sequence[Submission], rounds: int) -> list[Submission]:
     return [leaders[(turn + at) % len(leaders)] for turn in range(rounds) for at in range(len(leaders))]
 
 
+def versions_without_jobs(service: Service, tasks: Sequence[str], only_unsettled: bool) -> list[Submission]:
+    """The on-time versions that local commands put on a server's boards, which its queue does not have."""
+    device = served_device(service.queue)
+    if device is None:
+        return []
+    index = service.store.index
+    sql = "SELECT DISTINCT task, author, name, sha256 FROM jobs WHERE lane != ? AND mode = 'leaderboard'"
+    queued = set(service.queue.database.query(sql, LOCAL))
+    found = []
+    for task in tasks:
+        counting = service.live_boards.counting((task, *device))
+        # Most entries are passed over by the index alone, which on a large board saves seconds.
+        sql = """SELECT DISTINCT task, author, submission FROM runs NOT INDEXED WHERE task = ? AND device = ?
+            AND (? OR fingerprint IS NOT ? OR verdict = 'harness-error' OR disturbed OR under_floor)"""
+        fingerprint = counting.task_version.fingerprints[device[1]]
+        for entry in index.query(sql, task, device[0], not only_unsettled, fingerprint):
+            runs = [it for it in index.summaries(entry) if (it.device, it.mode) == (device[0], "leaderboard")]
+            has_verdict = {run.sha256 for run in settled(runs, counting, Options()) if only_unsettled}
+            for run in on_time_versions(runs, counting):
+                is_taken_care_of = run.sha256 in has_verdict or (*entry, run.sha256) in queued
+                if not (is_taken_care_of or counting.is_withdrawn(run)):
+                    found.append(index.run_at(run.offset))
+    return _stored(service, found)
+
+
 def _judge_uploads_again(service: Service, tasks: Sequence[str], options: Options) -> Iterator[Recorded]:
     """Take over a server's uploads that have no verdict that counts, if this is its model of device."""
     if not service.store.is_served or served_device(service.queue) != (
@@ -86,7 +112,9 @@ def _unsettled_versions(
     index = service.store.index
     entries = [entry for entry in index.entries() if entry[0] in tasks]
     countings = {task: service.counting(task) for task in {entry[0] for entry in entries}}
-    queued = {job.version for job in service.queue.where("state IN ('waiting', 'running') AND person != ''")}
+    queued = {
+        job.version for job in service.queue.where("state IN ('waiting', 'running') AND lane != ?", LOCAL)
+    }
     for entry in entries:
         counting = countings[entry[0]]
         runs = [

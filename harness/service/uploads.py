@@ -10,7 +10,6 @@ from harness.model import retry
 from harness.model.refusal import Refusal
 from harness.model.rules import Rules
 from harness.model.submission import Submission
-from harness.model.verdict import Verdict
 from harness.service.service import Service
 from harness.store.queue import LOCAL, Job, Queue
 
@@ -106,9 +105,8 @@ def _require_within_limits(queue: Queue, submission: Submission, rules: Rules) -
         raise Refusal(f"{problem}; cancel one, or wait", HTTPStatus.TOO_MANY_REQUESTS)
     since = clock.from_us(clock.to_us(clock.read(submission.submitted_at) - _HOUR))
     sql = """SELECT submitted_at FROM jobs WHERE author = ? AND submitted_at > ? AND person != ''
-        AND state != 'failed' AND verdict IS NOT ? ORDER BY 1 DESC LIMIT 1 OFFSET ?"""
-    our_fault = Verdict.HARNESS_ERROR.value
-    oldest = queue.database.value(sql, submission.author, since, our_fault, rules.most_an_hour - 1)
+        AND error = '' ORDER BY 1 DESC LIMIT 1 OFFSET ?"""
+    oldest = queue.database.value(sql, submission.author, since, rules.most_an_hour - 1)
     if oldest:
         again = clock.label(clock.read(oldest).replace(microsecond=0) + _HOUR + timedelta(seconds=1))
         problem = f"the limit is {rules.most_an_hour} an hour, and you have reached it"

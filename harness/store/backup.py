@@ -10,7 +10,8 @@ from harness.store.gitignore import write_gitignore
 from harness.store.queue import FILE_NAME as QUEUE_FILE
 from harness.store.store import Store
 
-_MARKER = ".backup"
+# Marks a folder as a backup that may be written over. A server that goes on from it removes the mark.
+MARKER = ".backup"
 # A file in these folders never changes, so one that an earlier backup has is not copied again.
 _FOLDERS = ("runs", "sources", "backups")
 _FILES = ("rules.json", "runs.jsonl", "withdrawals.jsonl", "tasks.json")
@@ -19,7 +20,7 @@ _AS_IT_IS = Schema(2, "")
 
 
 def back_up(store: Store, folder: Path) -> None:
-    """Copy all that cannot be made again to `folder`/results, which is private and ignored by git."""
+    """Copy all that cannot be made again to `folder`/results, which only its owner can read."""
     target = folder / "results"
     if not store.exists:
         raise UsageError(f"{store.results} holds no results to back up")
@@ -27,8 +28,8 @@ def back_up(store: Store, folder: Path) -> None:
         raise UsageError(f"{folder} holds the results themselves, or lies in them; name another folder")
     _require_earlier_backup(store, target)
     target.mkdir(mode=0o700, parents=True, exist_ok=True)
-    write_gitignore(target, is_private=True)
-    (target / _MARKER).touch()
+    write_gitignore(target, is_private=store.is_served)
+    (target / MARKER).touch()
     # The databases go first, so that the records are no older than the queue that names them.
     for path in (store.accounts_file, store.results / QUEUE_FILE):
         if path.exists():
@@ -50,7 +51,7 @@ def _require_earlier_backup(store: Store, target: Path) -> None:
         return
     theirs = target / store.runs_file.name
     is_behind = not theirs.exists() or _begins_with(store.runs_file, theirs)
-    if not ((target / _MARKER).exists() and is_behind):
+    if not ((target / MARKER).exists() and is_behind):
         raise UsageError(f"{target} holds other results, which would be lost; name another folder")
 
 

@@ -19,6 +19,7 @@ _LOCAL = (
     "/queue.sqlite*",
     "/.index.sqlite*",
     "/.lock",
+    "/.backup",
     "/.*.lock",
     ".*.tmp",
     f"/sources/{'?' * 64}.txt",
@@ -26,7 +27,7 @@ _LOCAL = (
     "/profiles/*-????????T??????.*",
 )
 # A served competition's sources and logs are private, and its fingerprints would give hidden shapes away.
-_PRIVATE = ("/rules.json", "/server/", "/shared/", "/runs/", "/.backup")
+_PRIVATE = ("/rules.json", "/server/", "/shared/", "/runs/")
 
 
 def write_gitignore(results: Path, is_private: bool) -> None:
@@ -41,3 +42,10 @@ def write_gitignore(results: Path, is_private: bool) -> None:
     new = b"\n".join(filter(None, lines)) + b"\n"
     if new != old:
         files.replace(path, new)
+
+
+def was_private(results: Path) -> bool:
+    """Whether our lines of the file were last written for a served competition."""
+    path = results / ".gitignore"
+    block = _OUR_BLOCK.search(path.read_bytes()) if path.is_file() else None
+    return block is not None and _PRIVATE[0].encode() in block[0]

@@ -35,7 +35,7 @@ SCHEMA = Schema(
         id INTEGER PRIMARY KEY AUTOINCREMENT, run_id UNIQUE, person, author, lane, task, name, path,
         task_from, sha256, mode, submitted_at, state DEFAULT 'waiting', tries DEFAULT 0, finished_at,
         verdict, score_us, error DEFAULT '', disqualified DEFAULT '', batch DEFAULT '', item DEFAULT '',
-        file DEFAULT '["", ""]', repeats DEFAULT 0, replaces DEFAULT ''
+        file DEFAULT '["", ""]', repeats DEFAULT 0, replaces_before DEFAULT ''
     );
     CREATE TABLE IF NOT EXISTS sources (sha256 PRIMARY KEY, source);
     CREATE TABLE IF NOT EXISTS records (run_id PRIMARY KEY, record);
@@ -78,7 +78,7 @@ class Job:
     item: str  # tells its file from the others of a batch
     file: str  # JSON: the folder that a local file lies in, and why it could not be read
     repeats: int  # how often in a row it was queued again after it had ended
-    replaces: str  # the id of its earlier run, which counts until it has a new verdict
+    replaces_before: str  # when an organiser last had it judged again
 
     @property
     def version(self) -> VersionKey:
@@ -110,7 +110,7 @@ class Queue:
         self.transaction = self.database.transaction
 
     def add(self, submission: Submission, mode: str, lane: str, **columns: str) -> Job:
-        """Add a job, with its source. `columns` may give its `person`, `batch`, `item` or `state`."""
+        """Add a job, with its source. `columns` may give its `person`, `batch`, `item` or the like."""
         values = columns | {
             "run_id": _new_run_id(),
             "lane": lane,
@@ -164,7 +164,7 @@ class Queue:
         """Have a job that has ended judged again, with its time of submission."""
         with self.transaction():
             current = self.get(job.id)
-            if current is None or current.state not in ("done", "failed"):
+            if current is None or current.run_id != job.run_id:  # someone else has just done so
                 return
             self.update(
                 job.id,
@@ -172,7 +172,6 @@ class Queue:
                 batch=batch,
                 lane=FINALS if job.lane == FINALS else AGAIN,
                 run_id=_new_run_id(),
-                replaces=current.replaces if current.error else current.run_id,
                 repeats=repeats,
                 tries=0,
                 verdict=None,

@@ -25,7 +25,7 @@ def parse_run(line: bytes) -> Run:
     run = parse(Run, line)
     # The index can hold only text that is valid Unicode.
     indexed = [*run.row, run.device, run.device_kind, run.fingerprint, run.mode, *run.emulated]
-    "".join([*indexed, run.ran_at, run.replaces, run.libraries]).encode()
+    "".join([*indexed, run.ran_at, run.replaces_before, run.libraries]).encode()
     if not (_ID.fullmatch(run.id) and _HASH.fullmatch(run.sha256)):
         raise ValueError("its `id` or its `sha256` is not valid")
     if not 1970 <= clock.read(run.submitted_at).year < 9999:

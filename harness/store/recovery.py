@@ -1,20 +1,37 @@
-"""Noticing that `runs.jsonl` has been lost, and writing it again from any copies in the queue."""
+"""Noticing that records have been lost, and writing them again from any copies in the queue."""
 
 import json
 from contextlib import closing
 
+from harness.common import clock
 from harness.common.errors import MachineError
 from harness.common.text import plural
 from harness.store.queue import Queue
 from harness.store.records import parse_run
+from harness.store.shared_runs import keep_private
 from harness.store.store import Store
+from harness.store.withdrawal import Withdrawal
 
 
 def restore_records(store: Store, queue: Queue) -> str:
-    """Add a server's runs that the records have lost. Returns what to tell the user, if any were lost."""
+    """Add a server's runs and disqualifications that the records have lost. Returns a note, if any were."""
+    return " ".join(filter(None, [_restore_runs(store, queue), _restore_withdrawals(store, queue)]))
+
+
+def _restore_withdrawals(store: Store, queue: Queue) -> str:
+    disqualified = {job.version for job in queue.where("disqualified != ''")}
+    lost = disqualified - {withdrawal.version for withdrawal in store.withdrawals()}
+    if not lost:
+        return ""
+    store.withdraw(Withdrawal(*version, True, clock.now()) for version in sorted(lost))
+    return f"withdrawals.jsonl had lost {plural(len(lost), 'disqualification')}, now restored from the queue."
+
+
+def _restore_runs(store: Store, queue: Queue) -> str:
     if not _missing(store, [*queue.recorded_ids(only_ends=True)]):
         return ""
     store.create()
+    keep_private(store)
     with store.lock:
         lines = [*filter(None, map(queue.record, _missing(store, [*queue.recorded_ids()])))]
         for sha256 in {parse_run(line).sha256 for line in lines}:

@@ -13,6 +13,7 @@ import filelock
 from harness.common import clock, files
 from harness.common.errors import MachineError
 from harness.model.rules import Rules
+from harness.store.records import parse
 
 _FORMAT = 1
 _TIMES = ("opens", "deadline", "freeze")
@@ -58,6 +59,7 @@ class RulesFile:
             fields = json.loads(content)
             if fields.pop("format") != _FORMAT:
                 raise MachineError(f"{self.path} was written by a later kernelrank; use that one")
+            parse(Rules, content)  # which refuses a value of the wrong type
             return rules_from_json(fields)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise MachineError(f"{self.path} is damaged; restore it from a backup") from None

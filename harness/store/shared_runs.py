@@ -14,7 +14,6 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from harness.common import clock, files
@@ -80,25 +79,26 @@ def export_runs(store: Store) -> None:
     """In a git clone, write out what no shared file holds yet. A served competition's runs stay private."""
     if not store.writable:
         return
+    if store.is_served:
+        keep_private(store)
+        return
     results = store.results.resolve()
-    is_in_clone = any((folder / ".git").exists() for folder in (results, *results.parents))
-    if not (is_in_clone or store.is_served):
+    if not any((folder / ".git").exists() for folder in (results, *results.parents)):
         return
     with store.lock:
-        write_gitignore(results, store.is_served)
-        if store.is_served:
-            _keep_from_other_users(results)
-            return
+        write_gitignore(results, is_private=False)
         for shared in _unshared(store):
             name = f"{re.sub('[-:]', '', clock.now())[:22]}-{secrets.token_hex(4)}.json"
             files.replace(store.shared / name, json.dumps(dataclasses.asdict(shared)).encode() + b"\n")
             _note_contents(store, {name: shared.items})
 
 
-def _keep_from_other_users(results: Path) -> None:
-    if results.stat().st_mode & 0o077:
+def keep_private(store: Store) -> None:
+    """Keep a served competition's results from git, and from the machine's other users."""
+    write_gitignore(store.results, is_private=True)
+    if store.results.stat().st_mode & 0o077:
         with suppress(PermissionError):  # it belongs to someone who lets us write there
-            results.chmod(0o700)
+            store.results.chmod(0o700)
 
 
 def _unshared(store: Store) -> Iterator[SharedRuns]:

@@ -53,7 +53,7 @@ class Summary(NamedTuple):
     full_range: int | None
     marks: str  # with spaces between
     ran_at: str
-    replaces: str
+    replaces_before: str
     libraries: str
 
     @property
@@ -118,7 +118,7 @@ class Summary(NamedTuple):
             None if run.full_range is None else int(run.full_range),
             " ".join(marks),
             run.ran_at,
-            run.replaces,
+            run.replaces_before,
             run.libraries,
         )
 

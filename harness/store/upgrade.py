@@ -11,15 +11,16 @@ import filelock
 from harness.common import clock
 from harness.common.errors import MachineError, UsageError
 from harness.store.database import require_intact
-from harness.store.queue import AGAIN, LOCAL, Queue
+from harness.store.gitignore import was_private
+from harness.store.queue import LOCAL, Queue
 from harness.store.rules_file import rules_from_json
 from harness.store.store import Store
 
 _SHARED_COLUMNS = """id, run_id, person, author, lane, task, name, path, task_from, sha256, mode,
     submitted_at, state, tries, finished_at, verdict, score_us, error, disqualified"""
 _COPY_QUEUE = (
-    f"INSERT OR IGNORE INTO jobs ({_SHARED_COLUMNS}) SELECT {_SHARED_COLUMNS} FROM old.entries",
-    f"UPDATE jobs SET lane = '{AGAIN}' WHERE lane = ' stale'",
+    f"DELETE FROM jobs WHERE lane != '{LOCAL}'",  # those of an upgrade that was stopped
+    f"INSERT INTO jobs ({_SHARED_COLUMNS}) SELECT {_SHARED_COLUMNS} FROM old.entries",
     "UPDATE jobs SET error = 'the harness failed' WHERE verdict = 'harness-error'",
     "INSERT OR IGNORE INTO sources SELECT * FROM old.sources",
     "INSERT OR IGNORE INTO turns SELECT * FROM old.turns",
@@ -43,6 +44,8 @@ def upgrade(store: Store) -> None:
     if store.accounts_file.exists() and _may_be_old(store):
         with store.lock:
             _split_server_database(store)
+    if not store.rules_file.exists and was_private(store.results):
+        require_intact(store.rules_file.path)
     if batches.is_dir() and store.writable:
         with store.lock:
             _queue_batches(store, batches)
@@ -86,6 +89,18 @@ def _copy_queue(store: Store) -> None:
         with queue.transaction():
             for statement in _COPY_QUEUE:
                 queue.database.query(statement)
+            _join_reruns_to_uploads(queue)
+
+
+def _join_reruns_to_uploads(queue: Queue) -> None:
+    """After a change of task, schema 1 added a job for each version. Now an upload has that run itself."""
+    for rerun in queue.where("lane = ' stale' ORDER BY id"):
+        queue.database.query("DELETE FROM jobs WHERE id = ?", rerun.id)
+        condition = "author = ? AND submitted_at = ? AND task = ? AND sha256 = ? AND person != ''"
+        uploads = queue.where(condition, rerun.author, rerun.submitted_at, rerun.task, rerun.sha256)
+        if uploads and rerun.state == "done":
+            outcome = ("run_id", "state", "finished_at", "verdict", "score_us", "error")
+            queue.update(uploads[0].id, **{name: getattr(rerun, name) for name in outcome})
 
 
 def _copy_rules(store: Store, old: sqlite3.Connection) -> None:

@@ -7,6 +7,8 @@ banned, another is disqualified, and so is one version. A local batch of two was
 import hashlib
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import filelock
@@ -96,6 +98,18 @@ def test_the_same_command_goes_on_with_such_a_batch(contest, cpu):
     (contest / "results" / "batches" / f"{name}.json").write_text(json.dumps({item: first_time}))
     runs = json_lines(in_folder(contest, "run", "first", "second", "--device=cpu", "--json"))
     assert runs[1]["submitted_at"] == first_time
+
+
+def test_an_upload_takes_the_verdict_that_it_was_given_after_a_change_of_task(contest):
+    columns = "author, task, name, path, task_from, sha256, mode, submitted_at"
+    with closing(sqlite3.connect(contest / "results" / "server" / "server.sqlite")) as old, old:
+        old.execute(
+            f"""INSERT INTO entries (run_id, person, lane, state, verdict, {columns})
+            SELECT 'later', '', ' stale', 'done', 'passed', {columns} FROM entries WHERE id = 5"""
+        )
+    local(contest, "leaderboard", home=contest)
+    jobs = Queue(contest / "results").where("author = 'Bob'")
+    assert [(job.id, job.run_id, job.verdict) for job in jobs] == [(5, "later", "passed")]
 
 
 def test_an_upgrade_that_was_stopped_is_done_again(contest, monkeypatch):

@@ -77,6 +77,8 @@ def call(site, route, who, **options):
     form = {"token": "kr_unknown", "action": action, "name": "bob", "id": id} | options.pop("form", {})
     if path == "/organiser/rules":  # it refuses fields that it does not know
         options["data"] = {"title": "Cup", "key": form.get("key", "")}
+    elif path == "/api/export.csv":  # other tests' uploads may be waiting
+        options["params"] = {"provisional": True}
     elif method == "POST":
         options |= {"data": form, "files": {"file": ("x.py", "# wrong")}}
     return site.request(who, method, path.format(name=GEMV, task=GEMV, board=GEMV, **words), **options)

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from harness.common.errors import MachineError
-from tests.server.site import assert_refused, csv_rows, local, running_site
+from harness.common.errors import MachineError, UsageError
+from tests.server.site import assert_refused, csv_rows, in_hours, local, running_site
 from tests.store.test_sharing import git
-from tests.support import ROOT
+from tests.support import ROOT, wait_for
 
 
 def staged(clone):
@@ -76,6 +76,47 @@ def test_what_is_deleted_while_serving_is_written_again(tmp_path, name):
         assert tokens.keys() == {person.name for person in site.server.accounts.all()}
         site.organise("queue", action="resume")
         assert (site.result("ann", id)["verdict"], site.server.rules.title) == ("passed", "Cup")
+
+
+def test_a_backup_that_is_being_served_is_not_written_over(tmp_path):
+    local(tmp_path, "invite", "ann")
+    local(tmp_path, "backup", tmp_path / "backup")
+    with running_site(tmp_path / "backup"):
+        assert local(tmp_path, "backup", tmp_path / "backup")[0] == 2
+
+
+def test_results_that_are_deleted_while_serving_come_back_private_with_every_decision(tmp_path, eager):
+    git(tmp_path, "init")
+    with running_site(tmp_path) as site:
+        site.judged("bob", "# passed 20")
+        site.organise("entry", id=site.judged("ann", "# passed 10")["id"], action="disqualify", reason="x")
+        (tmp_path / "results").rename(tmp_path / ".git" / "gone")
+        wait_for((tmp_path / "results" / ".server.lock").exists)
+        assert site.board() == [("bob", 20)] and staged(tmp_path) <= {"leaderboard.csv"}
+        with pytest.raises(UsageError, match="another server"), running_site(tmp_path):
+            pass
+
+
+def test_results_that_lose_their_rules_and_accounts_do_not_become_public(tmp_path):
+    local(tmp_path, "invite", "ann")
+    shutil.rmtree(tmp_path / "results" / "server")
+    (tmp_path / "results" / "rules.json").unlink()
+    code, said = local(tmp_path, "leaderboard")
+    assert code == 3 and "rules.json is missing" in said
+
+
+@pytest.mark.parametrize("fields", ['"freeze": ""', '"disqualified": null', '"most_waiting": "x"', '"x": 1'])
+def test_rules_that_were_edited_badly_are_named(tmp_path, fields):
+    local(tmp_path, "invite", "ann")
+    (tmp_path / "results" / "rules.json").write_text(f'{{"format": 1, {fields}}}')
+    code, said = local(tmp_path, "leaderboard")
+    assert code == 3 and "rules.json is damaged" in said
+
+
+def test_no_source_is_published_before_the_opening(site):
+    site.organise("rules", opens=in_hours(1), sources_public="true")
+    id = site.judged("olga", "# passed 1")["id"]
+    assert [site.get(who, f"/api/entries/{id}/source").status_code for who in (None, "ann")] == [401, 403]
 
 
 def test_a_queue_that_is_emptied_while_serving_acknowledges_nothing(site):

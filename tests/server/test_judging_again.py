@@ -10,6 +10,7 @@ from harness.common.errors import JudgeLost, UsageError
 from harness.model.job import Devices, Options
 from harness.model.verdict import Verdict
 from harness.service.rejudge import rerank
+from harness.submission.read import submission_from_text
 from tests.problems import task_code, write_task
 from tests.server.site import GEMV, StandInService, assert_refused, in_hours, running_site
 from tests.support import ROOT, wait_for
@@ -37,6 +38,10 @@ def slow_machine(run):
 
 def refuse(run):
     return dataclasses.replace(run, verdict=Verdict.WRONG, reason="x", score_us=None)
+
+
+def slow_down(run):
+    return dataclasses.replace(run, score_us=run.score_us and 5 * run.score_us)
 
 
 def leave_alone(run):
@@ -153,6 +158,63 @@ def test_with_a_broken_driver_the_queue_waits_for_the_gpu(tmp_path, eager):
         assert site.result("ann", upload["id"])["run"]["device"] == card
 
 
+@pytest.mark.parametrize("fault", [refuse, slow_down])
+@pytest.mark.parametrize("where", ["finals", "test", "rerank"])
+def test_judging_a_task_again_undoes_a_fault_in_any_of_its_runs(site, tmp_path, fault, where):
+    for who, source in (("ann", "# passed 10"), ("bob", "# passed 20")):
+        site.judged(who, source)
+    site.organise("rules", freeze=clock.now())
+    site.service.after_judging = lambda run: run.author == "ann" and fault(run)
+    if where == "finals":
+        site.organise("queue", action="finalise")
+        site.settle()
+    elif where == "test":
+        site.judged("ann", "# passed 10", mode="test")
+    else:
+        service, _ = StandInService.open(ROOT, tmp_path, None, None, Devices(), print)
+        service.after_judging = site.service.after_judging
+        assert [*rerank(service, None, 5, 3, Options())]
+    site.service.after_judging = leave_alone
+    site.organise("queue", action="rejudge", task=GEMV)
+    site.settle()
+    assert site.board("olga") == site.board() == [("ann", 10), ("bob", 20)]
+
+
+def test_a_frozen_board_takes_a_corrected_verdict_from_before_the_freeze(site):
+    site.service.after_judging = refuse
+    id = site.judged("ann", "# passed 10")["id"]
+    site.organise("rules", freeze=clock.now())
+    site.service.after_judging = leave_alone
+    site.organise("entry", id=id, action="retry")
+    assert site.result("ann", id)["standing"].endswith("rank 1 of 1")
+
+
+def test_a_version_that_another_run_found_wrong_is_told_so(site):
+    site.judged("ann", "# passed 30", "slow.py")
+    site.service.after_judging = refuse
+    site.judged("ann", "# passed 10", mode="test")
+    site.service.after_judging = leave_alone
+    assert site.judged("ann", "# passed 10")["standing"].endswith("was wrong or unfair")
+
+
+@pytest.mark.parametrize("misfortune", [lose_judge, disturb, break_task])
+def test_bad_luck_takes_nothing_from_the_hourly_limit(site, misfortune):
+    site.organise("rules", most_an_hour=1)
+    site.service.after_judging = misfortune
+    site.judged("ann", "# passed 10")
+    assert site.upload("ann", "# passed 9").status_code == 202
+
+
+def test_a_local_run_is_judged_again_after_a_change_of_task_too(tmp_path):
+    with running_site(tmp_path, write_task(tmp_path, CODE)) as site:
+        service, _ = StandInService.open(tmp_path, tmp_path, None, None, Devices(), print)
+        submission = submission_from_text("# passed 10", service.competition, None, "local", "ann")
+        assert [it.placing.row.rank for it in service.judge([submission], Options())] == [1]
+    with running_site(tmp_path, write_task(tmp_path, CODE, hidden_tests=[{"n": 5}])) as site:
+        site.settle()
+        assert site.board(task="t") == [("ann", 10)]
+
+
 def finalised(site):
     site.judged("ann", "# passed 10")
     site.organise("rules", deadline=clock.now())
@@ -167,7 +229,10 @@ def test_the_export_is_refused_during_the_finals(site):
     assert_refused(site.get("olga", "/api/export.csv"), 409, "not final")
 
 
-def test_finalising_is_not_finished_after_disturbed_runs(site):
+@pytest.mark.parametrize("kind", ["cuda", "cpu"])
+def test_finalising_is_not_finished_after_disturbed_runs(request, monkeypatch, kind):
+    monkeypatch.setattr(StandInService, "kind", kind)
+    site = request.getfixturevalue("site")
     site.judged("ann", "# passed 10")
     site.service.after_judging = disturb
     site.organise("queue", action="finalise")
@@ -189,6 +254,13 @@ def test_nor_with_an_extension_open_or_a_new_leader(site):
     site.organise("queue", action="resume")
     wait_for(lambda: site.server.finals.state == "finished")
     assert [run["author"] for run in site.records()].count("bob") == 4
+
+
+def test_someone_who_was_removed_keeps_no_extension_open(site):
+    finalised(site)
+    site.organise("people", name="bob", action="extend", until=in_hours(1))
+    site.server.accounts.remove(["bob"])
+    assert site.server.finals.state == "finished"
 
 
 def test_nor_after_a_change_of_task(tmp_path):

@@ -63,6 +63,11 @@ class Model:
         return sorted(best.items(), key=lambda row: row[1])
 
 
+def replaces(later, run):
+    is_same_version = (later["author"], later["sha256"]) == (run["author"], run["sha256"])
+    return is_same_version and run["ran_at"] < later["replaces_before"]
+
+
 class Competition:
     """Takes the same steps on a server and on the model."""
 
@@ -201,7 +206,7 @@ class Competition:
         records = self.site.records()
         assert len({run["id"] for run in records}) == len(records)
         fingerprint = self.site.server.competition.task_versions["t"].fingerprints["cuda"]
-        replaced = {run["replaces"] for run in records}
+        replaced = {run["id"] for run in records for later in records if replaces(later, run)}
         standing = [run for run in records if run["fingerprint"] == fingerprint and run["id"] not in replaced]
         for it in self.model.uploads:
             if it.author == "olga" or {it.author, (it.author, it.source)} & self.model.disqualified:
