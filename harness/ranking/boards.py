@@ -216,7 +216,8 @@ class Boards:
                 is_checked_only = False
             elif exclusion is Exclusion.CHECKED_ONLY:
                 is_checked_only = True
-        row = pool(counted, self._store.index.run_at, counting) if counted else {}
+        read_run = functools.partial(self._store.index.run_at, briefly=True)
+        row = pool(counted, read_run, counting) if counted else {}
         reasons = [*exclusions.values()]
         values = [
             self._label(key),

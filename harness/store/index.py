@@ -19,7 +19,7 @@ from harness.common.errors import MachineError
 from harness.model.emulation import VERSIONS
 from harness.model.run import CHECK, METHOD, Run
 from harness.model.submission import EntryKey
-from harness.store.records import parse_run
+from harness.store.records import parse_briefly, parse_run
 from harness.store.scan import scan
 from harness.store.summary import Summary
 
@@ -104,9 +104,9 @@ class Index:
             file.seek(offset)
             return file.readline()
 
-    def run_at(self, offset: int) -> Run:
+    def run_at(self, offset: int, briefly: bool = False) -> Run:
         with suppress(ValueError):
-            return parse_run(self.line_at(offset))
+            return (parse_briefly if briefly else parse_run)(self.line_at(offset))
         raise MachineError("results/runs.jsonl was changed while it was being read; try again")
 
     def _open(self, afresh: bool) -> sqlite3.Connection:

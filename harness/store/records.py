@@ -6,7 +6,7 @@ import re
 from typing import Any, TypeVar, cast
 
 from harness.common import clock
-from harness.model.run import FORMAT, Run
+from harness.model.run import FORMAT, Run, ShapeOutcome
 from harness.store.old_causes import old_cause
 
 _Kind = TypeVar("_Kind")
@@ -42,6 +42,27 @@ def _has_sound_times(score_us: float, run: Run) -> bool:
         return False
     times_us = [score_us, *(benchmark.time_us for benchmark in run.benchmarks)]
     return all(0.001 <= time_us < 1e100 for time_us in times_us)
+
+
+def parse_briefly(line: bytes) -> Run:
+    """Parse a record for ranking, which may leave its `shapes` empty.
+
+    Those are half of it, and the same in all runs that pass a task, so they are only validated, and once.
+    """
+    before, _, rest = line.partition(b', "shapes": ')
+    outcomes, next_key, after = rest.partition(b', "phases_s": ')
+    if next_key and b'"precision"' not in outcomes:  # by which a summary knows a KernelBench problem
+        try:
+            _validate_outcomes(outcomes)
+            return parse_run(before + next_key + after)
+        except ValueError:
+            pass  # the whole line says best what is wrong
+    return parse_run(line)
+
+
+@functools.lru_cache
+def _validate_outcomes(text: bytes) -> None:
+    parse(tuple[ShapeOutcome, ...], text)
 
 
 def parse(kind: type[_Kind], text: bytes) -> _Kind:

@@ -6,12 +6,10 @@ import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from harness.model.run import ShapeOutcome
-from harness.store.records import parse, parse_run
+from harness.store.records import parse_briefly
 from harness.store.summary import Summary
 
 _PART_BYTES = 2 << 20
@@ -50,24 +48,8 @@ def _read_part(path: Path, end: int, start: int) -> list[Line]:
             if not line:
                 break
             try:
-                lines.append(None if line.isspace() else tuple(_summary(line, offset)))
+                lines.append(None if line.isspace() else tuple(Summary.of(parse_briefly(line), offset)))
             except ValueError as error:
                 lines.append(str(error))
             offset += len(line)
     return lines
-
-
-def _summary(line: bytes, offset: int) -> Summary:
-    """Summarise a record. Its shapes' outcomes are half of it, and the same in all runs that pass a task."""
-    before, _, rest = line.partition(b', "shapes": ')
-    outcomes, next_key, after = rest.partition(b', "phases_s": ')
-    if next_key and b'"precision"' not in outcomes:  # by which a summary knows a KernelBench problem
-        with suppress(ValueError):
-            _validate_outcomes(outcomes)
-            return Summary.of(parse_run(before + next_key + after), offset)
-    return Summary.of(parse_run(line), offset)
-
-
-@functools.lru_cache
-def _validate_outcomes(text: bytes) -> None:
-    parse(tuple[ShapeOutcome, ...], text)

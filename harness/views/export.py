@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -34,6 +34,7 @@ _row_values = attrgetter(*_ROW_FIELDS)
 COLUMNS = ("task", "device", *_ROW_FIELDS, *Speed._fields, "wider_dtype", "disturbed")
 # A spreadsheet runs a cell that starts with one of these, and shows one that starts with ' as text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
+_TRUTH = {True: "true", False: "false", None: ""}
 
 
 def row_json(board: Board, row: Row) -> dict[str, Any]:
@@ -59,23 +60,39 @@ def boards_csv(boards: Sequence[Board]) -> bytes:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
     for board in boards:
-        for row in board.rows:
-            values = _values(board, row)
-            writer.writerow(
-                [_CELLS[type(value)](value) if type(value) in _CELLS else value for value in values]
-            )
+        names = text_cell(board.task), text_cell(board.device)
+        writer.writerows((*names, *_cells(row)) for row in board.rows)
     return text.getvalue().encode()
+
+
+def _cells(row: Row) -> tuple[object, ...]:
+    """A row's cells of `COLUMNS`, from `rank` on."""
+    *rates, limit = row.speed or (None, None, None, "")
+    return (
+        row.rank,
+        text_cell(row.submission),
+        text_cell(row.author),
+        row.score_us,
+        row.low_us,
+        row.high_us,
+        " ".join(map(str, row.times_us)),
+        row.speedup,
+        _TRUTH[row.full_range],
+        " ".join(row.emulated),
+        _TRUTH[row.host_counted],
+        _TRUTH[row.judge_clock],
+        row.runs,
+        text_cell(row.sha256),
+        row.submitted_at,
+        text_cell(row.run_id),
+        *rates,
+        text_cell(str(limit)),
+        _TRUTH[row.wider_dtype],
+        _TRUTH[row.disturbed],
+    )
 
 
 def text_cell(value: str) -> str:
     """A cell that a spreadsheet shows as text, and never runs."""
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
-
-
-# How a value of each type is written in the CSV. The csv module writes the other types itself.
-_CELLS: dict[type, Callable[[Any], str]] = {
-    bool: {True: "true", False: "false"}.__getitem__,
-    str: text_cell,
-    list: lambda items: text_cell(" ".join(map(str, items))),
-}
