@@ -86,7 +86,12 @@ class Job:
 
     @property
     def outcome(self) -> str:
-        return "disqualified" if self.disqualified else self.verdict or self.state
+        """How it stands, in one word."""
+        if self.disqualified:
+            return "disqualified"
+        if self.verdict == Verdict.PASSED and self.error:
+            return "disturbed"
+        return self.verdict or self.state
 
     @property
     def is_attempt(self) -> bool:

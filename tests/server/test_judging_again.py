@@ -101,7 +101,8 @@ def test_a_time_that_stays_disturbed_is_not_given_and_the_author_is_told_what_fo
     upload = site.judged("ann", "# passed 10")
     assert (upload["verdict"], upload["score_us"], upload["run"]["benchmarks"]) == ("passed", None, [])
     assert "will be judged again" in upload["standing"]
-    assert "no fault of its own" in site.exported(provisional=True)["ann"]["reason"]
+    row = site.exported(provisional=True)["ann"]
+    assert "no fault of its own" in row["reason"] and row[f"{GEMV} last_verdict"] == "disturbed"
 
 
 def test_a_new_verdict_replaces_the_old_but_bad_luck_does_not(site):
