@@ -128,7 +128,8 @@ test:
 # What lies above the judge, mostly with a stand-in for it, and a few tests of the real one.
 QUICK_TESTS := tests/model tests/ranking tests/store tests/submission tests/executors tests/server tests/service \
 	tests/timing tests/views/test_views.py tests/judge/test_outcomes.py tests/test_docs.py tests/test_frames.py \
-	--ignore tests/server/test_browser.py --ignore tests/service/test_records.py
+	$(addprefix --ignore=tests/,server/test_browser.py server/test_commands.py server/test_schema.py \
+		service/test_records.py executors/test_cluster.py)
 
 quick-test:
 	@$(with_python); exec "$$python" -m pytest --numprocesses auto --maxprocesses 8 $(QUICK_TESTS)
