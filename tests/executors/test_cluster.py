@@ -39,7 +39,7 @@ def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path, verb, way):
         cluster = [*ISOLATED, sys.executable, "-m", "tests.executors.two_nodes", scratch, way]
         done = subprocess.run([*cluster, *command], capture_output=True, **options)
     print(done.stdout, done.stderr)
-    assert done.returncode == 0 and "doing it again" in done.stderr
+    assert done.returncode == 0 and "its judge was lost" in done.stderr
     records = [*map(json.loads, (tmp_path / "results" / "runs.jsonl").read_text().splitlines())]
     assert sorted((run["submission"], run["verdict"]) for run in records) == [
         (name, "passed") for name in names
