@@ -34,7 +34,10 @@ class CacheReleaser:
         self._worker_has_released = False
         if not (self._knows_peak and self._device.fits_peak()):
             self._release_worker()
-        self._knows_peak = True  # by the time of the next call
+
+    def note_checked_case(self) -> None:
+        """Say that the judge has made and checked a case, so that its peak is that of a whole one."""
+        self._knows_peak = True
 
     def _release_worker(self) -> None:
         self._release_workers_cache()

@@ -217,7 +217,9 @@ class ShapeCalls:
         self._last_reply = reply
         if self._needs_guarded_call:  # before the task's own check, which may write to the case
             self._guarded_call(case, slot)
-        return reading, exchange.mismatch(case, returned)
+        problem = exchange.mismatch(case, returned)
+        self._context.caches.note_checked_case()
+        return reading, problem
 
     def _guarded_call(self, case: Case, slot: int) -> None:
         """Call on a case again, with guard bands around its inputs and around what the entry allocates."""

@@ -1,5 +1,7 @@
 """Problems whose cases take long to make, or much of the card's memory."""
 
+import sys
+
 import pytest
 
 from harness.common.errors import NeedsQuietHost
@@ -105,3 +107,16 @@ def test_only_a_time_with_the_hosts_work_in_it_needs_a_quiet_host(own_task, benc
     assert_verdict(judge(synchronises, host_is_busy=True, mode="test"), "passed")
     with pytest.raises(NeedsQuietHost):
         judge(synchronises, host_is_busy=True)
+
+
+@cpu_only
+def test_the_judges_peak_of_memory_is_not_trusted_before_the_tasks_check_has_run(
+    own_task, bench, capsys, monkeypatch
+):
+    check = "def is_right(data, output): return print('checked') or torch.equal(output, data * 2)"
+    judge = own_task(task_code("rand(n)", "data * 2", check), check="is_right", tolerance=None)
+    judge(entry("return data * 2"), mode="test")  # which validates the task
+    monkeypatch.setattr(bench.judge.device, "fits_peak", lambda: print("trusted", file=sys.stderr) or True)
+    capsys.readouterr()
+    assert_verdict(judge(entry("return data * 2"), mode="test"), "passed")
+    assert capsys.readouterr().err.split()[:2] == ["checked", "trusted"]
