@@ -15,10 +15,10 @@ import torch
 from harness.builds import toolkit
 from harness.builds.artefacts import About, Artefacts
 from harness.builds.builder import Setting
-from harness.builds.commands import Commands
+from harness.builds.commands import CommandFailed, Commands
 from harness.builds.extensions import Listener
 from harness.builds.resources import assembled
-from harness.builds.tensor_cores import TensorCoreBuild
+from harness.builds.tensor_cores import TensorCoreBuild, first_ptxas_error
 from harness.compat.notes import Notes
 from harness.compat.targets import B200
 from harness.compat.tcgen05.lowering import NotEmulated
@@ -67,13 +67,22 @@ class CuteBuilds:
                 pipeline = pipeline.replace("{", f"{{dump-ptx-path='{stem}' ", 1)
             original(compiler, module, pipeline, *args, **kwargs)
             for dumped in stem.parent.glob(f"{stem.name}.sm_*.ptx"):  # none for a function with no kernel
-                ptx = dumped.read_text(errors="replace").rstrip("\0")
-                target = dumped.suffixes[-2].removeprefix(".")
-                if self._setting.tensor_cores:
-                    about = self._lower(ptx, target, module, Path(folder))
-                else:
-                    about = assembled(ptx, self._tool("ptxas"), target)
-                self._listener("cute", [about])
+                self._listener("cute", [self._assemble(dumped, module, Path(folder))])
+
+    def _assemble(self, dumped: Path, module: Any, folder: Path) -> About:
+        """Assemble a kernel with the toolkit's ptxas, which may be older than the DSL's own."""
+        ptxas = self._tool("ptxas")
+        version = toolkit.newest_ptx_version(ptxas)
+        ptx = dumped.read_text(errors="replace").rstrip("\0")
+        ptx = re.sub(r"\.version\s+\S+", f".version {version}", ptx, count=1)
+        target = dumped.suffixes[-2].removeprefix(".")
+        try:
+            if self._setting.tensor_cores:
+                return self._lower(ptx, target, module, folder)
+            return assembled(ptx, ptxas, target)
+        except CommandFailed as failure:  # no fault of the entry's, since the DSL has assembled it
+            needs = f"this release of the CuTe DSL needs a CUDA toolkit newer than {toolkit.cuda_version()}"
+            raise self._notes.refuse(f"{needs}: {first_ptxas_error(failure)}") from None
 
     def _lower(self, ptx: str, target: str, module: Any, folder: Path) -> About:
         """Put machine code for Hopper into the DSL's compiled module, in place of that for a B200."""

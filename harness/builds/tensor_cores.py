@@ -53,11 +53,16 @@ class TensorCoreBuild:
         try:
             self._commands.run(_BLACKWELL_TARGET.sub(str(HOPPER), _WARNINGS_AS_ERRORS.sub("", ptxas)))
         except CommandFailed as failure:
-            error = re.split(r"error\s*: ", str(failure), maxsplit=1)[-1].partition("\n")[0]
+            error = first_ptxas_error(failure)
             named = re.match(r"(?:Instruction|Feature|Modifier) '(.*?)' (?:not supported|requires)", error)
             raise NotEmulated(f"`{named[1]}`" if named else f"a form of code ({error:.150})") from None
         text = source.read_text(errors="replace")
         return About(log, ptx=lowered.ptx, lowered=dict(lowered.counts), sites=lowered.sites, source=text)
+
+
+def first_ptxas_error(failure: CommandFailed) -> str:
+    from_error_on = re.split(r"(?:error|fatal)\s*: ", str(failure), maxsplit=1)[-1]
+    return from_error_on.partition("\n")[0]
 
 
 def link_arguments() -> list[str]:

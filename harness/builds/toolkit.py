@@ -82,6 +82,13 @@ def cuda_version() -> str:
 
 
 @functools.cache
+def newest_ptx_version(ptxas: str) -> str:
+    """The newest version of the PTX ISA that this assembler takes, such as 9.0."""
+    listed = subprocess.run([ptxas, "--list-version"], capture_output=True, text=True).stdout
+    return max(listed.split(), key=float)
+
+
+@functools.cache
 def version_of(compiler: str) -> str:
     try:
         return subprocess.run([compiler, "--version"], capture_output=True, text=True).stdout

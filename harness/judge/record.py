@@ -15,7 +15,7 @@ from harness.device.gate import Pace
 from harness.judge.findings import Findings, Timing
 from harness.judge.pattern import remarks_on, shape_hint
 from harness.model.cause import Cause
-from harness.model.emulation import VERSIONS
+from harness.model.emulation import TCGEN05, VERSIONS
 from harness.model.job import Options
 from harness.model.run import CHECK, METHOD, Attachments, Benchmark, Run, ShapeOutcome
 from harness.model.submission import Submission
@@ -27,6 +27,13 @@ from harness.timing.control import disturbance
 from harness.timing.sampling import interval
 
 _CAUSES_SHOWN = 3
+_EMULATION_COULD_CAUSE = (
+    Cause.VALUES,
+    Cause.OTHER_VALUES,
+    Cause.TASK_CHECK,
+    Cause.GPU_FAULT,
+    Cause.RUN_TIMEOUT,
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,8 @@ def make_record(
         )
     if verdict is Verdict.WRONG:
         reason += "".join(f"\n{remark}" for remark in remarks_on(outcomes))
+    if failure and TCGEN05 in findings.notes.emulated and failure.cause in _EMULATION_COULD_CAUSE:
+        reason += f"\n{_doubt_of_emulation(findings)}"
     hints = tuple(_hints(failure, outcomes, metadata))
     reason += "".join(f"\n{hint}" for hint in hints)
     libraries = {
@@ -123,6 +132,14 @@ def make_record(
     )
     samples = [*map(_raw_samples, timings)]
     return run, Attachments(submission.source, findings.log, samples, findings.error_maps)
+
+
+def _doubt_of_emulation(findings: Findings) -> str:
+    """Say that a failure on emulated tensor cores is not certainly the entry's."""
+    doubt = "the fault may be the entry's or the emulation's; a B200 would tell"
+    if findings.notes.diagnoses:
+        return f"Its tensor cores were emulated. Unless a cause above explains this, {doubt}"
+    return f"Its tensor cores were emulated, so {doubt}"
 
 
 def _hints(failure: Failure | None, outcomes: Sequence[ShapeOutcome], metadata: RunMetadata) -> Iterator[str]:

@@ -30,6 +30,7 @@ class Cause(str, Enum):
     # crashed
     EXCEPTION = "exception"
     GPU_FAULT = "gpu-fault"
+    TENSOR_CORES = "tensor-cores"
     OUT_OF_MEMORY = "out-of-memory"
     EXITED = "exited"
     LIMIT = "limit"

@@ -7,4 +7,4 @@ LOWERED = "lowered"
 TCGEN05 = "tcgen05"
 
 # Raise one when its emulation changes speed or meaning: runs that used the older one become stale.
-VERSIONS = {SCALED_MM: 1, RETARGET: 1, LOWERED: 1, TCGEN05: 1}
+VERSIONS = {SCALED_MM: 1, RETARGET: 1, LOWERED: 1, TCGEN05: 2}

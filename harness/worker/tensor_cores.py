@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from harness.builds.artefacts import About
 from harness.builds.entry_files import EntryFiles
 from harness.compat.notes import Notes
-from harness.compat.tcgen05.faults import PAGE_ADDRESS, PAGE_BYTES, Fault, faults_in
+from harness.compat.tcgen05.faults import OTHER_SITE, PAGE_ADDRESS, PAGE_BYTES, faults_in
 from harness.device.driver import check, cu
 from harness.model.bundle import MAIN
 from harness.model.cause import Cause
@@ -53,22 +53,24 @@ class TensorCoreFaults:
         reasons = []
         for fault in faults:
             # An unrolled loop has many instructions for one line.
-            place = self._place_of(fault)
+            place = self._place_of(fault.site)
             if (fault.name, place) in self._said:
                 continue
             self._said.add((fault.name, place))
+            text = f"{place} {fault.text.replace(OTHER_SITE, self._place_of(fault.other_site))}"
             if fault.verdict:
                 verdict = verdict or fault.verdict
-                reasons.append(f"{place} {fault.text}")
+                reasons.append(text)
             else:
-                self._notes.diagnose(f"{place} {fault.text}")
+                self._notes.diagnose(text)
         if verdict is None:
             return None
-        return Failure(verdict, "\n".join(reasons), Cause.GPU_FAULT if verdict is Verdict.CRASHED else None)
+        cause = Cause.TENSOR_CORES if verdict is Verdict.CRASHED else None
+        return Failure(verdict, "\n".join(reasons), cause)
 
-    def _place_of(self, fault: Fault) -> str:
-        about = self._sites.get(str(fault.site), About())
-        name, numbers = about.sites.get(str(fault.site), ("an instruction", []))
+    def _place_of(self, site: int) -> str:
+        about = self._sites.get(str(site), About())
+        name, numbers = about.sites.get(str(site), ("an instruction", []))
         found = dict.fromkeys(filter(None, (self._entry.locate(about.source, number) for number in numbers)))
         lines = [f"line {line}" if file == MAIN else f"{file}:{line}" for file, line in found]
         callers = f" (called from {', '.join(lines[1:])})" if lines[1:] else ""

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from harness.common.errors import NeedsQuietHost
+from harness.device.cpu import CpuDevice
 from harness.model.device_kind import KINDS
 from harness.timing import sampling
 from tests.problems import task_code
@@ -116,7 +117,7 @@ def test_the_judges_peak_of_memory_is_not_trusted_before_the_tasks_check_has_run
     check = "def is_right(data, output): return print('checked') or torch.equal(output, data * 2)"
     judge = own_task(task_code("rand(n)", "data * 2", check), check="is_right", tolerance=None)
     judge(entry("return data * 2"), mode="test")  # which validates the task
-    monkeypatch.setattr(bench.judge.device, "fits_peak", lambda: print("trusted", file=sys.stderr) or True)
+    monkeypatch.setattr(CpuDevice, "fits_peak", lambda _: print("trusted", file=sys.stderr) or True)
     capsys.readouterr()
     assert_verdict(judge(entry("return data * 2"), mode="test"), "passed")
     assert capsys.readouterr().err.split()[:2] == ["checked", "trusted"]

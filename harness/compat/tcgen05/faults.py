@@ -13,6 +13,9 @@ from harness.model.verdict import Verdict
 PAGE_ADDRESS = 0x1000_0000_0000
 PAGE_BYTES = 4096
 
+# Stands in a fault's text for the instruction at its `other_site`.
+OTHER_SITE = "OTHER_SITE"
+
 _BAD_MATRIX = "has a malformed shared-memory descriptor, {0:#010x}{1:08x}: "
 _BAD_INSTRUCTION = "has a malformed instruction descriptor, {0:#010x}: "
 # Each follows an instruction's name. {0} and {1} are the numbers that the runtime gives.
@@ -25,7 +28,13 @@ _CRASHES = {
     "bad_swizzle": _BAD_MATRIX + "bits 61 to 63 name no swizzle",
     "bad_shape": "has a malformed instruction descriptor: this form of it has no shape M={0}, N={1}",
     "bad_type": _BAD_INSTRUCTION + "a type of A, B or D is not one of this kind",
-    "bad_transpose": _BAD_INSTRUCTION + "values under 8 bits must be K-major",
+    "bad_accumulator": _BAD_INSTRUCTION + "bf16 operands must be summed in fp32",
+    "bad_transpose": _BAD_INSTRUCTION + "values under 8 bits, and an A in tensor memory, must be K-major",
+    "bad_transposed_swizzle": (
+        _BAD_MATRIX + "a transposed matrix has the swizzle with atoms of 32 bytes if, and only if, it is tf32"
+    ),
+    "bad_transposed_shape": "transposes a B of 8-bit values with N={0}, which must be a multiple of {1}",
+    "bad_negation": _BAD_INSTRUCTION + "integers cannot be negated",
     "bad_scales": _BAD_INSTRUCTION + "its scales' type or ID does not fit {1} a row",
     "no_peer": "is of cta_group::2, but this CTA's peer has exited or does not exist (the cluster has {0})",
     "misaligned_copy": "copies a tile at {0:#x} in shared memory, which is not a multiple of 128",
@@ -44,7 +53,7 @@ _NOT_EMULATED = {
 }
 _WARNINGS = {
     "outside_allocation": "touches columns {0} to {1} of tensor memory, outside what this CTA has allocated",
-    "odd_allocation_size": "asks for {0} columns; the PTX ISA requires a power of two",
+    "odd_allocation_size": "asks for {0} columns, and like a B200 gets {1}; the PTX ISA wants a power of two",
     "never_written": "reads tensor memory that was never written (column {0}, lane {1}); here that gives NaN",
     "not_waited_for": (
         "reads column {0} of tensor memory before the commit of the MMA or copy that writes it was waited "
@@ -53,6 +62,13 @@ _WARNINGS = {
     "descriptor_version": _BAD_MATRIX + "bits 46 to 48 should hold 1",
     "reserved_bits": _BAD_INSTRUCTION + "the reserved bits {1:#x} are set",
     "outside_shared_memory": "has a descriptor that reaches byte {0} of shared memory, which has {1}",
+    "overlapping_rows": (
+        "has a descriptor whose groups of eight rows overlap: its stride is {0} bytes, and a group takes {1}"
+    ),
+    "race": (
+        f"races with {OTHER_SITE} in another warp, since no barrier lies between them; a B200 often forgives "
+        "that, and here the other warp goes first"
+    ),
 }
 _BY_VERDICT = {Verdict.CRASHED: _CRASHES, Verdict.TIMEOUT: _HANGS, Verdict.UNSUPPORTED: _NOT_EMULATED}
 WORDS = {
@@ -67,6 +83,7 @@ class Fault(NamedTuple):
 
     name: str
     site: int
+    other_site: int  # of the second instruction in a race
     verdict: Verdict | None  # None if the kernel went on
     text: str
 
@@ -77,7 +94,7 @@ def faults_in(page: bytes) -> Iterator[Fault]:
         if 0 < code < len(fault_names()):
             name = fault_names()[code]
             verdict, text = WORDS[name]
-            yield Fault(name, site, verdict, text.format(*numbers))
+            yield Fault(name, site, numbers[0], verdict, text.format(*numbers))
 
 
 @functools.cache

@@ -10,11 +10,14 @@ from harness.compat.features import DATA_CENTRE
 from harness.compat.instructions import Instruction, elements_of
 from harness.compat.tcgen05.calls import BUFFER, Call, unguarded
 
-NAMES = "tcgen05|clusterlaunchcontrol|cp|mbarrier|prefetch|setmaxnreg|tensormap"
+NAMES = "tcgen05|clusterlaunchcontrol|cp|mbarrier|barrier|bar|stmatrix|st|prefetch|setmaxnreg|tensormap"
+# A module with any of these has its stores to shared memory followed.
+BULK_STORE = r"cp(\.reduce)?\.async\.bulk\S*\.bulk_group\b"
 # Writes the steps for an instruction. The number is its site, by which the runtime reports a fault.
 Lowering = Callable[[Instruction, Call, int], None]
 
 _NO_MULTICAST = 0xFFFFFFFF
+_CLUSTER_BARRIER = 16
 # The words of an MMA's mask of disabled lanes, as the runtime takes it.
 _LANE_MASK_WORDS = 8
 # In the order of the runtime's `Shape` and `Spread`.
@@ -173,6 +176,35 @@ def _barrier_wait(instruction: Instruction, call: Call, site: int) -> None:
     call.call("kr_waited", call.word(barrier), call.truth(is_over), site)
 
 
+def _barrier_arrival(instruction: Instruction, call: Call, site: int) -> None:
+    call.call("kr_arriving")
+    call.steps.append(unguarded(instruction))
+
+
+def _named_barrier(instruction: Instruction, call: Call, site: int) -> None:
+    operands = instruction.operands[1:-1] if "red" in instruction.modifiers else instruction.operands
+    number = call.word(operands[0])
+    threads = call.word(operands[1] if len(operands) > 1 else 0)
+    call.call("kr_barrier", number, threads, 1, int("arrive" not in instruction.modifiers))
+    call.steps.append(unguarded(instruction))
+
+
+def _cluster_barrier(instruction: Instruction, call: Call, site: int) -> None:
+    arrives = "arrive" in instruction.modifiers
+    call.call("kr_barrier", _CLUSTER_BARRIER, 0, int(arrives), int(not arrives))
+    call.steps.append(unguarded(instruction))
+
+
+def _shared_store(instruction: Instruction, call: Call, site: int) -> None:
+    call.call("kr_shared_store", call.word(instruction.operands[0]), site)
+    call.steps.append(unguarded(instruction))
+
+
+def _bulk_store(instruction: Instruction, call: Call, site: int) -> None:
+    call.call("kr_bulk_store", *map(call.word, instruction.operands[1:3]), site)
+    call.steps.append(unguarded(instruction))
+
+
 def _tensor_copy(instruction: Instruction, call: Call, site: int) -> None:
     """Offer a tiled copy to the runtime, and give it to Hopper's engine if the runtime declines."""
     operands = instruction.operands
@@ -248,7 +280,12 @@ _LOWERINGS: tuple[tuple[str, Lowering], ...] = (
     (r"tcgen05\.mma\b", _mma),
     (r"tcgen05\.commit\b", _commit),
     (r"mbarrier\.(try|test)_wait\b", _barrier_wait),
+    (r"mbarrier\.arrive", _barrier_arrival),
+    (r"barrier\.cluster\b", _cluster_barrier),
+    (r"bar(rier)?(\.cta)?\.(sync|arrive|red)\b", _named_barrier),
+    (r"stmatrix\b|st(?!\.(async|bulk))\S*\.shared(?!::cluster)", _shared_store),
     (r"cp(\.reduce)?\.async\.bulk\.tensor\b", _tensor_copy),
+    (BULK_STORE, _bulk_store),
     (r"tensormap\.replace.*\.(elemtype|swizzle_atomicity)\b", _replace_format),
     (r"clusterlaunchcontrol\.try_cancel\b", _try_cancel),
     (r"clusterlaunchcontrol\.query_cancel\b", _query_cancel),

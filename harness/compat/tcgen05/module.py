@@ -10,7 +10,7 @@ from harness.compat import ptx as exact
 from harness.compat.instructions import Instruction, block, rewrite, without_comments
 from harness.compat.targets import HOPPER
 from harness.compat.tcgen05.calls import BUFFER, BUFFER_DECLARATION, Call
-from harness.compat.tcgen05.lowering import NAMES, lowering_of
+from harness.compat.tcgen05.lowering import BULK_STORE, NAMES, lowering_of
 from harness.compat.tcgen05.sites import SourceLines, file_numbers
 
 _HEADER = re.compile(r"(?:\.(?:visible|weak)\s+)?\.(entry|func)\b\s*(?:\([^)]*\)\s*)?([\w$]+)[^{;]*\{")
@@ -19,6 +19,9 @@ _END_OF_PREAMBLE = re.compile(r"\.address_size\s+64")
 _EXIT = re.compile(r"(?<=[;{}:\n])[ \t]*(?P<guard>@\s*!?\s*[\w%$]+\s+)?(?P<name>ret|exit)(\.uni)?\s*;")
 # A block of 1,024 threads can have this many each, so any launch allows them.
 _SAFE_REGISTERS = 64
+_STORES = ("st", "stmatrix")
+# Hopper has these. The runtime is only told of them, and only in a kernel that has tensor memory.
+_FOLLOWED = ("mbarrier", "barrier", "bar", *_STORES)
 
 
 @dataclass
@@ -59,6 +62,7 @@ class _Module:
         self._files = file_numbers(self._code, source)
         self._variables = set(re.findall(r"\.shared\s[^;\[]*?([\w$]+)\s*[\[;]", self._code))
         self._mma_kinds = sorted(set(re.findall(r"tcgen05\.mma[^;]*?\.kind::(\w+)", self._code)))
+        self._has_bulk_store = re.search(BULK_STORE, self._code) is not None
         self._first_site = zlib.crc32(ptx.encode()) & 0x7FFF0000  # so that two modules' sites differ
 
     def lower(self, runtime: str, registers: Mapping[str, int]) -> Lowered:
@@ -90,7 +94,9 @@ class _Module:
 
         def steps_for(instruction: Instruction) -> list[str] | None:
             lowering = lowering_of(instruction)
-            if lowering is None or (instruction.name == "mbarrier" and not has_memory):
+            if lowering is None or (instruction.name in _FOLLOWED and not has_memory):
+                return None
+            if instruction.name in _STORES and not self._has_bulk_store:
                 return None
             name = ".".join([instruction.name, *instruction.modifiers[:1]])
             call = Call(self._variables, self._mma_kinds)

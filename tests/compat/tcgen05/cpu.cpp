@@ -15,6 +15,7 @@ extern "C" {
 struct {
   uint32_t rank, cluster_size, thread;
   uint32_t arrivals[4], bytes[4];  // at any mbarrier of each CTA
+  uint32_t further_threads, sleeps;
 } machine;
 alignas(1024) uint8_t shared[4][1 << 17];
 alignas(16) uint8_t page[4096];
@@ -25,7 +26,7 @@ inline uint32_t cta_rank() { return machine.rank; }
 inline uint32_t cluster_size() { return machine.cluster_size; }
 inline uint32_t shared_bytes() { return sizeof shared[0]; }
 inline uint32_t thread_in_cta() { return machine.thread; }
-inline uint32_t threads_in_cta() { return 1; }
+inline uint32_t threads_in_cta() { return 1 + machine.further_threads; }
 inline uint32_t cluster_in_grid() { return 0; }
 inline uint64_t grid_id() { return 1; }
 inline uint64_t now_ns() { return clock_ns; }
@@ -53,8 +54,10 @@ inline uint32_t float_to_half(float value) { return same_bits<uint16_t>(_Float16
 #define __popc __builtin_popcount
 #define __ffs __builtin_ffs
 #define __trap() throw Trap()
-#define __nanosleep(ns) (clock_ns += 1'000'000'000)
-#define __activemask() 1
+#define __nanosleep(ns) (++machine.sleeps, clock_ns += 1'000'000'000)
+// A warp's first thread stands for all of it.
+#define __activemask() (machine.thread % 32 ? 1u << machine.thread % 32 : machine.further_threads ? ~0u : 1u)
+#define __all_sync(mask, value) (value)
 #define __syncwarp(mask)
 #define __shfl_sync(mask, value, lane) (value)
 #define __syncthreads()

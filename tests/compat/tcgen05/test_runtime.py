@@ -1,21 +1,27 @@
 """The runtime's own source, compiled for the CPU. test_cutlass.py holds it to NVIDIA's layouts on a GPU."""
 
-import ctypes
-import struct
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-from harness.compat.tcgen05 import RUNTIME
-from harness.compat.tcgen05.faults import WORDS, fault_names, faults_in
+from harness.compat.tcgen05.faults import WORDS, fault_names
+from tests.compat.tcgen05.cluster import (
+    A_COLUMN,
+    A_START,
+    B_START,
+    BARRIER,
+    NO_MULTICAST,
+    ONES,
+    PLAIN,
+    SFA,
+    SFB,
+    SITE,
+    Cluster,
+    descriptor,
+)
 from tests.compat.tcgen05.formats import bits_of, draw, draw_scales, packed
 from tests.cuda_entries import needs_compiler
 
 pytestmark = needs_compiler
-NO_MULTICAST, SITE, BARRIER = 2**32 - 1, 7, 0x408
-A_START, B_START, SFA, SFB, A_COLUMN = 0x1000, 0x8000, 256, 272, 288
 TYPE_CODES = {
     "f16": 0,
     "bf16": 1,
@@ -29,57 +35,6 @@ TYPE_CODES = {
     "e2m1": 5,
 }
 SWIZZLE_MODES = {16: 0, 32: 6, 64: 4, 128: 2}
-
-
-class Cluster:
-    def __init__(self, library, size, columns=512):
-        library.reset()
-        self.library, self.size = library, size
-        self.machine = np.ctypeslib.as_array((ctypes.c_uint32 * 11).in_dll(library, "machine"))
-        self.shared = np.ctypeslib.as_array((ctypes.c_uint8 * (4 << 17)).in_dll(library, "shared")).reshape(
-            4, -1
-        )
-        self.machine[1], self.shared[:] = size, 0
-        for rank in range(size):
-            self.call("enter", SITE, rank=rank)
-            self.call("alloc", 0x400, columns, SITE, rank=rank)
-
-    def call(self, name, *arguments, rank=0, thread=0):
-        self.machine[[0, 2]] = rank, thread
-        numbers = [it.ctypes.data if isinstance(it, np.ndarray) else it for it in arguments]
-        return self.library.call(getattr(self.library, f"kr_{name}"), (ctypes.c_uint64 * 7)(*numbers))
-
-    def cells(self, rank=0):
-        """Tensor memory, by lane and column."""
-        return np.ctypeslib.as_array(self.library.cells_of(rank), (512, 128)).T
-
-    @property
-    def faults(self):
-        return [*faults_in(bytes((ctypes.c_uint8 * 4096).in_dll(self.library, "page")))]
-
-    def mma(self, kind, a, b, descriptor, accumulate=0, d=0, shift=0, scale_count=4, disabled=(0,) * 8):
-        words = (self.size, a < 2**32, d, descriptor, accumulate, shift, SFA, SFB, scale_count, *disabled)
-        operands = np.frombuffer(struct.pack("2Q17I4x", a, b, *words), np.uint64)
-        return self.call(f"mma_{kind}", operands, SITE)
-
-    def load(self, address, registers=1, thread=0, rank=0):
-        values = np.zeros(registers, np.uint32)
-        self.call("ld", values, registers, address, 0, 0, 0, SITE, thread=thread, rank=rank)
-        return values.view(np.float32)
-
-
-@pytest.fixture(scope="session")
-def library(tmp_path_factory):
-    file = tmp_path_factory.mktemp("runtime") / "runtime.so"
-    flags = ["-std=c++17", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", f"-I{RUNTIME}"]
-    subprocess.run(["c++", *flags, Path(__file__).with_name("cpu.cpp"), "-o", file], check=True)
-    library = ctypes.CDLL(file)
-    library.cells_of.restype = ctypes.POINTER(ctypes.c_uint32)
-    return library
-
-
-def descriptor(start, leading=16, stride=128, mode=0):
-    return start // 16 | leading // 16 << 16 | stride // 16 << 32 | 1 << 46 | mode << 61
 
 
 def swizzle(addresses, width, atom=16):
@@ -189,11 +144,6 @@ def test_an_mma_adds_the_product(library, kind, a_type, b_type, width, form, cta
             np.testing.assert_allclose(got, np.split(rows, 2, axis=1)[half], rtol=1e-5, atol=1e-4)
 
 
-# fp16 operands and fp32 sums, with M=128 and N=16.
-PLAIN = 1 << 4 | 2 << 17 | 8 << 24
-ONES = descriptor(A_START)
-
-
 @pytest.fixture
 def cta(library):
     cluster = Cluster(library, 1, columns=32)
@@ -264,9 +214,10 @@ def wait_long(cta):
 
 
 FP4 = 1 << 7 | 1 << 10 | 2 << 17 | 1 << 27
+INTEGERS = 2 << 4 | 2 << 17 | 8 << 24
 MISTAKES = {
     "past_the_end": lambda cta: cta.mma("f16", ONES, ONES, PLAIN, d=500),
-    "bad_allocation_size": lambda cta: cta.call("alloc", 0x400, 48, SITE),
+    "bad_allocation_size": lambda cta: cta.call("alloc", 0x400, 16, SITE),
     "odd_allocation_size": lambda cta: cta.call("alloc", 0x400, 96, SITE),
     "allocation_after_relinquish": lambda cta: [
         cta.call("relinquish_alloc_permit"),
@@ -282,6 +233,11 @@ MISTAKES = {
     "bad_shape": lambda cta: cta.mma("f16", ONES, ONES, PLAIN + (8 << 24)),
     "bad_type": lambda cta: cta.mma("tf32", ONES, ONES, PLAIN),
     "bad_transpose": lambda cta: cta.mma("mxf4nvf4", ONES, ONES, FP4 | 1 << 15),
+    "bad_accumulator": lambda cta: cta.mma("f16", ONES, ONES, PLAIN & ~0x30 | 1 << 7 | 1 << 10),
+    "bad_negation": lambda cta: cta.mma("i8", ONES, ONES, INTEGERS | 1 << 13),
+    "bad_transposed_shape": lambda cta: cta.mma("f8f6f4", ONES, ONES, PLAIN + (1 << 17) | 1 << 16),
+    "bad_transposed_swizzle": lambda cta: cta.mma("tf32", ONES, ONES, PLAIN | 2 << 7 | 2 << 10 | 1 << 15),
+    "overlapping_rows": lambda cta: cta.call("cp", 1, 8, descriptor(A_START, stride=16), 2, 1, 8, SITE),
     "bad_scales": lambda cta: cta.mma("mxf4", ONES, ONES, FP4, scale_count=2),
     "reserved_bits": lambda cta: cta.mma("f16", ONES, ONES, PLAIN | 1 << 6),
     "no_peer": lambda cta: cta.call("commit", 2, BARRIER, NO_MULTICAST, SITE),
@@ -304,8 +260,32 @@ def test_each_mistake_is_named(cta, name):
     assert [(fault.name, fault.site) for fault in cta.faults] == [(name, SITE)]
 
 
+@pytest.mark.parametrize(("n", "is_allowed"), [(24, True), (40, False), (48, True)])
+def test_integers_take_n_in_steps_of_16_above_32(library, n, is_allowed):
+    cta = Cluster(library, 1)
+    cta.mma("i8", ONES, ONES, INTEGERS & ~(63 << 17) | n // 8 << 17)
+    assert [fault.name for fault in cta.faults] == ([] if is_allowed else ["bad_shape"])
+
+
+def test_a_transposed_matrix_of_halves_cannot_have_atoms_of_32_bytes(cta):
+    cta.mma("f16", descriptor(A_START, mode=1), ONES, PLAIN | 1 << 15)
+    assert [fault.name for fault in cta.faults] == ["bad_transposed_swizzle"]
+
+
+@pytest.mark.parametrize("columns", [136, 144])
+def test_an_allocation_is_rounded_down_to_whole_units_as_on_a_b200(library, columns):
+    cta = Cluster(library, 1, columns)
+    cta.mma("f16", ONES, ONES, PLAIN, d=112)
+    assert [fault.text.partition(";")[0] for fault in cta.faults] == [
+        f"asks for {columns} columns, and like a B200 gets 128"
+    ]
+    cta.mma("f16", ONES, ONES, PLAIN, d=128)
+    assert cta.call("dealloc", 0, columns, SITE) != -1 and cta.call("leave") != -1
+    assert {fault.name for fault in cta.faults} == {"odd_allocation_size", "outside_allocation"}
+
+
 def test_each_fault_has_words():
-    assert {*WORDS} == {*fault_names()[1:]} == {*MISTAKES, "too_many_ctas"}
+    assert {*WORDS} == {*fault_names()[1:]} == {*MISTAKES, "too_many_ctas", "race"}
 
 
 def test_a_sound_kernel_is_told_nothing(cta):
@@ -348,4 +328,9 @@ def test_only_a_pairs_copy_of_plain_bytes_is_taken_from_the_engine_and_it_tells_
     words = tensor_map(tensor, 0, (64, 4))
     assert copy_tile(cluster, words) == 0
     assert copy_tile(cluster, words, A_START | 1 << 24, mask=0b1010, group=2, rank=1) == 1
-    assert [*cluster.shared[:, A_START + 255]] == [0, 9, 0, 9] and [*cluster.machine[7:]] == [256, 0, 256, 0]
+    assert [*cluster.shared[:, A_START + 255]] == [0, 9, 0, 9] and [*cluster.machine[7:11]] == [
+        256,
+        0,
+        256,
+        0,
+    ]

@@ -24,7 +24,7 @@ EXPORT void kr_cp(uint32_t group_size, uint32_t address, uint64_t descriptor, Sp
   const SharedMatrix source{descriptor, site};
   const uint32_t column = column_of(address);
   const bool one_lane_a_quarter = spread == Spread::rows_4;
-  source.check();
+  source.check_k_major(row_for(spread, LANES - 1) + 1);
   check_columns(own_cta(), column, 4 * chunks, site);
   for (uint32_t member = 0; member < group.size; ++member) {
     Cta& cta = group.cta(member);

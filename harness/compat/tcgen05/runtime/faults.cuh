@@ -12,7 +12,11 @@ enum class Fault : uint32_t {
   bad_swizzle,
   bad_shape,
   bad_type,
+  bad_accumulator,
   bad_transpose,
+  bad_transposed_swizzle,
+  bad_transposed_shape,
+  bad_negation,
   bad_scales,
   no_peer,
   misaligned_copy,
@@ -29,6 +33,8 @@ enum class Fault : uint32_t {
   descriptor_version,
   reserved_bits,
   outside_shared_memory,
+  overlapping_rows,
+  race,
 };
 
 struct alignas(16) Report {
@@ -46,14 +52,6 @@ GLOBAL volatile uint64_t kr_progress_ns;
 // No operation takes a hundredth of this.
 constexpr uint64_t STALL_NS = 3'000'000'000;
 
-INLINE void pause_us(uint32_t us) {
-  for (const uint64_t end_ns = now_ns() + 1000 * us; now_ns() < end_ns;) __nanosleep(2000);
-}
-
-// On a B200 the warps of an epilogue keep in step, and some entries count on that in place of a barrier.
-// Here they drift apart, so the one that goes on to store their tile, or to free their columns, waits a little.
-INLINE void let_other_warps_catch_up() { pause_us(100); }
-
 INLINE uint32_t place_of(Fault fault, uint32_t site) { return (site + 41 * uint32_t(fault)) % REPORTS_OF_A_KIND; }
 
 INLINE void write_report(uint32_t place, const Report& report) {
@@ -69,7 +67,8 @@ EXPORT void kr_warn(Fault fault, uint32_t site, uint32_t first, uint32_t second)
 EXPORT void kr_fail(Fault fault, uint32_t site, uint32_t first, uint32_t second) {
   write_report(REPORTS_OF_A_KIND + place_of(fault, site), {fault, site, first, second});
   // Gives the other threads that are stuck the time to report, since any of them may show the cause.
-  if (fault == Fault::endless_wait) pause_us(50'000);
+  if (fault == Fault::endless_wait)
+    for (const uint64_t end_ns = now_ns() + 50'000'000; now_ns() < end_ns;) __nanosleep(2000);
   __trap();
 }
 

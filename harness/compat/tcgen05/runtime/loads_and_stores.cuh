@@ -30,15 +30,17 @@ struct Access {
   // A warp reaches only its own quarter of the lanes, whichever one the address names.
   INLINE Cell cell(uint32_t thread, uint32_t index) const {
     const Cell offset = relative(thread, index);
-    const uint32_t quarter = thread_in_cta() / 32 % 4;
+    const uint32_t quarter = own_warp() % 4;
     const uint32_t second_half = shape == Shape::s16x32bx2 && thread >= 16 ? half_offset : 0;
     return {32 * quarter + (lane_of(address) + offset.lane) % 32,
             column_of(address) + second_half + (offset.column << packed)};
   }
 
-  INLINE void check(const Cta& cta, uint32_t registers, uint32_t site) const {
+  // Checks the columns, and notes the warp's use of them.
+  INLINE void begin(Cta& cta, Use Warp::*kind, uint32_t registers, uint32_t site) const {
     const uint32_t end = cell(31, registers - 1).column + 1 + packed;
     check_columns(cta, column_of(address), end - column_of(address), site);
+    once_for_lanes([&](uint32_t) { (cta.state.warps.own().*kind).add(site, column_of(address), end); });
   }
 };
 
@@ -50,9 +52,9 @@ EXPORT void kr_ld(uint32_t* values, uint32_t registers, uint32_t address, Shape 
                   uint32_t half_offset, uint32_t site) {
   const uint32_t warp = __activemask();
   const Access access{warp_address(warp, address), shape, packed, half_offset};
-  const Cta& cta = own_cta();
+  Cta& cta = own_cta();
   __threadfence();
-  access.check(cta, registers, site);
+  access.begin(cta, &Warp::loads, registers, site);
   const uint32_t waited_for = fresh(cta.state.waited_for);
   Fault fault = Fault::none;
   Cell faulty{};
@@ -81,7 +83,7 @@ EXPORT void kr_st(const uint32_t* values, uint32_t registers, uint32_t address, 
   const Access access{warp_address(warp, address), shape, packed, half_offset};
   Cta& cta = own_cta();
   __threadfence();
-  access.check(cta, registers, site);
+  access.begin(cta, &Warp::stores, registers, site);
 #pragma unroll 1
   for (uint32_t index = 0; index < registers; ++index) {
     const Cell at = access.cell(thread_in_cta() % 32, index);

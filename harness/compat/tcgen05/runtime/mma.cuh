@@ -50,14 +50,27 @@ struct Mma {
 
   INLINE void check(const Cta& cta) const {
     descriptor.check(group.size, operands.scale_count, site);
-    SharedMatrix{operands.b, site}.check();
-    if (operands.a_in_tensor_memory) check_columns(cta, column_of(operands.a), 8, site);
-    else SharedMatrix{operands.a, site}.check();
-    check_columns(cta, column_of(operands.d), tile.columns, site);
+    check_shared(Descriptor::B, operands.b, descriptor.n() / group.size);
+    if (!operands.a_in_tensor_memory) check_shared(Descriptor::A, operands.a, descriptor.m() / group.size);
+    else if (descriptor.mn_major(Descriptor::A)) kr_fail(Fault::bad_transpose, site, descriptor.word, 0);
+    else check_read(cta, operands.a, 8);
+    check_read(cta, operands.d, tile.columns);
+    check_race(cta, &Warp::loads, column_of(operands.d), tile.columns, site);
     if (Descriptor::SCALED) {
-      check_columns(cta, column_of(operands.a_scales), tile.row(LANES - 1) / 32 + 1, site);
-      check_columns(cta, column_of(operands.b_scales), (tile.columns + 31) / 32, site);
+      check_read(cta, operands.a_scales, tile.row(LANES - 1) / 32 + 1);
+      check_read(cta, operands.b_scales, (tile.columns + 31) / 32);
     }
+  }
+
+  INLINE void check_read(const Cta& cta, uint32_t address, uint32_t columns) const {
+    check_columns(cta, column_of(address), columns, site);
+    check_race(cta, &Warp::stores, column_of(address), columns, site);
+  }
+
+  INLINE void check_shared(typename Descriptor::Operand operand, uint64_t matrix_descriptor, uint32_t rows) const {
+    const SharedMatrix matrix{matrix_descriptor, site};
+    if (descriptor.mn_major(operand)) matrix.check_mn_major(Descriptor::VALUE_BYTES);
+    else matrix.check_k_major(rows);
   }
 
   INLINE uint32_t read(const Cta& cta, uint32_t column, uint32_t lane) const {
@@ -143,6 +156,7 @@ INLINE void issue(const MmaOperands& operands, uint32_t site, Help help) {
   const Mma<KIND, Row> mma{operands, site};
   Cta& issuer = own_cta();
   Work& work = kr_work[&issuer - kr_ctas];
+  kr_wait_for_turn(Turn::tensor_core);
   mma.check(issuer);
   while (atomicExch(&work.busy, 1u)) __nanosleep(1000);  // a CTA has one tensor core for all its warps
   work.operands = operands;

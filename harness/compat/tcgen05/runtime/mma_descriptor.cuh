@@ -17,7 +17,7 @@ struct MmaDescriptor {
   INLINE uint32_t m() const { return SCALED ? 128 * bits(word, 27, 2) : 16 * bits(word, 24, 5); }
   INLINE uint32_t n() const { return 8 * bits(word, 17, 6); }
   INLINE bool saturates() const { return bits(word, 3, 1); }
-  INLINE bool negates() const { return KIND != Kind::i8 && bits(word, 13, 1) != bits(word, 14, 1); }
+  INLINE bool negates() const { return bits(word, 13, 1) != bits(word, 14, 1); }
   INLINE bool mn_major(Operand operand) const { return bits(word, 15 + operand, 1); }
 
   INLINE Scales scales(Operand operand, uint32_t count) const {
@@ -54,11 +54,18 @@ struct MmaDescriptor {
 
   INLINE void check(uint32_t group_size, uint32_t scale_count, uint32_t site) const {
     const bool m_fits = m() == 128 * group_size || m() == 64 * group_size;
-    if (!m_fits || n() == 0 || n() > 256 || n() % (8 * group_size)) kr_fail(Fault::bad_shape, site, m(), n());
+    const bool has_wide_steps = KIND == Kind::i8 && (group_size == 2 || n() > 32);
+    const uint32_t n_step = (has_wide_steps ? 16 : 8) * group_size;
+    if (!m_fits || n() == 0 || n() > 256 || n() % n_step) kr_fail(Fault::bad_shape, site, m(), n());
     if (type(A) == Type::invalid || type(B) == Type::invalid || accumulator() == Type::invalid)
       kr_fail(Fault::bad_type, site, word, 0);
+    if (accumulator() == Type::f16 && (type(A) == Type::bf16 || type(B) == Type::bf16))
+      kr_fail(Fault::bad_accumulator, site, word, 0);
+    if (KIND == Kind::i8 && bits(word, 13, 2)) kr_fail(Fault::bad_negation, site, word, 0);
     if ((mn_major(A) && (PACKED_FP4 || padded_bits(A) < 8)) || (mn_major(B) && (PACKED_FP4 || padded_bits(B) < 8)))
       kr_fail(Fault::bad_transpose, site, word, 0);
+    if (mn_major(B) && VALUE_BYTES == 1 && n() % (16 * group_size))
+      kr_fail(Fault::bad_transposed_shape, site, n(), 16 * group_size);
     if (PACKED_FP4 && bits(word, 31, 1)) kr_fail(Fault::only_on_sm103, site, 0, 0);
     if (SCALED) {
       const Scales a = scales(A, scale_count), b = scales(B, scale_count);

@@ -6,6 +6,7 @@
 #include "hopper.cuh"
 
 #include "barriers.cuh"
+#include "bulk_stores.cuh"
 #include "copies.cuh"
 #include "loads_and_stores.cuh"
 #include "mma.cuh"

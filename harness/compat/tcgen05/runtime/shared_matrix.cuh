@@ -44,6 +44,17 @@ struct SharedMatrix {
     if (bits(descriptor, 46, 3) != 1) kr_warn(Fault::descriptor_version, site, high, low);
   }
 
+  // A stride of 0 repeats the first eight rows, which an entry may well mean.
+  INLINE void check_k_major(uint32_t rows) const {
+    check();
+    if (rows > 8 && stride() && stride() < 8 * width()) kr_warn(Fault::overlapping_rows, site, stride(), 8 * width());
+  }
+
+  INLINE void check_mn_major(uint32_t value_bytes) const {
+    check();
+    if ((atom() == 32) != (value_bytes == 4)) kr_fail(Fault::bad_transposed_swizzle, site, descriptor >> 32, descriptor);
+  }
+
   // Null, after a warning, if the offset is past the end of the CTA's shared memory.
   INLINE const uint8_t* pointer(uint32_t rank, uint32_t offset) const {
     const uint32_t address = swizzled(start() + offset, width(), atom(), bits(descriptor, 49, 3));

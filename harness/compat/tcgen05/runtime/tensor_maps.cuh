@@ -3,6 +3,7 @@
 #pragma once
 
 #include "barriers.cuh"
+#include "bulk_stores.cuh"
 #include "shared_matrix.cuh"
 #include "tensor_map_fields.h"
 
@@ -42,6 +43,14 @@ struct TensorMap {
       case map_field::PADDED_6: return 6;
       default: return 32;
     }
+  }
+
+  INLINE uint32_t box_bytes() const {
+    uint32_t count = box(0) * value_bits() / 8;
+#pragma unroll
+    for (int axis = 1; axis < 5; ++axis)
+      if (axis < rank()) count *= (box(axis) + step(axis) - 1) / step(axis);
+    return count;
   }
 
   // How many bytes of global memory go to each 16 of shared memory.
@@ -136,9 +145,9 @@ EXPORT uint32_t kr_tensor_load(const uint32_t* words, const int32_t* corner, uin
 }
 
 EXPORT uint32_t kr_tensor_store(const uint32_t* words, const int32_t* corner, uint32_t source, uint32_t is_plain, uint32_t site) {
-  let_other_warps_catch_up();
   __threadfence();
   const TensorMap map(words);
+  kr_bulk_store(source, map.box_bytes(), site);
   if (!map.needs_blackwell()) return 0;
   if (!is_plain || map.chunk_bytes() != 16) kr_fail(Fault::unsupported_tensor_map, site, 0, 0);
   for_each_chunk(map, corner, source, site, [](const Chunk& chunk) {

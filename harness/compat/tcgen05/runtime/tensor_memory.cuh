@@ -4,16 +4,23 @@
 // which can change when the GPU is shared.
 #pragma once
 
-#include "faults.cuh"
+#include "warps.cuh"
 
 constexpr uint32_t LANES = 128, COLUMNS = 512, COLUMNS_A_UNIT = 32;
 // What a cell holds until it is written. It is a NaN as fp32, and so are its halves as fp16 and bf16.
 constexpr uint32_t UNWRITTEN = 0x7ffb7ffd;
 constexpr uint32_t MOST_CTAS = 1024, BARRIER_PLACES = 1024;
+constexpr uint32_t LINE_BYTES = 128, SHARED_LINES = 228 * 1024 / LINE_BYTES;
 
 // An address is lane << 16 | column. CUTLASS keeps other things in the top bits.
 INLINE uint32_t column_of(uint32_t address) { return bits(address, 0, 16); }
 INLINE uint32_t lane_of(uint32_t address) { return bits(address, 16, 7); }
+
+// The last store to a line of shared memory. It is one word, so that two warps' records cannot mix.
+struct alignas(8) SharedWrite {
+  uint32_t site;  // 0 if there was none
+  uint32_t warp : 5, sync_count : 27;
+};
 
 struct alignas(128) Cta {
   uint32_t cells[COLUMNS][LANES];
@@ -25,11 +32,14 @@ struct alignas(128) Cta {
     uint32_t issued, waited_for;
     uint32_t units, allocation_site, relinquished;  // `units` has a bit for each 32 columns that are allocated
     uint32_t paired, exited_threads;
+    Warps warps;
+    SharedWrite shared_writes[SHARED_LINES];
   } state;
 };
 
 GLOBAL Cta kr_ctas[MOST_CTAS];
 GLOBAL unsigned long long kr_owners[MOST_CTAS];  // 0 where a place is free
+GLOBAL int kr_visitors[MOST_CTAS];               // other CTAs' threads that are signalling the owner
 
 INLINE unsigned long long key_of(uint32_t rank) { return (grid_id() << 32) + cluster_in_grid() * cluster_size() + rank + 1; }
 INLINE uint32_t first_place(uint64_t key) { return uint32_t(key + 331 * (key >> 32)) % MOST_CTAS; }
@@ -70,6 +80,19 @@ INLINE void check_columns(const Cta& cta, uint32_t column, uint32_t count, uint3
     kr_warn(Fault::outside_allocation, site, column, column + count - 1);
 }
 
+// Warns if another warp has used any of these columns, and has not synchronised since. Call it in this warp's turn.
+INLINE void check_race(const Cta& cta, Use Warp::*kind, uint32_t column, uint32_t count, uint32_t site) {
+#pragma unroll 1
+  for (uint32_t warp = 0; warp < warps_in_cta(); ++warp) {
+    const Use& use = cta.state.warps.all[warp].*kind;
+    if (warp != own_warp() && use.end > column && use.first < column + count) kr_warn(Fault::race, site, use.site, 0);
+  }
+}
+
+EXPORT void kr_wait_for_turn(Turn turn) {
+  once_for_lanes([&](uint32_t) { own_cta().state.warps.wait_for_turn(turn); });
+}
+
 // Marks columns as being written, until a later commit is waited for. `halves` has a bit for each half of a quarter.
 INLINE void begin_write(Cta& cta, uint32_t column, uint32_t count, uint32_t halves = 0b11) {
   const uint32_t number = atomicAdd(&cta.state.issued, 1u) + 1;
@@ -101,16 +124,22 @@ EXPORT void kr_enter(uint32_t site) {
 // Every thread calls this as it exits.
 EXPORT void kr_leave() {
   Cta* cta = find_cta(cta_rank());
+  if (!cta) return;
   __threadfence();
-  if (!cta || atomicAdd(&cta->state.exited_threads, 1u) + 1 < threads_in_cta()) return;
+  once_for_lanes([&](uint32_t lanes) { cta->state.warps.note_exit(lanes); });
+  if (atomicAdd(&cta->state.exited_threads, 1u) + 1 < threads_in_cta()) return;
   __threadfence();
   if (const uint32_t units = fresh(cta->state.units))
     kr_fail(Fault::never_freed, fresh(cta->state.allocation_site), __popc(units) * COLUMNS_A_UNIT, 0);
   atomicExch(&kr_owners[cta - kr_ctas], 0ull);
   note_progress();
   // A commit from another CTA may have just found this one alive, and must reach its shared memory.
-  if (cluster_size() > 1) pause_us(40);
+  __threadfence();
+  while (fresh(kr_visitors[cta - kr_ctas])) __nanosleep(200);
 }
+
+// A B200 drops what is left of a count after its whole units, as in 144 columns, of which it gives 128.
+INLINE uint32_t in_whole_units(uint32_t count) { return count / COLUMNS_A_UNIT * COLUMNS_A_UNIT; }
 
 // Takes the first free columns that are aligned to their number, waiting for them if need be.
 INLINE uint32_t take_columns(Cta& cta, uint32_t count, uint32_t site) {
@@ -122,12 +151,12 @@ INLINE uint32_t take_columns(Cta& cta, uint32_t count, uint32_t site) {
 }
 
 // A whole warp executes these three, and its first thread does the work.
-EXPORT void kr_alloc(uint32_t destination, uint32_t count, uint32_t site) {
-  const uint32_t warp = __activemask();
+EXPORT void kr_alloc(uint32_t destination, uint32_t asked, uint32_t site) {
+  const uint32_t warp = __activemask(), count = in_whole_units(asked);
   if (thread_in_cta() % 32 == 0) {
     Cta& cta = own_cta();
-    if (count == 0 || count > COLUMNS || count % COLUMNS_A_UNIT) kr_fail(Fault::bad_allocation_size, site, count, 0);
-    if (__popc(count) != 1) kr_warn(Fault::odd_allocation_size, site, count, 0);
+    if (count == 0 || count > COLUMNS) kr_fail(Fault::bad_allocation_size, site, asked, 0);
+    if (__popc(asked) != 1) kr_warn(Fault::odd_allocation_size, site, asked, count);
     if (fresh(cta.state.relinquished)) kr_fail(Fault::allocation_after_relinquish, site, 0, 0);
     *reinterpret_cast<uint32_t*>(shared_pointer(in_cta(destination, cta_rank()))) = take_columns(cta, count, site);
     cta.state.allocation_site = site;
@@ -136,13 +165,15 @@ EXPORT void kr_alloc(uint32_t destination, uint32_t count, uint32_t site) {
   __syncwarp(warp);
 }
 
-EXPORT void kr_dealloc(uint32_t address, uint32_t count, uint32_t site) {
-  const uint32_t warp = __activemask(), column = column_of(address);
+EXPORT void kr_dealloc(uint32_t address, uint32_t asked, uint32_t site) {
+  const uint32_t warp = __activemask(), column = column_of(address), count = in_whole_units(asked);
   if (thread_in_cta() % 32 == 0) {
-    let_other_warps_catch_up();
-    const bool whole_units = count && (column | count) % COLUMNS_A_UNIT == 0 && count <= COLUMNS && column + count <= COLUMNS;
+    Cta& cta = own_cta();
+    kr_wait_for_turn(Turn::dealloc);
+    check_race(cta, &Warp::loads, column, count, site);
+    const bool whole_units = count && column % COLUMNS_A_UNIT == 0 && count <= COLUMNS && column + count <= COLUMNS;
     const uint32_t units = whole_units ? units_of(column, count) : 0;
-    if (!units || (atomicAnd(&own_cta().state.units, ~units) & units) != units)
+    if (!units || (atomicAnd(&cta.state.units, ~units) & units) != units)
       kr_fail(Fault::free_of_unallocated, site, column, column + count - 1);
   }
   __syncwarp(warp);
