@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,7 +29,12 @@ def parser_with_device(description: str | None) -> argparse.ArgumentParser:
 
 
 def judge(
-    *arguments: str | Path, competition: Path = ROOT, out: str = "", device: str = "cuda", verb: str = "run"
+    *arguments: str | Path,
+    competition: Path = ROOT,
+    out: str = "",
+    device: str = "cuda",
+    verb: str = "run",
+    environment: Mapping[str, str] | None = None,
 ) -> tuple[list[Record], float]:
     """The JSON lines of one command, and its wall time in seconds. $KERNELRANK_KEEP names a file for them."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -45,7 +50,8 @@ def judge(
             out or scratch,
         ]
         started = time.monotonic()
-        done = subprocess.run(command, cwd=competition, env=with_this_checkout(), stdout=subprocess.PIPE)
+        variables = {**with_this_checkout(), **(environment or {})}
+        done = subprocess.run(command, cwd=competition, env=variables, stdout=subprocess.PIPE)
         wall_s = time.monotonic() - started
     with open(os.environ.get("KERNELRANK_KEEP", os.devnull), "ab") as kept:
         kept.write(done.stdout)

@@ -25,6 +25,7 @@ _CUTLASS = "(cutlass|cute)/"
 _INSTALL_ADVICE = {
     _CUTLASS: "CUTLASS's headers: pip install nvidia-cutlass, or set CUTLASS_PATH",
     r"cu(blas|sparse|solver|rand|fft)|nvrtc": "the whole CUDA toolkit; this one lacks `{}`",
+    r"(kittens|prototype)\.cuh": "ThunderKittens: set THUNDERKITTENS_ROOT to the absolute path of a clone",
     r"Python\.h": "Python's headers, such as Debian's python3-dev",
 }
 _ERRORS_SHOWN = 5

@@ -38,6 +38,9 @@ def cutlass_home() -> Path | None:
 def extra_includes(cutlass: Path | None) -> list[str]:
     """Include flags for the end of a command, where they hide nothing that the entry has named itself."""
     flags = [f"-I{cutlass / folder}" for folder in _CUTLASS_FOLDERS] if cutlass else []
+    kittens = os.environ.get("THUNDERKITTENS_ROOT")
+    if kittens:
+        flags += [f"-I{Path(kittens, folder)}" for folder in ("include", "prototype")]
     # NVIDIA's wheels have the headers of cuBLAS and its kin, which a small toolkit leaves out.
     for folder in _package_folders("nvidia"):
         for include in sorted(folder.glob("cu*/include")):

@@ -18,6 +18,7 @@ from harness.checking.writes import ReferenceInputs
 from harness.common.phases import phase
 from harness.launch.error_text import read_error_text
 from harness.model.cause import Cause
+from harness.model.complaint import Complaint
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
 from harness.transport.inputs import Inputs
@@ -52,6 +53,7 @@ class Cases:
         self._repeatable: set[str] = set()  # the shapes at which the reference was seen to repeat itself
         self.writes: dict[str, bool] = {}  # whether the reference writes to its large inputs, by shape
         self.saw_wider_dtype = False
+        self.saw_whole_inputs = False  # tensors of integers or booleans
         # Whether all results on the task's own values would pass by its tolerance alone. None before any.
         self.met_tolerance: bool | None = None
         self.overflow = ""  # the first mismatch that extreme values excused
@@ -80,6 +82,7 @@ class Cases:
             values = check.timed_values if check and is_usual_call else Values.OWN
         name = CaseName(shape, label, full_range, own_seed, values)
         case = Case(name, self._input_maker.make(name, check.rules if check else DrawRules()), None)
+        self.saw_whole_inputs |= not all(tensor.is_floating_point() for tensor in case.inputs.tensors)
         if self._task.check and not self._task.updates:
             return case
         expected = self._expected(case)
@@ -224,8 +227,7 @@ class Cases:
             if (is_typo or isinstance(failure, BrokenTask)) and not self.functions.has_reference:
                 raise
             return f"it could not take the result: {failure.details.task_error}"
-        errors = getattr(said, "errors", None) if isinstance(said, str) else None
-        if errors:
+        if isinstance(said, Complaint) and said.errors:
             label = shape_label(shape)
-            self.errors[label] = tuple(map(max, errors, self.errors.get(label, errors)))
+            self.errors[label] = said.combine([said.errors, self.errors.get(label, said.errors)])
         return said

@@ -1,6 +1,5 @@
 """The ways of deciding whether a result is right."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,14 +15,13 @@ from harness.checking.structure import FormsDiffer, Pair, outcome_pairs
 from harness.checking.task_functions import Outcome
 from harness.common.text import shorten
 from harness.model.cause import Cause
+from harness.model.complaint import Complaint
 from harness.model.task import Task, Tolerance
 from harness.model.verdict import Failure, Verdict
 from harness.transport.paths import matches
 
 _LONGEST_TEXT = 4000
 _MOST_MAPS = 8
-# How the check of a SOL-ExecBench or flashinfer-trace problem complains of an output's form.
-_WRONG_FORM = re.compile(r" has (shape|dtype|device) ")
 
 
 @dataclass
@@ -108,10 +106,13 @@ class FunctionChecker:
         if is_right:
             return None
         text = f"the task's check says: {shorten(message, _LONGEST_TEXT) or 'no'}"
-        return Mismatch(text, cause=Cause.TASK_CHECK, check_cause=_cause_of_complaint(said))
+        check_cause = said.cause if isinstance(said, Complaint) else None
+        return Mismatch(text, cause=Cause.TASK_CHECK, check_cause=check_cause)
 
     def _read_answer(self, said: Any) -> tuple[bool, str]:
         """Turn any of the ways in which a check may answer into (ok, message)."""
+        if isinstance(said, Complaint):
+            return not said, said.text
         if getattr(said, "shape", None) == ():  # a boolean of torch or NumPy
             said = said.item()
         if isinstance(said, tuple | list) and len(said) == 2 and not isinstance(said[0], str):
@@ -125,16 +126,3 @@ class FunctionChecker:
         problem = f"answered with a {type(said).__name__}; it must give (ok, message) or a string"
         where = f"the task {self.task.name}: `{self.task.check}` in reference.py"
         raise Failure(Verdict.HARNESS_ERROR, f"{where} {problem}", Cause.BROKEN_TASK)
-
-
-def _cause_of_complaint(said: Any) -> Cause | None:
-    """What the check of a SOL-ExecBench or flashinfer-trace problem found. None for any other check.
-
-    Its complaint is a string with the attribute `errors`, which is set once it has compared values.
-    """
-    if not (isinstance(said, str) and hasattr(said, "errors")):
-        return None
-    if said.errors:
-        return Cause.VALUES
-    wrong_form = _WRONG_FORM.search(said)
-    return Cause(wrong_form[1]) if wrong_form else Cause.STRUCTURE

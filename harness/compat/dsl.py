@@ -10,6 +10,14 @@ from harness.compat.features import ANY_BLACKWELL, DATA_CENTRE, TCGEN05_MAJORS, 
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
 
+# Names that the CuTe DSL had at the time of the competition, and that later releases lack.
+_REMOVED_FROM_CUTE = re.compile(
+    r"(?:has no attribute|cannot import name) '(make_fragment|ProxyKind|SharedSpace|RoundingModeKind"
+    r"|cvt_f4e2m1_f16_intrinsic|OperandMajorMode|LayoutEnum|TensorMapUpdateMode|MmaFP8Op|MmaMXF8Op"
+    r"|find_tmem_tensor_col_offset)'"
+)
+_LAST_CUTE_WITH_THEM = "4.3.5"
+
 
 def imports(source: str, package: str) -> bool:
     """Whether an entry seems to import a package that is installed here."""
@@ -54,6 +62,16 @@ def cute_refusal(error: BaseException, gpu: Target | None) -> str:
     if not gpu.is_blackwell and re.search(r"Error: unsupported operation|not supported on \.target", text):
         return needs("a CuTe DSL operation for sm_100, such as an FP4 conversion", ANY_BLACKWELL, gpu)
     return ""
+
+
+def removed_from_cute(error: BaseException) -> str:
+    """Explain an error that comes of a name which the CuTe DSL once had. Return "" for any other error."""
+    is_lookup = isinstance(error, AttributeError | ImportError) and "'cutlass" in str(error)
+    found = _REMOVED_FROM_CUTE.search(str(error)) if is_lookup else None
+    if not found:
+        return ""
+    install = f"pip install nvidia-cutlass-dsl=={_LAST_CUTE_WITH_THEM}"
+    return f"it uses `{found[1]}`, which this release of the CuTe DSL no longer has: {install}"
 
 
 def _needs_tcgen05(gpu: Target) -> str:

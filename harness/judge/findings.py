@@ -58,6 +58,7 @@ class Findings:
     outcomes: dict[tuple[str, int], ShapeVerdict] = field(default_factory=dict)
     errors: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # see Cases
     wider_dtype: bool = False
+    has_whole_inputs: bool = False  # see Cases
     met_tolerance: bool | None = None  # see Cases
     timed_values: str = Values.OWN.value
     own_share: float | None = None

@@ -44,6 +44,7 @@ from harness.timing.control import Control, blame_machine, disturbance, take_con
 # JSON readers that keep numbers as doubles hold this many bits exactly.
 _SEED_BITS = 53
 _SHAPE_REASON_LIMIT = 200
+_NEEDS_FLOATS = "it passes only with integer and boolean inputs cast to floats, as KernelBench casts them"
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,24 @@ class DeviceJudge:
     def judge(
         self, submission: Submission, options: Options, progress: Progress = lambda step: None
     ) -> tuple[Run, Attachments]:
-        """Judge one submission. Whatever the entry does, that is a verdict and not an exception."""
+        """Judge one submission. Whatever the entry does, that is a verdict and not an exception.
+
+        An entry that fails on a task's integer or boolean inputs may be written for those as floats.
+        """
+        run, attachments, findings = self._judge_once(submission, options, progress)
+        may_need_floats = submission.task.cast_files and findings.has_whole_inputs
+        if not (may_need_floats and run.verdict in (Verdict.WRONG, Verdict.CRASHED)):
+            return run, attachments
+        cast = dataclasses.replace(submission, task=submission.task.with_cast_inputs())
+        cast_run, cast_attachments, _ = self._judge_once(cast, options, progress)
+        if cast_run.verdict is not Verdict.PASSED or cast_run.warnings:
+            return run, attachments
+        diagnoses = (*cast_run.diagnoses, _NEEDS_FLOATS)
+        return dataclasses.replace(cast_run, cast_inputs=True, diagnoses=diagnoses), cast_attachments
+
+    def _judge_once(
+        self, submission: Submission, options: Options, progress: Progress
+    ) -> tuple[Run, Attachments, Findings]:
         seed = secrets.randbits(_SEED_BITS) if options.seed is None else options.seed
         shapes = options.shapes(submission.task, self.device.kind)
         attempt = _Attempt(submission, options, shapes, seed, EntryFolder(submission), Findings(), progress)
@@ -93,7 +111,7 @@ class DeviceJudge:
         run, attachments = make_record(submission, metadata, failure, attempt.findings)
         if options.host_is_busy and _busy_host_may_explain(run, failure):
             raise NeedsQuietHost(run.disturbed or run.reason)
-        return run, attachments
+        return run, attachments, attempt.findings
 
     def build_target(self, progress: Progress) -> BuildTarget:
         """What an entry must be built for, if its run here is to find that build."""
@@ -253,6 +271,7 @@ class DeviceJudge:
             attempt.findings.log += worker.log
             attempt.findings.sandbox = worker.sandbox
             attempt.findings.wider_dtype = cases.saw_wider_dtype
+            attempt.findings.has_whole_inputs = cases.saw_whole_inputs
             attempt.findings.errors = cases.errors
             attempt.findings.met_tolerance = cases.met_tolerance
             if cases.overflow:

@@ -43,6 +43,8 @@ def with_speedup(
     source = submission.task.baselines.get(options.baseline)
     if not (source and run.score_us):
         return run
+    if run.cast_inputs:
+        submission = dataclasses.replace(submission, task=submission.task.with_cast_inputs())
     setting = [
         run.fingerprint,
         run.device,
@@ -51,6 +53,7 @@ def with_speedup(
         run.method,
         run.check,
         run.custom_shape,
+        run.cast_inputs,
     ]
     file = baselines_folder() / digest([*setting, source])
     baseline = None

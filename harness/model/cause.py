@@ -10,6 +10,8 @@ class Cause(str, Enum):
     VALUES = "values"
     OTHER_VALUES = "other-values"
     TASK_CHECK = "task-check"
+    NAN = "nan"
+    INFINITY = "infinity"
     STRUCTURE = "structure"
     SHAPE = "shape"
     DTYPE = "dtype"

@@ -122,6 +122,7 @@ class Run:
     replaces_before: str = ""
     libraries: str = ""  # a hash of the installed packages that it imports, if it imports any of note
     hints: tuple[str, ...] = ()  # the last lines of `reason`, which are for someone at a terminal
+    cast_inputs: bool = False  # whether it was given floats for the task's integers and booleans
     limits_s: tuple[float, ...] = ()  # the time limits for building, and for calls
 
     @property

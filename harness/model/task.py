@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Protocol
@@ -98,6 +98,11 @@ class Task:
     # Whether the strong check takes the tolerance's place. Other tasks get it only if validation needs it.
     strong_check: bool = False
     fp64_reference: str = ""  # names the reference for inputs in fp64, if the usual one cannot take them
+    # These replace some of `files` to make all of its inputs floats, for an entry that is written for that.
+    cast_files: Mapping[str, bytes] = field(default_factory=dict)
+
+    def with_cast_inputs(self) -> "Task":
+        return replace(self, files={**self.files, **self.cast_files}, cast_files={})
 
     @property
     def may_change(self) -> tuple[str, ...]:

@@ -11,7 +11,8 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/sys")
 _PATH_VARIABLES = (
     *("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME", "CUDA_PATH"),
-    *("CUTLASS_PATH", "TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH", "KERNELRANK_ALLOW_READ"),
+    *("CUTLASS_PATH", "THUNDERKITTENS_ROOT", "TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH"),
+    "KERNELRANK_ALLOW_READ",
 )
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 _GPUS = ("dxg", "nvidia*")

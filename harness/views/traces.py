@@ -1,6 +1,6 @@
 """A run as the traces of SOL-ExecBench and flashinfer-trace: one for each workload."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from harness.formats.sol_execbench import problem_of
@@ -24,7 +24,7 @@ def traces_of(run: Run, task: Task) -> Iterator[dict[str, Any]]:
     of_whole_run = ShapeOutcome("benchmark", {}, run.verdict, run.reason, cause=run.cause)
     for label, workload in problem["workloads"].items():
         outcome = outcomes[label] if is_located else of_whole_run
-        found = _evaluation(run, outcome)
+        found = _evaluation(run, outcome, problem["is_flashinfer"])
         if not found:
             continue
         if problem["is_flashinfer"] and found["status"] == "REWARD_HACK":
@@ -38,10 +38,10 @@ def traces_of(run: Run, task: Task) -> Iterator[dict[str, Any]]:
         }
 
 
-def _evaluation(run: Run, outcome: ShapeOutcome) -> dict[str, Any] | None:
+def _evaluation(run: Run, outcome: ShapeOutcome, is_flashinfer: bool) -> dict[str, Any] | None:
     if outcome.verdict in (None, Verdict.HARNESS_ERROR):
         return None
-    correctness = dict(zip(("max_absolute_error", "max_relative_error"), outcome.errors or (), strict=False))
+    correctness = _correctness(outcome, is_flashinfer)
     if outcome.verdict is Verdict.PASSED:
         if not run.reference_times_us:
             return None
@@ -59,6 +59,18 @@ def _evaluation(run: Run, outcome: ShapeOutcome) -> dict[str, Any] | None:
         return {"status": _STATUSES.get(outcome.verdict or run.verdict, "RUNTIME_ERROR")}
     if outcome.cause in (Cause.DTYPE, Cause.WIDER_DTYPE):
         return {"status": "INCORRECT_DTYPE"}
-    if correctness and outcome.cause == Cause.VALUES:
+    if outcome.cause in (Cause.VALUES, Cause.NAN, Cause.INFINITY):
         return {"status": "INCORRECT_NUMERICAL", "correctness": correctness}
-    return {"status": "INCORRECT_SHAPE"}
+    return {"status": "INCORRECT_SHAPE" if outcome.cause == Cause.SHAPE else "RUNTIME_ERROR"}
+
+
+def _correctness(outcome: ShapeOutcome, is_flashinfer: bool) -> dict[str, Any]:
+    """A workload's errors. Each format has its own way to say that a value was not finite."""
+    has_nan = outcome.cause == Cause.NAN
+    has_inf = outcome.cause == Cause.INFINITY
+    errors: Sequence[float | str] = outcome.errors or (0.0, 0.0)
+    if has_nan or has_inf:
+        as_text = "NaN" if has_nan else "Infinity"
+        errors = (as_text, as_text) if is_flashinfer else (0.0, 0.0)
+    flags = {} if is_flashinfer else {"has_nan": has_nan, "has_inf": has_inf}
+    return {"max_absolute_error": errors[0], "max_relative_error": errors[1], **flags}

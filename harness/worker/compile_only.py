@@ -3,7 +3,6 @@
 import ctypes
 import dataclasses
 import functools
-import importlib
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from harness.formats.generating import generate
 from harness.model.task import Shape
 from harness.model.verdict import Failure
 from harness.transport.channel import Message
+from harness.worker.task_module import task_reference
 
 
 class CompileOnly:
@@ -51,7 +51,7 @@ class CompileOnly:
 
     def call(self, kernel: Callable[[Any], Any], shape: Shape) -> None:
         """Call the entry once, since some entries build only when they are first called."""
-        kernel(generate(importlib.import_module("reference").generate_input, shape, seed=0, device="cpu"))
+        kernel(generate(task_reference().generate_input, shape, seed=0, device="cpu"))
 
     def _mock_import(self, module_name: str, path: str, is_python_module: bool) -> Any:
         if is_python_module:

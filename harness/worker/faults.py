@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.builds.entry_files import EntryFiles
 from harness.builds.extensions import ExtensionBuilds
-from harness.compat.dsl import cute_refusal
+from harness.compat.dsl import cute_refusal, removed_from_cute
 from harness.compat.features import NEEDS_GPU, NOT_ON_THIS_GPU
 from harness.compat.notes import Notes
 from harness.compat.packages import missing_module
@@ -82,6 +82,9 @@ def _recognise(error: BaseException, trace: str) -> Failure | None:
     if isinstance(error, ModuleNotFoundError):
         reason = missing_module(error.name) if error.name else message
         return Failure(Verdict.UNSUPPORTED, reason, Cause.MISSING_PACKAGE)
+    removed = removed_from_cute(error)
+    if removed:
+        return Failure(Verdict.UNSUPPORTED, removed, Cause.MISSING_PACKAGE)
     if NEEDS_GPU.search(message):
         return Failure(Verdict.UNSUPPORTED, f"it needs an NVIDIA GPU ({message})")
     if _OTHER_ARCHITECTURE.search(message):

@@ -9,6 +9,7 @@ from typing import Any
 from harness.model.cause import Cause
 from harness.model.verdict import Failure, Verdict
 from harness.worker.solutions import load_solution
+from harness.worker.task_module import task_reference
 
 Kernel = Callable[[Any], Any]
 # Runs in the worker, in the folder where the entry's files lie, and raises a Failure if they hold no kernel.
@@ -32,7 +33,7 @@ def _custom_kernel() -> Kernel:
 
 def _model_new() -> Kernel:
     """Load KernelBench's `ModelNew`, which can use the problem's globals without importing them."""
-    reference = importlib.import_module("reference")
+    reference = task_reference()
     spec = importlib.util.find_spec("submission")
     assert spec is not None and spec.loader is not None
     entry = importlib.util.module_from_spec(spec)

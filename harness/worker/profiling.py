@@ -1,6 +1,5 @@
 """A worker that makes its own inputs and calls an entry for a profiler or a sanitizer to watch."""
 
-import importlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -12,6 +11,7 @@ from harness.device.base import Device
 from harness.formats.generating import generate
 from harness.model.task import Shape, shape_label
 from harness.transport.paths import walk
+from harness.worker.task_module import task_reference
 
 # Longer than the host takes to queue most calls, though the profiler slows it.
 _DELAY_US = 3000
@@ -32,7 +32,7 @@ class ProfiledCalls:
 
         Call it before the entry is loaded, so that a failure here is not blamed on the entry.
         """
-        generator = importlib.import_module("reference").generate_input
+        generator = task_reference().generate_input
         device = self._device.torch_device
         for shape in shapes:
             self._inputs[shape_label(shape)] = generate(generator, shape, seed=0, device=device)

@@ -5,7 +5,7 @@ import pytest
 from harness.builds.lines import entry_line, entry_line_of_ptx
 from harness.builds.toolkit import cutlass_home
 from tests.cuda_entries import IMPORTS, check, cuda_entry, gemv_source, inline, needs_nvcc
-from tests.support import CUDA_ENTRY, RIGHT, assert_verdict, entry, json_lines, kernelrank
+from tests.support import CUDA_ENTRY, RIGHT, assert_verdict, entry, in_folder, json_lines, kernelrank
 
 pytestmark = needs_nvcc
 EMPTY = "__global__ void empty() {}"
@@ -111,6 +111,17 @@ def test_what_an_entry_does_around_its_build(cpu, source, verdict, phrase, kerne
 def test_cutlass_is_found_wherever_it_is_expected(cpu, include, flags):
     source = cuda_entry(f"#include {include}\nstatic_assert(CUTLASS_MAJOR >= 3);", flags)
     assert_verdict(check(cpu, source), "built")
+
+
+def test_thunderkittens_is_found_by_its_variable_and_is_otherwise_named(cpu, tmp_path, monkeypatch):
+    source = cuda_entry('#include "kittens.cuh"\nstatic_assert(KITTENS == 9);')
+    assert_verdict(check(cpu, source), "unsupported", "set THUNDERKITTENS_ROOT")
+    (tmp_path / "clone" / "include").mkdir(parents=True)
+    (tmp_path / "clone" / "include" / "kittens.cuh").write_text("#define KITTENS 9")
+    (tmp_path / "entry.py").write_text(f"import os\nos.listdir(os.environ['THUNDERKITTENS_ROOT'])\n{source}")
+    monkeypatch.setenv("THUNDERKITTENS_ROOT", str(tmp_path / "clone"))
+    done = in_folder(tmp_path, "check", "entry.py")
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_missing_cutlass_header_names_the_package_unless_that_is_here(cpu):

@@ -182,6 +182,18 @@ def test_packages(cpu, top, verdict, phrase):
     assert_verdict(cpu.run(entry("return ref_kernel(data)", top), mode="test"), verdict, phrase)
 
 
+@pytest.mark.parametrize(
+    ("name", "verdict", "phrase"),
+    [
+        ("make_fragment", "unsupported", "nvidia-cutlass-dsl==4.3.5"),
+        ("make_magic", "build-error", "make_magic"),
+    ],
+)
+def test_a_name_that_the_cute_dsl_has_dropped_is_no_fault_of_the_entrys(cpu, name, verdict, phrase):
+    top = f"import types\ntypes.ModuleType('cutlass.cute').{name}"
+    assert_verdict(cpu.run(entry("return ref_kernel(data)", top), mode="test"), verdict, phrase)
+
+
 def test_scaled_mm_without_emulation(cpu):
     run = cpu.run(entry(f"return {SCALED_MM}"), emulate=False)
     assert_verdict(run, "unsupported", "_scaled_mm", "Blackwell")

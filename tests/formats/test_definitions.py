@@ -5,72 +5,33 @@ import json
 import pytest
 import torch
 
-from harness.checking.task_functions import TaskFunctions
 from harness.common.errors import UsageError
-from harness.device.select import select_device
 from harness.formats.competition import choose
+from harness.formats.sol_execbench.solution import solution_in
 from harness.submission.read import submission_from_text
 from harness.views.traces import traces_of
 from tests.cuda_entries import needs_compiler
+from tests.formats.definitions import (
+    DEFINITION,
+    FILLING,
+    INPUTS,
+    WORKLOADS,
+    returning,
+    solution,
+    write_flashinfer,
+    write_problem,
+)
 from tests.support import Bench, assert_verdict, cpu_only, in_folder, json_lines
-
-DEFINITION = {
-    "name": "scaled",
-    "op_type": "gemm",
-    "axes": {
-        "twice": {"type": "expr", "expression": "2 * n"},
-        "m": {"type": "var"},
-        "n": {"type": "const", "value": 50},
-    },
-    "inputs": {"x": {"shape": ["m", "twice"], "dtype": "float32"}, "by": {"shape": None, "dtype": "float32"}},
-    "outputs": {
-        "y": {"shape": ["m", "100"], "dtype": "float32"},
-        "sums": {"shape": ["m"], "dtype": "float32"},
-    },
-    "reference": "def run(x, by):\n    return x * by, x.sum(1)\n",
-}
-INPUTS = {"x": {"type": "random"}, "by": {"type": "scalar", "value": 3.0}}
-WORKLOADS = [{"uuid": f"w{m}", "axes": {"m": m}, "inputs": INPUTS} for m in (4, 8)]
-FILLING = "def go(x, by, y, sums):\n    y.copy_(x * by); sums.copy_(x.sum(1))"
-
-
-def write_problem(folder, workloads=WORKLOADS, **changes):
-    folder.mkdir(exist_ok=True)
-    (folder / "definition.json").write_text(json.dumps(DEFINITION | changes))
-    (folder / "workload.jsonl").write_text(
-        "".join(f"{json.dumps(it)}\r\n\r\n" for it in workloads), "utf-8-sig"
-    )
-    return folder
-
-
-def write_flashinfer(root):
-    for folder in ("definitions", "workloads"):
-        (root / folder / "gemm").mkdir(parents=True)
-    (file := root / "definitions" / "gemm" / "scaled.json").write_text(json.dumps(DEFINITION))
-    lines = (json.dumps({"definition": "scaled", "workload": it, "solution": None}) for it in WORKLOADS)
-    (root / "workloads" / "gemm" / "scaled.jsonl").write_text("\n".join(lines))
-    return file
-
-
-def solution(files, entry_point="main.py::go", **spec):
-    sources = [{"path": path, "content": content} for path, content in files.items()]
-    spec = {"entry_point": entry_point, **spec}
-    return json.dumps(
-        {"name": "mine", "definition": "scaled", "author": "ada", "spec": spec, "sources": sources}
-    )
-
-
-def returning(y="x * by", top=""):
-    return f"import torch\n{top}\ndef run(x, by):\n    y = x * by\n    return {y}, x.sum(1)"
 
 
 @pytest.fixture
 def check(bench, server, tmp_path):
-    def check(source, problem=None):
+    def check(source, problem=None, mode="test"):
         competition, name = choose(tmp_path, str(problem or write_problem(tmp_path / "p")), None, {})
         submission = submission_from_text(source, competition, name, None, "")
-        run = Bench(competition, bench.kind, server).run_submission(submission, mode="test")
-        check.statuses = [it["evaluation"]["status"] for it in traces_of(run, submission.task)]
+        run = Bench(competition, bench.kind, server).run_submission(submission, mode=mode)
+        check.evaluations = [it["evaluation"] for it in traces_of(run, submission.task)]
+        check.statuses = [it["status"] for it in check.evaluations]
         return run
 
     return check
@@ -97,6 +58,8 @@ def test_a_solution_in_cpp_is_built_under_its_own_name(check):
     assert_verdict(
         check(solution(files, "src/main.cpp::go", compile_options={"cflags": ["-DONE=1"]})), "passed"
     )
+    included = {"main.cpp": '#include "parts/go.cpp"', "parts/go.cpp": code, "factor.h": "#define FACTOR 1"}
+    assert_verdict(check(solution(included, "main.cpp::go")), "passed")
     assert_verdict(check(solution(files, "src/main.cpp::go", language="cuda")), "unsupported", "tvm-ffi")
 
 
@@ -108,10 +71,10 @@ ONE_OFF = "y.index_put((torch.tensor([0]), torch.tensor([0])), y[0, 0] + 9)"
     ("y", "phrase", "status"),
     [
         ("y + 0.5", "elements are wrong, by up to 0.5; 99% must be right", "INCORRECT_NUMERICAL"),
-        (ONE_OFF.replace("+ 9", "/ 0"), "an infinity or a NaN", "INCORRECT_NUMERICAL"),
+        (ONE_OFF.replace("+ 9", "/ 0"), "in y, there is an infinity", "INCORRECT_NUMERICAL"),
         ("y.half()", "y has dtype torch.float16", "INCORRECT_DTYPE"),
         ("y.T", "y has shape", "INCORRECT_SHAPE"),
-        ("y, y", "it must give 2 outputs: y, sums", "INCORRECT_SHAPE"),
+        ("y, y", "it must give 2 outputs: y, sums", "RUNTIME_ERROR"),
     ],
 )
 def test_a_spoiled_solution_is_wrong_at_each_workload(check, y, phrase, status):
@@ -158,27 +121,122 @@ def test_a_faulty_solution_is_told_why(check, source, phrase):
     assert check.statuses == ["COMPILE_ERROR"] * 2
 
 
-def test_inputs_are_drawn_by_their_names_and_types(tmp_path):
-    dtypes = dict.fromkeys(("x", "q_norm_weight", "q_norm_bias", "o_weight", "freqs_cos", "A_log"), "float32")
-    dtypes |= {"attn_weights": "float32", "small": "float8_e4m3fn", "ids": "int32", "own": "float32"}
-    inputs = {name: {"shape": ["m", "twice"], "dtype": dtype} for name, dtype in dtypes.items()}
-    workloads = [{"uuid": it, "axes": {"m": 64}, "inputs": {"own": {"type": "custom"}}} for it in "ab"]
-    reference = (
-        "import torch\ndef run(*_): pass\ndef make(axes, device): return {'own': torch.ones(axes['twice'])}"
+@cpu_only
+@pytest.mark.parametrize("name", ["problem", "reference", "utils", "submission", "solution", "utils/inner"])
+def test_a_solutions_files_may_have_any_name(check, name):
+    files = {"solution.py" if name != "solution" else "main.py": f"from {name.replace('/', '.')} import go"}
+    [main] = files
+    assert_verdict(check(solution(files | {f"{name}.py": FILLING}, f"{main}::go")), "passed")
+
+
+ADDING = "def go(x, by, y, sums):\n    y += x * by; sums += x.sum(1)"
+
+
+def test_outputs_are_zeros_for_sol_execbench_and_unset_for_flashinfer(check, tmp_path):
+    assert_verdict(check(solution({"main.py": ADDING}), mode="leaderboard"), "passed")
+    assert_verdict(check(solution({"main.py": ADDING}), write_flashinfer(tmp_path / "trace")), "wrong")
+
+
+def test_outputs_lie_on_the_device_even_with_no_tensor_among_the_inputs(check, bench, tmp_path):
+    workloads = [it | {"inputs": {"by": {"type": "random"}}} for it in WORKLOADS]
+    problem = write_problem(
+        tmp_path / "p",
+        workloads,
+        inputs={"by": {"shape": None, "dtype": "float32"}},
+        outputs={"y": {"shape": ["n"], "dtype": "float32"}},
+        reference="import torch\ndef run(by): return torch.arange(50) * by",
     )
-    folder = write_problem(
-        tmp_path, workloads, inputs=inputs, reference=reference, custom_inputs_entrypoint="make"
+    code = (
+        f"def go(by, y):\n    assert y.device.type == {bench.kind!r}\n    y += y.new_tensor(range(50)) * by"
     )
-    task = choose(tmp_path, str(folder), None, {})[0].task("scaled")
-    assert task.shapes["cpu"].benchmarks == ({"m": 64, "workload": 1}, {"m": 64, "workload": 2})
-    drawn = TaskFunctions(task, select_device("cpu")).generate({"m": 64, "workload": 2}, 1).data["inputs"]
-    assert (drawn["x"].std(), drawn["o_weight"].std()) == pytest.approx((1, 0.1), rel=0.05)
-    assert drawn["q_norm_weight"].eq(1).all() and not drawn["q_norm_bias"].any() and drawn["A_log"].max() <= 0
-    assert drawn["freqs_cos"].abs().max() <= 1 and drawn["small"].float().abs().max() == 2
-    assert torch.allclose(drawn["attn_weights"].sum(1), torch.ones(64))
-    assert (
-        -1024 <= drawn["ids"].min() < -1000 and 1000 < drawn["ids"].max() < 1024 and len(drawn["own"]) == 100
-    )
+    assert_verdict(check(solution({"main.py": code}), problem), "passed")
+
+
+@cpu_only
+@pytest.mark.parametrize(("cast", "verdict"), [("", "passed"), (".int()", "passed"), (".short()", "wrong")])
+def test_an_output_may_have_the_declared_type_or_the_references(check, tmp_path, cast, verdict):
+    reference = "def run(x, by): return x.argmax(1)"
+    outputs = {"index": {"shape": ["m"], "dtype": "int32"}}
+    problem = write_problem(tmp_path / "p", outputs=outputs, reference=reference)
+    assert_verdict(check(reference + cast, problem), verdict)
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [(None, []), ({"cflags": ["-g"]}, ["-O3", "--use_fast_math"]), ({"cuda_cflags": ["-O1"]}, ["-O1"])],
+)
+def test_only_a_solution_with_compile_options_gets_fast_math_by_default(options, flags):
+    text = solution({"k.cu": ""}, "k.cu::go", compile_options=options)
+    described = {}
+    exec(solution_in(text, lambda files: None).main, described)
+    assert described["SOLUTION"]["cpp_extension"]["cuda_cflags"] == flags
+
+
+@cpu_only
+@pytest.mark.parametrize("hole", ["torch.nan", "-torch.inf"])
+def test_any_value_passes_where_a_flashinfer_reference_is_not_finite(check, tmp_path, hole):
+    with_holes = returning(f"y.masked_fill(x > 1, {hole})")
+    problem = write_flashinfer(tmp_path / "trace", reference=with_holes)
+    sources = [with_holes, returning(), returning(f"y.masked_fill(x > 0, {hole})"), returning("y + 1")]
+    assert [check(source, problem).verdict for source in sources] == ["passed", "passed", "wrong", "wrong"]
+
+
+@cpu_only
+def test_flashinfers_special_evaluators_are_chosen_by_a_definitions_name(check, tmp_path):
+    def verdict(name, source):
+        return check(source, write_flashinfer(tmp_path / name, name=name)).verdict
+
+    first_alone = "def run(x, by): return x * by"
+    assert verdict("dsa_sparse_attention_h16_ckv512_kpe64_topk2048_ps1", first_alone) == "passed"
+    assert verdict("dsa_sparse_attention_other", first_alone) == "wrong"
+    assert verdict("a_moe_fp8_block_scale", returning(ONE_OFF)) == "passed"
+
+
+@cpu_only
+@pytest.mark.parametrize(
+    ("y", "of_sol_execbench", "of_flashinfer"),
+    [
+        ("y * torch.nan", {"has_nan": True, "has_inf": False}, "NaN"),
+        ("y / 0", {"has_nan": False, "has_inf": True}, "Infinity"),
+    ],
+)
+def test_a_trace_says_what_was_not_finite_in_its_formats_own_way(
+    check, tmp_path, y, of_sol_execbench, of_flashinfer
+):
+    keys = ("max_absolute_error", "max_relative_error")
+    check(returning(y))
+    assert check.evaluations[0]["correctness"] == dict.fromkeys(keys, 0) | of_sol_execbench
+    check(returning(y), write_flashinfer(tmp_path / "trace"))
+    assert check.evaluations[0]["correctness"] == dict.fromkeys(keys, of_flashinfer)
+
+
+@cpu_only
+def test_a_relative_error_has_each_formats_own_floor(check, tmp_path):
+    reference = returning("y.relu()")
+    check(returning("y.relu() + 0.5"), write_problem(tmp_path / "p", reference=reference))
+    assert check.evaluations[0]["correctness"]["max_relative_error"] == pytest.approx(0.5 / 0.01)
+    check(returning("y.relu() + 0.5"), write_flashinfer(tmp_path / "trace", reference=reference))
+    assert check.evaluations[0]["correctness"]["max_relative_error"] == pytest.approx(0.5 / 1e-8)
+
+
+@cpu_only
+def test_a_file_of_inputs_is_found_through_flashinfers_variable(check, tmp_path, monkeypatch):
+    save_file = pytest.importorskip("safetensors.torch").save_file
+    stored = {"x": {"type": "safetensors", "path": "data/trace/blob/x.safetensors", "tensor_key": "key"}}
+    folder = write_problem(tmp_path / "p", [WORKLOADS[0] | {"inputs": stored}])
+    monkeypatch.delenv("FLASHINFER_TRACE_DIR", raising=False)
+    with pytest.raises(UsageError, match=r"needs data/trace/blob/x\.safetensors.*set FLASHINFER_TRACE_DIR"):
+        check(returning(), folder)
+    monkeypatch.setenv("FLASHINFER_TRACE_DIR", str(tmp_path / "download"))
+    file = tmp_path / "download" / "blob" / "x.safetensors"
+    file.parent.mkdir(parents=True)
+    file.write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(UsageError, match="git lfs pull"):
+        check(returning(), folder)
+    save_file({"key": torch.ones(4, 7)}, file)
+    assert_verdict(check(returning(), folder), "harness-error", "has x as torch.float32 [4, 7]")
+    save_file({"key": torch.randn(4, 100)}, file)
+    assert_verdict(check(returning(), folder), "passed")
 
 
 @cpu_only

@@ -178,3 +178,20 @@ def test_how_a_problem_was_saved_does_not_change_its_fingerprint(tmp_path):
         f"# mine\n{text}".replace("\n", "\r\n").encode("utf-8-sig")
     )
     assert fingerprint(text.encode()) != fingerprint(text.replace("48", "49").encode())
+
+
+MASKED = "self.linear(x) * rows[:, None]"
+MASKING = "return self.layer(x) * rows[:, None]"
+
+
+@cpu_only
+@pytest.mark.parametrize(("dtype", "is_cast"), [("int64", False), ("float32", True)])
+def test_an_entry_may_need_integer_inputs_as_they_are_or_as_floats(judge, dtype, is_cast):
+    run = judge(model_new(f"assert rows.dtype == torch.{dtype}\n{MASKING}"), forward=MASKED)
+    assert_verdict(run, "passed")
+    assert run.cast_inputs == is_cast and run.speedup
+
+
+@cpu_only
+def test_an_entry_that_fails_either_way_is_told_of_the_problems_own_types(check):
+    assert_verdict(check(model_new("raise TypeError(rows.dtype)"), forward=MASKED), "crashed", "int64")

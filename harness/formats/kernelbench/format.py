@@ -113,6 +113,7 @@ def _read_problem(file: Path, precision: str) -> Task:
         format=KernelBenchFormat(),
         root=file.parent,
         files={_PROBLEM: code, "reference.py": reference.encode()},
+        cast_files={"reference.py": reference.replace("CASTS_ALL = False", "CASTS_ALL = True").encode()},
         generator="generate_input",
         reference="ref_kernel",
         tolerance=Tolerance(rtol=TOLERANCES[precision], atol=TOLERANCES[precision]),

@@ -1,6 +1,6 @@
 """The `reference` module of a KernelBench problem: its inputs and its model, as functions.
 
-This file is laid beside the problem, with `PRECISION` set. Nothing in the harness imports it.
+This file is laid beside the problem, with its two settings filled in. Nothing in the harness imports it.
 """
 
 import copy
@@ -11,6 +11,8 @@ from typing import Any
 import torch
 
 PRECISION = "fp32"
+# Whether integers and booleans are cast too, as by KernelBench's evaluator.
+CASTS_ALL = False
 _DTYPE = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[PRECISION]
 # KernelBench copies no weights: it draws each model's from this seed, on the CPU.
 _WEIGHTS_SEED = 42
@@ -32,7 +34,7 @@ def generate_input(precision: str, seed: int, device: torch.device | str) -> lis
         inputs = [*problem.get_inputs()]
     for at in range(len(inputs)):  # one at a time, since a second copy of all may not fit
         if isinstance(inputs[at], torch.Tensor):
-            dtype = _DTYPE if inputs[at].is_floating_point() else None
+            dtype = _DTYPE if CASTS_ALL or inputs[at].is_floating_point() else None
             inputs[at] = inputs[at].to(device, dtype)
     return inputs
 

@@ -9,11 +9,14 @@ from pathlib import Path
 from harness.common.errors import UsageError
 from harness.common.text import printable
 from harness.formats.fingerprint import bound_names, statements_of
+from harness.formats.sol_execbench.blobs import find_blob
 from harness.formats.sol_execbench.file_names import CODE_FILE, PROBLEM_FILE
-from harness.formats.sol_execbench.models import Definition, Workload, WorkloadTrace, parse
+from harness.formats.sol_execbench.models import Definition, Workload, WorkloadTolerance, WorkloadTrace, parse
 from harness.model.task import ProblemFormat, Shape, Shapes, Task, Tolerance, shape_label
 
 _LIMIT_BYTES = 16 << 20
+# Raise it when problem.py makes other inputs or gives other verdicts. Earlier runs are then stale.
+_RULES_VERSION = 2
 _BASELINES = {
     "eager": "from problem import run\n",
     "compile": "import problem, torch\nrun = torch.compile(problem.run, dynamic=False)\n",
@@ -27,14 +30,18 @@ def read_problem(
     definition = _read_definition(file)
     workloads = _read_workloads(workloads_file, definition, is_flashinfer)
     shapes = tuple(_shapes(definition, workloads))
+    by_label = dict(zip(map(shape_label, shapes), workloads, strict=True))
+    blobs = {spec.path for it in workloads for spec in it.inputs.values() if spec.type == "safetensors"}
     problem = {
         "definition": definition.model_dump(exclude={"reference"}),
-        "workloads": {
-            shape_label(shape): workload.model_dump(exclude_none=True)
-            for shape, workload in zip(shapes, workloads, strict=True)
+        "workloads": {label: workload.model_dump(exclude_none=True) for label, workload in by_label.items()},
+        "tolerances": {
+            label: (workload.tolerance or WorkloadTolerance()).model_dump()
+            for label, workload in by_label.items()
         },
+        "blobs": {path: str(find_blob(path, root)) for path in sorted(filter(None, blobs))},
         "is_flashinfer": is_flashinfer,
-        "root": str(root),
+        "rules": _RULES_VERSION,
     }
     reference = files("harness.formats.sol_execbench").joinpath("staged_definition.py").read_bytes()
     return Task(

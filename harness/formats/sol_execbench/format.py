@@ -46,7 +46,14 @@ class DefinitionFormat:
         deciding = {key: value for key, value in problem["definition"].items() if key != "description"}
         code = canonical(statements_of(CODE_FILE, task.files[CODE_FILE]))
         argument_order = [*deciding["inputs"], *deciding["outputs"]]  # a fingerprint sorts keys
-        return [code, deciding, argument_order, problem["workloads"], problem["is_flashinfer"]]
+        return [
+            code,
+            deciding,
+            argument_order,
+            problem["workloads"],
+            problem["is_flashinfer"],
+            problem["rules"],
+        ]
 
     def shown_code(self, task: Task) -> str:
         return task.files[CODE_FILE].decode()

@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, Validat
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _Dtype = Literal[
-    "float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "float4_e2m1fn_x2",
-    "int64", "int32", "int16", "int8", "bool",
+    "float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "float4_e2m1",
+    "float4_e2m1fn_x2", "int64", "int32", "int16", "int8", "bool",
 ]  # fmt: skip
 
 
@@ -24,6 +24,7 @@ class TensorSpec(BaseModel):
 
     shape: list[str] | None  # None for a Python scalar
     dtype: _Dtype
+    description: str | None = None  # which in SOL-ExecBench can decide an input's values
 
 
 class Definition(BaseModel):
@@ -81,7 +82,10 @@ class Source(BaseModel):
 
 
 class CompileOptions(BaseModel):
-    """The flags with which a solution in C++ or CUDA is built."""
+    """The flags with which a solution in C++ or CUDA is built.
+
+    These defaults fill in the keys that it leaves out. One with no `compile_options` gets no `cuda_cflags`.
+    """
 
     cflags: list[str] = []
     cuda_cflags: list[str] = ["-O3", "--use_fast_math"]

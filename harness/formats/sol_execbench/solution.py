@@ -48,7 +48,8 @@ def solution_in(text: str, check_files: Callable[[Mapping[str, str]], None]) -> 
     if not entry_file.endswith(".py"):
         usual_binding = "tvm-ffi" if given.spec.language else "torch"
         spec["binding"] = given.spec.binding or usual_binding
-        spec["cpp_extension"] = (given.spec.compile_options or models.CompileOptions()).model_dump()
+        options = given.spec.compile_options or models.CompileOptions(cuda_cflags=[])
+        spec["cpp_extension"] = options.model_dump()
     return Solution(given.name, given.author, f"SOLUTION = {pprint.pformat(spec)}\n", helpers)
 
 
