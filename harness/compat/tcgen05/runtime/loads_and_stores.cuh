@@ -44,13 +44,20 @@ struct Access {
   }
 };
 
+// Brings a warp's lanes together again, as `.sync.aligned` says. While one lane waits in the runtime, as over an MMA, the
+// others may go on without it, which they never do on a B200. They could then meet it here at another load or store.
+INLINE uint32_t whole_warp() {
+  __syncwarp(~0u);
+  return __activemask();
+}
+
 // One address serves the whole warp.
 INLINE uint32_t warp_address(uint32_t warp, uint32_t address) { return __shfl_sync(warp, address, __ffs(warp) - 1); }
 
 // A cell that a B200 could fill with anything reads as NaN. So the result is wrong if, and only if, it is used.
 EXPORT void kr_ld(uint32_t* values, uint32_t registers, uint32_t address, Shape shape, uint32_t packed,
                   uint32_t half_offset, uint32_t site) {
-  const uint32_t warp = __activemask();
+  const uint32_t warp = whole_warp();
   const Access access{warp_address(warp, address), shape, packed, half_offset};
   Cta& cta = own_cta();
   __threadfence();
@@ -79,7 +86,7 @@ EXPORT void kr_ld(uint32_t* values, uint32_t registers, uint32_t address, Shape 
 
 EXPORT void kr_st(const uint32_t* values, uint32_t registers, uint32_t address, Shape shape, uint32_t packed,
                   uint32_t half_offset, uint32_t site) {
-  const uint32_t warp = __activemask();
+  const uint32_t warp = whole_warp();
   const Access access{warp_address(warp, address), shape, packed, half_offset};
   Cta& cta = own_cta();
   __threadfence();
