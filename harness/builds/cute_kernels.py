@@ -51,13 +51,13 @@ class CuteBuilds:
 
     def _compile(
         self,
-        original: Callable[..., None],
+        original: Callable[..., Any],
         compiler: Any,
         module: Any,
         pipeline: str,
         *args: Any,
         **kwargs: Any,
-    ) -> None:
+    ) -> Any:
         with tempfile.TemporaryDirectory() as folder:
             asked = _DUMP_OPTION.search(pipeline)
             if asked:
@@ -65,9 +65,12 @@ class CuteBuilds:
             else:
                 stem = Path(folder, "kernel")
                 pipeline = pipeline.replace("{", f"{{dump-ptx-path='{stem}' ", 1)
-            original(compiler, module, pipeline, *args, **kwargs)
+            # Later releases return the compiled module, and earlier ones only change it.
+            returned = original(compiler, module, pipeline, *args, **kwargs)
+            compiled = module if returned is None else returned
             for dumped in stem.parent.glob(f"{stem.name}.sm_*.ptx"):  # none for a function with no kernel
-                self._listener("cute", [self._assemble(dumped, module, Path(folder))])
+                self._listener("cute", [self._assemble(dumped, compiled, Path(folder))])
+        return returned
 
     def _assemble(self, dumped: Path, module: Any, folder: Path) -> About:
         """Assemble a kernel with the toolkit's ptxas, which may be older than the DSL's own."""
