@@ -68,12 +68,15 @@ class Call:
         self.steps.append(f".reg .b{bits} {name}")
         return name
 
-    def under_guard(self, guard: str) -> list[str]:
-        """The steps, skipped where the guard is false."""
+    def under_guard(self, guard: str, rejoins: bool = False) -> list[str]:
+        """The steps, skipped where the guard is false. With `rejoins`, the lanes that skip them wait."""
         if not guard:
             return self.steps
         opposite = guard.replace("!", "") if "!" in guard else guard.replace("@", "@!")
-        return [f"{opposite} bra __kr_skipped", *self.steps, "__kr_skipped:"]
+        steps = [f"{opposite} bra __kr_skipped", *self.steps, "__kr_skipped:"]
+        if not rejoins:
+            return steps
+        return [".reg .b32 __kr_lanes", "activemask.b32 __kr_lanes", *steps, "bar.warp.sync __kr_lanes"]
 
     def _read(self, text: str, bits: int, source_bits: int) -> str:
         register = self.register(bits)

@@ -11,6 +11,7 @@ from harness.compat.instructions import Instruction, block, rewrite, without_com
 from harness.compat.targets import HOPPER
 from harness.compat.tcgen05.calls import BUFFER, BUFFER_DECLARATION, Call
 from harness.compat.tcgen05.lowering import BULK_STORE, NAMES, lowering_of
+from harness.compat.tcgen05.rejoining import issues_work, with_rejoining
 from harness.compat.tcgen05.sites import SourceLines, file_numbers
 
 _HEADER = re.compile(r"(?:\.(?:visible|weak)\s+)?\.(entry|func)\b\s*(?:\([^)]*\)\s*)?([\w$]+)[^{;]*\{")
@@ -90,6 +91,8 @@ class _Module:
         return self._lowered
 
     def _lower_body(self, body: str, is_kernel: bool, has_memory: bool) -> str:
+        if has_memory:
+            body = with_rejoining(body)
         lines = SourceLines(body, self._files)
 
         def steps_for(instruction: Instruction) -> list[str] | None:
@@ -98,10 +101,10 @@ class _Module:
                 return None
             if instruction.name in _STORES and not self._has_bulk_store:
                 return None
-            name = ".".join([instruction.name, *instruction.modifiers[:1]])
+            name = _name_in_messages(instruction)
             call = Call(self._variables, self._mma_kinds)
             lowering(instruction, call, self._site(name, lines.at(instruction.offset)))
-            return call.under_guard(instruction.guard)
+            return call.under_guard(instruction.guard, rejoins=issues_work(instruction.opcode()))
 
         def with_leave(found: re.Match[str]) -> str:
             if found["name"] == "ret" and not is_kernel:
@@ -124,6 +127,12 @@ class _Module:
         site = self._first_site + len(self._lowered.sites)
         self._lowered.sites[str(site)] = name, lines
         return site
+
+
+def _name_in_messages(instruction: Instruction) -> str:
+    if instruction.name == "cp":
+        return instruction.opcode(without="(?!(reduce|async|bulk|tensor)$).*")
+    return ".".join([instruction.name, *instruction.modifiers[:1]])
 
 
 def _functions(code: str) -> Iterator[_Function]:

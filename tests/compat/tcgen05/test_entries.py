@@ -1,5 +1,7 @@
 """Entries for Blackwell's tensor cores, through the build and the judge."""
 
+import re
+
 import pytest
 
 from harness.compat.targets import B200, HOPPER
@@ -60,6 +62,15 @@ __global__ void kernel(uint32_t a, uint64_t d, uint16_t mask, float x, uint64_t*
         tcgen05.dealloc.cta_group::2.sync.aligned.b32 r3, 64;
         tensormap.replace.tile.elemtype.global.b1024.b32 [%1], 13;
         tensormap.replace.tile.swizzle_atomicity.shared::cta.b1024.b32 [r0], 1;
+        @p tcgen05.commit.cta_group::2.mbarrier::arrive::one.b64 [%1];
+        @p mbarrier.arrive.shared.b64 _, [slot];
+        bar.red.popc.u32 r0, 1, 64, !p;
+        barrier.cta.arrive r0, r1;
+        barrier.cluster.arrive;
+        barrier.cluster.wait;
+        st.volatile.shared.v2.b32 [slot+8], {r0, r1};
+        stmatrix.sync.aligned.m8n8.x1.shared.b16 [r0], {r1};
+        cp.async.bulk.global.shared::cta.bulk_group [%1], [slot], 32;
         MORE
         @p exit;
     })" :: "r"(a), "l"(d), "h"(mask), "f"(x));
@@ -122,6 +133,35 @@ def test_a_mistake_is_named_with_its_line(gpu, source, old, new, verdict, phrase
     assert_verdict(run, verdict)
     # A statement is known by its last line.
     assert any(f"{blamed} at line {at} " in text for text in said for at in (line, line + 1)), run.reason
+
+
+ALL_THREADS_COPY = [
+    ("if (threadIdx.x == 0) {  // one", "{  // one"),
+    ("    mma(sums,", "    if (!threadIdx.x) mma(sums,"),
+    ('asm volatile("tcgen05.commit', 'if (!threadIdx.x) asm volatile("tcgen05.commit'),
+]
+NO_BARRIER_AT_THE_END = [
+    ("    sync_block();\n\n    // A warp reads", "    // A warp reads"),
+    ("    sync_block();\n    if (warp == 1)", "    if (warp == 1)"),
+]
+
+
+@pytest.mark.gpu
+def test_a_race_that_a_b200_forgives_passes_every_time_and_is_named(gpu, source):
+    for old, new in (*ALL_THREADS_COPY, *NO_BARRIER_AT_THE_END):
+        assert source.count(old) == 1
+        source = source.replace(old, new)
+    for _ in range(3):
+        run = gpu.run(source, "nvfp4_gemm", mode="test", shape="m=1024,n=7168,k=1024")
+        assert_verdict(run, "passed")
+        [race] = run.diagnoses
+        assert re.match(r"tcgen05.dealloc at line \d+ races with tcgen05.ld at line \d+", race)
+
+
+@pytest.mark.gpu
+def test_a_wrong_result_with_no_certain_cause_may_be_the_emulations(gpu, source):
+    run = gpu.run(source.replace("stage + step > 0", "step > 0"), "nvfp4_gemm", mode="test")
+    assert_verdict(run, "wrong", "the fault may be the entry's or the emulation's")
 
 
 FENCE = 'asm volatile("tcgen05.fence::before_thread_sync;");'
