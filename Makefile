@@ -28,14 +28,23 @@ serve test quick-test lint: NEEDS += fastapi python_multipart uvicorn
 suite serve test quick-test lint: NEEDS += pandas
 submit test quick-test lint: NEEDS += httpx
 test quick-test: NEEDS += pytest pytest_timeout xdist hypothesis
-test: WANTS := ray schemathesis selenium
 lint: NEEDS += pytest ruff mypy importlinter
-lint: EXTRAS := ,lint
-# Wanted in .venv, but no reason to pass over an interpreter that lacks it.
-check: WANTS := cutlass_library
-check: EXTRAS := ,cutlass
+# Wanted in .venv, but no reason to pass over an interpreter that lacks them.
+WANTS := triton
+test: WANTS += ray schemathesis selenium
+check: WANTS += cutlass_library
+# The package's extras that bring each target's needs and wants.
+EXTRAS := triton
+serve: EXTRAS := triton,serve
+check: EXTRAS := triton,cutlass
+test quick-test picture: EXTRAS := test
+lint: EXTRAS := lint
+ifeq ($(origin RAY),command line)
+NEEDS += ray
+eval watch suite rerank serve doctor: EXTRAS := triton,serve,ray
+endif
 
-with_python = python=$$($(PYTHON) harness/common/setup_venv.py --needs $(NEEDS) --wants $(WANTS) --extras test$(EXTRAS) \
+with_python = python=$$($(PYTHON) harness/common/setup_venv.py --needs $(NEEDS) --wants $(WANTS) --extras $(EXTRAS) \
 	$(call option,DEVICE,device)) || exit 3
 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.

@@ -7,7 +7,7 @@ import triton.language as tl
 
 from task import input_t, output_t
 
-TILE = 32
+TILE = 64
 STEP = 32  # bytes along K; each holds two elements
 
 

@@ -173,6 +173,12 @@ def test_set_up_stops_before_any_download_where_it_is_of_no_use(set_up, driver, 
     assert done.returncode and phrase in done.stderr and "pip" not in done.stderr and not done.stdout
 
 
+def test_with_no_gpu_set_up_keeps_a_cpu_torch_and_installs_nothing_for_tests(set_up, driver):
+    driver(None)
+    done = set_up(torch="2.9.1+cpu")
+    assert done.stderr.endswith("pip install --quiet --editable .[triton]\n")
+
+
 def test_set_up_keeps_a_working_torch_whatever_the_driver(set_up, driver, tmp_path):
     driver("570.86.15")
     done = set_up(torch="2.11.0+cu128", works=True)
@@ -180,9 +186,9 @@ def test_set_up_keeps_a_working_torch_whatever_the_driver(set_up, driver, tmp_pa
     assert [file.read_text() for file in tmp_path.rglob("*.pth")] == ["/their/packages\n"]
 
 
-@pytest.mark.parametrize(("version", "fits"), [("2.10.0", False), ("2.13.1", True), ("2.14.0", False)])
+@pytest.mark.parametrize(("version", "fits"), [("2.8.0", False), ("2.9.1", True), ("3.1.0", True)])
 def test_make_takes_the_torch_that_the_package_does(set_up, driver, version, fits):
     driver("570.86.15")
     done = set_up("--device=cpu", torch=version, works=True, needs="json")
     assert (done.stdout == sys.executable) == fits
-    assert fits or ("needs >=2.11,<2.14" in done.stderr and "torch==2.13.0" in done.stderr)
+    assert fits or ("needs >=2.9" in done.stderr and "torch==2.13.0" in done.stderr)

@@ -54,14 +54,15 @@ class Settings(BaseModel):
     min_own_share: Annotated[float, Field(ge=0, le=1)] | None
     original: bool
 
-    def options(self, require_sandbox: bool) -> Options:
+    def options(self, confinement: Options) -> Options:
         return Options(
             mode=self.mode,
             seed=self.seed,
             shape=self.shape,
             run_limit_s=self.timeout_s and min(self.timeout_s, LONGEST_LIMIT_S),
             build_limit_s=self.build_timeout_s and min(self.build_timeout_s, LONGEST_LIMIT_S),
-            require_sandbox=require_sandbox,
+            sandbox=confinement.sandbox,
+            require_sandbox=confinement.require_sandbox,
             baseline=self.baseline,
             min_own_share=self.min_own_share,
             original=self.original,

@@ -16,6 +16,7 @@ from harness.formats.competition import bundled_root, is_competition
 from harness.formats.kernelbench import problem_files
 from harness.model.job import DEVICES, Devices, Options
 from harness.model.run import Run
+from harness.model.sandbox_layers import LAYERS
 from harness.model.submission import Submission
 from harness.service.service import Recorded, Service
 from harness.service.tools import describe
@@ -42,6 +43,7 @@ class Judge:
         competition: _Folder | None = None,
         out: _Folder | None = None,
         require_sandbox: bool = False,
+        sandbox: bool = True,
     ) -> None:
         if not DEVICES.fullmatch(str(device)):
             raise UsageError(f"the device {device!r} is not auto, cpu, cuda or cuda:N")
@@ -52,7 +54,7 @@ class Judge:
             raise UsageError(f"{given} is not a competition: it needs {needs}")
         problem_set = None if is_competition(given) else given
         home = given.parent if problem_set else given
-        self._require_sandbox = require_sandbox
+        self._confinement = Options(require_sandbox=require_sandbox, sandbox=LAYERS if sandbox else ())
         self._turn = threading.RLock()  # the garbage collector may end a batch while it is held
         self._batches: set[Generator[Recorded, None, None]] = set()
         self._closed = False
@@ -97,7 +99,7 @@ class Judge:
         """Judge one source. Whatever it does, that is a verdict and never an exception."""
         arguments = locals()
         submission = self._submission(arguments)
-        options = validated(Settings, arguments).options(self._require_sandbox)
+        options = validated(Settings, arguments).options(self._confinement)
         [run] = self._judge([submission], options)
         return run
 
@@ -122,7 +124,7 @@ class Judge:
         """
         if isinstance(sources, str | Mapping) or not isinstance(sources, Iterable):
             raise UsageError(f"`sources` must be a list or a generator of sources, not {sources!r:.60}")
-        options = validated(Settings, locals()).options(self._require_sandbox)
+        options = validated(Settings, locals()).options(self._confinement)
         usual = {"source": None, "files": None, "task": task, "name": None, "author": author}
 
         def submission(item: str | Mapping[str, Any]) -> Submission:

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,7 +70,7 @@ class Artefacts:
                 return None
             output.unlink(missing_ok=True)  # never write into a library that may be loaded
             shutil.copy(cached / "output", output)
-            os.utime(cached)
+            os.utime(cached, (time.time(),) * 2)  # the sandbox may refuse a plain touch
         except (OSError, ValueError, LookupError, TypeError):
             return None
         return about

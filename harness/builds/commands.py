@@ -79,7 +79,7 @@ class Commands:
         with self._lock:
             self._first_error = self._first_error or error
             for process in self._running:
-                with suppress(ProcessLookupError):
+                with suppress(OSError):  # it has ended, or a sandbox with no namespaces leaves it to end
                     os.killpg(process.pid, signal.SIGKILL)
             for attempt in self._attempts:
                 attempt._fail(error)

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch.utils import cpp_extension
 
 from harness.builds import diagnostics, toolkit
@@ -20,6 +21,23 @@ from harness.model.verdict import Failure, Verdict
 
 # Called for each extension with its name, and either what was compiled or why the build failed.
 Listener = Callable[[str, Sequence[About] | Failure], None]
+# The private functions of torch's builder that we wrap or replace, each with the parameters that we rely on.
+_HOOKS = {
+    "_jit_compile": {"name", "sources", "extra_ldflags", "build_directory", "with_cuda"},
+    "_run_ninja_build": {"build_directory", "verbose", "error_prefix"},
+    "_get_cuda_arch_flags": {"cflags"},
+    "_import_module_from_library": {"module_name", "path", "is_python_module"},
+}
+
+
+def has_hooks() -> bool:
+    """Whether this torch's builder is made as we expect. Only `_jit_compile` may have more parameters."""
+    for name, expected in _HOOKS.items():
+        function = getattr(cpp_extension, name, None)
+        parameters = set(inspect.signature(function).parameters) if function else set()
+        if not (parameters >= expected if name == "_jit_compile" else parameters == expected):
+            return False
+    return True
 
 
 class ExtensionBuilds:
@@ -41,11 +59,15 @@ class ExtensionBuilds:
         self._listener: Listener = listener or (lambda name, outcome: None)
         self._entry = EntryFiles()
         self._failures: list[tuple[BaseException, Failure]] = []
-        self._original_compile = cpp_extension._jit_compile
-        self._original_arch_flags = cpp_extension._get_cuda_arch_flags
-        cpp_extension._jit_compile = self._jit_compile
-        cpp_extension._run_ninja_build = self._build
-        cpp_extension._get_cuda_arch_flags = self._arch_flags
+        if has_hooks():
+            self._original_compile = cpp_extension._jit_compile
+            self._original_arch_flags = cpp_extension._get_cuda_arch_flags
+            cpp_extension._jit_compile = self._jit_compile
+            cpp_extension._run_ninja_build = self._build
+            cpp_extension._get_cuda_arch_flags = self._arch_flags
+        else:
+            cpp_extension.load = self._plainly(cpp_extension.load)
+            cpp_extension.load_inline = self._plainly(cpp_extension.load_inline)
         os.environ["TORCH_NO_COMPILER_WRAPPER"] = "1"  # such as ccache, which would hide the compiler
         self._started_at = time.time()
         home = toolkit.cuda_home() if setting.gpu else None
@@ -57,6 +79,23 @@ class ExtensionBuilds:
     def failure_behind(self, error: BaseException) -> Failure | None:
         """The build failure that caused `error`, if one did."""
         return next((failure for raised, failure in self._failures if raised is error), None)
+
+    def _plainly(self, load: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap one of torch's public functions, which then builds as it would anywhere else."""
+        cause = f"torch {torch.__version__} lacks the private functions that kernelrank builds through"
+
+        def plain_load(name: str, *args: Any, **kwargs: Any) -> Any:
+            if not self._setting.link:
+                raise self._notes.refuse(f"`check` cannot compile an extension, since {cause}")
+            self._notes.diagnose(f"{cause}, so it was built the plain way: slower, and with no emulation")
+            try:
+                with self._compiling(name):
+                    return load(name, *args, **kwargs)
+            except (RuntimeError, ImportError) as error:
+                self._failures.append((error, Failure(Verdict.BUILD_ERROR, str(error))))
+                raise
+
+        return plain_load
 
     def _jit_compile(self, *args: Any, **kwargs: Any) -> Any:
         call = inspect.signature(self._original_compile).bind(*args, **kwargs).arguments

@@ -45,6 +45,7 @@ def compile_triton_only(gpu: Target, listener: Listener) -> None:
     triton.runtime.driver.set_active(SimpleNamespace(**answers))
     launch = triton.JITFunction.run
     reported = set()
+    assembled_for = str(Target.of(gpu.capability))  # Triton writes for sm_90a where sm_90 was asked for
     most_shared_bytes = _MOST_SHARED_KB.get(gpu.capability[0], 99) << 10
 
     def compile_in_place(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -58,7 +59,7 @@ def compile_triton_only(gpu: Target, listener: Listener) -> None:
             raise triton.OutOfResources(columns, _TENSOR_MEMORY_COLUMNS, "tensor memory")
         if kernel.hash not in reported:
             reported.add(kernel.hash)
-            about = assembled(kernel.asm["ptx"], nvidia.get_ptxas(target.arch).path, str(gpu))
+            about = assembled(kernel.asm["ptx"], nvidia.get_ptxas(target.arch).path, assembled_for)
             listener(kernel.name, [dataclasses.replace(about, dynamic_shared_bytes=shared_bytes)])
         return kernel
 

@@ -12,6 +12,7 @@ from harness.checking.cases import Case
 from harness.checking.context import RunContext
 from harness.checking.mismatch import Mismatch
 from harness.checking.task_functions import Outcome
+from harness.common.memory_files import memory_file
 from harness.launch.budget import Budget
 from harness.launch.process import tampering
 from harness.model.cause import Cause
@@ -86,7 +87,7 @@ class Exchange:
         if last and last.views != recipe.views:
             for target in self.shared.inputs(slot, recipe.regions):
                 target.zero_()
-        with os.fdopen(os.memfd_create("recipe"), "w+b") as file:
+        with os.fdopen(memory_file("recipe"), "w+b") as file:
             pickle.dump(recipe, file)
             file.seek(0)
             self.context.worker.ask("use_recipe", self.context.calls, [file.fileno()], slot=slot)

@@ -11,7 +11,7 @@ from harness.common.errors import MachineError, UsageError
 from harness.common.machine import platform_problem
 from harness.model.job import Options
 from harness.model.run import Run
-from harness.model.sandbox_layers import gaps
+from harness.model.sandbox_layers import cures, gaps
 from harness.sandbox.available import available_layers
 from harness.server.accounts import NOW_SERVED
 from harness.server.site import Site
@@ -59,10 +59,12 @@ def _options(workspace: Workspace, arguments: Namespace) -> Options:
         problem = platform_problem()
         if problem:
             raise MachineError(problem)
-        missing = "; ".join(gaps([] if arguments.no_sandbox else available_layers()))
+        layers = [] if arguments.no_sandbox else available_layers()
+        missing = "; ".join(gaps(layers))
         if missing and is_required:
-            cure = "To accept that, add --partial-sandbox, or PARTIAL_SANDBOX=1 with make"
-            raise UsageError(f"a server runs strangers' code, and here there is {missing}.\n{cure}")
+            problem = f"a server runs strangers' code, and here there is {missing}"
+            otherwise = "To go on without, add --partial-sandbox, or PARTIAL_SANDBOX=1 with make"
+            raise UsageError(f"{problem}.\n{cures(layers)}.\n{otherwise}")
         if missing:
             workspace.note(f"Sandbox: {missing}.")
-    return dataclasses.replace(workspace.options(), require_sandbox=is_required)
+    return dataclasses.replace(workspace.options(), require_sandbox=is_required, is_trusted=not is_required)

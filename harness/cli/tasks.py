@@ -33,7 +33,13 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
 def _show_one(workspace: Workspace, task: Task, arguments: Namespace) -> None:
     kind = workspace.service.executor.kind
     shape = task.shapes[kind].first if arguments.shape is None else read_shape(arguments.shape, task, kind)
-    tensors = describe(workspace.service, task, shape)
+    try:
+        tensors = describe(workspace.service, task, shape)
+    except UsageError as error:
+        if arguments.shape is not None:
+            raise
+        workspace.note(f"Its tensors cannot be shown: {error}")
+        tensors = []
     if workspace.json:
         workspace.emit(_summary(workspace, task) | {"shape": shape, "tensors": tensors})
     else:

@@ -20,6 +20,7 @@ from harness.submission.find import find_entries
 from harness.views.progress import ProgressLine
 from harness.views.terminal import make_console, plain
 
+_VERBS_OF_NAMED_ENTRIES = ("compare", "profile", "sanitize")
 _MAKE_VARIABLES = {"task": "TASK", "competition": "COMPETITION", "out": "RESULTS"}
 
 
@@ -72,6 +73,7 @@ class Workspace:
             build_limit_s=self._arguments.build_timeout,
             sandbox=() if self._arguments.no_sandbox else LAYERS,
             require_sandbox=self._arguments.require_sandbox,
+            is_trusted=self._names_each_entry(),
             emulate=not self._arguments.no_emulation,
             baseline=given("baseline", Options.baseline),
             min_own_share=given("min_own_share"),
@@ -114,6 +116,13 @@ class Workspace:
                 self.competition.task(task)  # a misspelt name is an error, not an empty board
             self.note("No entry is ranked yet. Judge one with `make eval` or `kernelrank run FILE`.")
         return boards
+
+    def _names_each_entry(self) -> bool:
+        """Whether the command names its entries one by one, and not by a folder or by leaving them out."""
+        if self._arguments.verb in _VERBS_OF_NAMED_ENTRIES:
+            return True
+        named = vars(self._arguments).get("entries")
+        return isinstance(named, list) and bool(named) and not any(Path(name).is_dir() for name in named)
 
     def _on_event(self, event: Step | str) -> None:
         if isinstance(event, str):

@@ -15,7 +15,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-# The newest release that is tested, and the CUDA that PyPI's build of it is for.
+# The release that a new .venv gets, and the CUDA that PyPI's build of it is for.
 TORCH = "torch==2.13.0"
 TORCH_CUDA = 13
 VENV_PYTHON = ".venv/bin/python"
@@ -23,12 +23,16 @@ VENV_PYTHON = ".venv/bin/python"
 
 def in_range(version: str, key: str) -> tuple[bool, str]:
     """Whether a version is in the range that follows `key` in pyproject.toml; and that range."""
-    found = re.search(rf"{key}(>=(\d+)\.(\d+),<(\d+)\.(\d+))", Path("pyproject.toml").read_text("utf-8"))
+    found = re.search(rf"{key}(>=([\d.]+)(?:,<([\d.]+))?)", Path("pyproject.toml").read_text("utf-8"))
     assert found is not None
-    lowest = [int(found[2]), int(found[3])]
-    too_new = [int(found[4]), int(found[5])]
-    major_and_minor = [int(number) for number in re.findall(r"\d+", version)[:2]]
-    return lowest <= major_and_minor < too_new, found[1]
+    wanted, lowest, too_new = found.groups()
+    is_too_new = too_new is not None and _numbers(version) >= _numbers(too_new)
+    return _numbers(version) >= _numbers(lowest) and not is_too_new, wanted
+
+
+def _numbers(version: str) -> list[int]:
+    """A version's major and minor numbers."""
+    return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
 def own_torch() -> importlib.metadata.Distribution | None:
@@ -46,8 +50,8 @@ def has(packages: list[str]) -> bool:
     return fits and all(importlib.util.find_spec(package) for package in packages)
 
 
-def torch_to_keep() -> Path | None:
-    """The folder of the user's own torch, if it is in our range and has a GPU."""
+def torch_to_keep(has_driver: bool) -> Path | None:
+    """The folder of the user's own torch, if it is in our range and no worse than one that we would get."""
     torch = own_torch()
     if torch is None:
         return None
@@ -59,8 +63,8 @@ def torch_to_keep() -> Path | None:
         )
         return None
     probe = [sys.executable, "-c", "import sys, torch; sys.exit(not torch.cuda.is_available())"]
-    has_gpu = subprocess.run(probe, capture_output=True).returncode == 0
-    return Path(str(torch.locate_file(""))) if has_gpu else None
+    will_do = not has_driver or subprocess.run(probe, capture_output=True).returncode == 0
+    return Path(str(torch.locate_file(""))) if will_do else None
 
 
 def set_up(extras: str, cpu_will_do: bool) -> None:
@@ -74,9 +78,10 @@ def set_up(extras: str, cpu_will_do: bool) -> None:
     if not fits:
         cure = "Name another, as in `make eval PYTHON=python3.12`"
         sys.exit(f"kernelrank: this is Python {version}, and torch is built only for {wanted}. {cure}.")
-    kept = torch_to_keep()
+    driver = machine["driver_answer"]()
+    kept = torch_to_keep(has_driver=driver is not None)
     is_new = not venv_has([])
-    problem = machine["driver_problem"](machine["driver_answer"]() or "", TORCH_CUDA)
+    problem = machine["driver_problem"](driver or "", TORCH_CUDA)
     if problem and is_new and not (kept or cpu_will_do):
         _, wanted = in_range("", "torch")
         sys.exit(
@@ -105,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--needs", nargs="*", default=[])
     parser.add_argument("--wants", nargs="*", default=[], help="wanted in .venv, but no reason to make one")
-    parser.add_argument("--extras", default="test")
+    parser.add_argument("--extras", default="triton")
     parser.add_argument("--device")
     parser.add_argument(
         "--probe", action="store_true", help="only say, by the exit code, if this Python will do"

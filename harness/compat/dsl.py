@@ -17,12 +17,25 @@ _REMOVED_FROM_CUTE = re.compile(
     r"|find_tmem_tensor_col_offset)'"
 )
 _LAST_CUTE_WITH_THEM = "4.3.5"
+_DEFINES_KERNEL = re.compile(r"^[^#\n]*(\btriton\.jit\b|@jit\b)", re.MULTILINE)
 
 
 def imports(source: str, package: str) -> bool:
     """Whether an entry seems to import a package that is installed here."""
-    named = re.search(rf"^\s*(import|from)\s+([\w.]+,\s*)*{package}\b", source, re.MULTILINE)
-    return bool(named and importlib.util.find_spec(package))
+    return names_package(source, package) and importlib.util.find_spec(package) is not None
+
+
+def names_package(source: str, package: str) -> bool:
+    """Whether an entry seems to import a package."""
+    others = r"([\w.]+([ \t]+as[ \t]+\w+)?[ \t]*,[ \t]*)*"
+    return (
+        re.search(rf"(^|[;:])[ \t]*(import|from)[ \t]+{others}{package}\b", source, re.MULTILINE) is not None
+    )
+
+
+def can_interpret(source: str) -> bool:
+    """Whether an entry has a Triton kernel, and Triton is here to run it on a CPU."""
+    return imports(source, "triton") and _DEFINES_KERNEL.search(source) is not None
 
 
 def watch_dsls(source: str, gpu: Target, notes: Notes, emulating: bool = False) -> None:

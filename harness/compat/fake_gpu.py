@@ -38,7 +38,7 @@ def properties_of(device: torch.device) -> dict[str, Any]:
 
 
 def fake_gpu(gpu: Target, known: Mapping[str, Any], cuda_version: str) -> None:
-    """Patch torch to answer as if it had `gpu`, and to put tensors meant for the GPU on the CPU."""
+    """Patch torch to answer as if it had `gpu`. Its tensors need `RedirectToCpu` too."""
     major, minor = gpu.capability
     properties = SimpleNamespace(**{**_PROPERTIES, **known}, major=major, minor=minor)
     answers = {
@@ -60,7 +60,6 @@ def fake_gpu(gpu: Target, known: Mapping[str, Any], cuda_version: str) -> None:
     torch.version.cuda = torch.version.cuda or cuda_version
     torch.set_default_device = MagicMock()
     torch.Generator = _CpuGenerator  # type: ignore[misc]
-    _RedirectToCpu().__enter__()
 
 
 class _CpuGenerator(torch.Generator):
@@ -70,7 +69,7 @@ class _CpuGenerator(torch.Generator):
         return super().__new__(cls)
 
 
-class _RedirectToCpu(TorchFunctionMode):
+class RedirectToCpu(TorchFunctionMode):
     """A mode in which every tensor is made on the CPU, and says that it is on the GPU."""
 
     def __torch_function__(

@@ -31,9 +31,12 @@ class ScaledMmEmulation:
 
         self._library = torch.library.Library("aten", "IMPL")
         key = device.type.upper()
+        emulations: dict[str, Callable[..., Tensor]] = {"_scaled_mm": self._multiply}
+        if hasattr(torch.ops.aten, "_scaled_mm_v2"):  # from torch 2.10
+            emulations["_scaled_mm_v2"] = self._by_recipe
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # torch warns of any kernel that is replaced
-            for operator, emulation in (("_scaled_mm", self._multiply), ("_scaled_mm_v2", self._by_recipe)):
+            for operator, emulation in emulations.items():
                 for name in (operator, f"{operator}.out"):
                     has_one = torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key)
                     original = torch.library.get_kernel(f"aten::{name}", key) if has_one else None

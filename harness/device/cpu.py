@@ -1,7 +1,6 @@
 """The CPU as a device: shared memory and a host clock."""
 
 import ctypes
-import fcntl
 import hashlib
 import mmap
 import os
@@ -16,6 +15,7 @@ from typing import Any
 import torch
 
 from harness.common import machine
+from harness.common.memory_files import memory_file, seal_size
 from harness.compat.targets import Target
 from harness.device.base import Memory, Peaks, Reading, Stopwatch
 from harness.device.gate import HostGate
@@ -29,12 +29,10 @@ class HostMemory:
     """Host memory shared between processes, as sealed memfd files."""
 
     def create(self, nbytes: int) -> int:
-        descriptor = os.memfd_create("kernelrank", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        descriptor = memory_file("kernelrank")
         os.ftruncate(descriptor, nbytes)
         # A worker that could shrink the block would make the judge's next access a SIGBUS.
-        fcntl.fcntl(
-            descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
-        )
+        seal_size(descriptor)
         return descriptor
 
     @contextmanager

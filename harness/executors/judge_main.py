@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.common.errors import MachineError, UsageError
-from harness.common.imports import lasting_objects
+from harness.common.imports import importing_torch
 from harness.common.locks import Progress
 from harness.launch.forkserver import ForkServer
 from harness.launch.launcher import Launcher
@@ -47,7 +47,7 @@ def _start(
     server: ForkServer, competition: Competition, device: str, hidden: Sequence[Path]
 ) -> tuple["DeviceJudge", list[str]]:
     try:
-        with lasting_objects():
+        with importing_torch():
             from harness.device.select import cautions, select_device
             from harness.judge.judge import DeviceJudge
     except ImportError as error:

@@ -18,6 +18,7 @@ from harness.checking.validation import validate, weak_task_warnings
 from harness.common import clock, phases
 from harness.common.errors import JudgeLost, NeedsQuietHost
 from harness.common.locks import Lock, Progress, device_lock
+from harness.compat.dsl import can_interpret
 from harness.compat.fake_gpu import properties_of
 from harness.compat.features import COMPILED_OUT, emulation_would_help
 from harness.device.base import Device, Stopwatch
@@ -44,6 +45,7 @@ from harness.timing.control import Control, blame_machine, disturbance, take_con
 # JSON readers that keep numbers as doubles hold this many bits exactly.
 _SEED_BITS = 53
 _SHAPE_REASON_LIMIT = 200
+_SLOW_INTERPRETER = "it hangs, or Triton's interpreter is too slow for it and it needs an NVIDIA GPU"
 _NEEDS_FLOATS = "it passes only with integer and boolean inputs cast to floats, as KernelBench casts them"
 
 
@@ -189,7 +191,7 @@ class DeviceJudge:
         options = attempt.options
         start_worker = functools.partial(self._context, attempt, cases, gate, lock)
         try:
-            timed = options.mode != "test" and not options.tensor_cores
+            timed = options.mode != "test" and not (options.tensor_cores or self._interprets(attempt))
             share = options.least_share(attempt.submission.task) if self.device.traits.is_gpu else None
             examine(
                 start_worker,
@@ -202,6 +204,8 @@ class DeviceJudge:
             )
             return
         except Failure as failure:
+            if failure.cause is Cause.RUN_TIMEOUT and self._interprets(attempt):
+                raise Failure(Verdict.UNSUPPORTED, f"{_SLOW_INTERPRETER}: {failure.reason}") from None
             details = failure.details
             may_emulate = options.emulate and not options.tensor_cores
             if not (may_emulate and emulation_would_help(details.obstacle, self.device.target)):
@@ -215,6 +219,11 @@ class DeviceJudge:
             )
         emulating = dataclasses.replace(attempt, options=dataclasses.replace(options, tensor_cores=True))
         self._examine(emulating, cases, benchmark_sizes, gate, lock)
+
+    def _interprets(self, attempt: _Attempt) -> bool:
+        """Whether the entry's Triton kernels are to run in the interpreter."""
+        may = attempt.options.emulate and not (self.device.traits.is_gpu or attempt.options.is_baseline)
+        return may and can_interpret(attempt.submission.code)
 
     @contextmanager
     def _between_controls(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:
@@ -249,7 +258,13 @@ class DeviceJudge:
         try:
             with SharedMemory(device) as memory, worker:
                 self.launcher.start(
-                    worker, "start", options, device.target, self._gate_descriptor, kind=device.kind
+                    worker,
+                    "start",
+                    options,
+                    device.target,
+                    self._gate_descriptor,
+                    kind=device.kind,
+                    interpret=self._interprets(attempt),
                 )
                 build, calls = budgets(task, options)
                 yield RunContext(

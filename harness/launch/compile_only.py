@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +11,8 @@ from typing import Any, BinaryIO
 
 from harness.builds.resources import CompiledKernel
 from harness.common.locks import Progress
-from harness.compat.dsl import imports
+from harness.common.memory_files import memory_file
+from harness.compat.dsl import imports, names_package
 from harness.compat.features import emulation_would_help
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
@@ -20,6 +21,7 @@ from harness.launch.error_text import reported_failure
 from harness.launch.launcher import Launcher
 from harness.launch.process import WorkerProcess, blame_missing_feature, tampering
 from harness.launch.staging import EntryFolder
+from harness.model.cause import Cause
 from harness.model.device_kind import CPU, CUDA
 from harness.model.job import Options
 from harness.model.submission import Submission
@@ -29,6 +31,13 @@ from harness.transport.channel import Message
 # The time limit on an entry's own code between its builds, where nothing depends on its finishing.
 _RUN_LIMIT_S = 20
 _REPORT_LIMIT_BYTES = 256 << 20
+_MISTAKES = ("NameError", "UnboundLocalError", "SyntaxError", "IndentationError")
+# Compilers that ask a real GPU what to build, by their packages.
+_NEED_A_GPU = {"helion": "Helion", "tilelang": "TileLang", "cupy": "CuPy", "numba": "Numba", "warp": "Warp"}
+_USES_TORCH_COMPILE = re.compile(r"^[^#\n]*\btorch\.compile\b", re.MULTILINE)
+_NOTHING_TO_COMPILE = (
+    "it called neither `load_inline` nor `load`, and no Triton or CuTe kernel. `make eval` judges it"
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,7 @@ def _compile(
     try:
         if submission.problem:
             raise Failure(Verdict.BUILD_ERROR, submission.problem)
-        with folder.in_use(progress), open(os.memfd_create("report"), "rb") as report:
+        with folder.in_use(progress), open(memory_file("report"), "rb") as report:
             no_gpu = {"CUDA_VISIBLE_DEVICES": ""}
             with launcher.worker(submission, folder, options, no_gpu, progress) as worker:
                 arguments = {"properties": target.properties, "link": target.for_a_run}
@@ -95,11 +104,7 @@ def _compile(
             compiled.notes = worker.notes
             compiled.sandbox = worker.sandbox
             compiled.log = folder.without_paths(worker.log)
-            # An entry that may build, but whose call fails before any build, has not shown that it compiles.
-            lines = _read_report(report)
-            if call_error and submission.may_build and not lines:
-                load_error = call_error
-            _conclude(compiled, lines, load_error, call_error)
+            _conclude(compiled, _read_report(report), load_error, call_error, _unchecked_part(submission))
     except Failure as failure:
         compiled.verdict = failure.verdict
         compiled.reason = failure.reason
@@ -143,7 +148,11 @@ def _read_report(report: BinaryIO) -> list[Message]:
 
 
 def _conclude(
-    compiled: Compiled, lines: Sequence[Message], load_error: Failure | None, call_error: Failure | None
+    compiled: Compiled,
+    lines: Sequence[Message],
+    load_error: Failure | None,
+    call_error: Failure | None,
+    unchecked: str,
 ) -> None:
     """Fill in `compiled` from the worker's report, and raise any Failure that is the entry's own fault.
 
@@ -160,23 +169,39 @@ def _conclude(
         raise first_error
     if call_error and call_error.verdict is Verdict.BUILD_ERROR:  # of Triton or the CuTe DSL
         raise blame_missing_feature(call_error, compiled.notes)
-    was_refused_before_any_build = compiled.notes.obstacle and not lines
-    if call_error and call_error.verdict is Verdict.UNSUPPORTED and was_refused_before_any_build:
-        raise call_error
     if load_error:
         used_mock = any("used" in line for line in lines)
         lacked_only_a_gpu = used_mock or load_error.verdict is Verdict.UNSUPPORTED
-        if not (compiled.extensions and lacked_only_a_gpu):
-            verdict = Verdict.BUILD_ERROR if load_error.verdict is Verdict.CRASHED else load_error.verdict
-            failure = Failure(verdict, load_error.reason, details=load_error.details)
-            raise blame_missing_feature(failure, compiled.notes)
+        if _is_mistake(load_error) or not (compiled.extensions and lacked_only_a_gpu):
+            raise _as_build_failure(load_error, compiled.notes)
+    if call_error and (_is_mistake(call_error) or not (compiled.extensions or unchecked)):
+        raise _as_build_failure(call_error, compiled.notes)
     if not compiled.extensions:
-        compiled.reason = (
-            "Nothing was compiled: it called neither `load_inline` nor `load`, and no Triton or CuTe kernel."
-        )
-    elif load_error:
-        last_line = load_error.reason.strip().rpartition("\n")[2]
-        compiled.reason = f"With no GPU its import ended early, so any later build was missed: {last_line}"
+        raise Failure(Verdict.UNSUPPORTED, f"Nothing was compiled: {unchecked or _NOTHING_TO_COMPILE}.")
+    caveats = [f"Not all of it was compiled: {unchecked}."] if unchecked else []
+    if first_error:
+        step = "import" if load_error else "call"
+        last_line = first_error.reason.strip().rpartition("\n")[2]
+        caveats.append(f"With no GPU its {step} ended early, so any later build was missed: {last_line}")
+    compiled.reason = "\n".join(caveats)
+
+
+def _is_mistake(error: Failure) -> bool:
+    """Whether an error would be the same with a GPU. Any other may come of the mocks."""
+    return error.cause is Cause.MISSING_PACKAGE or error.details.error_line.startswith(_MISTAKES)
+
+
+def _as_build_failure(error: Failure, notes: Notes) -> Failure:
+    verdict = Verdict.BUILD_ERROR if error.verdict is Verdict.CRASHED else error.verdict
+    return blame_missing_feature(Failure(verdict, error.reason, details=error.details), notes)
+
+
+def _unchecked_part(submission: Submission) -> str:
+    """Name a compiler that an entry uses and `check` cannot drive. Return "" if there is none."""
+    used = [name for package, name in _NEED_A_GPU.items() if names_package(submission.code, package)]
+    if _USES_TORCH_COMPILE.search(submission.code):
+        used.append("`torch.compile`")
+    return f"`check` cannot compile for {' or '.join(used)}; a run on a GPU does" if used else ""
 
 
 def _extension(line: Message) -> Extension:

@@ -17,7 +17,7 @@ from harness.launch.staging import EntryFolder
 from harness.model.cause import Cause
 from harness.model.competition import Competition
 from harness.model.job import Options
-from harness.model.sandbox_layers import gaps
+from harness.model.sandbox_layers import confines_files, cures, gaps
 from harness.model.submission import Submission
 from harness.model.verdict import Failure, Verdict
 
@@ -87,5 +87,11 @@ class Launcher:
         sandbox = worker.ask(step, setup_budget(), descriptors, **arguments)["sandbox"]
         worker.sandbox = sandbox
         if options.require_sandbox and gaps(sandbox):
-            reason = f"not run (--require-sandbox): {'; '.join(gaps(sandbox))}"
+            reason = f"not run (--require-sandbox): {'; '.join(gaps(sandbox))}.\n{cures(sandbox)}"
+            raise Failure(Verdict.HARNESS_ERROR, reason, Cause.MACHINE)
+        if options.sandbox and not (options.is_trusted or confines_files(sandbox)):
+            reason = (
+                f"not run, since this machine cannot confine it.\n{cures(sandbox)}.\n"
+                "To run it all the same, name its file, or add --no-sandbox (in Python, `sandbox=False`)"
+            )
             raise Failure(Verdict.HARNESS_ERROR, reason, Cause.MACHINE)

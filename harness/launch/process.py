@@ -12,6 +12,7 @@ from typing import Any
 
 from harness.common.locks import Lock, Progress
 from harness.common.machine import container_bytes
+from harness.common.memory_files import memory_file
 from harness.common.phases import phase
 from harness.compat.notes import Notes
 from harness.launch.budget import Budget
@@ -44,7 +45,7 @@ class WorkerProcess:
         self._ending: Message | None = None
         self._channel, far_channel = Channel.pair()
         self._control_socket, far_control = Channel.pair()
-        self._log_file = os.fdopen(os.memfd_create("log"), "rb")
+        self._log_file = os.fdopen(memory_file("log"), "rb")
         server.spawn(request, [far_control.fileno(), far_channel.fileno(), self._log_file.fileno()])
         far_channel.close()
         far_control.close()

@@ -27,6 +27,7 @@ class Options:
     build_limit_s: float | None = None
     sandbox: tuple[str, ...] = LAYERS  # the layers to use, of those that the kernel has
     require_sandbox: bool = False
+    is_trusted: bool = False  # the user named the entry, so it runs even where it cannot be confined
     emulate: bool = True
     tensor_cores: bool = False  # in software; set for a second attempt, once the entry has been refused them
     shape: str | None = None  # as `--shape` gives it, in place of the task's own

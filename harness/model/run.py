@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.model.emulation import TCGEN05
+from harness.model.emulation import UNTIMED
 from harness.model.error_map import ErrorMap
 from harness.model.feedback import feedback
 from harness.model.submission import EntryKey, VersionKey
@@ -140,9 +140,14 @@ class Run:
         return in_earnest and self.verdict is Verdict.PASSED and self.scored
 
     @property
+    def untimed_on(self) -> str:
+        """The emulation on which it could only be checked, in words. Empty if there was none."""
+        return next((words for name, words in UNTIMED.items() if name in self.emulated), "")
+
+    @property
     def has_disturbed_time(self) -> bool:
         """Whether it passed and was timed while the device was disturbed. Its record may omit that time."""
-        was_timed = self.verdict is Verdict.PASSED and self.mode != "test" and TCGEN05 not in self.emulated
+        was_timed = self.verdict is Verdict.PASSED and self.mode != "test" and not self.untimed_on
         return bool(self.disturbed) and was_timed
 
     @property

@@ -23,6 +23,6 @@ def _has_seccomp() -> bool:
         return os.waitpid(child, 0)[1] == 0
     try:
         prctl(PR_SET_NO_NEW_PRIVS, 1)
-        os._exit(int(not seccomp.restrict()))
+        os._exit(int(not seccomp.restrict(has_namespaces=False)))
     finally:
         os._exit(1)

@@ -3,7 +3,7 @@
 import os
 import resource
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from harness.model.sandbox_layers import LANDLOCK, NAMESPACES, SECCOMP
@@ -13,6 +13,12 @@ from harness.sandbox.syscalls import PR_SET_NO_NEW_PRIVS, call, prctl
 
 _LARGEST_FILE_BYTES = 8 << 30
 _CAPABILITIES_VERSION = 0x20080522
+_PROC = Path("/proc")
+# The parts of /proc that tell nothing of other processes.
+_OF_THE_MACHINE = (
+    *("cpuinfo", "meminfo", "stat", "uptime", "loadavg", "version", "filesystems", "cgroups", "sys"),
+    *("devices", "misc", "modules", "driver", "bus"),
+)
 
 
 def confine(policy: Policy, layers: Collection[str]) -> list[str]:
@@ -29,15 +35,20 @@ def confine(policy: Policy, layers: Collection[str]) -> list[str]:
     in_force = [NAMESPACES] if NAMESPACES in layers else []
     if LANDLOCK in layers and landlock.version() >= landlock.OLDEST_VERSION:
         if NAMESPACES in layers:
-            scratch = [*namespaces.PRIVATE_FOLDERS, Path("/proc")]
+            landlock.restrict(policy, [], [*namespaces.PRIVATE_FOLDERS, _PROC])
         else:
-            # Never closed: the rule is on an inode, which procfs would otherwise drop and recreate.
-            os.open("/proc/self", os.O_PATH)
-            scratch = [Path("/dev/shm"), Path("/proc/self")]
-        landlock.restrict(policy, scratch)
+            landlock.restrict(policy, _held_open(_OF_THE_MACHINE), _held_open(["self"]))
         in_force.append(LANDLOCK)
-    if SECCOMP in layers and seccomp.restrict():
+    if SECCOMP in layers and seccomp.restrict(has_namespaces=NAMESPACES in layers):
         in_force.append(SECCOMP)
     # Root has capabilities, and so has whoever made a user namespace. With them the mounts could be undone.
     call("capset", struct.pack("=Ii", _CAPABILITIES_VERSION, 0), bytes(24))
     return sorted(in_force)
+
+
+def _held_open(names: Iterable[str]) -> list[Path]:
+    """Open parts of /proc for good: a rule is on an inode, which procfs would otherwise drop and recreate."""
+    paths = [_PROC / name for name in names if (_PROC / name).exists()]
+    for path in paths:
+        os.open(path, os.O_PATH)
+    return paths

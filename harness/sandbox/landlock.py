@@ -24,8 +24,10 @@ _ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _ALL = (1 << 15) - 1
 _SCOPE_SOCKETS_AND_SIGNALS = 0b11
 
-# Before this (Linux 6.2) any file could be truncated.
-OLDEST_VERSION = 3
+# Before this (Linux 5.19) no file could be moved to another folder.
+OLDEST_VERSION = 2
+# From this one on (Linux 6.2) truncating a file is confined too.
+TRUNCATION_VERSION = 3
 # From this one on (Linux 6.12) signals are confined too.
 SIGNALS_VERSION = 6
 
@@ -38,19 +40,20 @@ def version() -> int:
         return 0
 
 
-def restrict(policy: Policy, scratch: Iterable[Path]) -> None:
-    """Limit this process to the paths in `policy`, plus full access to `scratch`."""
+def restrict(policy: Policy, of_proc: Iterable[Path], scratch: Iterable[Path]) -> None:
+    """Limit this process to the paths in `policy`, to reading `of_proc`, and to full access to `scratch`."""
+    known = _ALL if version() >= TRUNCATION_VERSION else _ALL & ~_TRUNCATE
     scopes = _SCOPE_SOCKETS_AND_SIGNALS if version() >= SIGNALS_VERSION else 0
-    attributes = struct.pack("=QQQ", _ALL, 0, scopes)
+    attributes = struct.pack("=QQQ", known, 0, scopes)
     ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
     for paths, rights in (
-        ([*policy.readable, Path("/proc")], _READ),
+        ([*policy.readable, *of_proc], _READ),
         ([*policy.listable, Path("/dev")], _READ_DIR),
         (policy.devices, _READ | _WRITE_FILE | _TRUNCATE),
         ([*policy.writable, *scratch], _ALL),
     ):
         for path in paths:
-            _allow(ruleset, path, rights)
+            _allow(ruleset, path, rights & known)
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 

@@ -1,19 +1,12 @@
 """Which paths a worker may read and write."""
 
 import os
-import shutil
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent.parent
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/sys")
-_PATH_VARIABLES = (
-    *("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME", "CUDA_PATH"),
-    *("CUTLASS_PATH", "THUNDERKITTENS_ROOT", "TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH"),
-    "KERNELRANK_ALLOW_READ",
-)
+from harness.sandbox.needed import PACKAGE, needed_paths
+
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 _GPUS = ("dxg", "nvidia*")
 
@@ -32,8 +25,8 @@ class Policy:
     def of(cls, writable: Sequence[str], hidden: Iterable[str], gpus: bool = True) -> "Policy":
         """Allow reading the system, Python and the compilers, except `hidden`. Call it in the worker."""
         # The entries that ship inside the package are public.
-        secrets = {path for path in _resolved(hidden) if not path.is_relative_to(_PACKAGE)}
-        needed = [path for path in _needed() if os.path.isabs(path) and os.path.exists(path)]
+        secrets = {path for path in _resolved(hidden) if not path.is_relative_to(PACKAGE)}
+        needed = [path for path in needed_paths() if os.path.isabs(path) and os.path.exists(path)]
         wanted = [path for path in _resolved(needed) if path not in secrets]
         devices = (*_DEVICES, *_GPUS) if gpus else _DEVICES
         return cls(
@@ -55,19 +48,6 @@ def _links(path: Path) -> Iterator[Path]:
         folder = step.parent.resolve()
         yield folder / step.name
         yield from _links(folder / step.readlink())
-
-
-def _needed() -> Iterator[str]:
-    yield from (*_SYSTEM, *sys.path, sys.prefix, sys.base_prefix, f"{sys.prefix}/pyvenv.cfg", str(_PACKAGE))
-    for variable in _PATH_VARIABLES:
-        yield from os.environ.get(variable, "").split(os.pathsep)
-    # A compiler in PREFIX/bin needs the rest of PREFIX. A script in ~/bin must not open the whole home.
-    for tool in (os.environ.get("CC", "cc"), os.environ.get("CXX", "c++"), "nvcc"):
-        found = shutil.which(tool)
-        if found:
-            prefix = Path(found).resolve().parent.parent
-            if (prefix / "include").is_dir():
-                yield str(prefix)
 
 
 def _excluding(path: Path, secrets: set[Path]) -> Iterator[Path]:

@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 
+from harness.compat.dsl import can_interpret
 from harness.model.device_kind import kind_named
 from harness.model.job import Options
 from harness.model.run import Run
@@ -20,10 +21,10 @@ from harness.store.summary import Summary
 def new_or_changed(service: Service, submissions: Sequence[Submission], options: Options) -> list[Submission]:
     """Those that are not their entries' latest versions on this device, with a verdict."""
     if not kind_named(service.executor.kind).is_gpu:
-        for_gpu = [submission.name for submission in submissions if submission.wants_gpu]
+        for_gpu = [submission.name for submission in submissions if _needs_gpu(submission)]
         if for_gpu:
             service.listener(f"Left out, since they ask for a GPU: {', '.join(for_gpu)}")
-        submissions = [submission for submission in submissions if not submission.wants_gpu]
+        submissions = [submission for submission in submissions if not _needs_gpu(submission)]
     runs = _SettledRuns(service, options)
     files = Counter(submission.row for submission in submissions)
     new = []
@@ -37,6 +38,10 @@ def new_or_changed(service: Service, submissions: Sequence[Submission], options:
             f"Nothing is new or changed for {service.executor.model}. Name an entry to judge it again."
         )
     return new
+
+
+def _needs_gpu(submission: Submission) -> bool:
+    return submission.wants_gpu and not can_interpret(submission.code)
 
 
 def final_runs(service: Service, submissions: Sequence[Submission], options: Options) -> dict[EntryKey, Run]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harness.common import clock
 from harness.model.cause import Cause
-from harness.model.emulation import TCGEN05, VERSIONS
+from harness.model.emulation import UNTIMED, VERSIONS
 from harness.model.run import CHECK, METHOD, Run
 from harness.model.verdict import Verdict
 
@@ -58,9 +58,9 @@ class Summary(NamedTuple):
 
     @property
     def checked_only(self) -> bool:
-        """Whether it was made to be ranked and passed, but on emulated tensor cores, which are not timed."""
+        """Whether it was made to be ranked and passed, but on an emulation that is not timed."""
         in_earnest = self.mode == "leaderboard" and self.verdict == Verdict.PASSED
-        return in_earnest and not self.rankable and TCGEN05 in self.marks
+        return in_earnest and not self.rankable and any(name in self.marks for name in UNTIMED)
 
     @classmethod
     def of(cls, run: Run, offset: int = 0) -> "Summary":

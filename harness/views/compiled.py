@@ -26,7 +26,7 @@ def show_compiled(
     if kernels:
         console.print(indented(_table(kernels)))
     lines = [plain(f"rewritten: {rewrite}", "yellow") for rewrite in compiled.notes.rewrites]
-    if compiled.verdict is Verdict.BUILT and compiled.extensions:
+    if compiled.verdict is Verdict.BUILT:
         if compiled.notes.obstacle:
             lines.append(plain(compiled.notes.obstacle, "yellow"))
         caveat = "Compiled only: not linked, and not run. Shared memory is static, except Triton's."

@@ -3,7 +3,6 @@
 from rich.console import Console
 from rich.table import Table
 
-from harness.model.emulation import TCGEN05
 from harness.model.run import NARROW_TEXT, Run, memory_text, own_share_text
 from harness.model.shape import typed
 from harness.model.task import shape_label
@@ -162,8 +161,8 @@ def _standing_without_score(run: Run, row: Row | None) -> str:
     shapes = "that shape" if run.custom_shape else "every shape"
     if run.has_disturbed_time:
         return f"Right at {shapes}, but it has no time, since every try was disturbed: {run.disturbed}."
-    if run.verdict is Verdict.PASSED and TCGEN05 in run.emulated:
-        return f"Right at {shapes}, on Blackwell's tensor cores in software; not timed."
+    if run.verdict is Verdict.PASSED and run.untimed_on:
+        return f"Right at {shapes}, {run.untimed_on}; not timed."
     if row and row.sha256 != run.sha256 and not run.custom_shape:
         return "The board keeps an earlier version of this entry."
     if run.verdict is Verdict.PASSED:

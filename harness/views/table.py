@@ -18,7 +18,7 @@ _Line = tuple[Row, str] | None
 
 TOP = 20
 _COLUMNS_FOR_ONE_TABLE = 110
-CHECKED_ONLY = "Passed on Blackwell's tensor cores in software, and so not timed"
+CHECKED_ONLY = "Passed on emulated tensor cores or in Triton's interpreter, and so not timed"
 LEGEND = {
     "=": "tied: the scores cannot be told apart",
     "E": "used emulated FP4 torch._scaled_mm, so it mostly times our emulation",

@@ -34,7 +34,8 @@ def show_task(
     for item in tensors:
         cells = [item["path"], item["name"], *_tensor_cells(item, device_kind)]
         table.add_row(*map(plain, cells))
-    print_section(console, f"Tensors at {shape_label(shape)}; strides count elements", table)
+    if tensors:
+        print_section(console, f"Tensors at {shape_label(shape)}; strides count elements", table)
 
     on_gpu = task.shapes["cuda"]
     on_cpu = task.shapes["cpu"]

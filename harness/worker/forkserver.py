@@ -9,9 +9,10 @@ import sys
 import traceback
 import warnings
 
-from harness.common.imports import lasting_objects
+from harness.common.imports import importing_torch
 from harness.model.sandbox_layers import NAMESPACES
 from harness.sandbox import namespaces
+from harness.sandbox.needed import installed_elsewhere
 from harness.transport.channel import Channel
 
 
@@ -21,10 +22,11 @@ def main() -> None:
     # Importing the extension builder asks whether CUDA is there. Asked through the driver, that would
     # leave every forked child unable to use it.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    with lasting_objects():
+    with importing_torch():
         from harness.worker.supervisor import supervise
 
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+    installed_elsewhere()
     # Native libraries start idle threads at import, which Python 3.12 warns of at each fork.
     warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for supervisors

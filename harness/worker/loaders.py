@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from harness.compat.fake_gpu import RedirectToCpu
 from harness.model.cause import Cause
 from harness.model.verdict import Failure, Verdict
 from harness.worker.solutions import load_solution
@@ -46,6 +47,22 @@ def _model_new() -> Kernel:
         )
     kernel: Kernel = reference.kernel_of(entry.ModelNew)
     return kernel
+
+
+def as_if_on_gpu(load: EntryLoader) -> EntryLoader:
+    """Load and call an entry so that tensors on the CPU pass for the GPU's."""
+
+    def load_redirected() -> Kernel:
+        with RedirectToCpu():
+            kernel = load()
+
+        def redirected(data: Any) -> Any:
+            with RedirectToCpu():
+                return kernel(data)
+
+        return redirected
+
+    return load_redirected
 
 
 # By the name that a format gives as its `entry_loader`.

@@ -22,6 +22,7 @@ from harness.sandbox.policy import Policy
 from harness.sandbox.syscalls import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, prctl
 from harness.transport.channel import Channel, Message
 from harness.worker import limits
+from harness.worker.disk import DiskLimit
 from harness.worker.log import Log
 from harness.worker.under_tool import become_tool
 from harness.worker.worker import serve
@@ -39,6 +40,7 @@ def supervise(request: Message, control_fd: int, channel_fd: int, log_fd: int) -
     isolated = NAMESPACES in request["layers"]
     if isolated:
         namespaces.unshare()
+    disk = DiskLimit(request["writable"])
     output, worker_output = os.pipe()
     child = os.fork()
     if child == 0:
@@ -50,9 +52,9 @@ def supervise(request: Message, control_fd: int, channel_fd: int, log_fd: int) -
 
     log = Log(output)
     try:
-        ending = _watch(child, isolated, control_socket, log, request)
+        ending = _watch(child, isolated, control_socket, log, disk, request)
     finally:
-        _end_descendants()
+        _end_descendants(child)
     while log.read():
         pass
     os.write(log_fd, log.content())
@@ -77,6 +79,9 @@ def _become_worker(request: Message, channel_fd: int, output: int) -> None:
         # Outside namespaces, Landlock opens only our own part of /proc, and a tool's child needs more.
         unconfined = request["tool"] and NAMESPACES not in request["layers"]
         sandbox = confine(policy, [] if unconfined else request["layers"])
+        if sandbox and NAMESPACES not in sandbox:
+            # Inductor's pool of compilers needs /dev/shm, which only namespaces can make private.
+            os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
         if request["tool"]:
             become_tool(request, channel_fd, sandbox)
         serve(request, Channel(channel_fd), sandbox)
@@ -86,7 +91,9 @@ def _become_worker(request: Message, channel_fd: int, output: int) -> None:
         os._exit(1)
 
 
-def _watch(child: int, isolated: bool, control_socket: Channel, log: Log, request: Message) -> Message:
+def _watch(
+    child: int, isolated: bool, control_socket: Channel, log: Log, disk: DiskLimit, request: Message
+) -> Message:
     """Wait until the worker must end, and say why."""
     counted_at = time.monotonic()
     while True:
@@ -94,7 +101,7 @@ def _watch(child: int, isolated: bool, control_socket: Channel, log: Log, reques
         log.read()
         excess = limits.output_excess(log.total_bytes)
         if not excess and time.monotonic() - counted_at > _COUNT_EVERY_S:
-            excess = limits.resource_excess(request["memory_gb"], request["container_bytes"])
+            excess = limits.resource_excess(request["memory_gb"], request["container_bytes"]) or disk.excess()
             counted_at = time.monotonic()
         if excess:
             return {"limit": excess}
@@ -117,7 +124,9 @@ def _log_stack(child: psutil.Process, isolated: bool, log: Log) -> None:
         log.read()
 
 
-def _end_descendants() -> None:
+def _end_descendants(group: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
     while True:
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):

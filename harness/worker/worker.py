@@ -24,12 +24,13 @@ from harness.builds.extensions import ExtensionBuilds, Listener
 from harness.builds.triton_kernels import announce_triton_builds, compile_triton_only
 from harness.common.text import shorten
 from harness.compat.dsl import imports, watch_dsls
-from harness.compat.fake_gpu import fake_gpu
+from harness.compat.fake_gpu import RedirectToCpu, fake_gpu
 from harness.compat.features import ANY_BLACKWELL
 from harness.compat.notes import Notes
 from harness.compat.packages import stand_in_for_pip
 from harness.compat.scaled_mm import ScaledMmEmulation
-from harness.compat.targets import Target
+from harness.compat.targets import HOPPER, Target
+from harness.compat.triton_interpreter import interpret_triton
 from harness.device.base import Reading
 from harness.device.gate import Pace
 from harness.device.select import select_device
@@ -45,7 +46,7 @@ from harness.worker.compile_only import CompileOnly
 from harness.worker.compilers import CompilerState, watching_for_builds
 from harness.worker.faults import MissingTritonType, explain
 from harness.worker.guard_bands import GuardedAllocations, can_guard
-from harness.worker.loaders import LOADERS, EntryLoader
+from harness.worker.loaders import LOADERS, EntryLoader, as_if_on_gpu
 from harness.worker.own_kernels import EntryCode, kernel_times
 from harness.worker.profiling import ProfiledCalls
 from harness.worker.slots import Slot, Slots
@@ -82,6 +83,7 @@ class Worker:
         self._notes = Notes()
         self._notes_sent: Message = {}
         self._gpu: Target | None = None
+        self._interprets = False
         self._builds: ExtensionBuilds | None = None
         self._compile_only: CompileOnly | None = None
         self._tensor_core_faults: TensorCoreFaults | None = None
@@ -111,8 +113,9 @@ class Worker:
                     stream.flush()
             self._send(reply | {"number": request["number"]})
 
-    def start(self, kind: str, gpu: str, emulate: bool, tensor_cores: bool) -> Message:
+    def start(self, kind: str, gpu: str, emulate: bool, tensor_cores: bool, interpret: bool) -> Message:
         """Take the device and map the gate. This is the first step of a run."""
+        self._interprets = interpret
         self._device = select_device(kind)
         self._stopwatch = self._device.start()
         self._gate = self._device.gate(self._descriptors[0])
@@ -131,6 +134,7 @@ class Worker:
         reply = self._adapt(gpu, emulate, tensor_cores, torch.device("cpu"), link, self._compile_only.built)
         if self._gpu:
             fake_gpu(self._gpu, properties, toolkit.cuda_version())
+            RedirectToCpu().__enter__()
         return reply
 
     def try_call(self, shape: Shape) -> None:
@@ -159,8 +163,14 @@ class Worker:
         self._source = entry.code
         if self._gpu:
             self._hook_dsls(entry.code, self._gpu)
+        load = self._load_entry
+        if self._interprets:
+            self._notes.emulated.add(emulation.INTERPRETER)
+            interpret_triton(self._notes)
+            fake_gpu(HOPPER, {}, "")
+            load = as_if_on_gpu(load)
         self._tamper_check = TamperCheck()
-        self._kernel = self._load_entry()
+        self._kernel = load()
         self._tamper_check.verify()
 
     def begin_shape(self, label: str, is_benchmark: bool) -> None:

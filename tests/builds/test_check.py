@@ -88,9 +88,17 @@ MODULE = f"{IMPORTS}module = load_inline('small', '', {EMPTY!r}, no_implicit_hea
         (entry("pass", f"{IMPORTS}try: {inline('oops')}\nexcept Exception: pass"), "build-error", "oops", 0),
         (entry("pass", "import time; time.sleep(60)"), "timeout", "--build-timeout", 0),
         (entry("load_inline(misspelt=1)", IMPORTS), "build-error", "misspelt", 0),
-        (RIGHT, "built", "Nothing was compiled", 0),
+        (RIGHT, "unsupported", "Nothing was compiled: it called neither", 0),
+        (entry("return undefined"), "build-error", "NameError", 0),
+        (entry("return data[99]"), "build-error", "IndexError", 0),
+        (entry("module.f(); undefined", MODULE), "build-error", "NameError", 1),
+        (entry("module.f(); import absent_package", MODULE), "unsupported", "absent_package", 1),
+        (entry("assert module.f() == 1, 'not one'", MODULE), "built", "call ended early", 1),
+        (entry("return torch.compile(ref_kernel)(data)"), "unsupported", "for `torch.compile`", 0),
+        (entry("pass", "def later(): import helion"), "unsupported", "cannot compile for Helion", 0),
+        (entry("pass", f"{MODULE}def later(): import tilelang"), "built", "cannot compile for TileLang", 1),
     ],
-    ids=["uses the GPU", "lazy", "warms up", "typo", "no function", "caught", "slow", "lazy typo", "none"],
+    ids=lambda value: value[-20:] if isinstance(value, str) else None,
 )
 def test_what_an_entry_does_around_its_build(cpu, source, verdict, phrase, kernels):
     compiled = check(cpu, source, name="around", build_limit_s=1 if verdict == "timeout" else None)
@@ -136,7 +144,7 @@ def test_a_ptx_error_is_at_the_line_most_like_it():
 
 def test_what_an_entry_works_out_with_no_gpu_is_not_kept(cpu):
     source = entry("return ref_kernel(data)", "open(os.path.expanduser('~/tuned'), 'x')")
-    assert_verdict(check(cpu, source, name="tuner"), "built")
+    assert_verdict(check(cpu, source, name="tuner"), "unsupported", "Nothing was compiled")
     assert_verdict(cpu.run(source, name="tuner", mode="test"), "passed")
 
 

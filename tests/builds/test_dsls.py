@@ -49,6 +49,21 @@ def test_the_device_is_free_for_others_while_an_autotuner_compiles(gpu, monkeypa
 
 
 @needs_triton
+@pytest.mark.parametrize("arch", ["sm_90", "sm_100"])
+def test_triton_compiles_for_an_architecture_named_without_its_suffix(cpu, arch):
+    compiled = check(cpu, entry(LAUNCH, TRITON.replace("STEPS", "(16,)")), *Target.named_in(arch))
+    assert_verdict(compiled, "built")
+    assert compiled.extensions[0].kernels[0].registers
+
+
+@needs_triton
+@pytest.mark.parametrize("before", ["import torch, ", "import torch as t, os, ", "import torch; import "])
+def test_a_broken_triton_kernel_is_found_however_triton_is_imported(cpu, before):
+    source = TRITON.replace("STEPS", "(24,)").replace("import triton,", f"{before}triton,")
+    assert_verdict(check(cpu, entry(LAUNCH, source)), "build-error", "power of 2")
+
+
+@needs_triton
 def test_tritons_error_has_the_entrys_line(cpu):
     compiled = check(cpu, entry(LAUNCH, TRITON.replace("STEPS", "(24,)")))
     assert_verdict(compiled, "build-error", ".py:6: the kernel did not compile", "power of 2")

@@ -11,7 +11,6 @@ import pytest
 from harness.builds.cache import cache_root
 from harness.launch.forkserver import ForkServer
 from harness.model.sandbox_layers import LANDLOCK, LAYERS, gaps
-from harness.sandbox import landlock
 from harness.sandbox.policy import Policy
 from tests.cuda_entries import check
 from tests.support import RIGHT, Bench, assert_verdict, entry
@@ -94,8 +93,6 @@ def test_it_reads_no_record_no_other_entry_and_not_the_judge(attempt, cpu, folde
 
 @pytest.mark.parametrize("layers", [LAYERS, NO_NAMESPACES, ("namespaces",)], ids="+".join)
 def test_it_cannot_signal_the_judge(attempt, layers):
-    if "namespaces" not in layers and landlock.version() < landlock.SIGNALS_VERSION:
-        pytest.skip("this Landlock does not confine signals")
     statement = f"os.kill({os.getpid()}, 0)"  # checks the permission, and sends nothing
     assert attempt([statement], layers) == []
     assert attempt([statement], ()) == [statement]
@@ -164,10 +161,10 @@ def test_what_an_entry_leaves_in_its_folders_cannot_steer_the_next_run(cpu, tmp_
 
 
 def test_a_missing_layer_is_named_and_can_be_refused(cpu):
-    run = cpu.run(RIGHT, mode="test", sandbox=NO_NAMESPACES)
-    assert run.verdict == "passed" and any("no namespaces" in gap for gap in gaps(run.sandbox))
-    run = cpu.run("print('ran')", sandbox=NO_NAMESPACES, require_sandbox=True)
-    assert_verdict(run, "harness-error", "--require-sandbox", "no namespaces")
+    run = cpu.run(RIGHT, mode="test", sandbox=(LANDLOCK,))
+    assert run.verdict == "passed" and any("no seccomp" in gap for gap in gaps(run.sandbox))
+    run = cpu.run("print('ran')", sandbox=(LANDLOCK,), require_sandbox=True)
+    assert_verdict(run, "harness-error", "--require-sandbox", "no seccomp")
     assert "ran" not in cpu.attachments.log
 
 

@@ -154,10 +154,11 @@ def running_site(folder, home=ROOT, kind=StandInService, devices=1, after_judgin
 
 
 @contextmanager
-def real_server(folder, *flags):
+def real_server(folder, *flags, strict=False, under=()):
     """`kernelrank serve` in `folder`. Gives its process and its address."""
-    command, options = installed(folder, "serve", "--port=0", "--json", "--partial-sandbox", *flags)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
+    partial = [] if strict else ["--partial-sandbox"]
+    command, options = installed(folder, "serve", "--port=0", "--json", *partial, *flags)
+    with subprocess.Popen([*under, *command], stdout=subprocess.PIPE, **options) as process:
         try:
             yield process, json.loads(process.stdout.readline())["url"]
         finally:

@@ -10,10 +10,12 @@ import pytest
 from harness.cli import serve
 from harness.cli.main import main
 from harness.formats.competition import read_competition
+from harness.model.sandbox_layers import LAYERS, gaps
 from harness.service.client import Client
 from harness.submission.read import read_submission
 from tests.judge.test_entries import REAL, needs_real
 from tests.problems import task_code, write_task
+from tests.sandbox.machines import WITHOUT_NAMESPACES, can_switch_off
 from tests.server.site import followed, real_server
 from tests.support import ROOT, entry, in_folder, json_lines
 
@@ -71,16 +73,24 @@ def test_serve_refuses_to_start_without_the_sandbox_or_its_port(tmp_path, monkey
     monkeypatch.setattr(serve, "available_layers", lambda: ["seccomp", "namespaces"])
     with socket.create_server(("127.0.0.1", 0)) as taken:
         arguments = ["serve", f"--out={tmp_path}", f"--port={taken.getsockname()[1]}"]
-        assert main(arguments) == 2 and "--partial-sandbox" in capsys.readouterr().err
+        assert main(arguments) == 2
+        refusal = capsys.readouterr().err
+        assert "--partial-sandbox" in refusal and "seccomp=unconfined" in refusal
         assert main([*arguments, "--partial-sandbox"]) == 2
     said = capsys.readouterr().err
     assert "no landlock" in said and "already in use" in said
 
 
-def test_an_entry_reaches_neither_the_server_nor_its_files_and_outlives_a_kill(tmp_path):
+@pytest.mark.parametrize(
+    ("under", "layers"),
+    [((), LAYERS), pytest.param(WITHOUT_NAMESPACES, ("landlock", "seccomp"), marks=can_switch_off)],
+    ids=["as the machine is", "no namespaces"],
+)
+def test_an_entry_reaches_neither_the_server_nor_its_files_and_outlives_a_kill(tmp_path, under, layers):
+    machine = {"under": under, "strict": bool(under)}
     write_task(tmp_path, task_code("rand(n)", "data + 1"))
     [invited] = json_lines(in_folder(tmp_path, "invite", "ann", "--json"))
-    with real_server(tmp_path, "--device=cpu") as (process, url):
+    with real_server(tmp_path, "--device=cpu", **machine) as (process, url):
         port = int(url.rpartition(":")[2])
         tries = f"""
         import socket
@@ -95,11 +105,12 @@ def test_an_entry_reaches_neither_the_server_nor_its_files_and_outlives_a_kill(t
         client = Client(url, invited["token"])
         sent = client.submit("prying.py", entry("return ref_kernel(data)", tries).encode(), mode="test")
         process.kill()
-    with real_server(tmp_path, "--device=cpu", f"--port={port}") as (process, _):
+    with real_server(tmp_path, "--device=cpu", f"--port={port}", **machine) as (process, _):
         run = followed(client, sent)["run"]
     assert process.returncode == 0 and (tmp_path / "results" / "runs.jsonl").read_text().count("\n") == 1
-    if len(run["sandbox"]) < 3:
+    if gaps(run["sandbox"]):
         pytest.skip(f"this kernel has only {run['sandbox']}")
+    assert set(run["sandbox"]) <= set(layers)
     assert (run["verdict"], run["submitted_at"]) == ("passed", sent["submitted_at"]), run["reason"]
 
 

@@ -107,7 +107,9 @@ class _Evaluator:
         return [failure] * len(cases)
 
     def profile(self, cases: Sequence[RunnerCase]) -> list[_Outcome]:
-        options = Options("benchmark", given_shapes=Shapes((), tuple(case.shape for case in cases)))
+        options = Options(
+            "benchmark", is_trusted=True, given_shapes=Shapes((), tuple(case.shape for case in cases))
+        )
         if _NCU_VARIABLE in os.environ and self._service.executor.kind == "cuda":
             failure = tools.call_for_outer_ncu(self._service, self._submission, options)
             return [_failed(failure.verdict, failure.reason) if failure else {"report": ""}] * len(cases)
@@ -126,9 +128,9 @@ class _Evaluator:
     def _run(self, cases: Sequence[RunnerCase]) -> tuple[Run, Attachments]:
         listed = tuple(case.shape for case in cases)
         if self._timed:
-            options = Options("benchmark", given_shapes=Shapes((), listed))
+            options = Options("benchmark", is_trusted=True, given_shapes=Shapes((), listed))
         else:
-            options = Options("test", given_shapes=Shapes(listed, ()))
+            options = Options("test", is_trusted=True, given_shapes=Shapes(listed, ()))
         [recorded] = self._service.judge([self._submission], options)
         print(printable(recorded.attachments.log, keep="\n\t"), end="")
         for warning in recorded.run.warnings:

@@ -32,7 +32,7 @@ def examine(judge: DeviceJudge, tasks: Sequence[Task], progress: Progress) -> It
         progress(f"judging the reference of {task.name}")
         source = task.baselines.get("eager", _ENTRY)
         entry = Submission("reference", "doctor", "reference.py", task, "doctor", source, "", clock.now())
-        runs.append(judge.judge(entry, Options(mode="test"))[0])
+        runs.append(judge.judge(entry, Options(mode="test", is_trusted=True))[0])
     in_force = [run.sandbox for run in runs if run.sandbox is not None]
     if in_force:
         yield from check_sandbox(in_force[0])

@@ -12,7 +12,7 @@ from harness.builds import toolkit
 from harness.common import machine
 from harness.compat.targets import B200, HOPPER
 from harness.device.base import Device
-from harness.model.sandbox_layers import LANDLOCK, gaps
+from harness.model.sandbox_layers import LANDLOCK, cures, gaps
 from harness.sandbox import landlock
 from harness.tools.doctor.check import Check
 
@@ -31,7 +31,9 @@ def check_machine(device: Device) -> Iterator[Check]:
         )
     gpu = device.target
     if gpu is None:
-        yield Check(_SECTION, "device", "warn", f"{device.model}: PyTorch entries only, at the small shapes")
+        yield Check(
+            _SECTION, "device", "warn", f"{device.model}: PyTorch and Triton entries, at the small shapes"
+        )
         cause = "" if torch.cuda.is_available() else machine.why_no_gpu(torch.version.cuda)
         if cause:
             yield Check(_SECTION, "GPU", "warn", f"it cannot be used: {cause}")
@@ -39,11 +41,11 @@ def check_machine(device: Device) -> Iterator[Check]:
     else:
         yield Check(_SECTION, "device", "ok", f"{device.model}, {gpu}")
         yield _tool("CUDA entries", _nvcc(), _NO_NVCC)
-        yield _tool("Triton entries", _package("triton"), "install triton")
         yield _tool("CuTe DSL entries", _package("nvidia-cutlass-dsl"), "install nvidia-cutlass-dsl")
         on_b200 = "native" if gpu == B200 else ""
         tcgen05 = "is checked in software, and not timed" if gpu == HOPPER else "cannot run"
         yield _tool("sm_100 builds", on_b200, f"built for this GPU instead; tcgen05 {tcgen05}")
+    yield _tool("Triton entries", _package("triton"), "pip install triton")
     yield _tool(
         "C++ compiler", shutil.which(os.environ.get("CXX", "c++")), "extensions and torch.compile need one"
     )
@@ -60,6 +62,8 @@ def check_sandbox(in_force: Collection[str]) -> Iterator[Check]:
         yield Check("sandbox", "in force", "ok", ", ".join(names))
     for gap in gaps(in_force):
         yield Check("sandbox", "missing", "warn", gap)
+    if gaps(in_force):
+        yield Check("sandbox", "to mend it", "warn", cures(in_force))
 
 
 def _tool(name: str, found: str | None, otherwise: str) -> Check:
