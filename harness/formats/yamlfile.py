@@ -1,5 +1,6 @@
 """Reading a YAML file of limited size, with errors that name the file and the key."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,13 @@ TOP_LEVEL = "the top level"
 _LIMIT_BYTES = 256 << 10
 _MOST_LEVELS = 20
 _MOST_VALUES = 100_000  # with every alias written out
+_NO_BREAK_SPACE = "\u00a0"
+_ODD_SPACES = {
+    r"^ *\t[ \t]*[^\s#]": "is indented with a tab",
+    rf"^ *-?{_NO_BREAK_SPACE}|\w *:{_NO_BREAK_SPACE}|^[^#]*[{{,]{_NO_BREAK_SPACE}\w+:": (
+        "has a no-break space, as text copied from a page often does"
+    ),
+}
 # libyaml's, where PyYAML was built with it, is ten times as fast.
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -68,12 +76,18 @@ class YamlFile:
                 content = file.read(_LIMIT_BYTES + 1)
             if len(content) > _LIMIT_BYTES:
                 raise UsageError(f"{self.name} is over the limit of {_LIMIT_BYTES >> 10} KB for such a file")
-            self._require_small(content)
-            return yaml.load(content, _SafeLoader if allow_repeated_keys else _UniqueKeyLoader)
         except OSError as error:
             raise UsageError(f"cannot read {self.name}: {error.strerror}") from None
+        try:
+            self._require_small(content)
+            data = yaml.load(content, _SafeLoader if allow_repeated_keys else _UniqueKeyLoader)
         except (yaml.YAMLError, ValueError, RecursionError) as error:
-            raise UsageError(f"{self.name} is not valid YAML: {error}") from None
+            cause = _odd_space_in(content) if isinstance(error, yaml.YAMLError) else ""
+            raise UsageError(f"{self.name} is not valid YAML: {cause or error}") from None
+        # To YAML a no-break space is a letter, so a file with one may parse, and mean something else.
+        if _has_no_break_key(data) and _odd_space_in(content):
+            raise UsageError(f"{self.name} is not valid YAML: {_odd_space_in(content)}")
+        return data
 
     def _require_small(self, content: bytes) -> None:
         """Refuse deep nesting, and aliases that multiply, before anything is built of them."""
@@ -113,3 +127,22 @@ class YamlFile:
             if values > _MOST_VALUES:
                 limit = f"the limit of {_MOST_VALUES:,} values"
                 raise self.error(key, f"with its aliases written out, the file is over {limit}")
+
+
+def _odd_space_in(content: bytes) -> str:
+    """Name the first line with what looks like a space and is none to YAML. Return "" if there is none."""
+    for number, line in enumerate(content.decode(errors="replace").split("\n"), 1):
+        for pattern, problem in _ODD_SPACES.items():
+            if re.search(pattern, line):
+                return f"line {number} {problem}; use plain spaces"
+    return ""
+
+
+def _has_no_break_key(data: Any) -> bool:
+    """Whether a no-break space has become part of a key, or has made text of what should be a mapping."""
+    if isinstance(data, dict):
+        values = [value for key, value in data.items() if key != "description"]
+        return any(_NO_BREAK_SPACE in str(key) for key in data) or _has_no_break_key(values)
+    if isinstance(data, list):
+        return any(map(_has_no_break_key, data))
+    return isinstance(data, str) and re.match(rf"\w+:{_NO_BREAK_SPACE}|-?{_NO_BREAK_SPACE}", data) is not None

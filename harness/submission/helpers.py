@@ -5,25 +5,30 @@ import functools
 import glob
 import os
 import re
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from harness.model import bundle
+from harness.submission.python_text import defines_entry, tree_of
 from harness.submission.source import SIZE_LIMIT_BYTES, Unreadable, read_text
 
 NATIVE_SUFFIXES = {".cu", ".cuh", ".h", ".hpp", ".c", ".cc", ".cpp", ".inc", ".inl", ".ptx"}
 MOST_FILES = 200
 # `watch` asks of every file many times a second, so answers are kept for this many.
 _CACHE_SIZE = 8192
-_NAMED_SUFFIXES = NATIVE_SUFFIXES | {".json"}
+_NAMED_SUFFIXES = NATIVE_SUFFIXES | {
+    ".json",
+    ".txt",
+    ".csv",
+    ".tsv",
+    ".yaml",
+    ".yml",
+    ".toml",
+    ".cfg",
+    ".ini",
+}
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
-_DEFINES_KERNEL = re.compile(
-    r"^[^#\n]{0,1000}(\bdef |\bclass |\bas |\bimport .{0,1000})(custom_kernel|ModelNew)\b"
-    r"|^[ \t]*(custom_kernel|ModelNew)\s*=",
-    re.MULTILINE,
-)
 # A string that may be a path, a glob or an include flag.
 _PATH_LIKE = re.compile(r"\A(?:-I)?([\w ./*+-]{1,200})\Z")
 _IMPORTS_ENTRY = re.compile(r"^[ \t]*(from|import) submission\b", re.MULTILINE)
@@ -132,7 +137,7 @@ def is_entry(file: Path) -> bool:
 
 @functools.lru_cache(_CACHE_SIZE)
 def _defines_kernel(text: str, is_main: bool) -> bool:
-    return bool(_DEFINES_KERNEL.search(text)) and (is_main or not _IMPORTS_ENTRY.search(text))
+    return defines_entry(text) and (is_main or not _IMPORTS_ENTRY.search(text))
 
 
 def owns_folder(entry: Path, tasks: Collection[str]) -> bool:
@@ -194,15 +199,12 @@ def _cached_text(file: Path, *signature: int) -> str:
 @functools.lru_cache(_CACHE_SIZE)
 def _imports_and_strings(text: str) -> tuple[list[tuple[int, str]], list[str]]:
     """The modules that Python source imports, each with its count of leading dots; and its short strings."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            nodes = [*ast.walk(ast.parse(text))]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    tree = tree_of(text)
+    if tree is None:
         return [], []  # importing it will report the error
     modules = []
     strings = []
-    for node in nodes:
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             modules += [(0, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):

@@ -16,7 +16,7 @@ from harness.model.submission import Submission
 from harness.submission.archive import is_zip, unpack
 from harness.submission.helpers import Helpers, owns_folder, require_within_limits
 from harness.submission.naming import entry_name, folder_names
-from harness.submission.source import Unreadable, read_source, source_from
+from harness.submission.source import SIZE_LIMIT_BYTES, Unreadable, read_source, source_from
 from harness.submission.task_choice import UnknownLeaderboard, choose_task, default_choice
 
 
@@ -156,4 +156,10 @@ def _with_helpers(source: str, helpers: Mapping[str, str]) -> str:
     require_within_limits(helpers)
     files = {**helpers, **bundle.split(source)}
     main = files.pop(bundle.MAIN)
-    return source_from(bundle.join(main, files).encode(errors="replace"))
+    joined = bundle.join(main, files).encode(errors="replace")
+    if len(joined) > SIZE_LIMIT_BYTES:
+        raise Unreadable(
+            f"it and its helper files come to {len(joined):,} bytes, counting 2 for each line of a helper; "
+            "the limit is 1 MB in all"
+        )
+    return source_from(joined)

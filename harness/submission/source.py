@@ -1,10 +1,11 @@
 """Decodes a file, however it was saved or pasted, into Python source with the same line numbers."""
 
-import ast
 import codecs
 import re
-import warnings
 from pathlib import Path
+
+from harness.submission.python_text import defines_entry, parses
+from harness.submission.reply import program_in
 
 SIZE_LIMIT_BYTES = 1 << 20
 
@@ -18,10 +19,11 @@ _BYTE_ORDER_MARKS = (
 )
 _CODING = re.compile(r"\A((?:[^\n]*\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*)([-\w.]+)")
 _LABEL = re.compile(r"\A(\s*)submission[ \t]+#?\d+[ \t]*$", re.IGNORECASE | re.MULTILINE)
-_FENCED = re.compile(r"\A(\s*)```[a-z0-9]*[ \t]*(\n.*\n)```\s*\Z", re.DOTALL)
 _DIFF = re.compile(
     r"^([^\S\n]*⋯ \d+ unchanged lines?|@@ -\d+(,\d+)? \+\d+|diff --git |[+-] (def|import) )", re.MULTILINE
 )
+_NOTEBOOK = re.compile(r'\s*\{\s*"(cells|nbformat|metadata)"\s*:')
+_CUDA_SOURCE = re.compile(r'^(#[ \t]*include[ \t]*[<"]|(extern "C" |static )?__global__\b)', re.MULTILINE)
 _BINARY = re.compile(r"[\x00-\x08]")
 
 
@@ -40,7 +42,7 @@ def read_source(path: Path) -> str:
 
 def read_text(path: Path) -> str:
     """Read a helper file, which may be empty and need not be Python."""
-    return _CODING.sub(r"\1utf-8", _text_from(_read(path)))
+    return _with_utf8_coding(_text_from(_read(path)))
 
 
 def _read(path: Path) -> bytes:
@@ -61,16 +63,22 @@ def _text_from(content: bytes) -> str:
 
 
 def source_from(content: bytes) -> str:
-    """Decode a file's bytes and strip a pasted label or Markdown fence, or raise Unreadable."""
+    """Decode a file's bytes and take its program out of any pasted label or reply, or raise Unreadable."""
     text = _text_from(content)
     text = _LABEL.sub(r"\1", text)
-    text = _FENCED.sub(r"\1\2", text)
+    text = program_in(text)
     if not text.strip():
         raise Unreadable("the file is empty")
-    if _DIFF.search(text) and not _parses(text):
+    if _DIFF.search(text) and not parses(text):
         raise Unreadable("the file is a diff, not a program; submit the whole file")
-    # It is staged as UTF-8, whatever it was saved as.
-    return _CODING.sub(r"\1utf-8", text)
+    if _NOTEBOOK.match(text):
+        raise Unreadable("the file is a notebook; export it, as by `jupyter nbconvert --to script FILE`")
+    if _CUDA_SOURCE.search(text) and not defines_entry(text) and not parses(text):
+        raise Unreadable(
+            "the file is C++ or CUDA, and an entry is Python. Build it from a Python file beside it, "
+            "with `torch.utils.cpp_extension.load`; `make new USING=cuda` writes one to start from"
+        )
+    return _with_utf8_coding(text)
 
 
 def _decode(content: bytes) -> str:
@@ -96,11 +104,6 @@ def _likely_encodings(content: bytes) -> list[str]:
     return ["utf-8", declared[2] if declared else "cp1252"]
 
 
-def _parses(text: str) -> bool:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
+def _with_utf8_coding(text: str) -> str:
+    """Make a source's coding line say UTF-8, as which it is staged whatever it was saved as."""
+    return _CODING.sub(r"\1utf-8", text)

@@ -296,3 +296,11 @@ def test_the_command_adds_a_trace_for_each_workload(tmp_path):
     assert [it["latency_ms"] for it in speeds] == [it["time_us"] / 1000 for it in run["benchmarks"]]
     product = speeds[0]["speedup_factor"] * speeds[1]["speedup_factor"]
     assert product**0.5 == pytest.approx(run["speedup"], rel=1e-3)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_workloads_in_a_json_array_are_named(tmp_path, indent):
+    problem = write_problem(tmp_path / "p")
+    (problem / "workload.jsonl").write_text(json.dumps(WORKLOADS, indent=indent))
+    with pytest.raises(UsageError, match="is a JSON array, and must have one workload a line"):
+        choose(tmp_path, str(problem), None, {})

@@ -106,3 +106,26 @@ def test_a_message_has_the_place_and_none_of_pydantics_words(tmp_path, keys, mes
 def test_a_size_too_large_for_a_float_is_refused_under_multiple_of(tmp_path):
     with pytest.raises(UsageError, match=r"in tasks/t.yml, tests\[0\], is too large to be a size"):
         read_competition(write_task(tmp_path, CODE, tests=[{"n": 10**400}], multiple_of={"n": 2}))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("multiple_of:\n\tn: 8", "line 2 is indented with a tab"),
+        ("multiple_of:\n\u00a0\u00a0n: 8", "line 2 has a no-break space"),
+        ("ranking_by:\u00a0last", "line 1 has a no-break space"),
+        ("multiple_of:\n  n:\u00a08", "line 2 has a no-break space"),
+        ("multiple_of: {m: 8,\u00a0n: 8}", "line 1 has a no-break space"),
+    ],
+)
+def test_what_only_looks_like_a_space_is_named(tmp_path, text, cause):
+    file = write_task(tmp_path, CODE) / "tasks" / "t.yml"
+    file.write_text(f"{text}\n{file.read_text()}")
+    with pytest.raises(UsageError, match=cause):
+        read_competition(tmp_path)
+
+
+def test_a_description_may_have_tabs_and_no_break_spaces(tmp_path):
+    file = write_task(tmp_path, CODE) / "tasks" / "t.yml"
+    file.write_text(f"description: |\n  Note:\u00a010\u00a0MB\n  \tcode\n{file.read_text()}")
+    assert read_competition(tmp_path).task("t").description.startswith("Note:\u00a010")

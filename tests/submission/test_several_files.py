@@ -222,3 +222,14 @@ def test_a_compilers_error_has_the_helpers_line_and_is_cut(cpu, build):
     compiled = check(cpu, bundle.join(main, {"kernel.cu": cuda}))
     assert_verdict(compiled, "build-error", "\nkernel.cu:3: error")
     assert max(map(len, compiled.reason.splitlines())) < 500
+
+
+def test_a_data_file_that_the_entry_names_is_kept(cpu, tmp_path):
+    files = {"submission.py": f"assert open('tiles.txt').read() == '64'\n{RIGHT}", "tiles.txt": "64"}
+    assert_verdict(cpu.run_file(zipped(tmp_path / "mine.zip", files), mode="test"), "passed")
+
+
+def test_helpers_that_pass_the_limit_once_joined_are_named_as_the_cause(tmp_path, competition):
+    files = {"submission.py": f"import table\n{RIGHT}", "table.py": "x = 123\n" * 120_000}
+    problem = read_submission(zipped(tmp_path / "mine.zip", files), competition).problem
+    assert "it and its helper files come to 1,200,0" in problem

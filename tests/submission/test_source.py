@@ -72,3 +72,47 @@ def test_a_megabyte_of_blank_lines_or_imports_is_read_without_hanging(tmp_path):
     for text in ("\n" * 2**20, "import " * 2**17):
         (file := tmp_path / "entry.py").write_text(text[9:] + "x")
         assert read_source(file).endswith("x") and not is_entry(file)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "```Python\n{code}```",
+        "````python\n{code}````\n",
+        "~~~py\n{code}~~~\nIt's fast.",
+        "Here it is:\n\n```python\n{code}```\n\nRun it:\n```bash\nmake eval\n```\n",
+        "<think>\n```python\ndef custom_kernel(draft): ...\n```\n</think>\n```python\n{code}```",
+        "Before:\n```python\ndef custom_kernel(old): ...\n```\nAfter:\n```python\n{code}```",
+        "```cuda\n__global__ void k() {{}}\n```\n```python\n{code}```\n```python\nprint(1)\n```",
+        "It was cut off:\n```python\n{code}",
+        "{code}```\nThe prompt opened that fence.",
+        "It's easy.</think>\n{code}",
+    ],
+)
+def test_a_models_reply_gives_the_entry_on_the_lines_that_it_had(read, reply):
+    text = reply.format(code=SOURCE)
+    source = read(text)
+    assert source.strip() == SOURCE.strip()
+    assert source.split("\n").index("    return data") == text.split("\n").index("    return data")
+
+
+def test_a_program_may_hold_a_fence(read):
+    source = f'HELP = """\n```python\ndef custom_kernel(x): ...\n```\n"""\n{SOURCE}'
+    assert read(source) == source
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("#include <cuda.h>\n__global__ void k() {}\n", "is C\\+\\+ or CUDA, and an entry is Python"),
+        ('{\n "cells": [], "nbformat": 4}', "is a notebook; export it"),
+    ],
+)
+def test_cuda_and_a_notebook_are_named(read, content, message):
+    with pytest.raises(Unreadable, match=message):
+        read(content)
+
+
+@pytest.mark.timeout(60)
+def test_a_long_line_that_begins_as_a_fence_does_not_hang(read):
+    assert read(f"```{'py' * 400_000}`\n```python\n{SOURCE}```").strip() == SOURCE.strip()

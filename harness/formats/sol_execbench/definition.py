@@ -75,8 +75,13 @@ def _read_definition(file: Path) -> Definition:
 
 
 def _read_workloads(file: Path, definition: Definition, is_flashinfer: bool) -> list[Workload]:
+    text = _read_text(file)
+    if text.lstrip().startswith("["):
+        raise UsageError(
+            f"{file} is a JSON array, and must have one workload a line, as `jq -c '.[]'` writes"
+        )
     workloads = []
-    for number, line in enumerate(_read_text(file).splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         if not line.strip():
             continue
         is_trace = is_flashinfer or '"workload"' in line
