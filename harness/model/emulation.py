@@ -6,7 +6,7 @@ LOWERED = "lowered"
 # Blackwell's tensor cores in software. Such a run is checked, and not timed.
 TCGEN05 = "tcgen05"
 # Triton's kernels on the CPU. Nor is such a run timed.
-INTERPRETER = "triton_interpreter"
+INTERPRETER = "triton"
 # What a run that is only checked ran on, in words.
 UNTIMED = {TCGEN05: "on Blackwell's tensor cores in software", INTERPRETER: "in Triton's interpreter"}
 

@@ -35,7 +35,7 @@ def test_a_spoiled_starter_is_wrong_with_an_error_map(cpu):
     source = starter(cpu.competition.task("nvfp4_gemv"), "triton")
     run = cpu.run(source.replace("packed >> 4", "packed & 15"))
     assert_verdict(run, "wrong")
-    assert cpu.attachments.error_maps and run.emulated == ("triton_interpreter",)
+    assert cpu.attachments.error_maps and run.emulated == ("triton",)
 
 
 @cpu_only
