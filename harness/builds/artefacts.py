@@ -30,6 +30,7 @@ class About:
     source: str = ""
     dynamic_shared_bytes: int = 0  # where the compiler decides them, as Triton does
     refusal: str = ""  # the feature that this GPU lacks, if that is why there is no output
+    error: str = ""  # what the compiler said, if the source does not compile
 
 
 class Key:
@@ -49,9 +50,9 @@ class Key:
             text = text.replace(name, f"\0{number}\0")
         return text
 
-    def local(self, text: str) -> Path:
+    def local(self, text: str) -> str:
         """Undo `portable`, using this build's folders and temporary names."""
-        return Path(re.sub(r"\0(\d+)\0", lambda found: self._variable_paths[int(found[1])], text))
+        return re.sub(r"\0(\d+)\0", lambda found: self._variable_paths[int(found[1])], text)
 
 
 class Artefacts:
@@ -66,20 +67,21 @@ class Artefacts:
         try:
             stored = json.loads((cached / "about.json").read_bytes())
             about = About(**stored["about"])
-            if stored["headers_hash"] != _hash(map(key.local, about.headers)):
+            if stored["headers_hash"] != _hash(Path(key.local(header)) for header in about.headers):
                 return None
             output.unlink(missing_ok=True)  # never write into a library that may be loaded
             shutil.copy(cached / "output", output)
             os.utime(cached, (time.time(),) * 2)  # the sandbox may refuse a plain touch
         except (OSError, ValueError, LookupError, TypeError):
             return None
-        return about
+        return dataclasses.replace(about, error=key.local(about.error))
 
     def keep(self, key: Key, output: Path, about: About) -> None:
         """Add `output` to the cache atomically, so that a killed build leaves no partial result."""
         draft = Path(tempfile.mkdtemp(dir=self._folder))
         shutil.copy(output, draft / "output")
-        portable = dataclasses.replace(about, headers=[*map(key.portable, about.headers)])
+        headers = [*map(key.portable, about.headers)]
+        portable = dataclasses.replace(about, headers=headers, error=key.portable(about.error))
         stored = {"about": dataclasses.asdict(portable), "headers_hash": _hash(map(Path, about.headers))}
         (draft / "about.json").write_text(json.dumps(stored))
         shutil.rmtree(self._folder / key.name, ignore_errors=True)

@@ -11,14 +11,14 @@ import re
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from harness.builds import inputs, tensor_cores, toolkit
+from harness.builds import failures, inputs, tensor_cores, toolkit
 from harness.builds.artefacts import About, Artefacts, Key
 from harness.builds.commands import CommandFailed, Commands
 from harness.builds.nvcc import CudaCompilation
@@ -84,7 +84,7 @@ class Build:
         for about in found:
             if about and about.refusal:
                 raise self._notes.refuse(about.refusal)
-        if not all(found):
+        if not all(about and not about.error for about in found):
             with compiling:
                 found = [*self._compile_all(steps, found)]
         if self._setting.link:
@@ -151,6 +151,9 @@ class Build:
     def _compile_all(self, steps: Sequence[_Step], found: Sequence[About | None]) -> list[About]:
         jobs = [functools.partial(self._compile, *pair) for pair in zip(steps, found, strict=True)]
         try:
+            for about in found:
+                if about and about.error:
+                    raise CommandFailed(about.error)
             return self._commands.together(jobs)
         except CommandFailed as failure:
             gpu = self._setting.gpu
@@ -166,11 +169,32 @@ class Build:
         if found:
             return found
         key = self._key(step)
-        about = self._with_slim_headers(step, key) or self._run_compiler(step, key, self._commands)
+        preprocessed = functools.cache(functools.partial(self._preprocess, step))
+        try:
+            about = self._with_slim_headers(step, key, preprocessed)
+            about = about or self._run_compiler(step, key, self._commands)
+        except CommandFailed as failure:
+            if failures.is_fault_of(step.source, str(failure)):
+                with suppress(CommandFailed):
+                    headers = preprocessed().headers
+                    step.output.touch()
+                    self._artefacts.keep(key, step.output, About(headers=headers, error=str(failure)))
+            raise
         self._artefacts.keep(key, step.output, about)
         return about
 
-    def _with_slim_headers(self, step: _Step, key: Key) -> About | None:
+    def _preprocess(self, step: _Step) -> inputs.Preprocessed:
+        """Preprocess a source with torch's real headers, and keep the definitions of macros."""
+        output = step.output.with_suffix(".whole")
+        arguments = [str(output) if it == step.output.name else it for it in step.arguments if it != "-c"]
+        keep_macros = ["-Xcompiler", "-dD"] if step.is_cuda else ["-dD"]
+        no_flags = dict.fromkeys(CudaCompilation.FLAG_VARIABLES, "")
+        Commands(self._folder).run([*arguments, "-E", *keep_macros], no_flags)
+        return inputs.Preprocessed(output, self._folder)
+
+    def _with_slim_headers(
+        self, step: _Step, key: Key, preprocessed: Callable[[], inputs.Preprocessed]
+    ) -> About | None:
         """Compile with stand-ins for torch's headers. None if the real ones are needed, or may be."""
         if os.environ.get(_FULL_HEADERS):
             return None
@@ -184,6 +208,12 @@ class Build:
         except CommandFailed as failure:
             if _PTXAS_ERROR.search(str(failure)):  # which comes after all parsing
                 raise
+            certain = ""
+            if failures.is_fault_of(step.source, str(failure)):
+                with suppress(CommandFailed):
+                    certain = failures.certain_part(str(failure), lambda: preprocessed().library_code)
+            if certain and headers.have_served(preprocessed().headers):
+                raise CommandFailed(certain) from None
             return None
         return about if headers.have_served(about.headers) else None
 
@@ -214,7 +244,7 @@ class Build:
     def _compile_host(self, step: _Step, commands: Commands) -> About:
         if self._missing_feature(inputs.text_of(step.source)):
             commands.run([*step.arguments, "-E"])  # preprocess, since an `#if` may exclude it
-            self._require_features(inputs.own_code(step.output, self._folder))
+            self._require_features(inputs.Preprocessed(step.output, self._folder).own_code)
         log = commands.run(step.arguments)
         return About(log, inputs.headers_in(Path(f"{step.output}.d"), self._folder))
 

@@ -39,14 +39,28 @@ def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
     return [Path(file) for file in files if os.path.isfile(file) and not _is_system(file)]
 
 
-def own_code(preprocessed: Path, folder: Path) -> str:
-    """The preprocessed source, without what came from system or CUTLASS headers."""
-    pieces = _LINE_MARKER.split(text_of(preprocessed))
-    names = pieces[1::2]
-    codes = pieces[2::2]
-    paths = {name: os.path.join(folder, name) for name in set(names)}
-    own = {name for name, path in paths.items() if not (is_cutlass(path) or _is_system(path))}
-    return "".join(code for name, code in zip(names, codes, strict=True) if name in own)
+class Preprocessed:
+    """A preprocessor's output, parted into the entry's own code and that of system or CUTLASS headers."""
+
+    def __init__(self, file: Path, folder: Path) -> None:
+        pieces = _LINE_MARKER.split(text_of(file))
+        self._parts = list(zip(pieces[1::2], pieces[2::2], strict=True))
+        self._paths = {name: os.path.join(folder, name) for name in pieces[1::2]}
+        self._own = {name for name, path in self._paths.items() if not (is_cutlass(path) or _is_system(path))}
+
+    @functools.cached_property
+    def own_code(self) -> str:
+        return "".join(code for name, code in self._parts if name in self._own)
+
+    @functools.cached_property
+    def library_code(self) -> str:
+        return "".join(code for name, code in self._parts if name not in self._own)
+
+    @property
+    def headers(self) -> list[str]:
+        """The files that it read, except system headers."""
+        read = (path for name, path in self._paths.items() if name in self._own or is_cutlass(path))
+        return sorted(filter(os.path.isfile, read))
 
 
 def text_of(file: Path) -> str:

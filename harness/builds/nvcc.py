@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness.builds.artefacts import About
 from harness.builds.commands import CommandFailed, Commands
-from harness.builds.inputs import headers_in, own_code
+from harness.builds.inputs import Preprocessed, headers_in
 from harness.builds.tensor_cores import TensorCoreBuild
 from harness.compat import ptx
 
@@ -72,7 +72,7 @@ class CudaCompilation:
 
         def device_steps() -> None:
             self._run(f"{device} -MD -MF {shlex.quote(str(self._device_depfile))}")
-            inspect(own_code(self._option_path(device, "-o"), self._commands.folder))
+            inspect(Preprocessed(self._option_path(device, "-o"), self._commands.folder).own_code)
             self._run(device_front.replace(_GENERATES_ID, ""))
             if not tensor_cores:
                 self._assemble(file, ptxas, lower)

@@ -1,7 +1,7 @@
 """Building a batch's entries in the background, while the judges go on.
 
-These builds cannot open a GPU, and leave some cores to the judges. One that fails is simply tried again in
-the entry's own run.
+These builds cannot open a GPU, and leave some cores to the judges. One that fails leaves its error in the
+cache, for the entry's own run to report.
 """
 
 import os

@@ -5,6 +5,7 @@ import pytest
 from harness.builds.toolkit import cuda_home
 from harness.compat.ptx import lower
 from harness.compat.targets import Target
+from harness.compat.tcgen05 import module
 from tests.cuda_entries import BLACKWELL, check, cuda_entry, gemv_source, needs_nvcc
 from tests.support import assert_verdict
 
@@ -191,3 +192,8 @@ def test_the_exactness_check_compiles_and_is_lowered_only_before_blackwell(cpu, 
 @pytest.mark.gpu
 def test_all_256_bytes_and_every_other_lowering_are_bit_exact(gpu):
     assert_verdict(gpu.run(cuda_entry(EXACT, body=COMPARE), mode="test"), "passed")
+
+
+@pytest.mark.timeout(60)
+def test_a_module_whose_braces_never_close_does_not_hang():
+    assert [function.name for function in module._functions(".entry k() { ret;")] == ["k"]

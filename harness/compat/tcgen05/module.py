@@ -142,6 +142,7 @@ def _functions(code: str) -> Iterator[_Function]:
         if not header:
             return
         depth = 1
+        end = header.end()
         for brace in _BRACE.finditer(code, header.end()):
             depth += 1 if brace[0] == "{" else -1
             end = brace.end()
