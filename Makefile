@@ -31,6 +31,7 @@ test quick-test: NEEDS += pytest pytest_timeout xdist hypothesis
 lint: NEEDS += pytest ruff mypy importlinter
 # Wanted in .venv, but no reason to pass over an interpreter that lacks them.
 WANTS := triton
+test lint: WANTS += mcp
 test: WANTS += ray schemathesis selenium
 check: WANTS += cutlass_library
 # The package's extras that bring each target's needs and wants.

@@ -90,7 +90,7 @@ def test_with_no_out_the_oldest_runs_are_dropped(judge, monkeypatch):
     next(unfinished := judge.run_many(["", "x = 1", RIGHT], mode="test"))
     runs = [judge.run(f"print({number})", mode="test") for number in range(3)]
     assert [judge.log(run) for run in runs] == ["", "1\n", "2\n"]
-    assert len(list(judge._service.store.folder.glob("results-*"))) == 2
+    assert len(list(judge._session._store.folder.glob("results-*"))) == 2
     assert [run.verdict for run in unfinished] == ["build-error", "passed"]
 
 
@@ -116,7 +116,8 @@ def test_runs_stay_in_order_when_a_judge_is_lost_and_a_batch_that_is_left_is_pub
 
 def test_it_outlives_its_process_and_publishes(tmp_path):
     with harness.Judge(device="cpu", out=tmp_path) as judge:
-        judge._service.executor.close()
+        for process in judge._session.calls._executor._judges.values():
+            process.close()
         run = judge.run(RIGHT, name="mine", author="ada")
     assert run.score_us > 0 and "mine,ada" in (tmp_path / "leaderboard.csv").read_text()
     with pytest.raises(harness.UsageError, match="closed"):

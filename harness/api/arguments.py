@@ -36,6 +36,7 @@ class Item(BaseModel):
     source: _Text
     files: Mapping[_Text, _Text] | None
     task: _Text | None
+    problem: _Text | None
     name: _Text | None
     author: _Text
 
@@ -64,7 +65,7 @@ class Settings(BaseModel):
             sandbox=confinement.sandbox,
             require_sandbox=confinement.require_sandbox,
             baseline=self.baseline,
-            min_own_share=self.min_own_share,
+            min_own_share=self.min_own_share or 0.0,  # so that every run on a GPU has a reward
             original=self.original,
         )
 

@@ -1,38 +1,38 @@
 """Judging source text from Python."""
 
+import asyncio
+import dataclasses
+import inspect
 import itertools
 import os
-import tempfile
-import threading
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+import secrets
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 from harness.api.arguments import Item, Settings, validated
-from harness.api.notes import warn
-from harness.common.errors import MachineError, UsageError
-from harness.formats.competition import bundled_root, is_competition
-from harness.formats.kernelbench import problem_files
-from harness.model.job import DEVICES, Devices, Options
+from harness.api.session import Opening, Session, close_session, session_of
+from harness.common.errors import UsageError
+from harness.formats.kernelbench.format import problem_from_text
+from harness.model.job import DEVICES, HOSTS, Devices, Options
 from harness.model.run import Run
 from harness.model.sandbox_layers import LAYERS
 from harness.model.submission import Submission
-from harness.service.service import Recorded, Service
+from harness.model.task import Task
+from harness.service.calls import BATCH_SIZE, CLOSED
 from harness.service.tools import describe
-from harness.store.scratch import ScratchStores
 from harness.submission.read import submission_from_text
 from harness.views.prompt import prompt_for
 
 _Folder = str | os.PathLike[str]
-# Enough to keep eight builds going, twice over.
-_READ_AHEAD = 16
 
 
 class Judge:
-    """Judges source text on one device, and stays warm until it is closed.
+    """Judges source text, and stays warm until it is closed.
 
-    Threads may share one; their runs take turns.
+    Threads and tasks may share one. In another process, a copy opens its own judge when it is first used.
     """
 
     def __init__(
@@ -44,34 +44,25 @@ class Judge:
         out: _Folder | None = None,
         require_sandbox: bool = False,
         sandbox: bool = True,
+        ssh: str | None = None,
+        ray: str | None = None,
+        model: str | None = None,
     ) -> None:
-        if not DEVICES.fullmatch(str(device)):
-            raise UsageError(f"the device {device!r} is not auto, cpu, cuda or cuda:N")
-        given = bundled_root() if competition is None else Path(competition).resolve()
-        is_problem_set = given.is_file() or problem_files(given)
-        if not (is_problem_set or is_competition(given)):
-            needs = "task.py, reference.py and tasks/, or KernelBench problems"
-            raise UsageError(f"{given} is not a competition: it needs {needs}")
-        problem_set = None if is_competition(given) else given
-        home = given.parent if problem_set else given
+        if not (DEVICES.fullmatch(str(device)) or device == "cuda:all"):
+            raise UsageError(f"the device {device!r} is not auto, cpu, cuda, cuda:N or cuda:all")
+        if ssh is not None and not HOSTS.fullmatch(str(ssh)):
+            raise UsageError(f"{ssh!r} is not a host as ssh takes it, such as me@gpu-box")
+        self._opening = Opening(
+            token=secrets.token_hex(8),
+            task=task and os.fspath(task),
+            devices=Devices(str(device), ray=ray, model=model, ssh=ssh),
+            competition=None if competition is None else Path(competition).resolve(),
+            out=None if out is None else Path(out).absolute(),
+        )
         self._confinement = Options(require_sandbox=require_sandbox, sandbox=LAYERS if sandbox else ())
-        self._turn = threading.RLock()  # the garbage collector may end a batch while it is held
-        self._batches: set[Generator[Recorded, None, None]] = set()
-        self._closed = False
-        with ExitStack() as cleanup:
-            folder = Path(
-                cleanup.enter_context(tempfile.TemporaryDirectory()) if out is None else out
-            ).absolute()
-            named = task and os.fspath(task)
-            devices = Devices(str(device))
-            self._service, name = Service.open(home, folder, named, problem_set, devices, warn)
-            cleanup.callback(self._service.close)
-            self._task = name and self._service.competition.task(name).name
-            self._service.keeps_csv = out is not None
-            self._service.open_queue()  # now, so that it lies in no scratch store that will be dropped
-            self._scratch = ScratchStores(folder) if out is None else None
-            self.device = self._service.executor.model
-            self._cleanup = cleanup.pop_all()
+        self._is_closed = False
+        self.device = self._session.device
+        weakref.finalize(self, close_session, self._opening)
 
     def __enter__(self) -> "Judge":
         return self
@@ -85,6 +76,7 @@ class Judge:
         *,
         files: Mapping[str, str] | None = None,
         task: str | None = None,
+        problem: str | None = None,
         name: str | None = None,
         author: str = "",
         mode: str = "leaderboard",
@@ -97,11 +89,21 @@ class Judge:
         original: bool = False,
     ) -> Run:
         """Judge one source. Whatever it does, that is a verdict and never an exception."""
-        arguments = locals()
-        submission = self._submission(arguments)
-        options = validated(Settings, arguments).options(self._confinement)
-        [run] = self._judge([submission], options)
-        return run
+        future = self._start(locals())
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C
+
+    async def arun(self, source: str, *, deadline_s: float | None = None, **keywords: Any) -> Run:
+        """`run`, without blocking. Cancelling it ends the run. So does `deadline_s`, with TimeoutError."""
+        arguments = inspect.signature(self.run).bind(source, **keywords)
+        arguments.apply_defaults()
+        await asyncio.to_thread(lambda: self._session)  # which takes seconds, the first time in a process
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(self._start(arguments.arguments)), deadline_s)
+        except asyncio.TimeoutError:
+            raise TimeoutError(f"there was no verdict within {deadline_s} s") from None
 
     def run_many(
         self,
@@ -120,12 +122,12 @@ class Judge:
     ) -> Iterator[Run]:
         """Judge sources, building ahead, and yield their runs in the same order as each finishes.
 
-        An item is a source, or a mapping with `source` and any of `files`, `task`, `name` and `author`.
+        An item is text, or a dict with `source` and any of `files`, `task`, `problem`, `name` and `author`.
         """
         if isinstance(sources, str | Mapping) or not isinstance(sources, Iterable):
             raise UsageError(f"`sources` must be a list or a generator of sources, not {sources!r:.60}")
         options = validated(Settings, locals()).options(self._confinement)
-        usual = {"source": None, "files": None, "task": task, "name": None, "author": author}
+        usual = {"source": None, "files": None, "task": task, "problem": None, "name": None, "author": author}
 
         def submission(item: str | Mapping[str, Any]) -> Submission:
             own = {**item} if isinstance(item, Mapping) else {"source": item}
@@ -135,64 +137,65 @@ class Judge:
             return self._submission(usual | own)
 
         submissions = map(submission, sources)
-        batches = iter(lambda: [*itertools.islice(submissions, _READ_AHEAD)], [])
+        batches = iter(lambda: [*itertools.islice(submissions, BATCH_SIZE)], [])
         return (run for batch in batches for run in self._judge(batch, options))
 
-    def describe(self, task: str | None = None) -> str:
+    def describe(self, task: str | None = None, *, problem: str | None = None) -> str:
         """A task as text for a prompt: what to write, its rules, tensors and shapes, and its reference."""
-        competition = self._service.competition
-        name = task or self._task
-        chosen = competition.task(name) if name else competition.default_task
-        with self._turn:
-            self._require_open()
-            kind = self._service.executor.kind
-            tensors = describe(self._service, chosen, chosen.shapes[kind].first)
-        return prompt_for(chosen, tensors, self.device, kind)
+        session = self._session
+        name = task or session.task
+        if problem is not None:
+            chosen = self._problem(problem, task)
+        else:
+            chosen = session.competition.task(name) if name else session.competition.default_task
+        with session.calls.service() as service:
+            tensors = describe(service, chosen, chosen.shapes[session.device_kind].first)
+        return prompt_for(chosen, tensors, self.device, session.device_kind)
 
     def log(self, run: Run) -> str:
         """What the entry printed."""
-        self._require_open()
-        stores = [*self._scratch.stores] if self._scratch else [self._service.store]
-        return "".join(store.attachments(run).log for store in stores)
+        return self._session.log(run)
 
     def close(self) -> None:
-        self._closed = True
-        with self._cleanup:
-            for batch in [*self._batches]:
-                with suppress(ValueError):  # another thread is in it, and will end it
-                    batch.close()
+        """End this process's judge. Calls that wait for it raise UsageError."""
+        self._is_closed = True
+        close_session(self._opening)
+
+    @property
+    def _session(self) -> Session:
+        return session_of(self._opening, self._require_open)
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise UsageError(CLOSED)
+
+    def _start(self, arguments: Mapping[str, Any]) -> "Future[Run]":
+        submission = self._submission(arguments)
+        options = validated(Settings, arguments).options(self._confinement)
+        [future] = self._session.calls.add([submission], options)
+        return future
 
     def _submission(self, arguments: Mapping[str, Any]) -> Submission:
         item = validated(Item, {**arguments, "files": arguments["files"] or None})
-        task = item.task or self._task
-        competition = self._service.competition
+        session = self._session
+        competition = session.competition
+        task = item.task or session.task
+        if item.problem is not None:
+            problem = self._problem(item.problem, item.task)
+            competition = dataclasses.replace(competition, tasks={problem.name: problem})
+            task = problem.name
         return submission_from_text(item.source, competition, task, item.name, item.author, item.files or {})
 
-    def _judge(self, submissions: Sequence[Submission], options: Options) -> Iterator[Run]:
-        """Judge a batch. Others have their turn between its runs, so a loop over it may call `run`."""
-        with self._turn:
-            self._require_open()
-            if self._scratch:
-                self._service.store = self._scratch.current()
-            batch = self._service.judge(submissions, options)
-            self._batches.add(batch)
-        try:
-            for submission in submissions:
-                with self._turn:
-                    self._require_open()
-                    recorded = next(batch)
-                    if self._scratch:
-                        self._scratch.count(recorded.attachments)
-                if recorded.run.version != (*submission.row, submission.sha256):
-                    raise MachineError(f"gave up {submission.name}, after losing its judge again and again")
-                yield recorded.run
-            with self._turn:
-                next(batch, None)  # raises if the last run could not be recorded
-        finally:
-            with self._turn:
-                self._batches.discard(batch)
-                batch.close()
+    def _problem(self, text: str, task: str | None) -> Task:
+        if task is not None:
+            raise UsageError("give `task` or `problem`, and not both")
+        return problem_from_text(text, self._session.competition.root)
 
-    def _require_open(self) -> None:
-        if self._closed:
-            raise UsageError("this judge is closed")
+    def _judge(self, submissions: Sequence[Submission], options: Options) -> Iterator[Run]:
+        futures = self._session.calls.add(submissions, options)
+        try:
+            for future in futures:
+                yield future.result()
+        finally:
+            for future in futures:
+                future.cancel()

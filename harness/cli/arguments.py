@@ -12,6 +12,7 @@ from harness.model.task import BASELINES
 _AddVerb = Callable[[str, str, str], ArgumentParser]
 DEFAULT_PORT = 8000
 _ENTRY = "a file, a bare name, a folder or a glob"
+_NEEDS_NO_HOST = "changes nothing: what was judged there is kept here"
 _VERSION = "a file, a bare name, a stored version such as mine@2, or a run's id"
 
 
@@ -40,6 +41,9 @@ def make_parser() -> ArgumentParser:
     _add_analysis_verbs(verb)
     _add_board_verbs(verb)
     _add_server_verbs(verb)
+    mcp = verb("mcp", "offer tools to a coding agent, on standard input and output", "mcp --ssh gpu-box")
+    mcp.add_argument("--task", help="a name, or a problem's path (default: the agent chooses)")
+    _add_judging(mcp)
     _add_upkeep_verbs(verb)
     return parser
 
@@ -85,6 +89,8 @@ def _add_entry_verbs(verb: _AddVerb) -> None:
     )
     check.add_argument("--ptx", type=values.path, metavar="DIR", help="save the PTX in this folder")
     _add_building(check)
+    _add_ssh(check, "compile there")
+    _add_ssh(new, _NEEDS_NO_HOST)
 
 
 def _add_suite(verb: _AddVerb) -> None:
@@ -123,6 +129,8 @@ def _add_analysis_verbs(verb: _AddVerb) -> None:
     history = verb("history", "list an entry's versions", "history mine")
     history.add_argument("entry", metavar="ENTRY", help="its name, author/name, or its file")
     _add_selection(history)
+    for sub in (show, history):
+        _add_ssh(sub, _NEEDS_NO_HOST)
 
     compare = verb("compare", "time two entries interleaved: is B faster than A?", "compare mine@1 mine")
     compare.add_argument("a", metavar="A", help=_VERSION)
@@ -157,6 +165,7 @@ def _add_analysis_verbs(verb: _AddVerb) -> None:
 def _add_board_verbs(verb: _AddVerb) -> None:
     board = verb("leaderboard", "show the boards", "leaderboard --task nvfp4_gemv")
     board.add_argument("--author", help="also show this author's rows (default: the entry judged last)")
+    _add_ssh(board, _NEEDS_NO_HOST)
     length = board.add_mutually_exclusive_group()
     length.add_argument("--top", type=values.count, metavar="N", help="rows to show (default: 20)")
     length.add_argument("--all", action="store_true", help="show every row, as --json always does")
@@ -264,6 +273,11 @@ def _add_device(verb: ArgumentParser, many: bool = False) -> None:
         parse = values.device
         choices = "cuda or cuda:N"
     verb.add_argument("--device", type=parse, default="auto", help=f"auto (default), cpu, {choices}")
+    _add_ssh(verb)
+
+
+def _add_ssh(verb: ArgumentParser, meaning: str = "judge there, and keep the results here") -> None:
+    verb.add_argument("--ssh", type=values.host, metavar="HOST", help=meaning)
 
 
 def _add_identity(verb: ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.compat.targets import Target
-from harness.model.job import DEVICES, LONGEST_LIMIT_S
+from harness.model.job import DEVICES, HOSTS, LONGEST_LIMIT_S
 
 
 def path(text: str) -> Path:
@@ -33,6 +33,12 @@ def url(text: str) -> str:
             f"{text!r} is not an address with no path, such as https://example.org"
         )
     return text.rstrip("/")
+
+
+def host(text: str) -> str:
+    if not HOSTS.fullmatch(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a host as ssh takes it, such as me@gpu-box")
+    return text
 
 
 def device(text: str) -> str:

@@ -37,7 +37,7 @@ class Workspace:
         self.json: bool = arguments.json
         self.home: Path = arguments.root or Path.cwd()
         named = given("task")
-        devices = Devices(given("device", "auto"), given("ray"), given("model"), given("jobs"))
+        devices = Devices(given("device", "auto"), given("ray"), given("model"), given("jobs"), given("ssh"))
         self.service, arguments.task = Service.open(
             self.home,
             arguments.out or self.home,

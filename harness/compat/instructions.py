@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
-_OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\][^,]*|[^,\s][^,]*")
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|("(?:\\.|[^"\\\n])*")', re.DOTALL)
+_OPERAND = re.compile(r"\{[^{}]*\}|\[[^\[\]]*\][^,]*|[^,\s][^,]*")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ def rewrite(code: str, names: str, steps_for: Callable[[Instruction], list[str] 
     """Replace each instruction whose name matches `names` by its steps, if any, on the same line."""
 
     def replace(found: re.Match[str]) -> str:
+        if not found[0].endswith(";"):
+            return found[0]
         name, *modifiers = "".join(found["opcode"].split()).split(".")
         operands = [" ".join(operand.split()) for operand in _OPERAND.findall(found["operands"])]
         guard = " ".join((found["guard"] or "").split())
@@ -41,7 +43,7 @@ def rewrite(code: str, names: str, steps_for: Callable[[Instruction], list[str] 
         return block(steps) + "\n" * found[0].count("\n")
 
     opcode = rf"(?<![\w%$.])(?P<opcode>(?:{names})(?:\s*\.[\w:]+)+)"
-    pattern = rf"(?P<guard>@\s*!?\s*[\w%$]+\s+)?{opcode}(?P<operands>[^;]*);"
+    pattern = rf"(?P<guard>@\s*!?\s*[\w%$]+\s+)?{opcode}(?P<operands>[^;]*);?"
     return re.sub(pattern, replace, code)
 
 

@@ -1,4 +1,4 @@
-"""Opening the executor that `--device`, `--ray` and `--model` ask for."""
+"""Opening the executor that `--device`, `--ray`, `--ssh` and `--model` ask for."""
 
 import functools
 import os
@@ -13,6 +13,7 @@ from harness.executors.builds_ahead import Builder
 from harness.executors.cluster import ray_cluster
 from harness.executors.executor import Executor, JudgeStarters
 from harness.executors.process import JudgeProcess
+from harness.executors.ssh import over_ssh
 from harness.model.competition import Competition
 from harness.model.events import Listener, Step
 from harness.model.job import Devices
@@ -23,7 +24,9 @@ def open_executor(
     competition: Competition, devices: Devices, hidden: Sequence[Path], listener: Listener
 ) -> Iterator[Executor]:
     """Start judges on these devices. `hidden` is what no entry may read, wherever it is judged."""
-    if devices.ray is None:
+    if devices.ssh is not None and (devices.ray is not None or devices.model):
+        raise UsageError("--ssh names one machine, and goes with neither --ray nor --model")
+    if not devices.is_remote:
         problem = platform_problem()
         if problem:
             raise MachineError(problem)
@@ -33,14 +36,16 @@ def open_executor(
             starters = cleanup.enter_context(
                 ray_cluster(devices.ray, devices.name, competition, hidden, listener)
             )
+        elif devices.ssh is not None:
+            starters = over_ssh(devices.ssh, devices.name, competition, hidden)
         elif devices.name == "cuda:all":
             starters = _all_gpus(competition, hidden)
         elif devices.model is None:
             starters = _one_device(competition, devices.name, hidden)
         else:
             raise UsageError("--model chooses among the devices of --device cuda:all or of --ray")
-        # There is no telling which node of a cluster will get an entry, so none builds ahead.
-        builder = Builder(competition, hidden, 1 if devices.ray else devices.builds_at_once)
+        # Builds ahead are made on this machine, and would be of no use on another.
+        builder = Builder(competition, hidden, 1 if devices.is_remote else devices.builds_at_once)
         yield cleanup.enter_context(closing(Executor(starters, devices.model, listener, builder)))
 
 

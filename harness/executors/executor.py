@@ -67,6 +67,7 @@ class Executor:
         self._starters = starters
         self._listener = listener
         self._builder = builder
+        self._is_closed = False
         self._status = ""  # of the builds, as it was last reported
         self._events: queue.SimpleQueue[Step | _Ended | None] = queue.SimpleQueue()
         # The next four are all by place.
@@ -103,10 +104,10 @@ class Executor:
         Returns the work that has ended, if any has, with its run and attachments or with its exception.
         """
         schedule.start_builds(self.wake)
-        while self._hand_out(schedule):
-            schedule.start_builds(self.wake)
         if schedule.is_done:
             return None
+        while self._hand_out(schedule):
+            schedule.start_builds(self.wake)
         self._start_second_judges(schedule)
         only_builds_run = schedule.build_count and not any(self._busy.values())
         if only_builds_run and self._status != schedule.status:
@@ -155,6 +156,7 @@ class Executor:
         return subjects
 
     def close(self) -> None:
+        self._is_closed = True
         self._builder.close()
         while self._judges:
             _, judge = self._judges.popitem()
@@ -166,10 +168,13 @@ class Executor:
         try:
             yield
         finally:
-            working = [place for place, request in self._busy.items() if request]
-            for place in working:
-                del self._busy[place]
-                self._judges.pop(place).close()
+            self.end([request for request in self._busy.values() if request])
+
+    def end(self, requests: Sequence[Request]) -> None:
+        """End requests by ending their judges. Others are started when they are needed."""
+        for place in [place for place, request in self._busy.items() if request in requests]:
+            del self._busy[place]
+            self._judges.pop(place).close()
 
     def _gather_judges(self, wanted: str) -> dict[str, str]:
         """Wait for judges to start. Returns the kind of each model of device with `wanted` in its name."""
@@ -257,6 +262,9 @@ class Executor:
             except Exception as error:
                 outcome = error
             self._events.put(_Ended(place, request, outcome))
+            has_started = request is None and not isinstance(outcome, Exception)
+            if has_started and self._is_closed:
+                outcome.close()
 
         self._busy[place] = request
         threading.Thread(target=attempt, daemon=True).start()

@@ -63,6 +63,7 @@ def _perform(judge: "DeviceJudge", method: str, arguments: Sequence[Any], progre
     from harness.judge.hidden import judge_with_hidden_tests
     from harness.judge.original import with_original
     from harness.judge.speedup import with_speedup
+    from harness.launch.compile_only import compile_only
     from harness.tools.doctor.examine import examine
     from harness.tools.profiling.profile import for_outer_ncu, profile
     from harness.tools.profiling.sanitize import sanitize
@@ -84,6 +85,9 @@ def _perform(judge: "DeviceJudge", method: str, arguments: Sequence[Any], progre
         run, attachments = judge_with_hidden_tests(judge, submission, options, progress)
         run = with_speedup(judge, submission, options, run, progress)
         return with_original(judge, submission, options, run, progress), attachments
+    if method == "check":
+        submission, options, target = arguments
+        return compile_only(judge.launcher, submission, options, target, progress)
     if method == "describe":
         return [*describe_tensors(judge.device, *arguments, progress)]  # type: ignore[call-arg]
     if method == "doctor":

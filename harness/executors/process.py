@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from multiprocessing.connection import Pipe
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
@@ -26,32 +26,14 @@ serve(int(sys.argv[2]))
 _START_LIMIT_S = 600
 
 
-class JudgeProcess:
-    """Starts a judge on one device, and sends it requests."""
+class ConnectedJudge:
+    """A judge that is reached through a connection to a child process."""
 
-    def __init__(
-        self,
-        competition: Competition,
-        device: str,
-        hidden: Sequence[Path],
-        environment: Mapping[str, str] | None = None,
-    ) -> None:
-        self._connection, far = Pipe()
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _START, Path(__file__).resolve().parents[2], str(far.fileno())],
-            env={**os.environ, **(environment or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            pass_fds=[far.fileno()],
-            start_new_session=True,
-        )
-        far.close()
-        self.model: str
-        self.kind: str
-        self.cautions: list[str]
-        self.model, self.kind, self.cautions = self.call(
-            "start", (competition, device, hidden), _START_LIMIT_S
-        )
+    model: str
+    kind: str
+    cautions: list[str]
+    _connection: Connection
+    _process: "subprocess.Popen[bytes]"
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
@@ -64,10 +46,10 @@ class JudgeProcess:
         Raises JudgeLost if the process ends, or reports no progress for `patience_s`.
         """
         try:
-            self._connection.send((method, arguments))
+            self._send((method, arguments))
             outcome, is_usable = self._await_reply(patience_s, progress)
         except (EOFError, OSError):
-            outcome = JudgeLost(f"the judge's process ended with status {self._process.wait()}")
+            outcome = JudgeLost(self._why_ended())
             is_usable = False
         if not is_usable:
             self.close()
@@ -89,3 +71,37 @@ class JudgeProcess:
         """Kill the judge. The supervisors of its workers notice, and end them."""
         self._process.kill()
         self._process.wait()
+
+    def _start(self, competition: Competition, device: str, hidden: Sequence[Path]) -> None:
+        self.model, self.kind, self.cautions = self.call(
+            "start", (competition, device, hidden), _START_LIMIT_S
+        )
+
+    def _send(self, message: Any) -> None:
+        self._connection.send(message)
+
+    def _why_ended(self) -> str:
+        return f"the judge's process ended with status {self._process.wait()}"
+
+
+class JudgeProcess(ConnectedJudge):
+    """Starts a judge on one device, and sends it requests."""
+
+    def __init__(
+        self,
+        competition: Competition,
+        device: str,
+        hidden: Sequence[Path],
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self._connection, far = Pipe()
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _START, Path(__file__).resolve().parents[2], str(far.fileno())],
+            env={**os.environ, **(environment or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[far.fileno()],
+            start_new_session=True,
+        )
+        far.close()
+        self._start(competition, device, hidden)

@@ -114,6 +114,16 @@ class Schedule:
     def finish(self, request: Request) -> Work:
         return self._out.pop(request)
 
+    def drop(self, is_wanted: Callable[[VersionKey], bool]) -> list[Request]:
+        """Forget the work that is no longer wanted. Returns those of its requests that are being judged."""
+        self._waiting = [work for work in self._waiting if is_wanted(_version(work.submission))]
+        unwanted = [
+            request for request, work in self._out.items() if not is_wanted(_version(work.submission))
+        ]
+        for request in unwanted:
+            del self._out[request]
+        return unwanted
+
     def put_back(self, work: Work) -> None:
         """Have work that has finished judged again, ahead of all that waits."""
         self._waiting.insert(0, work)

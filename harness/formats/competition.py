@@ -22,11 +22,11 @@ def read_competition(root: Path) -> Competition:
     tasks = [NativeFormat().load(file) for file in _task_files(root)]
     if not tasks:
         raise UsageError(f"{root / 'tasks'} holds no task file; `kernelrank init DIR` makes some")
-    versions = {task.name: _version_of(task) for task in tasks}
+    versions = {task.name: version_of(task) for task in tasks}
     return Competition(root, {task.name: task for task in tasks}, versions)
 
 
-def _version_of(task: Task) -> TaskVersion:
+def version_of(task: Task) -> TaskVersion:
     return TaskVersion(fingerprints(task), task.deadline, work_fingerprint(task), task.accepts_wider_dtype)
 
 
@@ -50,6 +50,15 @@ def choose(
     return _with_known(chosen, known), chosen.task(problem.name).name
 
 
+def with_problems(competition: Competition, problems: list[Task]) -> Competition:
+    """The competition with further tasks, whose names no other has."""
+    return dataclasses.replace(
+        competition,
+        tasks={**competition.tasks, **{problem.name: problem for problem in problems}},
+        task_versions={**competition.task_versions, **{it.name: version_of(it) for it in problems}},
+    )
+
+
 def _external_competition(
     home: Path, problems: list[Task], refused: dict[str, str], own: Competition, known: TaskVersions
 ) -> Competition:
@@ -59,7 +68,7 @@ def _external_competition(
     renamed = {}
     for problem in problems:
         origin = printable(problem.root.resolve().parent.name)
-        version = dataclasses.replace(_version_of(problem), origin=origin)
+        version = dataclasses.replace(version_of(problem), origin=origin)
         name = _board_name(problem.name, version, own, known)
         tasks[name] = dataclasses.replace(problem, name=name)
         versions[name] = version

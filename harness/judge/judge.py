@@ -23,6 +23,7 @@ from harness.compat.fake_gpu import properties_of
 from harness.compat.features import COMPILED_OUT, emulation_would_help
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
+from harness.formats.competition import version_of
 from harness.judge.findings import Findings
 from harness.judge.record import RunMetadata, make_record
 from harness.judge.steps import examine
@@ -108,7 +109,10 @@ class DeviceJudge:
         for place, outcome in outcomes.items():
             reason = attempt.folder.without_paths(outcome.reason)[:_SHAPE_REASON_LIMIT]
             outcomes[place] = dataclasses.replace(outcome, reason=reason)
-        task_version = self._competition.task_versions[submission.task.name]
+        # A problem that came with a call is not in the competition that this judge was started with.
+        task_version = self._competition.task_versions.get(submission.task.name) or version_of(
+            submission.task
+        )
         metadata = RunMetadata(self.device, options, seed, task_version, ran_at, phases_s)
         run, attachments = make_record(submission, metadata, failure, attempt.findings)
         if options.host_is_busy and _busy_host_may_explain(run, failure):

@@ -9,12 +9,13 @@ from harness.model.task import Shapes, Task
 
 MODES = ("test", "benchmark", "leaderboard")
 DEVICES = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
+HOSTS = re.compile(r"[\w\[][\w.@:/%+\[\]-]*")
 # select() refuses a wait much longer than this, and a year is as good as none.
 LONGEST_LIMIT_S = 365 * 86400
 # For all that a judge does at one shape besides waiting for the entry.
 _JUDGES_OWN_S = 600
 # poll() counts milliseconds in 31 bits.
-_LONGEST_POLL_S = 24 * 86400
+LONGEST_POLL_S = 24 * 86400
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Options:
 
     def patience_s(self, task: Task) -> float:
         """How long a judge may go without a word before it counts as hung."""
-        return min(sum(self.limits_s(task)) + _JUDGES_OWN_S, _LONGEST_POLL_S)
+        return min(sum(self.limits_s(task)) + _JUDGES_OWN_S, LONGEST_POLL_S)
 
     def shapes(self, task: Task, device_kind: str) -> Shapes:
         """The shapes that a run with these options goes through."""
@@ -79,3 +80,8 @@ class Devices:
     ray: str | None = None  # the address of a cluster
     model: str | None = None  # part of the name of the devices to use
     builds_at_once: int | None = None
+    ssh: str | None = None  # the host to judge on
+
+    @property
+    def is_remote(self) -> bool:
+        return self.ray is not None or self.ssh is not None

@@ -1,10 +1,13 @@
 """A run's record. docs/records.md describes each field."""
 
 import dataclasses
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from harness.model.cause import Cause
+from harness.model.device_kind import kind_named
 from harness.model.emulation import UNTIMED
 from harness.model.error_map import ErrorMap
 from harness.model.feedback import feedback
@@ -18,6 +21,7 @@ FORMAT = 1
 METHOD = 1
 # The version of the check. Raise it when earlier verdicts stop holding, and say which in store/summary.py.
 CHECK = 1
+_REWARD_FOR_RIGHT = 0.1
 NARROW_TEXT = (
     "it is wrong on the task's full range of values, so it ranks below every entry that is right there"
 )
@@ -193,6 +197,26 @@ class Run:
         lines.extend(self._doubts())
         lines.extend(self.diagnoses)
         return feedback(self.verdict, "\n".join(lines))
+
+    def reward(self) -> float | None:
+        """A number from 0 to 1 to train on, or None if the run says nothing of the entry."""
+        if self.verdict is Verdict.HARNESS_ERROR or self.cause == Cause.UNSUPPORTED_TASK:
+            return None
+        # `unsupported` too: an entry can bring that about at will, so it must be no way out of a zero.
+        if self.verdict is not Verdict.PASSED or self.full_range is False:
+            return 0.0
+        share = self.own_share if kind_named(self.device_kind).is_gpu else 1.0
+        shows_little = bool(self.warnings) or self.original
+        lacks_comparison = bool(self.baseline and self.score_us) and not self.speedup
+        if share is None or shows_little or lacks_comparison or self.has_disturbed_time:
+            return None
+        speed = self.speedup or self._share_of_limit()
+        return share * (_REWARD_FOR_RIGHT + (1 - _REWARD_FOR_RIGHT) * speed / (1 + speed))
+
+    def _share_of_limit(self) -> float:
+        """Its speed as a share of the hardware's limit, or 0 if it was not timed."""
+        shares = [it.floor_us / it.time_us for it in self.benchmarks if it.floor_us]
+        return statistics.geometric_mean(shares) if shares else 0.0
 
     def _doubts(self) -> Iterator[str]:
         if self.warnings:

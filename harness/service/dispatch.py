@@ -12,7 +12,7 @@ from harness.model.competition import Competition
 from harness.model.events import Listener
 from harness.model.job import Options
 from harness.model.run import Attachments, Run
-from harness.model.submission import Submission
+from harness.model.submission import Submission, VersionKey
 from harness.service.libraries import libraries_of
 from harness.store.queue import Job, Queue
 
@@ -45,14 +45,19 @@ class Dispatcher:
         take: Callable[[], Job | None],
         expected: Sequence[Submission] = (),
         in_order: bool = True,
+        is_wanted: Callable[[VersionKey], bool] = lambda version: True,
     ) -> None:
-        """`expected` are the submissions of a batch. With none, there is no end to the jobs."""
+        """`expected` are the submissions of a batch. With none, there is no end to the jobs.
+
+        A job is dropped, even while it is judged, once `is_wanted` denies its version.
+        """
         self._competition = competition
         self._queue = queue
         self._executor = executor
         self._listener = listener
         self._options = options
         self._take_job = take
+        self._is_wanted = is_wanted
         self._jobs: dict[int, Job] = {}  # those that were taken and have not ended, by id
         self._schedule = executor.schedule(self._take, expected, in_order)
 
@@ -67,6 +72,7 @@ class Dispatcher:
 
     def step(self) -> Judged | GivenUp | None:
         """Keep the judges busy for a moment. Returns the job that has had its last try, if one has."""
+        self._executor.end(self._schedule.drop(self._is_wanted))
         ended = self._executor.step(self._schedule)
         if ended is None:
             return None
@@ -93,6 +99,8 @@ class Dispatcher:
             job = self._take_job()
             if job is None:
                 return None
+            if not self._is_wanted(job.version):
+                continue
             task = self._competition.tasks.get(job.task)
             if task is not None:
                 break

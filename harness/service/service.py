@@ -3,8 +3,8 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from harness.common import clock
 from harness.common.errors import GaveUp, JudgeLost, UsageError
 from harness.common.text import plural, some
-from harness.formats.competition import choose
+from harness.formats.competition import choose, with_problems
 from harness.model import retry
 from harness.model.competition import Competition
 from harness.model.device_kind import kind_named
@@ -20,7 +20,8 @@ from harness.model.events import Listener
 from harness.model.job import Devices, Options
 from harness.model.run import Attachments, Run
 from harness.model.sandbox_layers import gaps
-from harness.model.submission import EntryKey, Submission
+from harness.model.submission import EntryKey, Submission, VersionKey
+from harness.model.task import Task
 from harness.model.task_version import TaskVersions
 from harness.ranking.board import Board
 from harness.ranking.boards import Boards
@@ -129,6 +130,19 @@ class Service:
         """The boards as they really stand, which a freeze hides from all but organisers."""
         return Boards(self.store, self._task_versions)
 
+    @contextmanager
+    def with_tasks(self, tasks: Sequence[Task]) -> Iterator[None]:
+        """For the block, add those of these tasks that the competition lacks. The store remembers them."""
+        usual = self.competition
+        new = {task.name: task for task in tasks if task.name not in usual.tasks}
+        self.competition = with_problems(usual, [*new.values()])
+        try:
+            if new:
+                self.store.remember({name: self.competition.task_versions[name] for name in new})
+            yield
+        finally:
+            self.competition = usual
+
     def counting(self, task: str) -> Counting:
         """What decides whether a run counts on a task's board for the device that is judged on."""
         return self.live_boards.counting((task, self.executor.model, self.executor.kind))
@@ -143,10 +157,12 @@ class Service:
         options: Options,
         in_order: bool = True,
         command: object | None = None,
+        is_wanted: Callable[[VersionKey], bool] = lambda version: True,
     ) -> Generator[Recorded, None, None]:
         """Add submissions to the queue, and judge and record each: `in_order`, or as they are built.
 
         If the same `command` was stopped before, the runs that it had made come first, and are not repeated.
+        A version that `is_wanted` denies, now or later, gets no run.
         """
         self._require_fitting(submissions, options)
         with open_batch(self.queue, command and [command, self.executor.model]) as batch:
@@ -160,10 +176,15 @@ class Service:
                 self.listener(f"Going on with a batch that was stopped: {judged}.")
             for run in filter(None, earlier):
                 yield Recorded(run, Attachments("", "", []), self.boards.placing(run))
-            yield from self.drain(batch, waiting, options, in_order)
+            yield from self.drain(batch, waiting, options, in_order, is_wanted)
 
     def drain(
-        self, batch: Batch, expected: Sequence[Submission], options: Options, in_order: bool = True
+        self,
+        batch: Batch,
+        expected: Sequence[Submission],
+        options: Options,
+        in_order: bool = True,
+        is_wanted: Callable[[VersionKey], bool] = lambda version: True,
     ) -> Generator[Recorded, None, None]:
         """Judge and record a batch's jobs. leaderboard.csv is current when this ends, even by an error."""
         from harness.service.dispatch import Dispatcher, GivenUp  # as slow to import as the executor
@@ -183,6 +204,7 @@ class Service:
                 batch.take,
                 expected,
                 in_order,
+                is_wanted,
             )
             while expected and not dispatcher.is_done:
                 ended = dispatcher.step()

@@ -21,7 +21,6 @@ from harness.service.service import Service
 from harness.tools.doctor.check import Check
 from harness.tools.profiling.profile import Profile
 from harness.tools.profiling.sanitize import Sanitized
-from harness.tools.profiling.tools import find_tool
 
 __all__ = ["Compiled"]
 
@@ -29,7 +28,11 @@ __all__ = ["Compiled"]
 def compile_each(
     service: Service, submissions: Sequence[Submission], options: Options, gpu: Target
 ) -> Iterator[Compiled]:
-    """Compile entries for a GPU that need not be here. No judge is started."""
+    """Compile entries for a GPU that need not be here. No judge is started, except on another machine."""
+    if service.devices.is_remote:
+        for it in submissions:
+            yield _ask(service, it.name, "check", it.task, it, options, BuildTarget(gpu))
+        return
     with ForkServer() as server:
         launcher = Launcher(service.competition, server, service.hidden)
         for submission in submissions:
@@ -44,8 +47,9 @@ def compile_each(
 
 
 def profile(service: Service, submission: Submission, options: Options, ncu: bool) -> Profile:
-    program = _gpu_tool(service, "ncu", "Nsight Compute", options) if ncu else None
-    found: Profile = _ask(service, submission.name, "profile", submission.task, submission, options, program)
+    if ncu:
+        _require_tool_can_run(service, "ncu", options)
+    found: Profile = _ask(service, submission.name, "profile", submission.task, submission, options, ncu)
     service.note_gaps(found.outcome.sandbox)
     return found
 
@@ -59,10 +63,8 @@ def call_for_outer_ncu(service: Service, submission: Submission, options: Option
 
 
 def sanitize(service: Service, submission: Submission, options: Options, tool: str) -> Sanitized:
-    program = _gpu_tool(service, "compute-sanitizer", "it with the CUDA toolkit", options)
-    found: Sanitized = _ask(
-        service, submission.name, "sanitize", submission.task, submission, options, program, tool
-    )
+    _require_tool_can_run(service, "compute-sanitizer", options)
+    found: Sanitized = _ask(service, submission.name, "sanitize", submission.task, submission, options, tool)
     service.note_gaps(found.outcome.sandbox)
     return found
 
@@ -98,10 +100,8 @@ def _ask(service: Service, subject: str, method: str, task: Task, *arguments: An
     return service.executor.call(Request(subject, method, arguments, options.patience_s(task)))
 
 
-def _gpu_tool(service: Service, name: str, package: str, options: Options) -> str:
-    program = find_tool(name, package)
+def _require_tool_can_run(service: Service, name: str, options: Options) -> None:
     if service.executor.kind != "cuda":
         raise UsageError(f"{name} needs an NVIDIA GPU, and the device is {service.executor.model}")
     if options.require_sandbox:
         raise UsageError(f"{name} cannot work under the sandbox's seccomp layer; leave out --require-sandbox")
-    return program

@@ -47,13 +47,13 @@ def test_a_failure_of_the_machine_or_of_another_file_is_not_remembered(output, i
 
 # An entry's first lines: it tells of each compilation that it starts.
 COUNTING = """
-import subprocess
+import os, subprocess
 start = subprocess.Popen.__init__
 def counted(self, command, *args, **kwargs):
     if "-c" in command and isinstance(command, list) and "--dryrun" not in command:
-        print("compiled for the host")
+        os.write(1, b"compiled for the host")
     if "--dryrun" in command:
-        print("planned with", "slim" if "slim-headers" in str(command) else "real", "headers")
+        os.write(1, b"with slim headers" if "slim-headers" in str(command) else b"with real headers")
     start(self, command, *args, **kwargs)
 subprocess.Popen.__init__ = counted
 """

@@ -197,3 +197,19 @@ def test_all_256_bytes_and_every_other_lowering_are_bit_exact(gpu):
 @pytest.mark.timeout(60)
 def test_a_module_whose_braces_never_close_does_not_hang():
     assert [function.name for function in module._functions(".entry k() { ret;")] == ["k"]
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize(
+    ("start", "repeated", "end"),
+    [
+        ("ld.b32 r, ", "[a, ", ";"),
+        ("", "ld.b32 ", ""),
+        ("", "/* ", ""),
+        (".entry ", "k", ""),
+        ("", ".func f ", ""),
+    ],
+)
+def test_long_malformed_ptx_is_left_as_it_is_and_does_not_hang(start, repeated, end):
+    text = start + repeated * 300_000 + end
+    assert not module.exact.lower(text)[1] and not list(module._functions(text))

@@ -110,10 +110,10 @@ def test_under_a_tool_the_entry_is_confined_and_cannot_pass_off_a_secret(cpu, tm
     [("cuda", "n + j] = sum", "n + j + 1] = sum"), ("triton", "tl.store(out +", "tl.store(out + 1 +")],
 )
 def test_the_sanitizer_finds_the_line_of_a_stray_write(gpu, language, right, wrong):
-    source, program = starter(gpu.competition.default_task, language), shutil.which("compute-sanitizer")
-    clean = sanitize(subject(gpu, source), program, "memcheck")
+    source = starter(gpu.competition.default_task, language)
+    clean = sanitize(subject(gpu, source), "memcheck")
     assert (clean.count, clean.failure) == (0, None), clean.log + clean.outcome.log
-    found = sanitize(subject(gpu, source.replace(right, wrong)), program, "memcheck")
+    found = sanitize(subject(gpu, source.replace(right, wrong)), "memcheck")
     assert [finding.line for finding in found.findings] == [line_with(source, right)], found.log
     assert "Invalid __global__ write" in found.findings[0].what
 
@@ -125,7 +125,7 @@ def test_racecheck_finds_a_missing_barrier(gpu):
     source = starter(gpu.competition.default_task, "cuda").replace(
         "    if (threadIdx.x == 0)", f"{race}\nif (1)"
     )
-    found = sanitize(subject(gpu, source), shutil.which("compute-sanitizer"), "racecheck")
+    found = sanitize(subject(gpu, source), "racecheck")
     assert found.count and {finding.line for finding in found.findings} == {line_with(source, race)}, (
         found.log
     )

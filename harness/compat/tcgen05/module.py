@@ -14,7 +14,9 @@ from harness.compat.tcgen05.lowering import BULK_STORE, NAMES, lowering_of
 from harness.compat.tcgen05.rejoining import issues_work, with_rejoining
 from harness.compat.tcgen05.sites import SourceLines, file_numbers
 
-_HEADER = re.compile(r"(?:\.(?:visible|weak)\s+)?\.(entry|func)\b\s*(?:\([^)]*\)\s*)?([\w$]+)[^{;]*\{")
+_HEADER = re.compile(
+    r"(?:\.(?:visible|weak)\s+)?\.(entry|func)\b\s*(?:\([^()]*\)\s*)?([\w$]+)[^{;]*([{;]|\Z)"
+)
 _BRACE = re.compile("[{}]")
 _END_OF_PREAMBLE = re.compile(r"\.address_size\s+64")
 _EXIT = re.compile(r"(?<=[;{}:\n])[ \t]*(?P<guard>@\s*!?\s*[\w%$]+\s+)?(?P<name>ret|exit)(\.uni)?\s*;")
@@ -141,8 +143,10 @@ def _functions(code: str) -> Iterator[_Function]:
         header = _HEADER.search(code, end)
         if not header:
             return
-        depth = 1
         end = header.end()
+        if header[3] != "{":  # only a declaration
+            continue
+        depth = 1
         for brace in _BRACE.finditer(code, header.end()):
             depth += 1 if brace[0] == "{" else -1
             end = brace.end()

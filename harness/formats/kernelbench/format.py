@@ -1,6 +1,7 @@
 """How KernelBench's problems are found, loaded, staged and fingerprinted."""
 
 import ast
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 1e-2}
 _DEFAULT_PRECISION = "fp32"
 _TIMEOUT_S = 180.0
 _PROBLEM = "problem.py"
+_TEXT_LIMIT_BYTES = 256 << 10
 _NEEDED = ("Model", "get_inputs", "get_init_inputs")
 _NUMBERED = re.compile(r"(\d+)_.*\.py")
 _LEVEL = re.compile(r"level(\d+)")
@@ -100,11 +102,24 @@ def _read_problem(file: Path, precision: str) -> Task:
         code = file.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
-    statements = statements_of(str(file), code)
+    return _problem_of(file, code, precision, str(file))
+
+
+def problem_from_text(text: str, root: Path) -> Task:
+    """A problem that has no file. It is named after its hash."""
+    code = text.encode(errors="replace")
+    if len(code) > _TEXT_LIMIT_BYTES:
+        raise UsageError(f"`problem` is over the limit of {_TEXT_LIMIT_BYTES >> 10} KB")
+    file = root / f"problem-{hashlib.sha256(code).hexdigest()[:12]}.py"
+    return _problem_of(file, code, _DEFAULT_PRECISION, "`problem`")
+
+
+def _problem_of(file: Path, code: bytes, precision: str, label: str) -> Task:
+    statements = statements_of(label, code)
     defined = {name for statement in statements for name in bound_names(statement)}
     missing = [name for name in _NEEDED if name not in defined]
     if missing:
-        raise UsageError(f"{file} is no KernelBench problem: it does not define {', '.join(missing)}")
+        raise UsageError(f"{label} is no KernelBench problem: it does not define {', '.join(missing)}")
     reference = files("harness.formats.kernelbench").joinpath("staged_model.py").read_text(encoding="utf-8")
     reference = reference.replace(f'PRECISION = "{_DEFAULT_PRECISION}"', f'PRECISION = "{precision}"')
     starter = f"{code.decode('utf-8-sig', errors='replace')}\n\n\nclass ModelNew(Model):\n    pass\n"

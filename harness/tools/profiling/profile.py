@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from harness.model.task import Shape
 from harness.model.verdict import Failure, Verdict
 from harness.tools.profiling.session import LoadedEntry, Subject, Tool, ToolOutcome, run_under_tool
-from harness.tools.profiling.tools import WITH_LINES
+from harness.tools.profiling.tools import WITH_LINES, find_tool
 from harness.tools.profiling.trace import CALL_MARK, CALLS, MOST_NCU_KERNELS, ShapeProfile, read_trace
 
 # The first call compiles, and the second captures any graph.
@@ -45,10 +45,10 @@ class Profile:
     counters: list[Counters] = field(default_factory=list)
 
 
-def profile(subject: Subject, ncu: str | None) -> Profile:
-    """Trace every benchmark shape; or with the path of `ncu`, take the counters at the first."""
+def profile(subject: Subject, ncu: bool) -> Profile:
+    """Trace every benchmark shape; or with `ncu`, take the counters at the first."""
     shapes = subject.shapes.benchmarks
-    return nsight(subject, ncu, shapes[0]) if ncu else trace(subject, shapes)
+    return nsight(subject, find_tool("ncu", "Nsight Compute"), shapes[0]) if ncu else trace(subject, shapes)
 
 
 def trace(subject: Subject, shapes: Sequence[Shape]) -> Profile:

@@ -8,7 +8,7 @@ from harness.builds.lines import entry_line
 from harness.model import bundle
 from harness.model.verdict import Failure, Verdict
 from harness.tools.profiling.session import LoadedEntry, Subject, Tool, ToolOutcome, run_under_tool
-from harness.tools.profiling.tools import WITH_LINES
+from harness.tools.profiling.tools import WITH_LINES, find_tool
 
 _PREFIX = "========="
 _PLACE = re.compile(r" in (/[^\n]*?|submission\.py):(\d+)")
@@ -43,8 +43,9 @@ class Sanitized:
     shape_count: int
 
 
-def sanitize(subject: Subject, program: str, check: str) -> Sanitized:
+def sanitize(subject: Subject, check: str) -> Sanitized:
     """Call the entry under one of the sanitizer's tools."""
+    program = find_tool("compute-sanitizer", "it with the CUDA toolkit")
     shapes = [*subject.shapes.tests, *subject.shapes.benchmarks]
     if check != "memcheck":
         # The other tools follow every access, which takes minutes at a benchmark's size.
