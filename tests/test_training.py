@@ -14,7 +14,7 @@ import pytest
 import harness
 from harness.model.verdict import Verdict
 from tests import kernelbench
-from tests.support import RIGHT, entry, record, running_with, wait_for
+from tests.support import RIGHT, ROOT, entry, record, running_with, wait_for
 
 PROBLEM = kernelbench.PROBLEM.format(forward=kernelbench.USUAL)
 

@@ -46,6 +46,7 @@ class Calls:
         self._service = service
         self._scratch = scratch
         self._executor = service.executor
+        self._most = BATCH_SIZE * len(self._executor.subjects())
         self._turn = threading.Lock()  # at the service
         self._changed = threading.Condition()
         self._waiting: list[_Call] = []
@@ -101,9 +102,8 @@ class Calls:
             while not self._is_closed:
                 self._waiting = [call for call in self._waiting if not call.future.done()]
                 if self._waiting:
-                    size = BATCH_SIZE * max(1, len(self._executor.subjects()))
                     options = self._waiting[0].options
-                    self._batch = [call for call in self._waiting if call.options == options][:size]
+                    self._batch = [call for call in self._waiting if call.options == options][: self._most]
                     return True
                 self._changed.wait()
             return False

@@ -1,6 +1,7 @@
 """`--ssh`, through a real sshd."""
 
 import json
+import socket
 import subprocess
 import sys
 import uuid
@@ -86,6 +87,13 @@ def test_a_connection_that_is_cut_loses_no_run_and_leaves_no_process(laptop):
 def test_a_python_there_that_lacks_a_package_is_named(laptop, monkeypatch):
     monkeypatch.setenv("KERNELRANK_SSH_PYTHON", f"{sys.executable} -I -S")
     assert "Install kernelrank there" in laptop("tasks", "t", code=3)
+
+
+def test_a_host_that_refuses_is_named_in_sshs_words(sshd):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(harness.MachineError, match="Connection refused"):
+            harness.Judge(ssh=f"ssh://127.0.0.1:{closed.getsockname()[1]}")
 
 
 def test_a_judge_in_python(sshd):
