@@ -15,11 +15,13 @@ from torch.utils import cpp_extension
 from harness.builds.extensions import has_hooks
 from harness.launch.forkserver import ForkServer
 from tests.builds.test_builds import numbered
-from tests.builds.test_slim_headers import IS_SLIM
+from tests.builds.test_slim_headers import IS_SLIM, USUAL
 from tests.cuda_entries import IMPORTS, check, needs_compiler, needs_nvcc
 from tests.problems import QR, write_problem
 from tests.support import RIGHT, ROOT, Bench, assert_verdict, entry, in_folder, installed
 
+USUAL_BUILD = f"""{IMPORTS}module = load_inline('usual', {USUAL + IS_SLIM!r}, functions=['work', 'is_slim'])
+print('slim:', module.is_slim())"""
 needs_micromamba = pytest.mark.skipif(not shutil.which("micromamba"), reason="no micromamba")
 
 
@@ -50,8 +52,7 @@ def judged_by(python, folder, source):
 @needs_compiler
 def test_a_borrowed_torch_keeps_its_slim_build(tmp_path):
     python, _ = borrowing_venv(tmp_path / "venv")
-    build = f"load_inline('borrowed', {'#include <torch/extension.h>' + IS_SLIM!r}, is_python_module=False)"
-    source = entry("return ref_kernel(data)", f"{IMPORTS}print('slim:', ctypes.CDLL({build}).is_slim())")
+    source = entry("return ref_kernel(data)", USUAL_BUILD)
     assert "slim: 1" in judged_by(python, tmp_path, source)
 
 
@@ -149,17 +150,33 @@ def test_make_works_twice_running_with_conda_forges_python_and_torch(clone, tmp_
     for _ in range(2):
         assert "passed plain" in run(*make, "eval", "SUB=plain", "DEVICE=cpu", cwd=clone)
         assert "built cuda_dp4a" in run(*make, "check", "SUB=cuda_dp4a", cwd=clone)
+    (clone / "usual.py").write_text(entry("return ref_kernel(data)", USUAL_BUILD))
+    assert "passed usual" in run(*make, "eval", "SUB=usual.py", "DEVICE=cpu", cwd=clone)
+    assert "slim: 1" in run(*make, "show", "ARGS=--log", cwd=clone)
     assert set(os.listdir("/dev/shm")) <= before
     assert not list(clone.glob(".venv/lib/*/site-packages/torch"))
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_the_oldest_releases_that_the_package_allows_pass_the_quick_tests(clone):
-    project = (ROOT / "pyproject.toml").read_text()
-    minimums = dict(re.findall(r'"([\w-]+)(?:\[\w+\])?>=([\d.]+)', project))
-    # torch's own test is above, and it chooses the Triton that goes with it.
-    oldest = [f"{name}=={version}" for name, version in minimums.items() if name not in ("torch", "triton")]
-    python, _ = borrowing_venv(clone / "oldest")
-    run(sys.executable, "-m", "pip", "--python", python, "install", *oldest)
-    run("make", "quick-test", f"PYTHON={python}", cwd=clone)
+@pytest.mark.parametrize(
+    ("names", "tests"),
+    [
+        (
+            "cuda-bindings filelock pandas pydantic rich fastapi python-multipart uvicorn",
+            "tests/server tests/formats/test_task_files.py tests/views/test_views.py tests/test_frames.py "
+            "tests/test_api.py --ignore=tests/server/test_schema.py --ignore=tests/server/test_browser.py",
+        ),
+        ("triton", "tests/compat/test_triton_interpreter.py tests/builds/test_dsls.py"),
+        ("mcp", "tests/agents"),
+        ("ray", "tests/executors/test_cluster.py --slow"),
+        ("nvidia-cutlass", "tests/builds/test_check.py -k cutlass"),
+    ],
+    ids=["the core and serve", "triton", "mcp", "ray", "cutlass"],
+)
+def test_the_oldest_releases_that_the_package_allows_work(tmp_path, names, tests):
+    minimums = dict(re.findall(r'"([\w-]+)(?:\[\w+\])?>=([\d.]+)', (ROOT / "pyproject.toml").read_text()))
+    python, _ = borrowing_venv(tmp_path / "venv")
+    oldest = [f"{name}=={minimums[name]}" for name in names.split()]
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--quiet", *oldest)
+    run(python, "-m", "pytest", "--quiet", "--tb=short", "--maxfail=3", *tests.split(), cwd=ROOT)

@@ -115,8 +115,9 @@ class Build:
         emulate = self._setting.emulate
         assert gpu is not None
         nvcc, *flags = step.arguments
-        if "-MD" in flags:  # `-MD -MF FILE`, which only nvcc itself can carry out
-            start = flags.index("-MD")
+        # `-MD -MF FILE`, which only nvcc itself can carry out. torch 2.9 spells it out.
+        for spelling in {"-MD", "--generate-dependencies-with-compile"}.intersection(flags):
+            start = flags.index(spelling)
             del flags[start : start + 3]
         before, after = (shlex.split(os.environ.get(name, "")) for name in CudaCompilation.FLAG_VARIABLES)
         flags = [*before, *flags, *after]

@@ -1,11 +1,11 @@
 """Finds the files that a compiler reads, and which of them are the entry's own."""
 
 import functools
-import importlib.util
 import itertools
 import os
 import re
 import site
+import sys
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
@@ -84,11 +84,7 @@ def _real_folder(folder: str) -> str:
 def _system_folders() -> tuple[str, ...]:
     python = [sysconfig.get_path("include"), *site.getsitepackages(), site.getusersitepackages()]
     # A torch that a .pth file or PYTHONPATH brings in lies outside those.
-    torch = importlib.util.find_spec("torch")
-    if torch and torch.origin:
-        python.append(str(Path(torch.origin).parent.parent))
-        # conda's torch keeps its headers in its environment's include folder, and links to them.
-        python.append(str(Path(torch.origin).with_name("include").joinpath("ATen").resolve().parent))
+    python += [str(toolkit.torch_include()), *(it for it in sys.path if it.endswith("-packages"))]
     cuda_home = toolkit.cuda_home()
     cuda = [str(cuda_home)] if cuda_home else []
     return tuple(map(_real_folder, ["/usr/include", "/usr/lib", "/usr/local/include", *python, *cuda]))

@@ -8,9 +8,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from torch.utils import cpp_extension
-
 from harness.builds.inputs import SLIM_SUFFIX, is_cutlass, text_of
+from harness.builds.toolkit import torch_include
 
 _ALWAYS = (
     *("ATen/core/Tensor.h", "ATen/Dispatch.h", "ATen/TensorOperators.h"),
@@ -54,7 +53,7 @@ class SlimHeaders:
 
     def write(self, output: Path) -> list[str]:
         """Write the stand-ins beside a compiler's output, and give the flags that put them first."""
-        include = Path(cpp_extension.include_paths()[0])
+        include = torch_include()
         folder = output.with_suffix(SLIM_SUFFIX)
         # TensorOperators.h includes that of `empty_like`.
         named = sorted({f"ATen/ops/{name}.h" for name in ("empty_like", *_OPERATOR.findall(self._code))})

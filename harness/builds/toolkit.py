@@ -35,12 +35,24 @@ def cutlass_home() -> Path | None:
     return next((home for home in homes if (home / "include" / "cutlass").is_dir()), None)
 
 
+@functools.cache
+def torch_include() -> Path:
+    """The folder of torch's headers: inside the package, or for conda's torch that of its environment."""
+    [package] = _package_folders("torch")
+    prefixes = (package, *package.parents[:4])
+    return next((it for it in prefixes if (it / "include" / "ATen").is_dir()), package) / "include"
+
+
 def extra_includes(cutlass: Path | None) -> list[str]:
     """Include flags for the end of a command, where they hide nothing that the entry has named itself."""
     flags = [f"-I{cutlass / folder}" for folder in _CUTLASS_FOLDERS] if cutlass else []
     kittens = os.environ.get("THUNDERKITTENS_ROOT")
     if kittens:
         flags += [f"-I{Path(kittens, folder)}" for folder in ("include", "prototype")]
+    # conda's torch looks for these in the running Python's environment, which may only have borrowed it.
+    if torch_include().parent.name != "torch":
+        for include in (torch_include(), torch_include() / "torch/csrc/api/include"):
+            flags += ["-isystem", str(include)]
     # NVIDIA's wheels have the headers of cuBLAS and its kin, which a small toolkit leaves out.
     for folder in _package_folders("nvidia"):
         for include in sorted(folder.glob("cu*/include")):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import inspect
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -45,6 +46,8 @@ def compile_triton_only(gpu: Target, listener: Listener) -> None:
     triton.runtime.driver.set_active(SimpleNamespace(**answers))
     launch = triton.JITFunction.run
     reported = set()
+    takes_arch = bool(inspect.signature(nvidia.get_ptxas).parameters)  # from Triton 3.6
+    ptxas = (nvidia.get_ptxas(target.arch) if takes_arch else nvidia.get_ptxas()).path
     assembled_for = str(Target.of(gpu.capability))  # Triton writes for sm_90a where sm_90 was asked for
     most_shared_bytes = _MOST_SHARED_KB.get(gpu.capability[0], 99) << 10
 
@@ -59,7 +62,7 @@ def compile_triton_only(gpu: Target, listener: Listener) -> None:
             raise triton.OutOfResources(columns, _TENSOR_MEMORY_COLUMNS, "tensor memory")
         if kernel.hash not in reported:
             reported.add(kernel.hash)
-            about = assembled(kernel.asm["ptx"], nvidia.get_ptxas(target.arch).path, assembled_for)
+            about = assembled(kernel.asm["ptx"], ptxas, assembled_for)
             listener(kernel.name, [dataclasses.replace(about, dynamic_shared_bytes=shared_bytes)])
         return kernel
 

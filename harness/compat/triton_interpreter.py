@@ -84,6 +84,8 @@ def _patch_once_a_launch(interpreter: Any) -> None:
         module = id(function.__globals__)
         if module not in by_module:
             by_module[module] = patch(function)
+            # An older Triton's own raises under a new NumPy, in any loop whose bound is an argument.
+            interpreter.tl.tensor.__index__ = lambda tensor: int(tensor.handle.data.item())
         return by_module[module]
 
     def fresh_launch(*args: Any, **kwargs: Any) -> Any:
