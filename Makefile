@@ -139,6 +139,7 @@ test:
 QUICK_TESTS := tests/model tests/ranking tests/store tests/submission tests/executors tests/server tests/service \
 	tests/timing tests/views/test_views.py tests/judge/test_outcomes.py tests/test_docs.py tests/test_frames.py \
 	$(addprefix --ignore=tests/,server/test_browser.py server/test_commands.py server/test_schema.py \
+		server/test_from_afar.py \
 		service/test_records.py executors/test_cluster.py)
 
 quick-test:

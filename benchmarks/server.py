@@ -7,12 +7,8 @@ With no argument it does both. It exits 1 if a target is missed.
 import json
 import random
 import statistics
-import subprocess
-import sys
 import tempfile
-import threading
 import time
-import urllib.request
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,43 +18,14 @@ from typing import Any
 
 from benchmarks.common import ROOT, print_table, run_parts
 from benchmarks.scale import write_records
-from harness.service.client import Client, Unreachable
+from benchmarks.served import Server, Uploader
+from harness.service.client import Unreachable
 from harness.store.store import Store
 
 KILLS = 3
+BOARD = "/tasks/nvfp4_gemv"
 MOST_MS = 200
 PAGES_A_SECOND = 10
-
-
-class Server:
-    """`kernelrank serve` in a process that can be killed and started again, on the same port."""
-
-    def __init__(self, module: str, folder: Path) -> None:
-        self._module, self._out, self.url = module, f"--out={folder}", ":0"
-        self.start()
-
-    def command(self, verb: str, *arguments: str) -> list[str]:
-        return [sys.executable, "-m", self._module, verb, *arguments, self._out, "--json"]
-
-    def start(self) -> None:
-        command = self.command("serve", f"--port={self.url.rpartition(':')[2]}")
-        self._process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE)
-        assert self._process.stdout is not None
-        self.url = json.loads(self._process.stdout.readline())["url"]
-        threading.Thread(target=self._process.stdout.read, daemon=True).start()
-
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
-
-    def invite(self, count: int) -> list[Client]:
-        command = self.command("invite", *(f"person{number}" for number in range(count)))
-        lines = subprocess.check_output(command, cwd=ROOT).splitlines()
-        return [Client(self.url, json.loads(line)["token"]) for line in lines]
-
-    def board_page(self) -> bytes:
-        with urllib.request.urlopen(f"{self.url}/tasks/nvfp4_gemv") as response:
-            return bytes(response.read())
 
 
 def _until_answered(request: Callable[[], Any]) -> tuple[Any, float]:
@@ -72,8 +39,9 @@ def _until_answered(request: Callable[[], Any]) -> tuple[Any, float]:
 
 def _compete(server: Server, store: Store, people: int, sources: list[str], duration_s: float) -> bool:
     """Send the sources at random times, while others look at the board."""
-    clients, draw = server.invite(people), random.Random(0)
-    while b"being worked out" in server.board_page():
+    clients = [Uploader(server.url, token) for token in server.invite(*(f"person{n}" for n in range(people)))]
+    draw = random.Random(0)
+    while b"being worked out" in server.page(BOARD):
         time.sleep(1)
     earlier_bytes, started = store.runs_file.stat().st_size, time.monotonic()
 
@@ -87,7 +55,7 @@ def _compete(server: Server, store: Store, people: int, sources: list[str], dura
         server.start()
 
     def look(_: int) -> tuple[Any, float]:
-        return None, _until_answered(server.board_page)[1]
+        return None, _until_answered(lambda: server.page(BOARD))[1]
 
     counts: dict[Callable[[int], Any], int] = {upload: len(sources), look: int(PAGES_A_SECOND * duration_s)}
     plan = [(draw.uniform(0, duration_s), what, n) for what, count in counts.items() for n in range(count)]

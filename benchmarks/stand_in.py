@@ -21,7 +21,17 @@ from harness.service.service import Service
 from harness.store.records import parse_run
 from harness.store.store import Store
 
-_DEVICES, _DURATION_S = 4, 0.4
+_DEVICES = 4
+_DURATION_S = 0.4
+_TENSOR = {
+    "path": "data[0]",
+    "name": "a",
+    "dtype": "uint8",
+    "shape": [128, 64],
+    "strides": [64, 1],
+    "device": "cuda",
+    "writable": False,
+}
 
 
 @functools.cache
@@ -49,6 +59,8 @@ class StandIn:
         pass
 
     def call(self, method: str, arguments: Sequence[Any], patience_s: float, progress: Progress) -> Any:
+        if method == "describe":
+            return [_TENSOR]
         (submission, options), said = arguments, re.match(r"# ([a-z-]+) ?([0-9.]*)", arguments[0].source)
         verdict, ran_at = Verdict(said[1] if said else "build-error"), clock.now()
         is_scored = verdict is Verdict.PASSED and options.mode != "test"

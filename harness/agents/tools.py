@@ -23,9 +23,10 @@ from harness.model.task import Task
 from harness.model.verdict import Verdict
 from harness.ranking.comparison import differences
 from harness.service import tools
+from harness.service.backend import Backend
 from harness.service.calls import Calls
 from harness.service.compare import compare as compare_pair
-from harness.service.service import Service
+from harness.service.remote_calls import RemoteCalls
 from harness.submission.read import submission_from_text
 from harness.views.comparison import show_comparison
 from harness.views.compiled import show_compiled
@@ -46,7 +47,9 @@ _TaskName = Annotated[str | None, Field(description="A name from list_tasks; by 
 _Shape = Annotated[str | None, Field(description="Only this shape, such as m=256,k=512")]
 
 
-def make_server(calls: Calls, competition: Competition, task: str | None, options: Options) -> MCPServer:
+def make_server(
+    calls: Calls | RemoteCalls, competition: Competition, task: str | None, options: Options
+) -> MCPServer:
     server = MCPServer("kernelrank", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
     own = _Tools(calls, competition, task, options)
     for tool in (
@@ -65,7 +68,9 @@ def make_server(calls: Calls, competition: Competition, task: str | None, option
 class _Tools:
     """What an agent may do with one competition."""
 
-    def __init__(self, calls: Calls, competition: Competition, task: str | None, options: Options) -> None:
+    def __init__(
+        self, calls: Calls | RemoteCalls, competition: Competition, task: str | None, options: Options
+    ) -> None:
         self._calls = calls
         self._competition = competition
         self._default = competition.task(task) if task else competition.default_task
@@ -82,11 +87,10 @@ class _Tools:
     async def describe_task(self, task: _TaskName = None) -> str:
         """Give all that is needed to write an entry: its interface, rules, tensors, shapes and reference."""
 
-        def describe(service: Service, console: Console) -> None:
+        def describe(service: Backend, console: Console) -> None:
             chosen = self._task(task)
-            executor = service.executor
-            tensors = tools.describe(service, chosen, chosen.shapes[executor.kind].first)
-            console.out(prompt_for(chosen, tensors, executor.model, executor.kind))
+            tensors = tools.describe(service, chosen)
+            console.out(prompt_for(chosen, tensors, service.model, service.kind))
 
         return await self._shown(describe, _DESCRIPTION_LIMIT)
 
@@ -116,7 +120,7 @@ class _Tools:
     ) -> str:
         """Only compile an entry's CUDA, Triton or CuTe kernels. Gives errors, or registers and spills."""
 
-        def check(service: Service, console: Console) -> None:
+        def check(service: Backend, console: Console) -> None:
             targets = Target.named_in(arch)
             if not targets:
                 raise UsageError(f"{arch!r:.40} is not a GPU target such as sm_100a or sm_90a")
@@ -129,7 +133,7 @@ class _Tools:
     async def compare(self, a: _Source, b: _Source, task: _TaskName = None, shape: _Shape = None) -> str:
         """Time two entries in turns, and say at each shape whether B is faster than A beyond the noise."""
 
-        def compare(service: Service, console: Console) -> None:
+        def compare(service: Backend, console: Console) -> None:
             pair = [self._submission(source, task, None) for source in (a, b)]
             options = dataclasses.replace(self._options, mode="benchmark", shape=shape)
             a_runs, b_runs = compare_pair(service, pair, options, rounds=None)
@@ -144,24 +148,23 @@ class _Tools:
     async def profile(self, source: _Source, task: _TaskName = None, shape: _Shape = None) -> str:
         """List the kernels of one call of an entry, with their times. It does not check the result."""
 
-        def profile(service: Service, console: Console) -> None:
+        def profile(service: Backend, console: Console) -> None:
             submission = self._submission(source, task, "agent")
             options = dataclasses.replace(self._options, mode="benchmark", shape=shape)
             found = tools.profile(service, submission, options, ncu=False)
-            executor = service.executor
             if found.failure:
-                show_failure(console, submission, executor.model, found.failure)
+                show_failure(console, submission, service.model, found.failure)
             else:
-                show_kernels(console, submission, executor.model, executor.kind, found.shapes, None)
+                show_kernels(console, submission, service.model, service.kind, found.shapes, None)
 
         return await self._shown(profile)
 
     async def board(self, task: _TaskName = None) -> str:
         """Give the ten fastest entries of a task."""
 
-        def board(service: Service, console: Console) -> None:
+        def board(service: Backend, console: Console) -> None:
             name = self._task(task).name
-            boards = [board for board in service.publish() if board.task == name]
+            boards = [board for board in service.shown_boards(_BOARD_ROWS) if board.task == name]
             nobody = "No entry is ranked yet."
             console.print(
                 render_boards(boards, _COLUMNS, lambda *_: False, _BOARD_ROWS) if boards else nobody
@@ -175,7 +178,7 @@ class _Tools:
     def _submission(self, source: str, task: str | None, name: str | None) -> Submission:
         return submission_from_text(source, self._competition, self._task(task).name, name, "")
 
-    async def _shown(self, work: Callable[[Service, Console], None], limit: int = _ANSWER_LIMIT) -> str:
+    async def _shown(self, work: Callable[[Backend, Console], None], limit: int = _ANSWER_LIMIT) -> str:
         """Do work with the service in another thread, and return what it prints."""
         text = io.StringIO()
         console = Console(file=text, width=_COLUMNS, color_system=None, markup=False, emoji=False)

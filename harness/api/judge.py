@@ -47,7 +47,14 @@ class Judge:
         ssh: str | None = None,
         ray: str | None = None,
         model: str | None = None,
+        server: str | None = None,
+        token: str | None = None,
     ) -> None:
+        chooses_machine = device != "auto" or ssh or ray or model or require_sandbox or not sandbox
+        if server is not None and (chooses_machine or competition or out):
+            raise UsageError(
+                "a server has its own tasks, devices, sandbox and results; give only `task` and `token`"
+            )
         if not (DEVICES.fullmatch(str(device)) or device == "cuda:all"):
             raise UsageError(f"the device {device!r} is not auto, cpu, cuda, cuda:N or cuda:all")
         if ssh is not None and not HOSTS.fullmatch(str(ssh)):
@@ -58,6 +65,8 @@ class Judge:
             devices=Devices(str(device), ray=ray, model=model, ssh=ssh),
             competition=None if competition is None else Path(competition).resolve(),
             out=None if out is None else Path(out).absolute(),
+            server=server,
+            server_token=token,
         )
         self._confinement = Options(require_sandbox=require_sandbox, sandbox=LAYERS if sandbox else ())
         self._is_closed = False
@@ -149,7 +158,7 @@ class Judge:
         else:
             chosen = session.competition.task(name) if name else session.competition.default_task
         with session.calls.service() as service:
-            tensors = describe(service, chosen, chosen.shapes[session.device_kind].first)
+            tensors = describe(service, chosen)
         return prompt_for(chosen, tensors, self.device, session.device_kind)
 
     def log(self, run: Run) -> str:

@@ -6,7 +6,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.api.notes import warn
@@ -16,6 +16,8 @@ from harness.formats.kernelbench import problem_files
 from harness.model.job import Devices
 from harness.model.run import Run
 from harness.service.calls import Calls
+from harness.service.remote import RemoteService
+from harness.service.remote_calls import RemoteCalls
 from harness.service.service import Service
 from harness.store.scratch import ScratchStores
 
@@ -29,9 +31,32 @@ class Opening:
     devices: Devices
     competition: Path | None
     out: Path | None
+    server: str | None = None
+    server_token: str | None = field(default=None, repr=False)
 
 
-class Session:
+class RemoteSession:
+    """A server, and the threads that follow calls there."""
+
+    def __init__(self, opening: Opening) -> None:
+        assert opening.server is not None
+        self._service = RemoteService(opening.server, opening.server_token, Path.cwd(), Path.cwd(), warn)
+        self.competition = self._service.competition
+        self.task = opening.task and self.competition.task(opening.task).name
+        self.device = self._service.model
+        self.device_kind = self._service.kind
+        self.calls = RemoteCalls(self._service)
+
+    def log(self, run: Run) -> str:
+        self.calls.require_open()
+        return self._service.recorded(run).attachments.log
+
+    def close(self) -> None:
+        self.calls.close()
+        self._service.close()
+
+
+class LocalSession:
     """A service with its judges started, and the thread that drives it."""
 
     def __init__(self, opening: Opening) -> None:
@@ -67,6 +92,7 @@ class Session:
         self._cleanup.close()
 
 
+Session = LocalSession | RemoteSession
 # By process and token. A judge may be sent to a worker with each piece of work, and is opened there once.
 _sessions: dict[tuple[int, str], Session] = {}
 # By process, since a fork may copy one that is held.
@@ -79,7 +105,7 @@ def session_of(opening: Opening, require_open: Callable[[], None]) -> Session:
     with _locks.setdefault(os.getpid(), threading.RLock()):
         require_open()
         if key not in _sessions:
-            _sessions[key] = Session(opening)
+            _sessions[key] = LocalSession(opening) if opening.server is None else RemoteSession(opening)
             # Unlike atexit, this also runs as one of multiprocessing's workers ends.
             multiprocessing.util.Finalize(None, close_session, (opening,), exitpriority=0)
         return _sessions[key]

@@ -8,11 +8,16 @@ from harness.common.version import __version__
 from harness.compat.targets import B200
 from harness.model.job import MODES
 from harness.model.task import BASELINES
+from harness.model.tool_call import SANITIZERS
 
 _AddVerb = Callable[[str, str, str], ArgumentParser]
 DEFAULT_PORT = 8000
 _ENTRY = "a file, a bare name, a folder or a glob"
 _NEEDS_NO_HOST = "changes nothing: what was judged there is kept here"
+_VERBS_FROM_AFAR = (
+    *("tasks", "new", "run", "watch", "check", "show", "history", "compare", "profile", "sanitize"),
+    *("leaderboard", "mcp"),
+)
 _VERSION = "a file, a bare name, a stored version such as mine@2, or a run's id"
 
 
@@ -45,6 +50,8 @@ def make_parser() -> ArgumentParser:
     mcp.add_argument("--task", help="a name, or a problem's path (default: the agent chooses)")
     _add_judging(mcp)
     _add_upkeep_verbs(verb)
+    for name in _VERBS_FROM_AFAR:
+        _add_server(verbs.choices[name], "use this server's tasks, GPU and boards; a sign-in link will do")
     return parser
 
 
@@ -151,7 +158,7 @@ def _add_analysis_verbs(verb: _AddVerb) -> None:
     sanitize = verb("sanitize", "run an entry under compute-sanitizer", "sanitize mine --tool racecheck")
     sanitize.add_argument(
         "--tool",
-        choices=("memcheck", "racecheck", "synccheck", "initcheck"),
+        choices=SANITIZERS,
         default="memcheck",
         help="default: memcheck",
     )
@@ -223,6 +230,11 @@ def _add_server_verbs(verb: _AddVerb) -> None:
         action="store_true",
         help="start even if this machine lacks a layer of the sandbox",
     )
+    serve.add_argument(
+        "--accept-problems",
+        action="store_true",
+        help="judge KernelBench problems that organisers send with a call",
+    )
     _add_judging(serve, many=True)
     _add_cluster(serve)
 
@@ -244,8 +256,7 @@ def _add_server_verbs(verb: _AddVerb) -> None:
         "submit", "send an entry to a server, and follow its run", "submit entry.py --task nvfp4_gemm"
     )
     submit.add_argument("entry", metavar="FILE", help="a file, a folder, a zip or a bare name")
-    submit.add_argument("--server", metavar="URL", help="default: $KERNELRANK_SERVER")
-    submit.add_argument("--token", help="default: $KERNELRANK_TOKEN")
+    _add_server(submit, "default: $KERNELRANK_SERVER")
     submit.add_argument("--task", help="default: by the entry's folder or #!POPCORN line")
     submit.add_argument("--no-wait", action="store_true", help="end once the server has taken it")
     _add_mode(submit)
@@ -278,6 +289,11 @@ def _add_device(verb: ArgumentParser, many: bool = False) -> None:
 
 def _add_ssh(verb: ArgumentParser, meaning: str = "judge there, and keep the results here") -> None:
     verb.add_argument("--ssh", type=values.host, metavar="HOST", help=meaning)
+
+
+def _add_server(verb: ArgumentParser, meaning: str) -> None:
+    verb.add_argument("--server", metavar="URL", help=meaning)
+    verb.add_argument("--token", help="for --server (default: $KERNELRANK_TOKEN)")
 
 
 def _add_identity(verb: ArgumentParser) -> None:

@@ -23,7 +23,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
             raise UsageError(f"--ptx {arguments.ptx}: cannot make that folder: {error.strerror}") from None
     exit_code = 0
     saved: list[Path] = []
-    built = compile_each(workspace.service, submissions, workspace.options(), arguments.arch)
+    built = compile_each(workspace.backend, submissions, workspace.options(), arguments.arch)
     for submission, compiled in zip(submissions, built, strict=True):
         ptx = _save_ptx(compiled, submission, arguments.ptx, saved) if arguments.ptx else []
         _report(workspace, submission, str(arguments.arch), compiled, ptx)

@@ -12,7 +12,6 @@ from harness.model.submission import Submission
 from harness.model.verdict import Verdict
 from harness.ranking.comparison import SLOWER, differences
 from harness.service.compare import compare, require_comparable
-from harness.service.service import Recorded
 from harness.views.comparison import show_comparison
 
 
@@ -20,8 +19,9 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     if arguments.rounds == 1:
         raise UsageError("--rounds 1: an interval needs at least two")
     pair = _pair(workspace, arguments)
-    require_comparable(workspace.service, pair, (arguments.a, arguments.b))
-    a_runs, b_runs = compare(workspace.service, pair, workspace.options("benchmark"), arguments.rounds)
+    if workspace.remote is None:
+        require_comparable(workspace.service, pair, (arguments.a, arguments.b))
+    a_runs, b_runs = compare(workspace.backend, pair, workspace.options("benchmark"), arguments.rounds)
     return _report(workspace, a_runs, b_runs, arguments)
 
 
@@ -45,9 +45,7 @@ def _report(workspace: Workspace, a_runs: list[Run], b_runs: list[Run], argument
     for side, runs in zip(names, (a_runs, b_runs), strict=True):
         if runs and runs[-1].verdict is not Verdict.PASSED:
             workspace.note(f"Nothing was compared, since {side.upper()} ({names[side]}) did not pass.")
-            kept = workspace.store.attachments(runs[-1])
-            placing = workspace.service.boards.placing(runs[-1])
-            show_recorded(workspace, Recorded(runs[-1], kept, placing), with_maps=True)
+            show_recorded(workspace, workspace.backend.recorded(runs[-1]), with_maps=True)
             return runs[-1].verdict.exit_code
     found = differences(a_runs, b_runs)
     *shapes, score = found

@@ -5,13 +5,12 @@ from argparse import Namespace
 
 from harness.cli.lookup import recorded
 from harness.cli.workspace import Workspace
-from harness.ranking.standing import standings
 from harness.views.history import show_history
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     found = recorded(workspace, arguments.entry, arguments)
-    history = [*standings(found.versions, workspace.service.boards)]
+    history = workspace.backend.standings(found)
     if workspace.json:
         for standing in history:
             workspace.emit(dataclasses.asdict(standing))

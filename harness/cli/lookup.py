@@ -1,5 +1,6 @@
 """Finding the recorded runs, or the submissions, that a name on the command line stands for."""
 
+import dataclasses
 import os
 from argparse import Namespace
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from harness.common.errors import UsageError
 from harness.common.text import some
 from harness.model.competition import Refused
 from harness.model.submission import Submission
-from harness.store.history import EntryLookup, NotRecorded, find, names_a_version
+from harness.store.history import EntryLookup, NotRecorded, names_a_version
 from harness.submission.find import entries_under
 from harness.submission.naming import possible_namesakes, with_distinct_names
 from harness.submission.read import read_submission
@@ -19,24 +20,26 @@ from harness.submission.task_choice import UnknownLeaderboard
 from harness.views.terminal import entry_name
 
 
-def recorded(workspace: Workspace, reference: str, arguments: Namespace) -> EntryLookup:
-    """Look up a run, a version or an entry. A file stands for the entry that it would be judged as."""
-    index = workspace.store.index
+def recorded(workspace: Workspace, reference: str | None, arguments: Namespace) -> EntryLookup:
+    """Look up a run, a version or an entry, or else the last run. A file stands for its entry."""
+    backend = workspace.backend
     task = arguments.task
     author = arguments.author
     require_known(workspace, task)
-    workspace.service.note_problems()
+    if reference is None:
+        return backend.find(None, task, author)
     if os.path.isfile(reference):
         file = reference
         number = ""
     else:
         file, _, number = reference.rpartition("@")
     if os.path.isfile(file):
+        author = workspace.remote.author if workspace.remote else author
         task, author, name = read_submission(Path(file), workspace.competition, task, author).row
-        authors_names = [entry[2] for entry in index.entries() if entry[:2] == (task, author)]
+        authors_names = [entry[2] for entry in backend.entries() if entry[:2] == (task, author)]
         name = _recorded_name(Path(file), authors_names) or name
         reference = f"{name}@{number}" if number else name
-    return find(index, reference, task, author)
+    return backend.find(reference, task, author)
 
 
 def _recorded_name(file: Path, names: Sequence[str]) -> str | None:
@@ -47,9 +50,9 @@ def _recorded_name(file: Path, names: Sequence[str]) -> str | None:
 
 def require_known(workspace: Workspace, task: str | None) -> None:
     """Refuse a task that is neither in the competition nor in the records."""
-    if task is None:
+    if task is None or task in workspace.competition.tasks:
         return
-    recorded_tasks = {entry[0] for entry in workspace.store.index.entries()}
+    recorded_tasks = {entry[0] for entry in workspace.backend.entries()}
     if task not in recorded_tasks:
         workspace.competition.task(task)
 
@@ -69,10 +72,10 @@ def candidates(workspace: Workspace, reference: str, arguments: Namespace) -> li
         run = recorded(workspace, reference, arguments).run
     except NotRecorded:
         raise no_file from None
-    submission = workspace.service.stored(run)
+    submission = workspace.backend.stored(run)
     if submission:
         return [submission]
-    raise UsageError(f"the stored source of {entry_name(run)} is not in {short(workspace.store.results)}")
+    raise UsageError(f"the stored source of {entry_name(run)} is missing from the results")
 
 
 def only(submissions: list[Submission], reference: str) -> Submission:
@@ -88,6 +91,8 @@ def named_submissions(workspace: Workspace, arguments: Namespace) -> list[Submis
     folder = workspace.home / "submissions"
     if arguments.entries:
         files = workspace.find(arguments.entries, arguments.task)
+    elif workspace.remote:
+        raise UsageError("name the entries to send to the server, as in `kernelrank run entry.py`")
     else:
         files = entries_under(folder, workspace.competition.names)
         if not files:
@@ -118,7 +123,8 @@ def read_entries(workspace: Workspace, files: Sequence[Path], arguments: Namespa
 
 def _read_file(workspace: Workspace, file: Path, arguments: Namespace) -> Submission:
     forced_task = arguments.task if arguments.entries else None
-    return read_submission(file, workspace.competition, forced_task, arguments.author)
+    submission = read_submission(file, workspace.competition, forced_task, arguments.author)
+    return dataclasses.replace(submission, author=workspace.remote.author) if workspace.remote else submission
 
 
 def _read_files(workspace: Workspace, files: Sequence[Path], arguments: Namespace) -> dict[Path, Submission]:

@@ -11,15 +11,14 @@ from harness.views.profiles import outcome_json, show_counters, show_failure, sh
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     submission = only(candidates(workspace, arguments.entry, arguments), arguments.entry)
-    service = workspace.service
+    backend = workspace.backend
     options = workspace.options("benchmark")
-    workspace.store.create()
-    found = profile(service, submission, options, arguments.ncu)
-    executor = service.executor
+    workspace.prepare_results()
+    found = profile(backend, submission, options, arguments.ncu)
     suffix = ".ncu-rep" if arguments.ncu else ".trace.json"
-    report = keep_report(service, submission, suffix, found.file)
+    report = keep_report(backend, submission, suffix, found.file)
     file = short(report) if report else None
-    shape = options.shapes(submission.task, executor.kind).benchmarks[0]
+    shape = options.shapes(submission.task, backend.kind).benchmarks[0]
 
     if workspace.json:
         if arguments.ncu:
@@ -27,11 +26,11 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
             shapes = [{"shape": shape, "kernels": kernels}]
         else:
             shapes = [dataclasses.asdict(shape_profile) for shape_profile in found.shapes]
-        workspace.emit(outcome_json(submission, executor.model, found.failure, file) | {"shapes": shapes})
+        workspace.emit(outcome_json(submission, backend.model, found.failure, file) | {"shapes": shapes})
     elif found.failure:
-        show_failure(workspace.console, submission, executor.model, found.failure)
+        show_failure(workspace.console, submission, backend.model, found.failure)
     elif arguments.ncu:
-        show_counters(workspace.console, submission, executor.model, shape, found.counters, file)
+        show_counters(workspace.console, submission, backend.model, shape, found.counters, file)
     else:
-        show_kernels(workspace.console, submission, executor.model, executor.kind, found.shapes, file)
+        show_kernels(workspace.console, submission, backend.model, backend.kind, found.shapes, file)
     return found.failure.verdict.exit_code if found.failure else 0

@@ -7,12 +7,12 @@ from harness.cli.workspace import Workspace, short
 from harness.common.text import plural
 from harness.model.run import Run
 from harness.model.verdict import Verdict
-from harness.service.service import Recorded
+from harness.service.backend import Recorded
 from harness.store.summary import Summary
 from harness.views.error_map import show_error_maps
 from harness.views.export import run_json
 from harness.views.result import show_run
-from harness.views.table import render_boards, rows_of
+from harness.views.table import TOP, render_boards, rows_of
 from harness.views.terminal import plain, print_indented
 
 
@@ -38,14 +38,13 @@ def _show_verdict_counts(workspace: Workspace, runs: Sequence[Run]) -> None:
 def _show_boards(workspace: Workspace, runs: Sequence[Run]) -> None:
     """Show the boards that these runs are on. With no runs, show all of this device's."""
     console = workspace.console
-    model = workspace.service.executor.model
+    model = workspace.backend.model
     if runs:
         tasks = {run.task for run in runs if run.rankable or Summary.of(run).checked_only}
     else:
         tasks = set(workspace.competition.tasks)
-    boards = [
-        board for board in workspace.service.boards.all() if board.device == model and board.task in tasks
-    ]
+    every = workspace.remote.shown_boards(TOP) if workspace.remote else workspace.service.boards.all()
+    boards = [board for board in every if board.device == model and board.task in tasks]
     if boards:
         console.print(render_boards(boards, console.width, rows_of(runs)))
 
@@ -54,15 +53,16 @@ def show_recorded(workspace: Workspace, recorded: Recorded, with_maps: bool) -> 
     run = recorded.run
     console = workspace.console
     if workspace.json:
-        workspace.emit(run_json(run, recorded.placing))
+        workspace.emit(run_json(run, recorded.placing) | ({"url": recorded.url} if recorded.url else {}))
         return
     show_run(console, run, recorded.placing)
     if with_maps and run.verdict is Verdict.WRONG:
         show_error_maps(console, recorded.attachments.error_maps)
     lines = []
-    log = workspace.store.log_path(run)
-    if log.exists():
-        lines.append(f"log: {short(log)}")
+    if recorded.url:
+        lines.append(f"page: {recorded.url}")
+    elif workspace.remote is None and workspace.store.log_path(run).exists():
+        lines.append(f"log: {short(workspace.store.log_path(run))}")
     lines.append(f"more: {workspace.command('show', 'RUN', run.id[-8:])}")
     print_indented(console, [plain(line, "dim") for line in lines])
     console.print()

@@ -13,8 +13,8 @@ from harness.common import files
 from harness.common.errors import UsageError
 from harness.formats.sol_execbench import DefinitionFormat
 from harness.model.submission import Submission
+from harness.service.backend import Recorded
 from harness.service.pending import new_or_changed
-from harness.service.service import Recorded
 from harness.store.summary import mode_label
 from harness.views.traces import traces_of
 
@@ -26,7 +26,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     options = workspace.options()
     if arguments.traces:
         _require_traceable(arguments, submissions)
-    workspace.store.create()
+    workspace.prepare_results()
     if not arguments.entries:
         submissions = new_or_changed(workspace.service, submissions, options)
     command = [
@@ -42,7 +42,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
         options.baseline,
         options.min_own_share,
     ]
-    batch: Iterator[Recorded] = workspace.service.judge(submissions, options, in_order=False, command=command)
+    batch: Iterator[Recorded] = workspace.backend.judge(submissions, options, in_order=False, command=command)
     if workspace.json:
         batch = _in_given_order(batch, submissions)
     if arguments.traces:
@@ -78,6 +78,7 @@ def _in_given_order(batch: Iterator[Recorded], submissions: Sequence[Submission]
     except Exception:
         yield from held
         raise
+    yield from held  # a server gives a version that it knows its first name
 
 
 def _with_traces(workspace: Workspace, batch: Iterator[Recorded], file: Path) -> Iterator[Recorded]:

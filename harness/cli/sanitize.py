@@ -12,12 +12,12 @@ from harness.views.profiles import outcome_json, show_failure, show_sanitized
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     submission = only(candidates(workspace, arguments.entry, arguments), arguments.entry)
     tool = arguments.tool
-    workspace.store.create()
-    found = sanitize(workspace.service, submission, workspace.options("benchmark"), tool)
+    workspace.prepare_results()
+    found = sanitize(workspace.backend, submission, workspace.options("benchmark"), tool)
     log = found.log.encode() if found.count else b""
-    report = keep_report(workspace.service, submission, f".{tool}.log", log)
+    report = keep_report(workspace.backend, submission, f".{tool}.log", log)
     file = short(report) if report else None
-    model = workspace.service.executor.model
+    model = workspace.backend.model
 
     if workspace.json:
         findings = {

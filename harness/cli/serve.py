@@ -35,7 +35,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     if arguments.task:
         workspace.service.competition = workspace.competition.only(arguments.task)
     is_first_time = not workspace.store.is_served
-    site = Site(workspace.service, options)
+    site = Site(workspace.service, options, arguments.accept_problems)
     if is_first_time:
         workspace.note(NOW_SERVED)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

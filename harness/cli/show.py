@@ -4,40 +4,33 @@ import dataclasses
 import sys
 from argparse import Namespace
 
-from harness.cli.lookup import recorded, require_known
+from harness.cli.lookup import recorded
 from harness.cli.workspace import Workspace
 from harness.common.errors import UsageError
 from harness.common.text import printable
-from harness.store.history import EntryLookup, last_run
+from harness.store.history import EntryLookup
 from harness.views.detail import show_detail
 from harness.views.export import run_json
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
-    found = recorded(workspace, arguments.run or _last_run(workspace, arguments), arguments)
+    found = recorded(workspace, arguments.run or None, arguments)
     run = found.run
-    attachments = workspace.store.attachments(run)
+    kept = workspace.backend.recorded(run)
+    attachments = kept.attachments
     if arguments.source:
         _print_part(workspace, found, "source", attachments.source)
         return 0
     if arguments.log:
         _print_part(workspace, found, "log", attachments.log)
         return 0
-    placing = workspace.service.boards.placing(run)
+    placing = kept.placing
     number = found.version.number
     if workspace.json:
         workspace.emit(run_json(run, placing) | {"version": number} | dataclasses.asdict(attachments))
     else:
         show_detail(workspace.console, run, number, placing, attachments)
     return 0
-
-
-def _last_run(workspace: Workspace, arguments: Namespace) -> str:
-    require_known(workspace, arguments.task)
-    run = last_run(workspace.store.index, arguments.task, arguments.author)
-    if run:
-        return run.id
-    raise UsageError("no such run is recorded yet; judge an entry with `kernelrank run FILE`")
 
 
 def _print_part(workspace: Workspace, found: EntryLookup, part: str, text: str) -> None:

@@ -11,7 +11,7 @@ from harness.common import files
 from harness.common.errors import UsageError
 from harness.formats.kernelbench import problem_files
 from harness.ranking.suite import Suite
-from harness.service.service import Recorded
+from harness.service.backend import Recorded
 from harness.service.suite import judge_suite
 from harness.views.export import run_json
 from harness.views.page.destination import write_page

@@ -7,8 +7,8 @@ from typing import Any
 from harness.cli.workspace import Workspace
 from harness.common.errors import UsageError
 from harness.formats.starters import starters
-from harness.model.shape import read_shape
 from harness.model.task import Task
+from harness.service.tool_requests import described_shape
 from harness.service.tools import describe
 from harness.views.tasks import show_task, show_tasks
 
@@ -31,10 +31,10 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
 
 
 def _show_one(workspace: Workspace, task: Task, arguments: Namespace) -> None:
-    kind = workspace.service.executor.kind
-    shape = task.shapes[kind].first if arguments.shape is None else read_shape(arguments.shape, task, kind)
+    kind = workspace.backend.kind
+    shape = described_shape(task, arguments.shape, kind)
     try:
-        tensors = describe(workspace.service, task, shape)
+        tensors = describe(workspace.backend, task, arguments.shape)
     except UsageError as error:
         if arguments.shape is not None:
             raise

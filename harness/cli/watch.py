@@ -11,6 +11,7 @@ from harness.cli.lookup import read_entries
 from harness.cli.results import show_recorded
 from harness.cli.workspace import Workspace, short
 from harness.common.errors import UsageError
+from harness.model.refusal import Refusal
 from harness.model.run import Run
 from harness.model.submission import Submission
 from harness.ranking.board import Board
@@ -20,13 +21,14 @@ from harness.submission.find import entries_under
 from harness.submission.helpers import helper_files
 from harness.submission.saves import Saves
 from harness.views.live import live_boards
+from harness.views.table import TOP
 
 _REFRESH_S = 0.25
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
     watch = _Watch(workspace, arguments)
-    workspace.store.create()
+    workspace.prepare_results()
     threading.Thread(target=watch.take_saves, daemon=True).start()
     with suppress(KeyboardInterrupt):
         watch.serve()
@@ -54,24 +56,28 @@ class _Watch:
 
     def serve(self) -> None:
         """Judge what is there now, and then each save."""
+        backend = self._workspace.backend
+        submissions = self._first if self._arguments.entries else self._backlog()
+        while True:
+            try:
+                for recorded in backend.judge(submissions, self._options):
+                    show_recorded(self._workspace, recorded, with_maps=len(submissions) == 1)
+                    self._last = recorded.run
+            except Refusal as refusal:  # by a server, which may take the next save
+                self._workspace.note(f"Not taken: {refusal}", once=False)
+            saved = self._wait(backend.model)
+            submissions = [submission for submission in saved if self._fits(submission, backend.kind)]
+
+    def _backlog(self) -> list[Submission]:
+        """What to judge before the first save. A server gets no file that was neither named nor saved."""
+        if self._workspace.remote:
+            return []
         service = self._workspace.service
-        options = self._options
-        if self._arguments.entries:
-            submissions = self._first
-        elif options.shape is None:
-            submissions = new_or_changed(service, self._first, options)
-        else:  # --shape is for the next save, not for a backlog
-            submissions = []
+        is_for_next_save = self._options.shape is not None
+        submissions = [] if is_for_next_save else new_or_changed(service, self._first, self._options)
         if not submissions:
             warm_up(service)
-        while True:
-            for recorded in service.judge(submissions, options):
-                show_recorded(self._workspace, recorded, with_maps=len(submissions) == 1)
-                self._last = recorded.run
-            saved = self._wait(service.executor.model)
-            submissions = [
-                submission for submission in saved if self._fits(submission, service.executor.kind)
-            ]
+        return submissions
 
     def take_saves(self) -> None:
         """Read files as they are saved, also during a run, since a deadline goes by when a file was read."""
@@ -119,7 +125,7 @@ class _Watch:
             while True:
                 with suppress(queue.Empty):
                     return self._latest(self._saved.get(timeout=0 if is_first_look else _REFRESH_S))
-                stamp = workspace.store.stamp()
+                stamp = workspace.backend.stamp()
                 needs_drawing = is_first_look or stamp != shown_stamp
                 is_first_look = False
                 shown_stamp = stamp
@@ -129,7 +135,7 @@ class _Watch:
     def _boards(self, device: str) -> list[Board]:
         """The device's boards: that of the task judged last, or of --task, or else all of them."""
         task = self._last.task if self._last else self._arguments.task
-        boards = self._workspace.service.publish()
+        boards = self._workspace.backend.shown_boards(TOP)
         return [board for board in boards if board.device == device and task in (None, board.task)]
 
     def _latest(self, saved: list[Submission]) -> list[Submission]:
@@ -138,6 +144,6 @@ class _Watch:
             saved += self._saved.get()
         latest = {}
         for submission in saved:
-            is_late = self._workspace.service.is_late(submission.row, submission.submitted_at)
+            is_late = self._workspace.backend.is_late(submission.row, submission.submitted_at)
             latest[submission.folder, submission.path, is_late] = submission
         return list(latest.values())

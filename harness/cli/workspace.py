@@ -5,7 +5,7 @@ import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
@@ -15,12 +15,22 @@ from harness.model.events import Step
 from harness.model.job import Devices, Options
 from harness.model.sandbox_layers import LAYERS
 from harness.ranking.board import Board
+from harness.service.backend import Backend
 from harness.service.service import Service
+from harness.store.store import Store
 from harness.submission.find import find_entries
 from harness.views.progress import ProgressLine
 from harness.views.terminal import make_console, plain
 
+if TYPE_CHECKING:
+    from harness.service.remote import RemoteService
+
 _VERBS_OF_NAMED_ENTRIES = ("compare", "profile", "sanitize")
+_VERBS_THAT_ONLY_LOOK = ("show", "history", "leaderboard", "new")
+_SERVERS_CHOICES = (
+    *("competition", "ignore_deadline", "device", "ssh", "ray", "model", "jobs", "no_sandbox"),
+    *("require_sandbox", "traces"),
+)
 _MAKE_VARIABLES = {"task": "TASK", "competition": "COMPETITION", "out": "RESULTS"}
 
 
@@ -37,24 +47,67 @@ class Workspace:
         self.json: bool = arguments.json
         self.home: Path = arguments.root or Path.cwd()
         named = given("task")
+        self.remote: RemoteService | None = None
+        self.backend: Backend
+        if given("server") is not None:
+            self.backend = self.remote = self._open_remote()
+        elif given("token"):
+            raise UsageError("--token goes with --server")
+        else:
+            self.backend = self._open_service()
+        self.competition = self.backend.competition
+        by_path = named if self.competition.external else None
+        self._flags = {"task": by_path, "competition": arguments.competition, "out": arguments.out}
+
+    def _open_service(self) -> Service:
+        arguments = self._arguments
+        given = vars(arguments).get
         devices = Devices(given("device", "auto"), given("ray"), given("model"), given("jobs"), given("ssh"))
-        self.service, arguments.task = Service.open(
+        service, arguments.task = Service.open(
             self.home,
             arguments.out or self.home,
-            named,
+            given("task"),
             arguments.competition,
             devices,
             self._on_event,
         )
-        self.service.ignores_deadline = arguments.ignore_deadline
-        self.competition = self.service.competition
-        self.store = self.service.store
-        by_path = named if self.competition.external else None
-        self._flags = {"task": by_path, "competition": arguments.competition, "out": arguments.out}
+        service.ignores_deadline = arguments.ignore_deadline
+        return service
+
+    def _open_remote(self) -> "RemoteService":
+        from harness.service.remote import RemoteService  # httpx is slow to import
+
+        arguments = self._arguments
+        given = vars(arguments).get
+        for name in _SERVERS_CHOICES:
+            if given(name) not in (None, False, "auto"):
+                raise UsageError(
+                    f"--{name.replace('_', '-')} does not go with --server, which decides that itself"
+                )
+        out = arguments.out or self.home
+        remote = RemoteService(arguments.server, arguments.token, self.home, out, self._on_event)
+        if arguments.verb not in _VERBS_THAT_ONLY_LOOK and given("author") not in (None, remote.author):
+            raise UsageError(f"on this server your entries are {remote.author}'s; leave out --author")
+        return remote
+
+    @property
+    def service(self) -> Service:
+        """The service on this machine, for what does not work with --server."""
+        assert isinstance(self.backend, Service)
+        return self.backend
+
+    @property
+    def store(self) -> Store:
+        return self.service.store
+
+    def prepare_results(self) -> None:
+        """Make sure that results can be kept, before any time is spent on getting them."""
+        if self.remote is None:
+            self.store.create()
 
     def close(self) -> None:
         self._progress.clear()
-        self.service.close()
+        self.backend.close()
 
     @property
     def console(self) -> Console:
@@ -70,11 +123,11 @@ class Workspace:
             seed=given("seed"),
             shape=given("shape"),
             run_limit_s=given("timeout"),
-            build_limit_s=self._arguments.build_timeout,
-            sandbox=() if self._arguments.no_sandbox else LAYERS,
-            require_sandbox=self._arguments.require_sandbox,
+            build_limit_s=given("build_timeout"),
+            sandbox=() if given("no_sandbox") else LAYERS,
+            require_sandbox=given("require_sandbox", False),
             is_trusted=self._names_each_entry(),
-            emulate=not self._arguments.no_emulation,
+            emulate=not given("no_emulation"),
             baseline=given("baseline", Options.baseline),
             min_own_share=given("min_own_share"),
             original=given("original", False),
@@ -90,6 +143,8 @@ class Workspace:
         flags = {key: shlex.quote(str(given)) for key, given in self._flags.items() if given}
         if verb == "invite":  # a token is for every task
             flags.pop("task", None)
+        if self.remote:
+            return f"kernelrank {verb} {shlex.quote(value)} --server {shlex.quote(self.remote.address)}"
         if self._arguments.root:
             variables = (f" {_MAKE_VARIABLES[key]}={given}" for key, given in flags.items())
             return f"make {verb} {variable}={shlex.quote(value)}{''.join(variables)}"
@@ -106,11 +161,11 @@ class Workspace:
         self._progress.clear()
         print(json.dumps(item), flush=True)
 
-    def boards(self, task: str | None) -> list[Board]:
+    def boards(self, task: str | None, top: int | None = None) -> list[Board]:
         """The boards to show, with a hint if there are none."""
-        if not self.store.folder.is_dir():
+        if not (self.remote or self.store.folder.is_dir()):
             raise UsageError(f"--out {self.store.folder}: there is no such folder")
-        boards = [board for board in self.service.publish() if task in (None, board.task)]
+        boards = [board for board in self.backend.shown_boards(top) if task in (None, board.task)]
         if not boards:
             if task is not None:
                 self.competition.task(task)  # a misspelt name is an error, not an empty board

@@ -4,6 +4,7 @@ import dataclasses
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from harness.executors.builds_ahead import Builder
 from harness.executors.request import Request
@@ -21,6 +22,7 @@ class Work:
     job_id: int
     submission: Submission
     options: Options
+    tool: tuple[str, tuple[Any, ...]] | None = None  # a judge's method and its arguments, in place of judging
     subject: str = ""  # what reports of progress call it, once it has been handed out
     is_to_build: bool = False
     build_ended: threading.Event | None = None
@@ -101,7 +103,8 @@ class Schedule:
         work.subject = work.subject or self._next_subject(work)
         options = dataclasses.replace(work.options, host_is_busy=not work.has_quiet)
         patience_s = options.patience_s(work.submission.task)
-        request = Request(work.subject, "judge", (work.submission, options), patience_s)
+        method, arguments = work.tool or ("judge", (work.submission, options))
+        request = Request(work.subject, method, arguments, patience_s)
         self._out[request] = work
         return request
 
@@ -114,12 +117,10 @@ class Schedule:
     def finish(self, request: Request) -> Work:
         return self._out.pop(request)
 
-    def drop(self, is_wanted: Callable[[VersionKey], bool]) -> list[Request]:
+    def drop(self, is_wanted: Callable[[Work], bool]) -> list[Request]:
         """Forget the work that is no longer wanted. Returns those of its requests that are being judged."""
-        self._waiting = [work for work in self._waiting if is_wanted(_version(work.submission))]
-        unwanted = [
-            request for request, work in self._out.items() if not is_wanted(_version(work.submission))
-        ]
+        self._waiting = [work for work in self._waiting if is_wanted(work)]
+        unwanted = [request for request, work in self._out.items() if not is_wanted(work)]
         for request in unwanted:
             del self._out[request]
         return unwanted

@@ -14,6 +14,11 @@ HOSTS = re.compile(r"[\w\[][\w.@:/%+\[\]-]*")
 LONGEST_LIMIT_S = 365 * 86400
 # For all that a judge does at one shape besides waiting for the entry.
 _JUDGES_OWN_S = 600
+# The fields of `Options` that a client may set. The others are the server's to choose.
+ASKED_OF_A_SERVER = (
+    *("mode", "seed", "shape", "run_limit_s", "build_limit_s", "emulate", "skip_tests", "baseline"),
+    *("min_own_share", "original"),
+)
 # poll() counts milliseconds in 31 bits.
 LONGEST_POLL_S = 24 * 86400
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 from harness.common import clock
 
@@ -23,6 +24,8 @@ class Rules:
     most_waiting: int = 20  # uploads of one author
     most_an_hour: int = 120
     sources_public: bool = False
+    # What competitors may use: torch's profiler, or also NVIDIA's tools, which run without seccomp.
+    profiling: Literal["none", "traces", "all"] = "none"
 
     def deadline_of(self, tasks_own: datetime | None, author: str = "") -> datetime | None:
         """An author's deadline for a task. An extension never brings a deadline forward."""

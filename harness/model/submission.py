@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from harness.common import clock
 from harness.model import bundle
 from harness.model.task import Task
 
@@ -32,6 +33,11 @@ class Submission:
     problem: str  # why there is no source, if there is none
     submitted_at: str
     folder: str = ""  # where the file lies, perhaps among other people's
+
+    @classmethod
+    def of_no_entry(cls, task: Task) -> "Submission":
+        """A blank one, for a job that is about a task alone."""
+        return cls(task.name, "", "", task, "--task", "", "", clock.now())
 
     @property
     def row(self) -> EntryKey:

@@ -101,6 +101,14 @@ class Board:
     def shapes(self) -> list[Shape]:
         return [benchmark.shape for benchmark in self.rows[0].latest.benchmarks] if self.rows else []
 
+    @property
+    def ranking_by(self) -> str:
+        return self.rows[0].latest.ranking_by if self.rows else "geom"
+
+    @property
+    def row_count(self) -> int:
+        return len(self.rows)
+
     @cached_property
     def milestones(self) -> list[Milestone]:
         """The versions that each set a new best score, in the order of submission."""

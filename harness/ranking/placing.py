@@ -37,6 +37,7 @@ class Placing:
     disturbed: str
     late: bool
     is_outdone: bool = False  # it counts, but the row shows a better version of its author's
+    exclusion: Exclusion | None = None
 
 
 def place(
@@ -56,7 +57,13 @@ def place(
     if not (why_not or is_shown):
         why_not = "the board shows a better version" if is_outdone else "the board shows a later version"
     return Placing(
-        row, row_count, why_not, disturbed, counting.is_late(run.author, run.submitted_at), is_outdone
+        row,
+        row_count,
+        why_not,
+        disturbed,
+        counting.is_late(run.author, run.submitted_at),
+        is_outdone,
+        exclusion,
     )
 
 

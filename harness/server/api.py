@@ -76,12 +76,12 @@ class EntryJson(ListedEntry):
     error_maps: Sequence[ErrorMap]
 
 
-def _entry_json(request: Request, site: TheSite, viewer: Person | None, job: Job) -> EntryJson:
+def _entry_json(site: TheSite, viewer: Person | None, job: Job) -> EntryJson:
     status = site.status(viewer, job)
     return EntryJson(
         **vars(job),
         **{key: getattr(status, key) for key in ("message", "place", "wait_s", "standing")},
-        url=f"{request.app.state.url}/entries/{job.id}",
+        url=f"{site.url}/entries/{job.id}",
         run=status.run.to_json() if status.run else None,
         error_maps=site.store.attachments(status.run).error_maps if status.run else (),
     )
@@ -133,7 +133,7 @@ def submit(
     mode: Annotated[Mode, Form()] = "leaderboard",
 ) -> EntryJson:
     """Submit a file or a zip. With no task, its `#!POPCORN leaderboard` line or the default task decides."""
-    return _entry_json(request, site, person, take(request, person, file, task, mode))
+    return _entry_json(site, person, take(request, person, file, task, mode))
 
 
 @router.get("/entries")
@@ -143,16 +143,16 @@ def entries(site: TheSite, person: Member, limit: _Limit = 100) -> list[ListedEn
 
 
 @router.get("/entries/{id}")
-def entry(request: Request, site: TheSite, viewer: Viewer, id: int) -> EntryJson:
+def entry(site: TheSite, viewer: Viewer, id: int) -> EntryJson:
     """How an entry stands."""
-    return _entry_json(request, site, viewer, site.job(viewer, id))
+    return _entry_json(site, viewer, site.job(viewer, id))
 
 
 @router.delete("/entries/{id}")
-def cancel(request: Request, site: TheSite, person: Member, id: int) -> EntryJson:
+def cancel(site: TheSite, person: Member, id: int) -> EntryJson:
     """Cancel an entry that is still waiting."""
     site.cancel(person, id)
-    return _entry_json(request, site, person, site.job(person, id))
+    return _entry_json(site, person, site.job(person, id))
 
 
 @router.get("/entries/{id}/source", response_class=PlainTextResponse)

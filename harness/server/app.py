@@ -1,5 +1,6 @@
 """Putting the routes together, and turning errors into answers."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from importlib import resources
@@ -14,7 +15,7 @@ from starlette.exceptions import HTTPException
 from harness.common.errors import MachineError, UsageError
 from harness.common.version import __version__
 from harness.model.refusal import Refusal
-from harness.server import api, board_pages, entry_pages, organiser_pages, popcorn
+from harness.server import api, board_pages, entry_pages, organiser_pages, popcorn, remote_api
 from harness.server.access import signed_in
 from harness.server.guard import Guard
 from harness.server.site import Site
@@ -39,11 +40,11 @@ def make_app(site: Site, url: str) -> FastAPI:
         responses={"4XX": {"model": Error}},
     )
     app.state.site = site
-    app.state.url = url
+    site.url = url
     app.add_middleware(Guard, url=url)
     app.add_api_route("/static/{name}", _static, include_in_schema=False)
     # popcorn-cli's come last, since one of them fits any path of three parts.
-    for module in (api, board_pages, entry_pages, organiser_pages, popcorn):
+    for module in (api, remote_api, board_pages, entry_pages, organiser_pages, popcorn):
         app.include_router(module.router)
     for kind in (UsageError, MachineError, OSError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _answer)
@@ -61,9 +62,10 @@ def _answer(request: Request, error: Exception) -> Response:
     """A page for a browser, and `{"detail": ...}` for anything else."""
     code: int = HTTPStatus.BAD_REQUEST
     detail = str(error)
-    headers = None
+    headers: Mapping[str, str] | None = None
     if isinstance(error, Refusal):
         code = error.status
+        headers = {"Retry-After": str(error.retry_after_s)} if error.retry_after_s else None
     elif isinstance(error, HTTPException):
         code = error.status_code
         detail = error.detail

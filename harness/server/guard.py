@@ -15,6 +15,7 @@ from harness.submission.source import SIZE_LIMIT_BYTES
 
 TOO_LARGE = "the upload is over the limit of 1 MB"
 _LARGEST_BODY_BYTES = SIZE_LIMIT_BYTES + (16 << 10)  # a file, and the rest of its form
+_LARGEST_CALL_BYTES = 3 * SIZE_LIMIT_BYTES  # an entry and a problem, with JSON's escapes
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
     "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -55,7 +56,7 @@ class Guard:
         app = self._app
         try:
             self._require_acceptable(scope)
-            unread.append(await _body_in_time(receive))
+            unread.append(await _body_in_time(receive, _limit_bytes(scope)))
             state["received_at"] = state["connection"].received_at
         except Refusal as refusal:
             is_stalled = refusal.status == HTTPStatus.REQUEST_TIMEOUT
@@ -65,7 +66,7 @@ class Guard:
 
     def _require_acceptable(self, scope: Scope) -> None:
         headers = Headers(scope=scope)
-        if int(headers.get("content-length", 0)) > _LARGEST_BODY_BYTES:
+        if int(headers.get("content-length", 0)) > _limit_bytes(scope):
             raise Refusal(TOO_LARGE, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         if scope["method"] not in ("GET", "HEAD") and self._is_from_another_site(headers):
             raise Refusal("another site sent this request", HTTPStatus.FORBIDDEN)
@@ -77,16 +78,20 @@ class Guard:
         return "origin" in headers and headers["origin"].partition("://")[2] not in ours
 
 
-async def _body_in_time(receive: Receive) -> Message:
+def _limit_bytes(scope: Scope) -> int:
+    return _LARGEST_CALL_BYTES if scope["path"] == "/api/calls" else _LARGEST_BODY_BYTES
+
+
+async def _body_in_time(receive: Receive, limit_bytes: int) -> Message:
     limit_s = connection.LONGEST_REQUEST_S
     try:
-        return await asyncio.wait_for(_whole_body(receive), limit_s)
+        return await asyncio.wait_for(_whole_body(receive, limit_bytes), limit_s)
     except asyncio.TimeoutError:
         problem = f"the upload did not arrive within {limit_s:g} s, and nothing was saved; send it again"
         raise Refusal(problem, HTTPStatus.REQUEST_TIMEOUT) from None
 
 
-async def _whole_body(receive: Receive) -> Message:
+async def _whole_body(receive: Receive, limit_bytes: int) -> Message:
     """A request's body as one message."""
     body = bytearray()
     while True:
@@ -94,7 +99,7 @@ async def _whole_body(receive: Receive) -> Message:
         if message["type"] != "http.request":
             raise Refusal("the request was broken off, and nothing was saved")
         body += message.get("body", b"")
-        if len(body) > _LARGEST_BODY_BYTES:
+        if len(body) > limit_bytes:
             raise Refusal(TOO_LARGE, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         if not message.get("more_body"):
             return {"type": "http.request", "body": bytes(body)}

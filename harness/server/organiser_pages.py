@@ -17,7 +17,16 @@ from harness.store.queue import FINALS, LOCAL
 router = APIRouter(prefix="/organiser", tags=["Organisers"], default_response_class=HTMLResponse)
 _ONLY_ORGANISERS = [Depends(organisers_form)]
 _MOST_LISTED = 30
-_EDITABLE = ("title", "opens", "deadline", "freeze", "most_waiting", "most_an_hour", "sources_public")
+_EDITABLE = (
+    "title",
+    "opens",
+    "deadline",
+    "freeze",
+    "most_waiting",
+    "most_an_hour",
+    "sources_public",
+    "profiling",
+)
 _SHOWN = "shown_"
 _Text = Annotated[str, Form(max_length=200)]
 _Count = Annotated[int | None, Form(ge=1, le=10**6)]
@@ -59,6 +68,7 @@ def set_rules(
     most_waiting: _Count = None,
     most_an_hour: _Count = None,
     sources_public: Annotated[bool | None, Form()] = None,
+    profiling: Annotated[Literal["none", "traces", "all"] | None, Form()] = None,
 ) -> Response:
     """A field that is left out stays as it is. A time is in UTC unless it has a zone; empty clears it.
 
@@ -74,6 +84,7 @@ def set_rules(
         "most_waiting": most_waiting,
         "most_an_hour": most_an_hour,
         "sources_public": sources_public,
+        "profiling": profiling,
     }
     for name, value in others.items():
         if value is not None and form.get(name) != form.get(_SHOWN + name):

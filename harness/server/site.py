@@ -23,7 +23,7 @@ from harness.model.submission import Submission
 from harness.model.task import Task
 from harness.model.verdict import Verdict
 from harness.server.accounts import LONGEST_NAME, Accounts, Person
-from harness.server.status import Status, standing, waiting_message
+from harness.server.status import Status, judged_status, waiting_message, without_secrets
 from harness.service import uploads
 from harness.service.draining import Drainer
 from harness.service.finals import Finals
@@ -44,8 +44,11 @@ def now() -> datetime:
 class Site:
     """Takes uploads, and says how they stand. Its methods may be called from any thread."""
 
-    def __init__(self, service: Service, options: Options) -> None:
+    def __init__(self, service: Service, options: Options, accepts_problems: bool = False) -> None:
         self.service = service
+        self.options = options
+        self.accepts_problems = accepts_problems
+        self.url = ""  # the address that people use, once it is being served
         self.competition = service.competition
         self.store = service.store
         self.note = service.listener
@@ -98,8 +101,13 @@ class Site:
         """The tasks, once the competition has opened."""
         return [*self.competition.tasks.values()] if self._is_open_to(viewer, now()) else []
 
+    def open_tasks(self, viewer: Person) -> list[Task]:
+        """The tasks, or a refusal that says when there will be any."""
+        self.require_open(viewer, now())
+        return self.tasks(viewer)
+
     def task(self, viewer: Person | None, name: str) -> Task:
-        self._require_open(viewer, now())
+        self.require_open(viewer, now())
         names = {known.lower(): known for known in self.competition.names}  # popcorn-cli sends lower case
         with suppress(UsageError):
             return self.competition.task(name if name in self.competition.names else names.get(name, name))
@@ -113,7 +121,7 @@ class Site:
         """The standings that someone may see. Only an organiser sees past a freeze."""
         if viewer and viewer.is_organiser:
             return self.publisher.live
-        self._require_open(viewer, now())
+        self.require_open(viewer, now())
         public = self.publisher.public
         freeze = self.rules.freeze_at(now())
         if freeze and public.frozen_at != freeze:
@@ -124,11 +132,24 @@ class Site:
         self, person: Person, file_name: str, content: bytes, task: str | None, mode: str, received_at: str
     ) -> Job:
         """Take an upload whose last byte came at `received_at`. It is on disk when this returns."""
-        self._require_open(person, clock.read(received_at))
+        self.require_open(person, clock.read(received_at))
         submission = self._read(file_name, content, task and self.task(person, task).name)
+        return self.queue_upload(person, submission, mode, received_at)
+
+    def queue_upload(
+        self,
+        person: Person,
+        submission: Submission,
+        mode: str,
+        received_at: str,
+        problem_text: str | None = None,
+        **columns: str,
+    ) -> Job:
         self._require_may_submit(person, submission.task, clock.read(received_at))
         submission = dataclasses.replace(submission, author=person.author, submitted_at=received_at)
-        job = uploads.add_upload(self.queue, submission, mode, person.name, self.rules)
+        job = uploads.add_upload(
+            self.queue, submission, mode, self.rules, problem_text, person=person.name, **columns
+        )
         self.drainer.wake()
         return job
 
@@ -152,11 +173,13 @@ class Site:
             return job
         raise Refusal("that entry is someone else's", HTTPStatus.FORBIDDEN)
 
-    def cancel(self, person: Person, id: int) -> None:
-        """Cancel an upload that waits for its first run."""
+    def cancel(self, person: Person, id: int, even_if_running: bool = False) -> None:
+        """Cancel an upload that waits for its first run, or one that is running and could take no rank."""
         with self.queue.transaction():
             job = self.job(person, id, to_change=True)
-            if job.state not in ("waiting", "cancelled"):
+            could_rank = job.mode == "leaderboard" and job.author not in self.rules.organisers
+            is_stopped = job.state == "running" and even_if_running and not could_rank
+            if not (is_stopped or job.state in ("waiting", "cancelled")):
                 raise Refusal(
                     f"only a waiting entry can be cancelled; this is {job.state}", HTTPStatus.CONFLICT
                 )
@@ -165,6 +188,12 @@ class Site:
                     "this entry is being judged again, so it cannot be cancelled", HTTPStatus.CONFLICT
                 )
             self.queue.update(id, state="cancelled", finished_at=clock.now())
+        if is_stopped:
+            self.drainer.cancel(id)
+
+    def progress_mark(self, id: int) -> object:
+        """A value that changes when a job's status may have. It costs no query."""
+        return self.drainer.ended_count, self.drainer.step_of(id), self.publisher.as_of
 
     def status(self, viewer: Person | None, job: Job) -> Status:
         if job.state == "waiting":
@@ -173,18 +202,16 @@ class Site:
             wait_s = None if is_paused else self._wait_s(ahead)
             return Status(job, waiting_message(job, ahead + 1, wait_s, is_paused), ahead + 1, wait_s)
         if job.state == "running":
-            return Status(job, f"running: {self.drainer.step_of(job)}")
+            return Status(job, f"running: {self.drainer.step_of(job.id)}")
         if job.state == "failed":
             return Status(job, f"not judged, through no fault of its own: {job.error}")
         run = self.run_of(job)
         if run is None:
             return Status(job, job.state)
         is_on_boards = self.publisher.as_of > (job.finished_at or "")
-        said = None
-        if is_on_boards or not run.rankable:
-            said = standing(job, run, self.standings(viewer), self.store.index)
-        # From the fingerprint, a task's hidden shapes could be found by trying them all.
-        return Status(job, run.verdict.value, run=dataclasses.replace(run, fingerprint=""), standing=said)
+        if run.rankable and not is_on_boards:
+            return Status(job, run.verdict.value, run=without_secrets(run))
+        return judged_status(job, run, self.standings(viewer), self.store.index)
 
     def run_of(self, job: Job) -> Run | None:
         record = self.queue.record(job.run_id)
@@ -204,7 +231,7 @@ class Site:
     def _is_open_to(self, person: Person | None, at: datetime) -> bool:
         return self.rules.is_open(at) or bool(person and person.is_organiser)
 
-    def _require_open(self, person: Person | None, at: datetime) -> None:
+    def require_open(self, person: Person | None, at: datetime) -> None:
         opens = self.rules.opens
         if opens and not self._is_open_to(person, at):
             raise Refusal(f"the competition opens at {clock.label(opens)}", HTTPStatus.FORBIDDEN)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness.common.text import plural
 from harness.model.run import Run
 from harness.ranking.counting import Exclusion
-from harness.ranking.placing import place
+from harness.ranking.placing import Placing, place
 from harness.service.publisher import Standings
 from harness.store.index import Index
 from harness.store.queue import Job
@@ -27,6 +27,7 @@ class Status:
     wait_s: int | None = None  # until it is likely to start
     run: Run | None = None
     standing: str | None = None  # its score and rank in words; None until the boards have taken it in
+    placing: Placing | None = None
 
 
 def waiting_message(job: Job, place: int, wait_s: int | None, is_paused: bool) -> str:
@@ -42,12 +43,29 @@ def waiting_message(job: Job, place: int, wait_s: int | None, is_paused: bool) -
     return message
 
 
-def standing(job: Job, run: Run, standings: Standings, index: Index) -> str:
-    """A run's score, and its author's rank or why it gives none."""
+def without_secrets(run: Run) -> Run:
+    """From the fingerprint, a task's hidden shapes could be found by trying them all."""
+    return dataclasses.replace(run, fingerprint="")
+
+
+def judged_status(job: Job, run: Run, standings: Standings, index: Index) -> Status:
+    """The status of a job whose run the standings have taken in."""
+    placing = placing_of(run, standings, index)
+    if placing and job.disqualified:
+        placing = dataclasses.replace(placing, why_not=f"disqualified: {job.disqualified}", is_outdone=False)
+    said = standing_of(run, placing)
+    if placing is None and job.error and job.mode == "leaderboard":
+        said = f"{said} {_WILL_BE_JUDGED_AGAIN}".strip()
+    elif placing and placing.exclusion is Exclusion.DISTURBED:
+        said = f"{said}. {_WILL_BE_JUDGED_AGAIN}"
+    return Status(job, run.verdict.value, run=without_secrets(run), standing=said, placing=placing)
+
+
+def placing_of(run: Run, standings: Standings, index: Index) -> Placing | None:
+    """Where a run stands. None if it was not made to be ranked, or did not pass."""
     board = standings.boards.get(run.task)
     if board is None or not run.rankable:
-        is_unsettled = job.error and job.mode == "leaderboard"
-        return f"{standing_of(run, None)} {_WILL_BE_JUDGED_AGAIN if is_unsettled else ''}".strip()
+        return None
     counting = standings.countings[run.task]
     row = board.by_author.get(run.author)
     runs = [Summary.of(run)]
@@ -56,8 +74,4 @@ def standing(job: Job, run: Run, standings: Standings, index: Index) -> str:
     exclusion = counting.exclusions(runs).get(run.id)
     if run.device != board.device:
         exclusion = Exclusion.STALE
-    placing = place(run, exclusion, row, len(board.rows), counting)
-    if job.disqualified:
-        placing = dataclasses.replace(placing, why_not=f"disqualified: {job.disqualified}", is_outdone=False)
-    said = standing_of(run, placing)
-    return f"{said}. {_WILL_BE_JUDGED_AGAIN}" if exclusion is Exclusion.DISTURBED else said
+    return place(run, exclusion, row, len(board.rows), counting)

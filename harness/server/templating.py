@@ -23,7 +23,7 @@ def page(
     request: Request, name: str, viewer: Person | None, code: int = 200, /, **values: Any
 ) -> HTMLResponse:
     site = request.app.state.site
-    common = {"viewer": viewer, "site": site, "rules": site.rules, "url": request.app.state.url}
+    common = {"viewer": viewer, "site": site, "rules": site.rules, "url": site.url}
     return HTMLResponse(
         part(name, **common, form_key=form_key(request), here=request.url.path, **values), code
     )

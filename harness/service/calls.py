@@ -20,7 +20,7 @@ CLOSED = "this judge is closed"
 
 
 @dataclass(eq=False)
-class _Call:
+class Call:
     """A submission that someone waits for. Its future is never marked as running, so it can be cancelled."""
 
     submission: Submission
@@ -49,15 +49,15 @@ class Calls:
         self._most = BATCH_SIZE * len(self._executor.subjects())
         self._turn = threading.Lock()  # at the service
         self._changed = threading.Condition()
-        self._waiting: list[_Call] = []
-        self._batch: list[_Call] = []
+        self._waiting: list[Call] = []
+        self._batch: list[Call] = []
         self._is_closed = False
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
     def add(self, submissions: Sequence[Submission], options: Options) -> "list[Future[Run]]":
         """Have submissions judged. Cancelling a future ends its run."""
-        calls = [_Call(submission, options) for submission in submissions]
+        calls = [Call(submission, options) for submission in submissions]
         for call in calls:
             call.future.add_done_callback(
                 lambda future: self._executor.wake() if future.cancelled() else None
@@ -108,7 +108,7 @@ class Calls:
                 self._changed.wait()
             return False
 
-    def _judge_or_fail(self, calls: Sequence[_Call]) -> None:
+    def _judge_or_fail(self, calls: Sequence[Call]) -> None:
         try:
             self._judge(calls)
         except Exception as error:
@@ -122,8 +122,8 @@ class Calls:
                 else:  # each by itself, so that only the one at fault gets the error
                     self._judge_or_fail([call])
 
-    def _judge(self, calls: Sequence[_Call]) -> None:
-        def waiting_for(version: VersionKey) -> list[_Call]:
+    def _judge(self, calls: Sequence[Call]) -> None:
+        def waiting_for(version: VersionKey) -> list[Call]:
             return [call for call in calls if call.version == version and not call.future.done()]
 
         if self._scratch:

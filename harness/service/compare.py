@@ -10,8 +10,9 @@ from harness.model.run import Run
 from harness.model.submission import Submission
 from harness.model.verdict import Verdict
 from harness.ranking.comparison import has_enough_rounds
+from harness.service.backend import STORED, Backend
 from harness.service.libraries import libraries_of
-from harness.service.service import STORED, Service
+from harness.service.service import Service
 
 
 def require_comparable(service: Service, pair: Sequence[Submission], names: Sequence[str]) -> None:
@@ -38,7 +39,7 @@ def require_comparable(service: Service, pair: Sequence[Submission], names: Sequ
 
 
 def compare(
-    service: Service, pair: Sequence[Submission], options: Options, rounds: int | None
+    service: Backend, pair: Sequence[Submission], options: Options, rounds: int | None
 ) -> tuple[list[Run], list[Run]]:
     """Judge A, B, B, A and so on, so that drift falls on both alike. It ends at the first run that fails."""
     runs: tuple[list[Run], list[Run]] = ([], [])

@@ -1,19 +1,25 @@
 """Taking jobs from the queue to the judges, and trying them again where model/retry.py says so."""
 
 import dataclasses
+import json
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
-from harness.common.errors import JudgeLost
+from harness.common.errors import JudgeLost, UsageError
 from harness.executors.executor import Executor
 from harness.executors.schedule import Work
+from harness.formats.kernelbench.format import problem_from_text
 from harness.model import retry
 from harness.model.competition import Competition
 from harness.model.events import Listener
 from harness.model.job import Options
 from harness.model.run import Attachments, Run
-from harness.model.submission import Submission, VersionKey
+from harness.model.submission import Submission
+from harness.model.tool_call import Tool, ToolCall
+from harness.model.verdict import Failure
+from harness.service.backend import Recorded
 from harness.service.libraries import libraries_of
+from harness.service.tool_requests import tool_arguments
 from harness.store.queue import Job, Queue
 
 
@@ -23,6 +29,13 @@ class Judged(NamedTuple):
     job: Job
     run: Run
     attachments: Attachments
+
+
+class Answered(NamedTuple):
+    """A job that leaves no record, with its result, or the refusal of what it asked."""
+
+    job: Job
+    result: Any
 
 
 class GivenUp(NamedTuple):
@@ -45,11 +58,11 @@ class Dispatcher:
         take: Callable[[], Job | None],
         expected: Sequence[Submission] = (),
         in_order: bool = True,
-        is_wanted: Callable[[VersionKey], bool] = lambda version: True,
+        is_wanted: Callable[[Job], bool] = lambda job: True,
     ) -> None:
         """`expected` are the submissions of a batch. With none, there is no end to the jobs.
 
-        A job is dropped, even while it is judged, once `is_wanted` denies its version.
+        A job is dropped, even while it is judged, once `is_wanted` denies it.
         """
         self._competition = competition
         self._queue = queue
@@ -70,14 +83,20 @@ class Dispatcher:
         """The jobs that are being judged, by the subject of their reports of progress."""
         return {work.subject: self._jobs[work.job_id] for work in self._schedule.running}
 
-    def step(self) -> Judged | GivenUp | None:
+    def step(self) -> Judged | Answered | GivenUp | None:
         """Keep the judges busy for a moment. Returns the job that has had its last try, if one has."""
-        self._executor.end(self._schedule.drop(self._is_wanted))
+        unwanted = {job.id for job in self._jobs.values() if not self._is_wanted(job)}
+        if unwanted:
+            self._executor.end(self._schedule.drop(lambda work: work.job_id not in unwanted))
+            self._jobs = {id: job for id, job in self._jobs.items() if id not in unwanted}
         ended = self._executor.step(self._schedule)
         if ended is None:
             return None
         work, outcome = ended
         job = self._jobs[work.job_id]
+        is_refused = job.method and isinstance(outcome, UsageError | Failure)
+        if is_refused or (work.tool and not isinstance(outcome, Exception)):
+            return Answered(self._jobs.pop(job.id), outcome)
         if isinstance(outcome, Exception):
             problem = f"its judge was lost: {outcome}" if isinstance(outcome, JudgeLost) else str(outcome)
             may_pass_off = isinstance(outcome, JudgeLost)
@@ -91,24 +110,45 @@ class Dispatcher:
         if isinstance(outcome, Exception):
             self._queue.give_up(job, problem)
             return GivenUp(work.subject, outcome)
-        run, attachments = outcome
-        return Judged(job, *self._as_recorded(job, work, run, attachments))
+        run, attachments = self._as_recorded(job, work, *outcome)
+        if job.method:
+            return Answered(job, Recorded(run, attachments, None))
+        return Judged(job, run, attachments)
 
     def _take(self) -> Work | None:
         while True:
             job = self._take_job()
             if job is None:
                 return None
-            if not self._is_wanted(job.version):
+            if not self._is_wanted(job):
                 continue
-            task = self._competition.tasks.get(job.task)
-            if task is not None:
-                break
-            self._queue.give_up(job, f"the task {job.task} is not being served")
-        self._jobs[job.id] = job
+            try:
+                work = self._work_of(job)
+            except UsageError as error:
+                self._queue.give_up(job, str(error))
+                continue
+            self._jobs[job.id] = job
+            return work
+
+    def _work_of(self, job: Job) -> Work:
+        if job.problem:
+            task = problem_from_text(self._queue.source(job.problem) or "", self._competition.root)
+        elif job.task in self._competition.tasks:
+            task = self._competition.tasks[job.task]
+        else:
+            raise UsageError(f"the task {job.task} is not being served")
+        submission = self._queue.submission(job, task)
+        request = json.loads(job.request)
         validate_again = self._options.validate_again or job.repeats > 0
-        options = dataclasses.replace(self._options, mode=job.mode, validate_again=validate_again)
-        return Work(job.id, self._queue.submission(job, task), options)
+        asked = {"mode": job.mode, "validate_again": validate_again} | request.get("options", {})
+        options = dataclasses.replace(self._options, **asked)
+        if job.method in ("", "judge"):
+            return Work(job.id, submission, options)
+        call = ToolCall(cast(Tool, job.method), request.get("setting", ""))
+        if call.nvidias_program:  # which an organiser has asked for, or allowed
+            options = dataclasses.replace(options, require_sandbox=False)
+        arguments = tool_arguments(call, submission, options, self._executor.kind)
+        return Work(job.id, submission, options, (call.tool, arguments))
 
     def _try_again(self, job: Job, work: Work, problem: str) -> None:
         self._jobs[job.id] = dataclasses.replace(job, tries=job.tries + 1)

@@ -11,8 +11,9 @@ from harness.model.device_kind import kind_named
 from harness.model.events import Step
 from harness.model.job import Options
 from harness.model.run import Run
+from harness.service import wire
 from harness.service.batches import reclaim_uploads
-from harness.service.dispatch import Dispatcher, Judged
+from harness.service.dispatch import Answered, Dispatcher, Judged
 from harness.service.rejudge import versions_without_jobs
 from harness.service.service import Service
 from harness.service.uploads import queue_again, served_device, set_served_device, unsettled_jobs
@@ -20,10 +21,12 @@ from harness.store.queue import AGAIN, NO_BATCH, Job
 
 _RESTART_AFTER_S = 10
 _DURATIONS_KEPT = 50
+_CANCELLED_KEPT = 1000
+_LARGEST_ANSWER_BYTES = 100 << 20
 
 
 class Drainer:
-    """Runs in one thread. Others may call `wake`, `pause` and `stop`, and read its public attributes."""
+    """Runs in one thread. Others may call its public methods but `run`, and read its attributes."""
 
     def __init__(self, service: Service, options: Options) -> None:
         self._service = service
@@ -38,6 +41,8 @@ class Drainer:
         self.steps: dict[str, str] = {}  # what is being done, by subject
         self.subjects: dict[int, str] = {}  # by the id of a running job
         self.durations_s: deque[float] = deque(maxlen=_DURATIONS_KEPT)
+        self.ended_count = 0  # of jobs, so that those who wait for one know when to look
+        self._cancelled: deque[int] = deque(maxlen=_CANCELLED_KEPT)
         self.problem = ""  # why nothing is being judged
 
     @property
@@ -49,9 +54,14 @@ class Drainer:
         self._queue.database.set("paused", paused)
         self.wake()
 
-    def step_of(self, job: Job) -> str:
+    def cancel(self, id: int) -> None:
+        """Stop judging a job that the queue has as cancelled."""
+        self._cancelled.append(id)
+        self.wake()
+
+    def step_of(self, id: int) -> str:
         """What is being done with a running job."""
-        return self.steps.get(self.subjects.get(job.id, ""), "starting")
+        return self.steps.get(self.subjects.get(id, ""), "starting")
 
     def run(self) -> None:
         """Judge until stopped. A failure is raised only if no judge has ever started for these results."""
@@ -86,7 +96,13 @@ class Drainer:
         self._recover()
         self.problem = ""
         dispatcher = Dispatcher(
-            service.competition, self._queue, executor, self._note, self._options, self._take
+            service.competition,
+            self._queue,
+            executor,
+            self._note,
+            self._options,
+            self._take,
+            is_wanted=lambda job: job.id not in self._cancelled,
         )
         self.devices = dict.fromkeys(executor.subjects())
         while not self._stopped.is_set():
@@ -94,6 +110,9 @@ class Drainer:
             if isinstance(ended, Judged):
                 self.durations_s.append(ended.run.duration_s)
                 self.on_recorded(service.complete(*ended))
+            elif isinstance(ended, Answered):
+                self._queue.answer(ended.job, _answer(ended.result))
+            self.ended_count += ended is not None
             running = dispatcher.running
             self.subjects = {job.id: subject for subject, job in running.items()}
             self.steps = {subject: text for subject, text in self.steps.items() if subject in running}
@@ -134,3 +153,16 @@ class Drainer:
             self._note(event)
         else:
             self.steps[event.subject] = event.text
+
+
+def _answer(result: object) -> bytes:
+    """The fields that end a call's state; see server/calls.py."""
+    if isinstance(result, Exception):
+        return wire.dumps({"refused": str(result)})
+    answer = wire.dumps({"result": result})
+    if len(answer) > _LARGEST_ANSWER_BYTES:
+        problem = (
+            f"the answer is over the server's limit of {_LARGEST_ANSWER_BYTES >> 20} MB; try one --shape"
+        )
+        return wire.dumps({"refused": problem})
+    return answer

@@ -12,7 +12,7 @@ from harness.service.batches import reclaim_uploads
 from harness.service.publisher import Publisher
 from harness.service.rejudge import in_turns, untimed_leaders
 from harness.service.service import Service
-from harness.service.uploads import is_due, queue_again, unsettled_jobs
+from harness.service.uploads import forget_old_answers, is_due, queue_again, unsettled_jobs
 from harness.store.queue import FINALS, LOCAL, Job
 from harness.views.terminal import entry_name
 
@@ -64,6 +64,7 @@ class Finals:
             if time.monotonic() - self._swept_at >= _SWEEP_EVERY_S:
                 self._swept_at = time.monotonic()
                 reclaim_uploads(self._queue)
+                forget_old_answers(self._queue)
                 for job in filter(is_due, self._unsettled()):
                     self._queue.queue_again(job, repeats=job.repeats + 1)
             if self.were_begun and not self._pending():

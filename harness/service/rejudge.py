@@ -9,8 +9,9 @@ from harness.model.run import Run
 from harness.model.submission import Submission, VersionKey
 from harness.ranking.board import Board
 from harness.ranking.pending import on_time_versions, settled
+from harness.service.backend import Recorded
 from harness.service.batches import open_batch, reclaim_uploads
-from harness.service.service import Recorded, Service
+from harness.service.service import Service
 from harness.service.uploads import served_device, unsettled_jobs
 from harness.store.queue import LOCAL
 from harness.views.terminal import entry_name

@@ -5,9 +5,8 @@ import functools
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from harness.common import clock
 from harness.common.errors import GaveUp, JudgeLost, UsageError
@@ -19,17 +18,19 @@ from harness.model.device_kind import kind_named
 from harness.model.events import Listener
 from harness.model.job import Devices, Options
 from harness.model.run import Attachments, Run
-from harness.model.sandbox_layers import gaps
 from harness.model.submission import EntryKey, Submission, VersionKey
 from harness.model.task import Task
 from harness.model.task_version import TaskVersions
+from harness.model.tool_call import ToolCall
 from harness.ranking.board import Board
 from harness.ranking.boards import Boards
 from harness.ranking.counting import Counting
 from harness.ranking.pending import on_time_versions
 from harness.ranking.placing import Placing
+from harness.ranking.standing import Standing, standings
+from harness.service.backend import STORED, Recorded, note_gaps
 from harness.service.batches import Batch, open_batch, unjudged_times
-from harness.store import shared_runs
+from harness.store import history, shared_runs
 from harness.store.queue import Job, Queue
 from harness.store.recovery import require_records
 from harness.store.store import Store
@@ -42,21 +43,10 @@ if TYPE_CHECKING:
 # In a batch, leaderboard.csv is written this often. It is always written at the end.
 _PUBLISH_EVERY_S = 10
 _MOST_PROBLEMS = 5
-# The `task_from` of a submission that was made from a record.
-STORED = "its record"
-
-
-@dataclass(frozen=True)
-class Recorded:
-    """A finished run, and where it stands. `placing` is None if the run could not be recorded."""
-
-    run: Run
-    attachments: Attachments
-    placing: Placing | None
 
 
 class Service:
-    """Has entries judged and recorded. Judges start when they are first needed, and end with `close`."""
+    """The `Backend` that judges and records here. Judges start on first use, and end with `close`."""
 
     def __init__(self, competition: Competition, store: Store, devices: Devices, listener: Listener) -> None:
         self.competition = competition
@@ -110,6 +100,18 @@ class Service:
         return self._judges.enter_context(
             open_executor(self.competition, self.devices, hidden, self.listener)
         )
+
+    @property
+    def model(self) -> str:
+        return self.executor.model
+
+    @property
+    def kind(self) -> str:
+        return self.executor.kind
+
+    @property
+    def reports_folder(self) -> Path:
+        return self.store.results / "profiles"
 
     @property
     def queue(self) -> Queue:
@@ -187,7 +189,7 @@ class Service:
         is_wanted: Callable[[VersionKey], bool] = lambda version: True,
     ) -> Generator[Recorded, None, None]:
         """Judge and record a batch's jobs. leaderboard.csv is current when this ends, even by an error."""
-        from harness.service.dispatch import Dispatcher, GivenUp  # as slow to import as the executor
+        from harness.service.dispatch import Dispatcher, GivenUp, Judged  # as slow to import as the executor
 
         lost = []
         published_at = time.monotonic()
@@ -204,7 +206,7 @@ class Service:
                 batch.take,
                 expected,
                 in_order,
-                is_wanted,
+                lambda job: is_wanted(job.version),
             )
             while expected and not dispatcher.is_done:
                 ended = dispatcher.step()
@@ -213,7 +215,7 @@ class Service:
                         raise ended.error
                     self.listener(f"Lost {ended.subject} ({ended.error}); giving it up.")
                     lost.append(ended.subject)
-                elif ended:
+                elif isinstance(ended, Judged):
                     yield from self._record(*ended)
                 if self.keeps_csv and ended and time.monotonic() - published_at > _PUBLISH_EVERY_S:
                     self.publish()
@@ -256,6 +258,35 @@ class Service:
                 self.listener(f"leaderboard.csv could not be written, and stays as it was: {error}")
             return self.boards.all() if self.ignores_deadline else boards
 
+    def use_tool(self, call: ToolCall, submission: Submission, options: Options) -> Any:
+        from harness.executors.request import Request
+        from harness.service.tool_requests import tool_arguments
+
+        arguments = tool_arguments(call, submission, options, self.kind)
+        request = Request(submission.name, call.tool, arguments, options.patience_s(submission.task))
+        return self.executor.call(request)
+
+    def entries(self) -> list[EntryKey]:
+        return self.store.index.entries()
+
+    def find(self, reference: str | None, task: str | None, author: str | None) -> history.EntryLookup:
+        self.note_problems()
+        if reference is None:
+            reference = history.last_run_id(self.store.index, task, author)
+        return history.find(self.store.index, reference, task, author)
+
+    def recorded(self, run: Run) -> Recorded:
+        return Recorded(run, self.store.attachments(run), self.boards.placing(run))
+
+    def standings(self, found: history.EntryLookup) -> list[Standing]:
+        return [*standings(found.versions, self.boards)]
+
+    def shown_boards(self, top: int | None) -> list[Board]:
+        return self.publish()
+
+    def stamp(self) -> object:
+        return self.store.stamp()
+
     def stored(self, run: Run) -> Submission | None:
         """The version that a run judged; None if its source is lost. It keeps its time of submission."""
         source = self.store.source(run.sha256)
@@ -265,10 +296,6 @@ class Service:
         if source is None:
             return None
         return Submission(run.submission, run.author, run.path, task, STORED, source, "", run.submitted_at)
-
-    def note_gaps(self, sandbox: Sequence[str] | None) -> None:
-        for gap in gaps(sandbox):
-            self.listener(f"Sandbox: {gap}.")
 
     def note_problems(self) -> None:
         """Tell of the lines in the store that had to be skipped."""
@@ -329,7 +356,7 @@ class Service:
         return None
 
     def _record(self, job: Job, run: Run, attachments: Attachments) -> Generator[Recorded, None, None]:
-        self.note_gaps(run.sandbox)
+        note_gaps(self.listener, run.sandbox)
         placing = None
         try:
             run = self.complete(job, run, attachments)

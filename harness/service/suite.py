@@ -13,8 +13,9 @@ from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.submission import EntryKey, Submission
 from harness.ranking.suite import Problem, Sample, Suite
+from harness.service.backend import Recorded
 from harness.service.pending import final_runs
-from harness.service.service import Recorded, Service
+from harness.service.service import Service
 from harness.submission.read import read_submission
 
 

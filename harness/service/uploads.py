@@ -14,6 +14,7 @@ from harness.service.service import Service
 from harness.store.queue import LOCAL, Job, Queue
 
 _HOUR = timedelta(hours=1)
+_MOST_ANSWER_BYTES = 1 << 30
 
 
 def served_device(queue: Queue) -> tuple[str, str] | None:
@@ -28,27 +29,56 @@ def set_served_device(queue: Queue, model: str, kind: str) -> None:
         queue.database.set("device_kind", kind)
 
 
-def add_upload(queue: Queue, submission: Submission, mode: str, person: str, rules: Rules) -> Job:
-    """Queue an upload, or refuse it if its author is at a limit."""
+def add_upload(
+    queue: Queue,
+    submission: Submission,
+    mode: str,
+    rules: Rules,
+    problem_text: str | None = None,
+    **columns: str,
+) -> Job:
+    """Queue an upload, unless one with its key, `item`, is there. Refuse it if its author is at a limit."""
     with queue.transaction():
-        _require_within_limits(queue, submission, rules)
-        earlier = uploads_of_source(queue, submission.author, submission.task.name, submission.sha256)
-        if earlier and earlier[0].disqualified:
-            raise Refusal(f"this version is disqualified: {earlier[0].disqualified}", HTTPStatus.FORBIDDEN)
-        if earlier:  # a version keeps its name, so that its runs are pooled and a wrong one counts against it
-            submission = dataclasses.replace(submission, name=earlier[0].name)
-        return queue.add(submission, mode, submission.author, person=person)
+        same = job_with_key(queue, submission.author, columns.get("item", ""))
+        if same:
+            return same
+        require_room(queue, submission.author, rules)
+        if submission.author not in rules.organisers:
+            _require_within_hourly_limit(queue, submission, rules)
+        if "method" not in columns:
+            submission = _with_first_name(queue, submission)
+        return queue.add(submission, mode, submission.author, problem_text, **columns)
+
+
+def _with_first_name(queue: Queue, submission: Submission) -> Submission:
+    """A version keeps its name, so that its runs are pooled and a wrong one counts against it."""
+    earlier = uploads_of_source(queue, submission.author, submission.task.name, submission.sha256)
+    if earlier and earlier[0].disqualified:
+        raise Refusal(f"this version is disqualified: {earlier[0].disqualified}", HTTPStatus.FORBIDDEN)
+    named = [job for job in earlier if job.state != "cancelled"]
+    return dataclasses.replace(submission, name=named[0].name) if named and submission.source else submission
+
+
+def job_with_key(queue: Queue, author: str, key: str) -> Job | None:
+    found = queue.where("author = ? AND item = ? AND lane != ?", author, key, LOCAL) if key else []
+    return found[0] if found else None
+
+
+def forget_old_answers(queue: Queue) -> None:
+    queue.forget_answers(clock.from_us(clock.to_us(clock.read(clock.now()) - _HOUR)), _MOST_ANSWER_BYTES)
 
 
 def uploads_of_source(queue: Queue, author: str, task: str, sha256: str) -> list[Job]:
     """An author's uploads of one source for a task, from the oldest."""
-    condition = "author = ? AND person != '' AND task = ? AND sha256 = ? ORDER BY id"
+    condition = "author = ? AND person != '' AND method = '' AND task = ? AND sha256 = ? ORDER BY id"
     return queue.where(condition, author, task, sha256)
 
 
 def jobs_of_author(queue: Queue, author: str, task: str | None = None, most: int = -1) -> list[Job]:
     """An author's uploads, from the newest, and any further run that found one of them at fault."""
-    is_theirs = "author = ? AND lane != ? AND (person != '' OR verdict IN ('wrong', 'unfair'))"
+    is_theirs = (
+        "author = ? AND lane != ? AND method = '' AND (person != '' OR verdict IN ('wrong', 'unfair'))"
+    )
     return queue.where(
         f"{is_theirs} AND task = ifnull(?, task) ORDER BY id DESC LIMIT ?", author, LOCAL, task, most
     )
@@ -97,15 +127,18 @@ def queue_again(queue: Queue, jobs: Sequence[Job]) -> None:
             queue.queue_again(job)
 
 
-def _require_within_limits(queue: Queue, submission: Submission, rules: Rules) -> None:
+def require_room(queue: Queue, author: str, rules: Rules) -> None:
     sql = "SELECT count(*) FROM jobs WHERE state = 'waiting' AND batch = '' AND lane = ?"
-    waiting = queue.database.value(sql, submission.author)
+    waiting = queue.database.value(sql, author)
     if waiting >= rules.most_waiting:
         problem = f"the limit of waiting entries is {rules.most_waiting}, and you have {waiting}"
-        raise Refusal(f"{problem}; cancel one, or wait", HTTPStatus.TOO_MANY_REQUESTS)
+        raise Refusal(f"{problem}; cancel one, or wait", HTTPStatus.TOO_MANY_REQUESTS, retry_after_s=1)
+
+
+def _require_within_hourly_limit(queue: Queue, submission: Submission, rules: Rules) -> None:
     since = clock.from_us(clock.to_us(clock.read(submission.submitted_at) - _HOUR))
     sql = """SELECT submitted_at FROM jobs WHERE author = ? AND submitted_at > ? AND person != ''
-        AND error = '' ORDER BY 1 DESC LIMIT 1 OFFSET ?"""
+        AND error = '' AND (was_started OR state != 'cancelled') ORDER BY 1 DESC LIMIT 1 OFFSET ?"""
     oldest = queue.database.value(sql, submission.author, since, rules.most_an_hour - 1)
     if oldest:
         again = clock.label(clock.read(oldest).replace(microsecond=0) + _HOUR + timedelta(seconds=1))

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from harness.common.errors import UsageError
@@ -15,6 +15,7 @@ from harness.store.index import Index
 _RUN_ID = re.compile(r"(\d{8}T\d{6}-)?[0-9a-f]{8}")
 _OF_ENTRY = "task = ? AND author = ? AND submission = ?"
 _NUMBERED = re.compile(r"(.+)@([0-9]{1,9})")
+NO_RUN_YET = "no such run is recorded yet; judge an entry with `kernelrank run FILE`"
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,23 @@ def names_a_version(reference: str) -> bool:
     return bool(_RUN_ID.fullmatch(reference) or _NUMBERED.fullmatch(reference))
 
 
-def find(index: Index, reference: str, task: str | None, author: str | None) -> EntryLookup:
-    """Look up a run's id, or `[[task/]author/]name[@number]`."""
+def find(
+    index: Index,
+    reference: str,
+    task: str | None,
+    author: str | None,
+    is_shown: Callable[[Run], bool] | None = None,
+) -> EntryLookup:
+    """Look up a run's id, or `[[task/]author/]name[@number]`, among the runs that `is_shown` allows."""
+
+    def shown_runs(condition: str, *parameters: object) -> list[Run]:
+        return [*filter(is_shown, index.runs(condition, *parameters))]
+
     if _RUN_ID.fullmatch(reference):
-        runs_with_id = index.runs("id LIKE ?", f"%{reference}")
+        runs_with_id = shown_runs("id LIKE ?", f"%{reference}")
         if runs_with_id:
             run = runs_with_id[0]
-            return EntryLookup(versions_of(index.runs(_OF_ENTRY, *run.row)), run, whole_entry=False)
+            return EntryLookup(versions_of(shown_runs(_OF_ENTRY, *run.row)), run, whole_entry=False)
     entries = [entry for entry in index.entries() if task in (None, entry[0]) and author in (None, entry[1])]
     name = reference
     number = None
@@ -74,7 +85,9 @@ def find(index: Index, reference: str, task: str | None, author: str | None) -> 
     if numbered and not _named(entries, reference):  # an entry's own name may end in `@2`
         name = numbered[1]
         number = int(numbered[2])
-    runs = index.runs(_OF_ENTRY, *_only(entries, name))
+    runs = shown_runs(_OF_ENTRY, *_only(entries, name))
+    if not runs:
+        raise NotRecorded(f"no run or entry {name} is recorded")
     versions = versions_of(runs)
     if number is None:
         return EntryLookup(versions, runs[-1], whole_entry=True)
@@ -122,13 +135,15 @@ def _only(entries: list[EntryKey], name: str) -> EntryKey:
     raise NotRecorded(f"no run or entry {name} is recorded{suggestion}")
 
 
-def last_run(index: Index, task: str | None = None, author: str | None = None) -> Run | None:
-    """The run that was recorded last, of this task and author if they are given."""
+def last_run_id(index: Index, task: str | None, author: str | None) -> str:
+    """The id of the run that was recorded last, of this task and author if they are given."""
     newest = (
         "SELECT rowid FROM runs WHERE task = ifnull(?, task) AND author = ifnull(?, author) ORDER BY 1 DESC"
     )
     runs = index.runs(f"rowid = ({newest})", task, author and printable(author))
-    return runs[0] if runs else None
+    if not runs:
+        raise NotRecorded(NO_RUN_YET)
+    return runs[0].id
 
 
 def last_entry(index: Index) -> EntryKey | None:

@@ -5,6 +5,7 @@ stand in lanes, one for each author, and the lane whose last turn is longest ago
 """
 
 import dataclasses
+import hashlib
 import json
 import re
 import secrets
@@ -28,6 +29,8 @@ NO_BATCH = ""
 FINALS = " finals"  # the leaders' further runs
 AGAIN = " again"  # uploads that are judged again
 LOCAL = " local"  # a command's own jobs
+# The `mode` of a job that is judged as for a rank, and cannot take one.
+PRACTICE = "practice"
 SCHEMA = Schema(
     1,
     """
@@ -35,14 +38,18 @@ SCHEMA = Schema(
         id INTEGER PRIMARY KEY AUTOINCREMENT, run_id UNIQUE, person, author, lane, task, name, path,
         task_from, sha256, mode, submitted_at, state DEFAULT 'waiting', tries DEFAULT 0, finished_at,
         verdict, score_us, error DEFAULT '', disqualified DEFAULT '', batch DEFAULT '', item DEFAULT '',
-        file DEFAULT '["", ""]', repeats DEFAULT 0, replaces_before DEFAULT ''
+        file DEFAULT '["", ""]', repeats DEFAULT 0, replaces_before DEFAULT '', method DEFAULT '',
+        request DEFAULT '{}', problem DEFAULT '', was_started DEFAULT 0
     );
+    CREATE TABLE IF NOT EXISTS answers (run_id PRIMARY KEY, answer);
     CREATE TABLE IF NOT EXISTS sources (sha256 PRIMARY KEY, source);
     CREATE TABLE IF NOT EXISTS records (run_id PRIMARY KEY, record);
     CREATE TABLE IF NOT EXISTS turns (lane PRIMARY KEY, turn);
     CREATE TABLE IF NOT EXISTS settings (name PRIMARY KEY, value);
     CREATE INDEX IF NOT EXISTS by_state ON jobs (state, batch, lane);
     CREATE INDEX IF NOT EXISTS by_author ON jobs (author, submitted_at);
+    CREATE INDEX IF NOT EXISTS by_key ON jobs (author, item);
+    CREATE INDEX IF NOT EXISTS unrecorded ON jobs (finished_at) WHERE method != '';
     """,
 )
 _LANES_IN_TURN = """
@@ -75,10 +82,14 @@ class Job:
     error: str  # why it has no verdict that counts, or is being tried again
     disqualified: str  # why its version is off the board
     batch: str  # the command that takes it
-    item: str  # tells its file from the others of a batch
+    item: str  # tells its file from the others of a batch, or a call from its author's others
     file: str  # JSON: the folder that a local file lies in, and why it could not be read
     repeats: int  # how often in a row it was queued again after it had ended
     replaces_before: str  # when an organiser last had it judged again
+    method: str  # set if it leaves an answer and no record: a tool, or "judge" for a problem of its own
+    request: str  # JSON: the options that its caller asked for, and its tool's setting
+    problem: str  # the hash of that problem's text, which is among the sources
+    was_started: int
 
     @property
     def version(self) -> VersionKey:
@@ -114,8 +125,15 @@ class Queue:
         self.database = Database(results / FILE_NAME, SCHEMA)
         self.transaction = self.database.transaction
 
-    def add(self, submission: Submission, mode: str, lane: str, **columns: str) -> Job:
+    def add(
+        self, submission: Submission, mode: str, lane: str, problem_text: str | None = None, **columns: str
+    ) -> Job:
         """Add a job, with its source. `columns` may give its `person`, `batch`, `item` or the like."""
+        texts = {submission.sha256: submission.source}
+        if problem_text is not None:
+            content = problem_text.encode(errors="replace")
+            columns["problem"] = hashlib.sha256(content).hexdigest()
+            texts[columns["problem"]] = content.decode()
         values = columns | {
             "run_id": _new_run_id(),
             "lane": lane,
@@ -131,9 +149,8 @@ class Queue:
         }
         marks = ", ".join("?" * len(values))
         with self.transaction():
-            self.database.query(
-                "INSERT OR IGNORE INTO sources VALUES (?, ?)", values["sha256"], submission.source
-            )
+            for sha256, text in texts.items():
+                self.database.query("INSERT OR IGNORE INTO sources VALUES (?, ?)", sha256, text)
             self.database.query(f"INSERT INTO jobs ({', '.join(values)}) VALUES ({marks})", *values.values())
             return self.where("id = last_insert_rowid()")[0]
 
@@ -151,7 +168,7 @@ class Queue:
             lane, id = rows[0][:2]
             if not batch:
                 self.database.query("REPLACE INTO turns SELECT ?, ifnull(max(turn), 0) + 1 FROM turns", lane)
-            self.update(id, state="running")
+            self.update(id, state="running", was_started=1)
             return self.get(id)
 
     def finish(self, job: Job, run: Run, error: str = "") -> None:
@@ -160,6 +177,29 @@ class Queue:
             if job.lane != LOCAL:
                 self.database.query("REPLACE INTO records VALUES (?, ?)", run.id, json.dumps(run.to_json()))
             self._end(job, state="done", verdict=run.verdict.value, score_us=run.score_us, error=error)
+
+    def answer(self, job: Job, answer: bytes) -> None:
+        """End a job that leaves no record."""
+        with self.transaction():
+            self.database.query("REPLACE INTO answers VALUES (?, ?)", job.run_id, answer)
+            self._end(job, state="done")
+
+    def answer_of(self, run_id: str) -> bytes | None:
+        answer: bytes | None = self.database.value("SELECT answer FROM answers WHERE run_id = ?", run_id)
+        return answer
+
+    def forget_answers(self, before: str, most_bytes: int) -> None:
+        """Delete the jobs that leave no record and ended before a time, or are beyond `most_bytes`."""
+        sql = """SELECT finished_at FROM (
+                SELECT finished_at, sum(length(answer)) OVER (ORDER BY finished_at DESC) AS total
+                FROM jobs JOIN answers USING (run_id) WHERE method != ''
+            ) WHERE total > ? LIMIT 1"""
+        last = max(before, self.database.value(sql, most_bytes) or before)
+        are_old = "FROM jobs WHERE method != '' AND finished_at <= ? AND state NOT IN ('waiting', 'running')"
+        with self.transaction():
+            self.database.query(f"DELETE FROM answers WHERE run_id IN (SELECT run_id {are_old})", last)
+            self.database.query(f"DELETE {are_old}", last)
+            self._forget_unused_sources()
 
     def give_up(self, job: Job, error: str) -> None:
         """End a job that has no run."""
@@ -191,8 +231,7 @@ class Queue:
         """Delete the local jobs that meet an SQL condition, and the sources that no other job needs."""
         with self.transaction():
             self.database.query(f"DELETE FROM jobs WHERE lane = ? AND {condition}", LOCAL, *parameters)
-            if self.database.value("SELECT changes()"):
-                self.database.query("DELETE FROM sources WHERE sha256 NOT IN (SELECT sha256 FROM jobs)")
+            self._forget_unused_sources()
 
     def get(self, id: int) -> Job | None:
         found = self.where("id = ?", id) if 0 < id < 2**63 else []
@@ -251,6 +290,12 @@ class Queue:
 
     def close(self) -> None:
         self.database.close()
+
+    def _forget_unused_sources(self) -> None:
+        """Call it straight after deleting jobs."""
+        if self.database.value("SELECT changes()"):
+            used = "SELECT sha256 FROM jobs UNION SELECT problem FROM jobs"
+            self.database.query(f"DELETE FROM sources WHERE sha256 NOT IN ({used})")
 
     def _end(self, job: Job, **values: object) -> None:
         batch = job.batch if job.lane == LOCAL else NO_BATCH  # a command may have taken an upload over

@@ -97,8 +97,8 @@ def _legend(board: Board, rows: Sequence[Row]) -> Iterator[str]:
     if not rows:
         yield "No entry is ranked."
         return
-    if len(rows) < len(board.rows):
-        yield f"{len(rows):,} of {len(board.rows):,} rows; `leaderboard` takes --top, --all and --author."
+    if len(rows) < board.row_count:
+        yield f"{len(rows):,} of {board.row_count:,} rows; `leaderboard` takes --top, --all and --author."
     yield f"Times in µs; the score is {score_rule(board)}. Full: right on the full range of values."
     if any(row.is_narrow for row in rows):
         yield "An entry that is not right there ranks below every entry that is, however fast it runs."
@@ -115,8 +115,7 @@ def checked_only_names(board: Board) -> list[str]:
 
 def score_rule(board: Board) -> str:
     """The rule by which the board's scores follow from the shapes' times, in words."""
-    ranking_by = board.rows[0].latest.ranking_by if board.rows else "geom"
-    return {"mean": "their mean", "last": "the last shape's"}.get(ranking_by, "their geometric mean")
+    return {"mean": "their mean", "last": "the last shape's"}.get(board.ranking_by, "their geometric mean")
 
 
 def remarks(board: Board) -> Iterator[str]:

@@ -1,18 +1,33 @@
 """`kernelrank mcp`, driven by the SDK's own client."""
 
 import asyncio
+import dataclasses
 
 import pytest
 
+from harness.store.store import Store
 from tests.problems import task_code, write_task
-from tests.support import RIGHT, entry, installed
+from tests.server.site import real_server
+from tests.support import RIGHT, entry, in_folder, installed, json_lines
 
 mcp = pytest.importorskip("mcp")
 
 
-def test_an_agent_goes_from_a_wrong_kernel_to_a_right_one_with_every_tool(tmp_path):
+@pytest.fixture(params=["here", "on a server"])
+def where(request, tmp_path):
+    """The flag that says where to judge."""
     write_task(tmp_path, task_code("rand(n)", "data + 1"), description="Add one.")
-    (program, *arguments), options = installed(tmp_path, "mcp", "--device=cpu")
+    if request.param == "here":
+        yield "--device=cpu"
+        return
+    [person] = json_lines(in_folder(tmp_path, "invite", "ann", "--json"))
+    Store(tmp_path).rules_file.change(lambda rules: dataclasses.replace(rules, profiling="traces"))
+    with real_server(tmp_path, "--device=cpu") as (_, url):
+        yield f"--server={url}/sign-in#{person['token']}"
+
+
+def test_an_agent_goes_from_a_wrong_kernel_to_a_right_one_with_every_tool(tmp_path, where):
+    (program, *arguments), options = installed(tmp_path, "mcp", where)
     server = mcp.StdioServerParameters(command=program, args=arguments, env=options["env"], cwd=tmp_path)
     called = set()
 

@@ -49,8 +49,8 @@ def test_local_commands_show_what_its_site_showed(contest):
 
 def test_its_people_rules_and_queue_are_whole_and_the_waiting_entries_are_judged(contest, monkeypatch):
     class SameDevice(StandInService):
-        model = SITE["public"]["device"]
-        kind = "cpu"
+        given_model = SITE["public"]["device"]
+        given_kind = "cpu"
 
     monkeypatch.setattr("tests.server.site.PEOPLE", [])
     with running_site(contest, contest, SameDevice) as site:

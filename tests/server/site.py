@@ -34,18 +34,21 @@ class Judge(StandIn):
     def __init__(self, service):
         super().__init__(service.competition, 0.001)
         self.service = service
-        self.model = service.model or self.model
-        self.kind = service.kind
+        self.model = service.given_model or self.model
+        self.kind = service.given_kind
 
     def call(self, method, arguments, *others):
-        run, attachments = super().call(method, arguments, *others)
+        answer = super().call(method, arguments, *others)
+        if method != "judge":
+            return answer
+        run, attachments = answer
         return self.service.after_judging(run) or run, attachments
 
 
 class StandInService(Service):
     device_count = 1
-    model = None
-    kind = "cuda"
+    given_model = None
+    given_kind = "cuda"
     after_judging = staticmethod(lambda run: None)  # may wait, raise, or give another run
 
     @functools.cached_property

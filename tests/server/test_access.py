@@ -15,6 +15,7 @@ from tests.views.test_page import HOSTILE
 
 VISITORS = (None, "ann", "bob", "olga")  # a stranger, the entry's owner, another competitor, an organiser
 ANYONE, OWNERS = (200,) * 4, (401, 200, 403, 200)
+MEMBERS = (401, 200, 200, 200)
 ORGANISERS_FORM = (401, 403, 403, 303)
 # The status that each visitor gets, and the form that they send.
 ROUTES = {
@@ -44,6 +45,14 @@ ROUTES = {
     "GET /api/entries/{id}/source": OWNERS,
     "GET /api/entries/{id}/log": OWNERS,
     "GET /api/export.csv": (401, 403, 403, 200),
+    "GET /api/competition": MEMBERS,
+    "GET /api/boards": MEMBERS,
+    "POST /api/calls": (401, 202, 202, 202),
+    "GET /api/calls/{id}": OWNERS,
+    "DELETE /api/calls/{id}": OWNERS,
+    "GET /api/runs": (401, 200, 404, 200),
+    "GET /api/runs/{run_id}": (401, 200, 404, 200),
+    "GET /api/runs/{run_id}/history": (401, 200, 404, 200),
     "GET /auth/init": (400,) * 4,
     "GET /leaderboards": ANYONE,
     "GET /gpus/{board}": ANYONE,
@@ -61,7 +70,9 @@ SECRET = "# passed 5\nanns_secret = 1"
 def shared(tmp_path_factory):
     """A site where ann has an entry that was judged, and one that was cancelled."""
     with running_site(tmp_path_factory.mktemp("site")) as site:
-        site.judged_id = site.judged("ann", SECRET)["id"]
+        judged = site.judged("ann", SECRET)
+        site.judged_id = judged["id"]
+        site.run_id = judged["run"]["id"]
         site.organise("queue", action="pause")
         site.cancelled_id = site.submit("ann", SECRET)
         site.request("ann", "DELETE", f"/api/entries/{site.cancelled_id}")
@@ -72,13 +83,24 @@ def shared(tmp_path_factory):
 def call(site, route, who, **options):
     method, path = route.split()
     id = site.judged_id if method == "GET" else site.cancelled_id
-    words = {"language": "cuda", "file": "reference.py", "gpu": "B200", "mode": "test", "id": id}
+    words = {
+        "language": "cuda",
+        "file": "reference.py",
+        "gpu": "B200",
+        "mode": "test",
+        "id": id,
+        "run_id": site.run_id,
+    }
     action = {"queue": "resume", "people": "unban"}.get(path.rpartition("/")[2], "reinstate")
     form = {"token": "kr_unknown", "action": action, "name": "bob", "id": id} | options.pop("form", {})
     if path == "/organiser/rules":  # it refuses fields that it does not know
         options["data"] = {"title": "Cup", "key": form.get("key", "")}
     elif path == "/api/export.csv":  # other tests' uploads may be waiting
         options["params"] = {"provisional": True}
+    elif path == "/api/runs":
+        options["params"] = {"entry": site.run_id}
+    elif path == "/api/calls":
+        options["json"] = {"key": "one_and_the_same", "source": "# wrong"}
     elif method == "POST":
         options |= {"data": form, "files": {"file": ("x.py", "# wrong")}}
     return site.request(who, method, path.format(name=GEMV, task=GEMV, board=GEMV, **words), **options)

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
+from benchmarks.served import Uploader
 from harness.cli import serve
 from harness.cli.main import main
 from harness.formats.competition import read_competition
 from harness.model.sandbox_layers import LAYERS, gaps
-from harness.service.client import Client
 from harness.submission.read import read_submission
 from tests.judge.test_entries import REAL, needs_real
 from tests.problems import task_code, write_task
@@ -102,7 +102,7 @@ def test_an_entry_reaches_neither_the_server_nor_its_files_and_outlives_a_kill(t
                 continue
             raise RuntimeError("reached it")
         """
-        client = Client(url, invited["token"])
+        client = Uploader(url, invited["token"])
         sent = client.submit("prying.py", entry("return ref_kernel(data)", tries).encode(), mode="test")
         process.kill()
     with real_server(tmp_path, "--device=cpu", f"--port={port}", **machine) as (process, _):
@@ -126,7 +126,7 @@ def test_real_entries_get_the_verdicts_that_they_get_locally(tmp_path):
     }
     [invited] = json_lines(in_folder(tmp_path, "invite", "ann", "--json"))
     with real_server(tmp_path) as (_, url):
-        client = Client(url, invited["token"])
+        client = Uploader(url, invited["token"])
         for file in files:
             run = followed(client, client.submit(file.name, file.read_bytes()))["run"]
             same = ("task", "sha256", "verdict", "emulated")

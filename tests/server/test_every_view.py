@@ -7,11 +7,11 @@ import re
 import pytest
 
 import harness
+from benchmarks.served import Uploader
 from harness.common import clock
 from harness.formats.competition import read_competition
 from harness.model.job import Devices, Options
 from harness.server.accounts import Invitation
-from harness.service.client import Client
 from harness.service.rejudge import rerank
 from tests.problems import task_code, write_task
 from tests.server.site import GEMV, StandInService, csv_rows, in_hours, local, real_server
@@ -105,7 +105,7 @@ def test_joining_a_team_drops_no_decision(site, decision, phrase):
 def test_a_server_for_one_task_has_no_other(tmp_path):
     [person] = json_lines(in_folder(tmp_path, "invite", "ann", "--json"))
     with real_server(tmp_path, f"--task={GEMV}", "--device=cpu") as (_, url):
-        client = Client(url, person["token"])
+        client = Uploader(url, person["token"])
         assert [task["task"] for task in client.get("tasks")] == [GEMV]
         with pytest.raises(harness.UsageError, match="no task"):
             client.submit("a.py", b"x = 1", task="nvfp4_gemm")

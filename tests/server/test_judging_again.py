@@ -145,7 +145,7 @@ def test_with_a_broken_driver_the_queue_waits_for_the_gpu(tmp_path, eager):
             if self.devices.name == "cuda" and not self.is_mended:
                 raise UsageError("the driver is too old")
             if self.devices.name != "cuda":
-                self.model, self.kind = "a CPU", "cpu"
+                self.given_model, self.given_kind = "a CPU", "cpu"
             return StandInService.executor.func(self)
 
     with running_site(tmp_path) as site:
@@ -232,7 +232,7 @@ def test_the_export_is_refused_during_the_finals(site):
 
 @pytest.mark.parametrize("kind", ["cuda", "cpu"])
 def test_finalising_is_not_finished_after_disturbed_runs(request, monkeypatch, kind):
-    monkeypatch.setattr(StandInService, "kind", kind)
+    monkeypatch.setattr(StandInService, "given_kind", kind)
     site = request.getfixturevalue("site")
     site.judged("ann", "# passed 10")
     site.service.after_judging = disturb

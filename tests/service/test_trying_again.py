@@ -48,8 +48,8 @@ def tries(monkeypatch):
     for name, value in {
         "after_judging": after_judging,
         "device_count": 1,
-        "model": None,
-        "kind": "cuda",
+        "given_model": None,
+        "given_kind": "cuda",
     }.items():
         monkeypatch.setattr(Service, name, value, raising=False)
     return made
@@ -84,7 +84,7 @@ def test_the_api_gives_no_disturbed_time(tries, count, score_us):
 
 @pytest.mark.parametrize("kind", ["cuda", "cpu"])
 def test_nor_does_compare(tries, entry_file, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(Service, "kind", kind)
+    monkeypatch.setattr(Service, "given_kind", kind)
     tries.fates = ["", "shared", "shared", "shared"]
     code, printed = local(tmp_path, "compare", entry_file, entry_file, "--fail-if-slower")
     assert code == 3 and "nothing was compared" in printed
@@ -117,7 +117,7 @@ def test_nor_does_a_suite_which_judges_it_again_next_time(tries, tmp_path):
 def test_a_busy_cpus_run_is_ranked_with_a_mark_until_there_is_a_quiet_one(
     tries, entry_file, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(Service, "kind", "cpu")
+    monkeypatch.setattr(Service, "given_kind", "cpu")
     tries.fates = ["busy"] * 3
     code, printed = local(tmp_path, "run", entry_file)
     assert code == 0 and "rank 1 of 1" in printed and "timed on a busy machine" in printed

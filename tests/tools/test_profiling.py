@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 from harness.formats.starters import starter
 from harness.model.job import Options
@@ -68,10 +69,11 @@ def test_a_trace_that_the_entry_spoilt_is_refused(content):
 @pytest.mark.parametrize(
     ("verb", "program"), [(["sanitize"], "compute-sanitizer"), (["profile", "--ncu"], "ncu")]
 )
-def test_a_missing_tool_is_named(verb, program, tmp_path):
+def test_a_missing_tool_or_gpu_is_named(verb, program, tmp_path):
     environment = os.environ | {"PATH": str(tmp_path), "CUDA_HOME": str(tmp_path)}
     done = kernelrank(*verb, "cuda_dp4a", "--out", tmp_path, env=environment)
-    assert done.returncode == 3 and f"{program} is neither" in done.stderr
+    code, cause = (3, "is neither") if torch.cuda.is_available() else (2, "needs an NVIDIA GPU")
+    assert done.returncode == code and f"{program} {cause}" in done.stderr
 
 
 def test_findings_point_to_the_entrys_own_line():
