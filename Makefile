@@ -22,17 +22,18 @@
 
 PYTHON ?= python3
 
-CORE := torch cloudpickle cuda.bindings filelock jinja2 ninja numpy psutil pydantic pynvml rich setuptools yaml
+CORE := torch cloudpickle cuda.bindings filelock httpx jinja2 ninja numpy psutil pydantic pynvml rich setuptools yaml
 NEEDS := $(CORE)
 serve test quick-test lint: NEEDS += fastapi python_multipart uvicorn
 suite serve test quick-test lint: NEEDS += pandas
-submit test quick-test lint: NEEDS += httpx
+report serve suite test quick-test lint picture: NEEDS += latex2mathml mdit_py_plugins
 test quick-test: NEEDS += pytest pytest_timeout xdist hypothesis
 lint: NEEDS += pytest ruff mypy importlinter
 # Wanted in .venv, but no reason to pass over an interpreter that lacks them.
 WANTS := triton
 test lint: WANTS += mcp
 test: WANTS += ray schemathesis selenium
+picture: NEEDS += fastapi python_multipart uvicorn pytest selenium
 check: WANTS += cutlass_library
 # The package's extras that bring each target's needs and wants.
 EXTRAS := triton
@@ -139,7 +140,7 @@ test:
 QUICK_TESTS := tests/model tests/ranking tests/store tests/submission tests/executors tests/server tests/service \
 	tests/timing tests/views/test_views.py tests/judge/test_outcomes.py tests/test_docs.py tests/test_frames.py \
 	$(addprefix --ignore=tests/,server/test_browser.py server/test_commands.py server/test_schema.py \
-		server/test_from_afar.py \
+		server/test_from_afar.py server/test_screens.py \
 		service/test_records.py executors/test_cluster.py)
 
 quick-test:

@@ -5,6 +5,7 @@ It edits a copy of the file, replacing OLD with NEW. It exits 1 if the target is
 
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -33,7 +34,9 @@ def waits_under_watch(entry: Path, versions: Sequence[str], device: str, *flags:
         try:
             await_verdict()
             for version in versions:
-                time.sleep(0.5)
+                time.sleep(
+                    random.uniform(0.5, 1)
+                )  # a fixed pause would fall into step with the looks for a save
                 draft.write_text(version)
                 saved_at = time.monotonic()
                 draft.replace(entry)

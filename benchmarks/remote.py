@@ -12,7 +12,7 @@ from benchmarks.edit import waits_under_watch
 from benchmarks.served import Server
 
 MOST_LATER_S = 0.3
-SAVES = 10
+SAVES = 20
 SOURCE = "from reference import ref_kernel as custom_kernel\n"
 
 

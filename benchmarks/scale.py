@@ -57,7 +57,7 @@ def _as_written_today() -> dict[str, object]:
     return {"shapes": outcomes, "phases_s": dict.fromkeys(typing.get_args(Phase), 0.123)}
 
 
-def write_records(folder: Path, count: int, runs_a_version: int) -> None:
+def write_records(folder: Path, count: int, runs_a_version: int, entries: int = ENTRIES) -> None:
     """Copies of a shipped record, under many names on one board."""
     import_runs(Store(ROOT))
     shipped = (run for run in Store(ROOT).index.runs() if run.task == "nvfp4_gemv" and run.score_us)
@@ -66,7 +66,7 @@ def write_records(folder: Path, count: int, runs_a_version: int) -> None:
     (store := Store(folder)).create()
     with store.runs_file.open("w") as file:
         for number in range(count):
-            turn, entry = divmod(number, ENTRIES)
+            turn, entry = divmod(number, entries)
             version, factor = f"{entry} {turn // runs_a_version}", (1 + entry / 500) * draw.gauss(1, 0.01)
             timed = ("time_us", "low_us", "high_us")
             own = {

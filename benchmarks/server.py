@@ -1,5 +1,6 @@
-"""`crowd`: 300 people send 3,000 entries in ten minutes to a server that has 200,000 earlier records and is
-killed three times. Its judge is a stand-in. `real`: 50 entries through the real judge, with the same kills.
+"""`crowd`: 300 people send 3,000 entries in ten minutes to a server that has 200,000 earlier records of
+10,000 authors, and is killed three times. Its judge is a stand-in.
+`real`: 50 entries through the real judge, with the same kills.
 
 With no argument it does both. It exits 1 if a target is missed.
 """
@@ -23,7 +24,14 @@ from harness.service.client import Unreachable
 from harness.store.store import Store
 
 KILLS = 3
+INVITED = 10_000
 BOARD = "/tasks/nvfp4_gemv"
+QUERIES = (
+    BOARD + "?q=author{}",
+    BOARD + "?sort=S2&order=descending&page=1{}",
+    "/?q={}",
+    "/?sort=Author&page=1{}",
+)
 MOST_MS = 200
 PAGES_A_SECOND = 10
 
@@ -39,7 +47,8 @@ def _until_answered(request: Callable[[], Any]) -> tuple[Any, float]:
 
 def _compete(server: Server, store: Store, people: int, sources: list[str], duration_s: float) -> bool:
     """Send the sources at random times, while others look at the board."""
-    clients = [Uploader(server.url, token) for token in server.invite(*(f"person{n}" for n in range(people)))]
+    tokens = server.invite(*(f"person{number}" for number in range(INVITED)))
+    clients = [Uploader(server.url, token) for token in tokens[:people]]
     draw = random.Random(0)
     while b"being worked out" in server.page(BOARD):
         time.sleep(1)
@@ -57,7 +66,15 @@ def _compete(server: Server, store: Store, people: int, sources: list[str], dura
     def look(_: int) -> tuple[Any, float]:
         return None, _until_answered(lambda: server.page(BOARD))[1]
 
-    counts: dict[Callable[[int], Any], int] = {upload: len(sources), look: int(PAGES_A_SECOND * duration_s)}
+    def sort_or_search(number: int) -> tuple[Any, float]:
+        query = QUERIES[number % len(QUERIES)].format(number)
+        return None, _until_answered(lambda: server.page(query))[1]
+
+    counts: dict[Callable[[int], Any], int] = {
+        upload: len(sources),
+        look: int(PAGES_A_SECOND * duration_s),
+        sort_or_search: int(duration_s),
+    }
     plan = [(draw.uniform(0, duration_s), what, n) for what, count in counts.items() for n in range(count)]
     plan += [(duration_s * (n + 1) / (KILLS + 1), restart, n) for n in range(KILLS)]
     with ThreadPoolExecutor(200) as pool:
@@ -65,7 +82,7 @@ def _compete(server: Server, store: Store, people: int, sources: list[str], dura
         for at_s, what, number in sorted(plan, key=lambda it: it[0]):
             time.sleep(max(0, started + at_s - time.monotonic()))
             begun.append((what, pool.submit(what, number)))
-        uploads, looks = ([it.result() for what, it in begun if what is kind] for kind in counts)
+        uploads, looks, searches = ([it.result() for what, it in begun if what is kind] for kind in counts)
 
     ended = []
     for (client, entry), _ in uploads:
@@ -80,7 +97,7 @@ def _compete(server: Server, store: Store, people: int, sources: list[str], dura
     print(f"{len(ended):,} acknowledged, of which {once:,} have exactly one record: {verdicts}")
     print(f"{records.total() - once:,} more were saved just before a kill, and so were sent again")
     rows, met = [], once == len(ended)
-    for name, timed in (("Upload", uploads), ("Board page", looks)):
+    for name, timed in (("Upload", uploads), ("Board page", looks), ("Sorting or search", searches)):
         cuts = statistics.quantiles([took_ms for _, took_ms in timed], n=100)
         rows.append([name, f"{len(timed):,}", *(f"{cuts[at - 1]:.0f} ms" for at in (50, 95, 99))])
         met &= cuts[94] <= MOST_MS
@@ -97,7 +114,7 @@ def _on_a_server(module: str, folder: Path, people: int, sources: list[str], dur
 
 
 def crowd(scratch: Path) -> bool:
-    write_records(folder := scratch / "crowd", 200_000, 40)
+    write_records(folder := scratch / "crowd", 200_000, 40, INVITED)
     draw, code = random.Random(0), (ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py").read_text()
     lines = [
         f"# passed {draw.uniform(20, 300):.3f}" if draw.random() < 0.7 else "# wrong" for _ in range(3000)

@@ -78,6 +78,7 @@ class StandIn:
             reason="" if verdict is Verdict.PASSED else submission.source,
             score_us=float(said[2]) if said and is_scored else None,
             benchmarks=shipped_run().benchmarks if is_scored else (),
+            own_share=None if options.min_own_share is None else 1.0,
             ran_at=ran_at,
             duration_s=self._duration_s,
         )

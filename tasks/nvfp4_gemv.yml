@@ -1,4 +1,27 @@
-description: Batched NVFP4 matrix-vector product
+description: |
+  Batched NVFP4 matrix-vector product
+
+  For each of $L$ batches, multiply the $M \times K$ matrix `a` by the vector in row 0 of `b`, and return fp16 of shape
+  `[M, 1, L]`. The other 127 rows of `b` are padding.
+
+  $$c_m = \sum_{k=0}^{K-1} \hat{A}_{mk} \, \hat{B}_{0k}$$
+
+  Each byte of `a` is used once, so the time is set by how fast you can read it.
+
+  The reference sums in fp64 and rounds to fp16 once; sums in fp32 are near enough. You may write the result into `c`,
+  which starts with random values.
+
+  # The number format
+
+  An element has 4 bits: a sign, and one of 0, 0.5, 1, 1.5, 2, 3, 4 and 6. A byte holds two, with the even one in its
+  low nibble; view the tensor as `uint8` to read them. Every 16 elements along $K$ share one `float8_e4m3fn` scale.
+  An operand $X$ with the scales $s$ stands for
+
+  $$\hat{X}_{rk} = X_{rk} \cdot s_{r,\lfloor k/16 \rfloor}$$
+
+  Each operand is contiguous along $K$. Its scales come twice: plain, and permuted as `torch._scaled_mm` takes
+  them. The permuted tensor has $s_{ij}$ of batch $l$ at `[i % 32, i % 128 // 32, i // 128, j % 4, j // 4, l]`.
+
 default: true
 generator: gemv_input
 reference: gemv

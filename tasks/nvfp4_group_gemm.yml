@@ -1,4 +1,28 @@
-description: A group of NVFP4 matrix products of different sizes
+description: |
+  A group of NVFP4 matrix products of different sizes
+
+  This is the expert layer of a mixture of experts. For each of $G$ groups, multiply its $M_g \times K_g$ matrix `a` by
+  the transpose of its $N_g \times K_g$ matrix `b`. Return a list with each group's fp16 result, of shape `[M, N, 1]`.
+
+  $$c^{(g)}_{mn} = \sum_{k=0}^{K_g-1} \hat{A}^{(g)}_{mk} \, \hat{B}^{(g)}_{nk}$$
+
+  `data` is four lists: of `(a, b, c)`, of the plain scales, of the permuted scales, and of `(m, n, k, l)`. The plain
+  scales are **on the CPU**. $M_g$ need not be a multiple of 128.
+
+  The reference sums in fp64 and rounds to fp16 once; sums in fp32 are near enough. You may write the result into `c`,
+  which starts with random values.
+
+  # The number format
+
+  An element has 4 bits: a sign, and one of 0, 0.5, 1, 1.5, 2, 3, 4 and 6. A byte holds two, with the even one in its
+  low nibble; view the tensor as `uint8` to read them. Every 16 elements along $K$ share one `float8_e4m3fn` scale.
+  An operand $X$ with the scales $s$ stands for
+
+  $$\hat{X}_{rk} = X_{rk} \cdot s_{r,\lfloor k/16 \rfloor}$$
+
+  Each operand is contiguous along $K$. Its scales come twice: plain, and permuted as `torch._scaled_mm` takes
+  them. The permuted tensor has $s_{ij}$ of batch $l$ at `[i % 32, i % 128 // 32, i // 128, j % 4, j // 4, l]`.
+
 generator: group_gemm_input
 reference: group_gemm
 work: group_gemm_work

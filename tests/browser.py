@@ -24,8 +24,8 @@ class Browser:
         self.resize(width, scheme, scripts)
         self.driver.get(self.file.as_uri())
 
-    def resize(self, width, scheme="light", scripts=True):
-        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width < 500}
+    def resize(self, width, scheme="light", scripts=True, height=800):
+        screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 500}
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
         self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})

@@ -5,6 +5,8 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from harness.checking.checker import FunctionChecker, ReferenceChecker
 from harness.checking.draws import WORDS, DrawRules, Values
 from harness.checking.error_bound import Allowance, ErrorBound
@@ -54,6 +56,7 @@ class Cases:
         self.writes: dict[str, bool] = {}  # whether the reference writes to its large inputs, by shape
         self.saw_wider_dtype = False
         self.saw_whole_inputs = False  # tensors of integers or booleans
+        self.input_dtypes: set[torch.dtype] = set()  # of the last case
         # Whether all results on the task's own values would pass by its tolerance alone. None before any.
         self.met_tolerance: bool | None = None
         self.overflow = ""  # the first mismatch that extreme values excused
@@ -82,6 +85,7 @@ class Cases:
             values = check.timed_values if check and is_usual_call else Values.OWN
         name = CaseName(shape, label, full_range, own_seed, values)
         case = Case(name, self._input_maker.make(name, check.rules if check else DrawRules()), None)
+        self.input_dtypes = {tensor.dtype for tensor in case.inputs.tensors}
         self.saw_whole_inputs |= not all(tensor.is_floating_point() for tensor in case.inputs.tensors)
         if self._task.check and not self._task.updates:
             return case

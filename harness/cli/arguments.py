@@ -1,6 +1,6 @@
 """The command line's grammar."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable
 
 from harness.cli import values
@@ -240,8 +240,11 @@ def _add_server_verbs(verb: _AddVerb) -> None:
 
     invite = verb("invite", "give people tokens and sign-in links for `serve`", "invite class.csv")
     invite.add_argument("names", nargs="+", metavar="NAME", help="a person's name, or a class list as CSV")
-    invite.add_argument("--team", help="they submit together, under this name")
-    invite.add_argument("--organiser", action="store_true", help="they may run the competition")
+    team = invite.add_mutually_exclusive_group()
+    team.add_argument("--team", help="they submit together, under this name")
+    team.add_argument("--no-team", action="store_true", help="take them out of their teams")
+    invite.add_argument("--organiser", action=BooleanOptionalAction, help="they may run the competition")
+    invite.add_argument("--encoding", help="of a class list that is not in UTF-8 or UTF-16, such as cp1252")
     invite.add_argument("--csv", action="store_true", help="print CSV, for a mail merge")
     token = invite.add_mutually_exclusive_group()
     token.add_argument("--replace", action="store_true", help="give new tokens; the old ones stop working")

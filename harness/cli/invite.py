@@ -4,15 +4,14 @@ import csv
 import dataclasses
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 from harness.cli.arguments import DEFAULT_PORT
 from harness.cli.workspace import Workspace
-from harness.common.errors import UsageError
 from harness.server import class_list
-from harness.server.accounts import NOW_SERVED, Accounts, Invitation, Person
-from harness.submission.source import NotText, Unreadable, read_text
+from harness.server.accounts import NOW_SERVED, Accounts, Invitation, Person, folded
 from harness.views.export import text_cell
 from harness.views.terminal import plain
 
@@ -20,15 +19,12 @@ _KEYS = ("name", "author", "email", "organiser", "token", "link")
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
-    invitations = [
-        dataclasses.replace(it, team=arguments.team or it.team, is_organiser=arguments.organiser)
-        for name in arguments.names
-        for it in _invitations(name)
-    ]
+    invitations = [it for name in arguments.names for it in _invitations(workspace, name, arguments)]
     is_first_time = not workspace.store.is_served
     names = [invitation.name for invitation in invitations]
     with closing(Accounts(workspace.store, workspace.service.queue)) as accounts:
         url = arguments.url or accounts.database.setting("url") or f"http://127.0.0.1:{DEFAULT_PORT}"
+        before = {folded(person.name): person for person in accounts.all()}
         if arguments.revoke:
             invited = [(person, "") for person in accounts.revoke(names)]
             no_link = "revoked"
@@ -36,10 +32,17 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
             invited = [(person, "") for person in accounts.remove(names)]
             no_link = "removed"
         else:
+            if arguments.replace or arguments.organiser is False or arguments.no_team:
+                for name in arguments.names:
+                    if not _is_list(name):
+                        accounts.named(name)  # a mistyped name must not invite someone new
             invited = accounts.invite(invitations, arguments.replace)
             no_link = "invited already; --replace gives a new link"
     if is_first_time:
         workspace.note(NOW_SERVED)
+    for person, _ in invited:
+        for change in _changes(before.get(folded(person.name), person), person):
+            workspace.note(f"{person.name} {change}.")
     lines = [_line(person, token, url) for person, token in invited]
     if workspace.json:
         for line in lines:
@@ -59,16 +62,36 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     return 0
 
 
-def _invitations(name: str) -> list[Invitation]:
-    file = Path(name).expanduser()
-    if file.suffix.lower() not in class_list.SUFFIXES:
-        return [Invitation(name)]
-    try:
-        return class_list.read_class_list(read_text(file), file)
-    except NotText:
-        raise UsageError(f"{file}: it is not text; save it as CSV") from None
-    except Unreadable as error:
-        raise UsageError(f"{file}: {error}") from None
+def _is_list(name: str) -> bool:
+    return Path(name).suffix.lower() in class_list.SUFFIXES
+
+
+def _invitations(workspace: Workspace, name: str, arguments: Namespace) -> Iterator[Invitation]:
+    people = [Invitation(name)]
+    if _is_list(name):
+        found = class_list.read_class_file(Path(name).expanduser(), arguments.encoding)
+        people = found.people
+        for note in found.notes:
+            workspace.note(note)
+    for person in people:
+        yield dataclasses.replace(
+            person,
+            team=arguments.team or person.team,
+            leaves_team=arguments.no_team,
+            is_organiser=arguments.organiser,
+        )
+
+
+def _changes(old: Person, new: Person) -> Iterator[str]:
+    if new.is_organiser and not old.is_organiser:
+        yield "is now an organiser, who sees every entry and takes no rank; --no-organiser undoes that"
+    if old.is_organiser and not new.is_organiser:
+        yield "is no longer an organiser"
+    if new.team != old.team:
+        undoing = f"--team {old.team!r}" if old.team else "--no-team"
+        yield f"is now in {f'the team {new.team}' if new.team else 'no team'}; {undoing} undoes that"
+    if new.email != old.email:
+        yield f"now has the address {new.email}"
 
 
 def _line(person: Person, token: str, url: str) -> dict[str, object]:

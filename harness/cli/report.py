@@ -13,7 +13,8 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     boards = workspace.boards(arguments.task)
     file = arguments.file or workspace.store.folder / "report.html"
     descriptions = {name: task.description for name, task in workspace.competition.tasks.items()}
-    write_page(file, render_page(boards, arguments.title, descriptions))
+    others = workspace.service.boards.all() if arguments.task else []
+    write_page(file, render_page(boards, arguments.title, descriptions, others))
     if workspace.json:
         workspace.emit({"file": str(file.absolute()), "boards": len(boards)})
     else:

@@ -1,5 +1,6 @@
 """Helpers for displaying text: escaping untrusted strings, shortening, plurals and lists."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -7,6 +8,8 @@ from collections.abc import Sequence
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 # Persian and Indic words and many emoji are spelled with these two joiners.
 _JOINERS = "\u200c\u200d"
+# The letters that have no accent to take off, and apostrophes, which part no words.
+_PLAIN_LETTERS = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "ı": "i", "æ": "ae", "'": "", "’": "", "ʼ": ""})
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -41,3 +44,9 @@ def some(names: Sequence[str], most: int = 6) -> str:
     if len(names) <= most:
         return shown
     return f"{shown} and {len(names) - most:,} more"
+
+
+def searchable(text: str) -> str:
+    """Text as people type it to find something: in lower case, with no accents or punctuation."""
+    letters = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN_LETTERS)
+    return re.sub(r"[\W_]+", " ", "".join(it for it in letters if not unicodedata.combining(it))).strip()

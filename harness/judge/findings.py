@@ -1,7 +1,9 @@
 """What a run has found so far."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+
+import torch
 
 from harness.checking.draws import Values
 from harness.compat.notes import Notes
@@ -24,6 +26,7 @@ class Timing:
     crosscheck: Crosscheck
     work: tuple[float, float]  # operations, and bytes read
     peak_memory_bytes: int | None
+    input_dtypes: Collection[torch.dtype] = ()
 
     @property
     def time_us(self) -> float:

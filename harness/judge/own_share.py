@@ -44,5 +44,5 @@ def require_share(calls: Sequence[KernelTimes], least: float) -> None:
         return
     longest = max(calls, key=lambda call: call.other_us).longest_other
     rest = f"; of the rest, the most is in {longest}" if longest else ""
-    rule = f"rule: at least {100 * least:g}%, by --min-own-share"
+    rule = f"rule: at least {100 * least:g}% must be"
     raise Failure(Verdict.UNFAIR, f"{own_share_text(share)}{rest} ({rule})", Cause.FELL_BACK)

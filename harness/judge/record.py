@@ -190,7 +190,9 @@ def _benchmark(timing: Timing, is_asynchronous: bool, ceilings: Ceilings | None)
     crosscheck = timing.crosscheck
     low_us, high_us = interval(crosscheck.rounds_us if crosscheck.overrules else samples.times_us)
     on_host = is_asynchronous and crosscheck.overrules and crosscheck.pace is not Pace.QUEUED
-    floor_us, limit = ceilings.floor(*timing.work) if ceilings and any(timing.work) else (0.0, "")
+    floor_us, limit = (
+        ceilings.floor(*timing.work, timing.input_dtypes) if ceilings and any(timing.work) else (0.0, "")
+    )
     return Benchmark(
         shape=timing.shape,
         time_us=round(timing.time_us, 3),

@@ -213,7 +213,8 @@ def _time_shape(
         samples, crosscheck = crosschecker.check(samples, calls.is_costly)
         if context.host_is_busy and crosscheck.overrules and crosscheck.pace is Pace.STEPPED:
             raise NeedsQuietHost("it is timed in stepped rounds, in which the host's work counts")
-        timing = Timing(shape, samples, crosscheck, context.cases.functions.work(shape), peak_memory_bytes)
+        work = context.cases.functions.work(shape)
+        timing = Timing(shape, samples, crosscheck, work, peak_memory_bytes, context.cases.input_dtypes)
         _check_floor(context, timing)
     return timing
 

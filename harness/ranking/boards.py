@@ -59,6 +59,7 @@ class Boards:
         task_versions: TaskVersions,
         freeze: datetime | None = None,
         ignores_deadline: bool = False,
+        with_late_period: bool = False,
     ) -> None:
         """With a `freeze`, these are the boards that the public sees."""
         self.rules = store.rules
@@ -66,6 +67,7 @@ class Boards:
         self._task_versions = task_versions
         self._freeze = freeze
         self._ignores_deadline = ignores_deadline
+        self._with_late_period = with_late_period
 
     def all(self) -> list[Board]:
         """Every board that has something to show, by task, with GPUs before CPUs."""
@@ -85,7 +87,7 @@ class Boards:
 
     def _label(self, key: BoardKey) -> str:
         """The name under which the index keeps a board's rows."""
-        return repr((*key, bool(self._freeze), self._ignores_deadline))
+        return repr((*key, bool(self._freeze), self._ignores_deadline, self._with_late_period))
 
     def _board(self, key: BoardKey, database: Connection) -> Board:
         counting = self._update(key, database)
@@ -166,7 +168,7 @@ class Boards:
     def _update(self, key: BoardKey, database: Connection) -> Counting:
         """Work out again the rows of the entries that have new runs, or that a change of rules touches."""
         task_version = self._task_versions.get(key[0], TaskVersion({}))
-        basis = self._basis(task_version, key[2])
+        basis = self._basis(task_version, key)
         (last_run,) = database.execute("SELECT ifnull(max(rowid), 0) FROM runs").fetchone()
         sql = "SELECT last_run, usual_control_us, withdrawn FROM boards WHERE board = ? AND basis = ?"
         kept = database.execute(sql, [self._label(key), basis]).fetchone()
@@ -181,7 +183,15 @@ class Boards:
             changed |= with_new_runs | _entries_near_limits(database, key, old_usual_us, usual_us)
 
         counting = Counting(
-            self.rules, task_version, key[2], usual_us, withdrawn, self._freeze, self._ignores_deadline
+            self.rules,
+            task_version,
+            key[2],
+            usual_us,
+            withdrawn,
+            self._freeze,
+            self._ignores_deadline,
+            key[0],
+            self._with_late_period,
         )
         for name in changed:
             self._update_entry(key, name, counting, database)
@@ -190,12 +200,21 @@ class Boards:
             database.execute("REPLACE INTO boards VALUES (?, ?, ?, ?, ?)", state)
         return counting
 
-    def _basis(self, task_version: TaskVersion, device_kind: str) -> str:
+    def _basis(self, task_version: TaskVersion, key: BoardKey) -> str:
         """All that an entry's row depends on, besides runs and withdrawals."""
         rules = self.rules
-        deadlines = rules.deadline, sorted(rules.extensions.items())
+        own = rules.of_task(key[0])
+        extensions = sorted(rules.extensions.items()), sorted(own.extensions.items())
+        deadlines = rules.deadline, own.deadline, extensions, self._with_late_period and own.late_hours
         return repr(
-            (task_version, rules.best_version, deadlines, self._freeze, usual_range_us(1, device_kind))
+            (
+                task_version,
+                rules.best_version,
+                deadlines,
+                own.min_own_share,
+                self._freeze,
+                usual_range_us(1, key[2]),
+            )
         )
 
     def _runs_of(self, key: BoardKey, name: Sequence[str], database: Connection) -> list[Summary]:

@@ -23,6 +23,7 @@ class Exclusion(Enum):
     FROZEN = auto()  # it counts, but not on a board that is frozen
     REPLACED = auto()
     STALE = auto()
+    OWN_SHARE = auto()
     UNRANKED = auto()
     WEAK = auto()
     LATE = auto()
@@ -78,9 +79,14 @@ class Counting:
     withdrawn: Collection[VersionKey]
     freeze: datetime | None = None  # set if the board is the frozen one
     ignores_deadline: bool = False
+    task: str = ""
+    with_late_period: bool = False  # whether that counts as on time
 
     def deadline_of(self, author: str) -> datetime | None:
-        return None if self.ignores_deadline else self.rules.deadline_of(self.task_version.deadline, author)
+        if self.ignores_deadline:
+            return None
+        last_time = self.rules.closing_of if self.with_late_period else self.rules.deadline_of
+        return last_time(self.task, self.task_version.deadline, author)
 
     def deadline_us(self, author: str) -> float:
         """The latest time of submission that counts for an author."""
@@ -88,9 +94,7 @@ class Counting:
         return math.inf if deadline is None or self.rules.is_house(author) else clock.to_us(deadline)
 
     def is_late(self, author: str, submitted_at: str) -> bool:
-        return not self.ignores_deadline and self.rules.is_late(
-            self.task_version.deadline, author, submitted_at
-        )
+        return clock.to_us(clock.read(submitted_at)) > self.deadline_us(author)
 
     def is_disturbed(self, run: Summary) -> bool:
         """Whether its device was shared, or its machine is slower or faster than the board's others."""
@@ -103,6 +107,8 @@ class Counting:
     def is_settled(self, run: Summary) -> bool:
         """Whether a run gave its version a verdict of its own, which still holds."""
         if run.verdict == Verdict.HARNESS_ERROR or not is_current(run, self.task_version):
+            return False
+        if self._lacks_own_share(run):
             return False
         return not ((run.disturbed or run.rankable) and self._lacks_true_time(run))
 
@@ -124,6 +130,12 @@ class Counting:
     @cached_property
     def _usual_range_us(self) -> tuple[float, float]:
         return usual_range_us(self.usual_control_us, self.device_kind)
+
+    def _lacks_own_share(self, run: Summary) -> bool:
+        """Whether it passed before the task asked for as large a share of own kernels as it does now."""
+        if not (self.rules.tasks and run.rankable):
+            return False
+        return (run.own_share or 0) < self.rules.least_share(self.task, run.author, self.device_kind)
 
     def _lacks_true_time(self, run: Summary) -> bool:
         return self.is_disturbed(run) and not kind_named(self.device_kind).ranks_disturbed_runs
@@ -166,6 +178,8 @@ class Counting:
         lost_its_time = run.disturbed and run.mode == "leaderboard"
         if not (run.rankable or lost_its_time or run.checked_only):
             return Exclusion.UNRANKED
+        if self._lacks_own_share(run):
+            return Exclusion.OWN_SHARE
         if WEAK_TASK in run.marks:
             return Exclusion.WEAK
         if run.submitted_us > deadline_us:

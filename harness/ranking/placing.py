@@ -8,10 +8,11 @@ from harness.ranking.board import Row
 from harness.ranking.counting import Counting, Exclusion
 from harness.store.summary import Summary
 
-_WHY_NOT = {
+WHY_NOT = {
     Exclusion.FROZEN: "the board is frozen; it counts, and is shown when the freeze is lifted",
     Exclusion.REPLACED: "it was judged again, and the later run counts",
     Exclusion.STALE: "the task or the method has changed since",
+    Exclusion.OWN_SHARE: "the task now requires kernels of its own, so it is to be judged again",
     Exclusion.UNRANKED: "it did not pass, or was not made to be ranked",
     Exclusion.WEAK: "the task cannot tell right from wrong, so it ranks nobody",
     Exclusion.LATE: "it is late; the deadline was {deadline}",
@@ -45,13 +46,13 @@ def place(
 ) -> Placing:
     """A run's placing, given why it does not count, and the row that it would count in."""
     disturbed = _disturbance(run, counting)
-    why_not = _why_author_is_not_ranked(run.author, counting)
+    why_not = why_author_is_not_ranked(run.author, counting)
     is_shown = row is not None and (row.submission, row.sha256) == (run.submission, run.sha256)
     if not (exclusion or row):
         exclusion = Exclusion.BANNED
     if exclusion and not why_not:
         deadline = counting.deadline_of(run.author)
-        why_not = _WHY_NOT[exclusion].format(deadline=deadline and clock.label(deadline), disturbed=disturbed)
+        why_not = WHY_NOT[exclusion].format(deadline=deadline and clock.label(deadline), disturbed=disturbed)
         why_not += "" if counting.rules.best_version else _REMEDIES.get(exclusion, "")
     is_outdone = not (why_not or is_shown) and counting.rules.best_version
     if not (why_not or is_shown):
@@ -67,7 +68,7 @@ def place(
     )
 
 
-def _why_author_is_not_ranked(author: str, counting: Counting) -> str:
+def why_author_is_not_ranked(author: str, counting: Counting) -> str:
     rules = counting.rules
     if author in rules.organisers:
         return "organisers take no rank"
@@ -82,7 +83,10 @@ def _disturbance(run: Run, counting: Counting) -> str:
     summary = Summary.of(run)
     if run.disturbed or not counting.is_disturbed(summary):
         return run.disturbed
-    return (
-        f"the control kernel took {summary.control_us:.1f} µs, and {counting.usual_control_us:.1f} is "
-        "usual on this board; if this machine is always so, keep its results apart with --out"
+    found = (
+        f"the control kernel took {summary.control_us:.1f} µs, "
+        f"and {counting.usual_control_us:.1f} is usual on this board"
     )
+    if counting.rules.best_version:
+        return found
+    return f"{found}; if this machine is always so, keep its results apart with --out"

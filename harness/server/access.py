@@ -19,7 +19,11 @@ _PopcornId = Annotated[str | None, Depends(APIKeyHeader(name="X-Popcorn-Cli-Id",
 
 def form_key(request: Request) -> str:
     """What a signed-in browser's forms must carry. Another site cannot work it out."""
-    return hmac.new(request.cookies.get(COOKIE, "").encode(errors="replace"), b"form", "sha256").hexdigest()
+    return key_of(request.cookies.get(COOKIE, ""))
+
+
+def key_of(token: str) -> str:
+    return hmac.new(token.encode(errors="replace"), b"form", "sha256").hexdigest()
 
 
 async def _site(request: Request) -> Site:

@@ -2,9 +2,10 @@
 
 import dataclasses
 import hashlib
+import json
 import secrets
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -27,7 +28,8 @@ _SCHEMA = Schema(
     """
     CREATE TABLE IF NOT EXISTS settings (name PRIMARY KEY, value);
     CREATE TABLE IF NOT EXISTS people (
-        folded PRIMARY KEY, name, team, email, is_organiser, banned DEFAULT '', token_hash UNIQUE
+        folded PRIMARY KEY, name, team, email, is_organiser, banned DEFAULT '', token_hash UNIQUE,
+        details DEFAULT '{}'
     );
     """,
 )
@@ -35,12 +37,14 @@ _SCHEMA = Schema(
 
 @dataclass(frozen=True)
 class Invitation:
-    """Someone to invite. An empty team or address leaves that of a known person as it is."""
+    """Someone to invite. What is empty or None here stays as it is for a known person."""
 
     name: str
     team: str = ""
     email: str = ""
-    is_organiser: bool = False
+    is_organiser: bool | None = None
+    leaves_team: bool = False
+    details: Mapping[str, str] = dataclasses.field(default_factory=dict)  # a class list's other columns
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Person:
     is_organiser: bool
     banned: str  # why they may not submit; empty if they may
     has_token: bool
+    details: Mapping[str, str]
 
     @property
     def author(self) -> str:
@@ -85,10 +90,23 @@ class Accounts:
         return found[0] if found else None
 
     def named(self, name: str) -> Person:
-        found = self._where("folded = ?", _folded(name))
+        found = self._where("folded = ?", folded(name))
         if not found:
             raise Refusal(f"nobody called {printable(name)[:LONGEST_NAME]} was invited", HTTPStatus.NOT_FOUND)
         return found[0]
+
+    def is_taken(self, name: str) -> bool:
+        """Whether a person or a team has this name."""
+        return bool(self._where("folded = ?", folded(name))) or folded(name) in map(folded, self.members())
+
+    def members(self) -> dict[str, list[str]]:
+        """The names of each team's people."""
+        teams: dict[str, list[str]] = {}
+        for team, name in self.database.query(
+            "SELECT team, name FROM people WHERE team != '' ORDER BY folded"
+        ):
+            teams.setdefault(team, []).append(name)
+        return teams
 
     def author_named(self, name: str) -> str:
         """The author that a person's name or a team's stands for."""
@@ -99,12 +117,12 @@ class Accounts:
         """Invite all or none, and give each one's token: empty for someone who keeps the one they have."""
         seen: set[str] = set()
         for name in (invitation.name for invitation in invitations):
-            if _folded(name) in seen:
+            if folded(name) in seen:
                 raise Refusal(f"{_clean(name)} is named twice; if they are two people, add an initial to one")
-            seen.add(_folded(name))
+            seen.add(folded(name))
         with self.database.transaction():
             teams = {
-                _folded(team): team for (team,) in self.database.query("SELECT DISTINCT team FROM people")
+                folded(team): team for (team,) in self.database.query("SELECT DISTINCT team FROM people")
             }
             uploaders = self._uploaders()
             tokens = [self._invite(invitation, replace, teams, uploaders) for invitation in invitations]
@@ -126,7 +144,7 @@ class Accounts:
             for person in removed:
                 if person.name in uploaders:
                     raise Refusal(f"{person.name} has submitted, and so stays on the list; use --revoke")
-                self.database.query("DELETE FROM people WHERE folded = ?", _folded(person.name))
+                self.database.query("DELETE FROM people WHERE folded = ?", folded(person.name))
             self._tell_rules_of_organisers()
             self._drop_extensions({it.author for it in removed} - {it.author for it in self.all()})
         return removed
@@ -144,13 +162,14 @@ class Accounts:
         """Invite one person. `teams` has the spelling that each team first had, which it keeps."""
         name = _clean(invitation.name)
         team = _clean(invitation.team) if invitation.team.strip() else ""
-        team = teams.setdefault(_folded(team), team)
-        is_new = not (replace or self._where("folded = ?", _folded(name)))
+        team = teams.setdefault(folded(team), team)
+        is_new = not self._where("folded = ?", folded(name))
         if is_new:
             sql = "INSERT INTO people (folded, name, team, email, is_organiser) VALUES (?, ?, ?, '', 0)"
-            self.database.query(sql, _folded(name), name, team)
+            self.database.query(sql, folded(name), name, team)
         person = self.named(name)
-        if team not in ("", person.team):
+        team = "" if invitation.leaves_team else team or person.team
+        if team != person.team:
             self._require_free_to_move(person, team, uploaders)
             self._set(person, "team", team)
         email = printable(invitation.email.strip())
@@ -158,7 +177,10 @@ class Accounts:
             cure = "if this is someone else, add an initial; if not, use --replace"
             raise Refusal(f"{name} was invited as {person.email}, not {email}; {cure}")
         self._set(person, "email", email or person.email)
-        self._set(person, "is_organiser", invitation.is_organiser or person.is_organiser)
+        if invitation.is_organiser is not None:
+            self._set(person, "is_organiser", invitation.is_organiser)
+        if invitation.details:
+            self._set(person, "details", json.dumps({**person.details, **invitation.details}))
         if not (is_new or replace):
             return ""
         token = f"kr_{secrets.token_hex(20)}"
@@ -167,23 +189,24 @@ class Accounts:
 
     def _require_free_to_move(self, person: Person, team: str, uploaders: set[str]) -> None:
         """An extension and a disqualification are an author's, so a move to a team would drop them."""
+        place = team or "no team"
+        author = team or person.name
         if person.name in uploaders:
-            raise Refusal(f"{person.name} has submitted as {person.author}, so cannot move to {team}")
+            raise Refusal(f"{person.name} has submitted as {person.author}, so cannot move to {place}")
         rules = self._store.rules
-        if person.author in rules.disqualified and team not in rules.disqualified:
-            raise Refusal(f"{person.name} is disqualified, and {team} is not; reinstate them first")
-        extension = rules.extensions.get(person.author)
-        if extension and rules.extensions.get(team) != extension:
-            cure = "take it back first, and then give it to the team"
-            raise Refusal(f"{person.name} has an extension that {team} lacks; {cure}")
+        if person.author in rules.disqualified and author not in rules.disqualified:
+            raise Refusal(f"{person.name} is disqualified, and {author} is not; reinstate them first")
+        if not rules.extensions_of(person.author).items() <= rules.extensions_of(author).items():
+            cure = f"give it to {author} first, or take it back"
+            raise Refusal(f"{person.name} has an extension that {author} lacks; {cure}")
 
     def _require_sound_teams(self) -> None:
         everyone = self.all()
-        teams = {_folded(person.team) for person in everyone}
+        teams = {folded(person.team) for person in everyone}
         for person in everyone:
             if person.team and person.is_organiser:
                 raise Refusal(f"{person.name} would be an organiser in the team {person.team}; choose one")
-            if not person.team and _folded(person.name) in teams:
+            if not person.team and folded(person.name) in teams:
                 raise Refusal(f"{person.name} would be both a team and someone outside it; rename one")
 
     def _tell_rules_of_organisers(self) -> None:
@@ -194,8 +217,9 @@ class Accounts:
 
     def _drop_extensions(self, authors: set[str]) -> None:
         def edit(rules: Rules) -> Rules:
-            kept = {author: until for author, until in rules.extensions.items() if author not in authors}
-            return dataclasses.replace(rules, extensions=kept)
+            for author in authors:
+                rules = rules.without_extensions(author)
+            return rules
 
         self._store.rules_file.change(edit)
 
@@ -203,14 +227,14 @@ class Accounts:
         return {name for (name,) in self._queue.database.query("SELECT DISTINCT person FROM jobs")}
 
     def _set(self, person: Person, column: str, value: object) -> None:
-        self.database.query(f"UPDATE people SET {column} = ? WHERE folded = ?", value, _folded(person.name))
+        self.database.query(f"UPDATE people SET {column} = ? WHERE folded = ?", value, folded(person.name))
 
     def _where(self, condition: str, *parameters: object) -> list[Person]:
-        sql = "SELECT name, team, email, is_organiser, banned, token_hash IS NOT NULL FROM people"
+        sql = "SELECT name, team, email, is_organiser, banned, token_hash IS NOT NULL, details FROM people"
         rows = self.database.query(f"{sql} WHERE {condition}", *parameters)
         return [
-            Person(name, team, email, bool(is_organiser), banned, bool(has_token))
-            for name, team, email, is_organiser, banned, has_token in rows
+            Person(name, team, email, bool(is_organiser), banned, bool(has_token), json.loads(details))
+            for name, team, email, is_organiser, banned, has_token, details in rows
         ]
 
 
@@ -225,7 +249,7 @@ def _clean(name: str) -> str:
     return tidy
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", _tidy(name)).casefold()
 
 

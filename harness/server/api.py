@@ -95,7 +95,7 @@ def tasks(site: TheSite, viewer: Viewer) -> list[TaskJson]:
             task=task.name,
             description=task.description,
             default=task is site.competition.default_task,
-            deadline=site.deadline_of(task, viewer),
+            deadline=site.schedule(task, viewer).deadline,
             starters=[*starters(task)],
             files=[*task.format.staged_files(task)],
             **dataclasses.asdict(task.shapes[site.device_kind]),

@@ -15,7 +15,16 @@ from starlette.exceptions import HTTPException
 from harness.common.errors import MachineError, UsageError
 from harness.common.version import __version__
 from harness.model.refusal import Refusal
-from harness.server import api, board_pages, entry_pages, organiser_pages, popcorn, remote_api
+from harness.server import (
+    account_pages,
+    api,
+    board_pages,
+    entry_pages,
+    organiser_forms,
+    organiser_pages,
+    popcorn,
+    remote_api,
+)
 from harness.server.access import signed_in
 from harness.server.guard import Guard
 from harness.server.site import Site
@@ -41,10 +50,11 @@ def make_app(site: Site, url: str) -> FastAPI:
     )
     app.state.site = site
     site.url = url
-    app.add_middleware(Guard, url=url)
+    app.add_middleware(Guard, url=url, answer=_answer)
     app.add_api_route("/static/{name}", _static, include_in_schema=False)
     # popcorn-cli's come last, since one of them fits any path of three parts.
-    for module in (api, remote_api, board_pages, entry_pages, organiser_pages, popcorn):
+    pages = account_pages, board_pages, entry_pages, organiser_pages, organiser_forms
+    for module in (api, remote_api, *pages, popcorn):
         app.include_router(module.router)
     for kind in (UsageError, MachineError, OSError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _answer)

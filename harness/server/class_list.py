@@ -2,60 +2,132 @@
 
 import csv
 import io
+import json
 import re
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.common.errors import UsageError
+from harness.common.text import plural, some
 from harness.server.accounts import Invitation
+from harness.server.class_list_columns import Columns, find_columns, heading_score
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers"}
 MOST_PEOPLE = 10_000
+_MOST_BYTES = 1 << 20
 _MOST_TITLE_LINES = 10
-_NAMES = {"name", "first", "last"}
-# What each column may be headed, in lower case and with letters alone.
-_HEADINGS = {
-    "name": ("name", "names", "fullname", "student", "students", "studentname", "author"),
-    "first": ("firstname", "givenname", "forename", "first"),
-    "last": ("lastname", "surname", "familyname", "last"),
-    "team": ("team", "teamname"),
-    "email": ("email", "emailaddress", "mail"),
-}
+# A larger "group" is likelier to be a class's section than people who submit together.
+_LARGEST_GROUP = 8
+_NO_TEAM = re.compile(
+    r"\W*|#?n[./]?a\.?|none|null|tbd|no (team|group)|not assigned|unassigned", re.IGNORECASE
+)
+# What gradebooks put among the people.
+_NOBODY = re.compile(r"points possible|student, test|test student|(total|average|mean)\b.*", re.IGNORECASE)
 
 
-def read_class_list(text: str, file: Path) -> list[Invitation]:
+@dataclass
+class ClassList:
+    """The people of a list, and what the organiser should know of how it was read."""
+
+    people: list[Invitation] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_class_file(file: Path, encoding: str | None) -> ClassList:
+    try:
+        with file.open("rb") as opened:
+            content = opened.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{file}: the file cannot be read: {error.strerror}") from None
+    if len(content) > _MOST_BYTES:
+        raise UsageError(f"{file}: the file is over the limit of 1 MB")
+    if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{file}: it is a spreadsheet, and not text; save it as CSV")
+    try:
+        text = content.decode(encoding or json.detect_encoding(content))
+        text.encode()
+    except LookupError:
+        raise UsageError(f"--encoding {encoding}: there is no such encoding") from None
+    except UnicodeError:
+        raise UsageError(
+            f"{file}: it is not in {encoding or 'UTF-8'}, so its accents could be garbled. "
+            "Save it as `CSV UTF-8`, or name its encoding: --encoding cp1252 for Western Europe, "
+            "cp1250 for Central Europe"
+        ) from None
+    return read_class_list(text, file)
+
+
+def read_class_list(text: str, file: Path) -> ClassList:
     """Read the people in a table with headings, or in a list with one name a line."""
     rows = _read_rows(text, file)
-    headings = [_heading(cell) for cell in rows[0][1]] if rows else []
-    columns = _columns(headings)
-    if columns.keys() & _NAMES:
-        rows = rows[1:]
-    elif columns or any(any(row[1:]) for _, row in rows):
-        raise UsageError(f"{file}: it needs a column headed `name`, or `first name` and `last name`")
-    else:
-        columns = {"name": 0}
-        headings = ["name"]
-    if not 0 < len(rows) <= MOST_PEOPLE:
-        raise UsageError(f"{file} has {len(rows):,} people; a list has 1 to {MOST_PEOPLE:,}")
-    people = []
-    for line, row in rows:
-        if any(row[len(headings) :]):
-            raise UsageError(
-                f"{file}, line {line}: it has more cells than headings; quote a name with a comma"
-            )
-        cells = dict.fromkeys(_HEADINGS, "")
-        cells.update({key: row[at] for key, at in columns.items() if at < len(row)})
-        name = _full_name(cells)
+    columns = find_columns([cells for _, cells in rows], file)
+    found = ClassList()
+    left_out = []
+    for line, cells in rows[1:] if columns.has_headings else rows:
+        if columns.has_headings and cells == rows[0][1]:  # as on each page of a printout
+            continue
+        for person in _people_in(cells, columns, f"{file}, line {line}"):
+            if _NOBODY.fullmatch(person.name) and not person.email:
+                left_out.append(repr(person.name))
+            else:
+                found.people.append(person)
+    if not 0 < len(found.people) <= MOST_PEOPLE:
+        raise UsageError(f"{file} has {len(found.people):,} people; a list has 1 to {MOST_PEOPLE:,}")
+    _require_small_groups(found.people, columns, file)
+    found.notes.append(f"{file} has {plural(len(found.people), 'name')}. {columns.description}")
+    if left_out:
+        found.notes.append(f"Left out, as no people: {some(left_out)}.")
+    return found
+
+
+def _people_in(cells: list[str], columns: Columns, where: str) -> list[Invitation]:
+    if any(cells[len(columns.headings) :]):
+        raise UsageError(f"{where}: it has more cells than headings; quote a name with a comma")
+    cells = cells + [""] * len(columns.headings)
+    team = "" if columns.team is None else cells[columns.team]
+    team = "" if _NO_TEAM.fullmatch(team) else team
+    details = {columns.headings[at]: cells[at] for at in columns.others}
+    people: list[Invitation] = []
+    for member in columns.members:
+        name = member.name_in(cells)
+        email = "" if member.email is None or _NO_TEAM.fullmatch(cells[member.email]) else cells[member.email]
+        if people and not email and _NO_TEAM.fullmatch(name):  # a team with fewer members than columns
+            continue
         if not name:
-            raise UsageError(f"{file}, line {line}: it has no name")
-        people.append(Invitation(name, cells["team"], cells["email"]))
+            raise UsageError(f"{where}: it has no name")
+        if not any(map(str.isalpha, name)):
+            raise UsageError(f"{where}: {name[:40]!r} is no name; head the column of names `name`")
+        if "@" in team or (email and "@" not in email):
+            problem = (
+                f"{email[:40]!r} is no email address" if "@" not in email else f"{team[:40]!r} is no team"
+            )
+            raise UsageError(f"{where}: {problem}. If a name has a comma, put it in quotes")
+        people.append(Invitation(name, team, email, details=details))
+    if len(people) > 1 and not team:
+        raise UsageError(f"{where}: it has several people and no team; name theirs in a column headed `team`")
     return people
+
+
+def _require_small_groups(people: list[Invitation], columns: Columns, file: Path) -> None:
+    if columns.team is None or "team" in columns.headings[columns.team].lower():
+        return
+    for group, size in Counter(person.team for person in people if person.team).most_common(1):
+        if size > _LARGEST_GROUP:
+            raise UsageError(
+                f"{file}: {size} people are in the group {group[:40]!r}. If they submit together, head that "
+                "column `team`; if not, head it `section`"
+            )
 
 
 def _read_rows(text: str, file: Path) -> list[tuple[int, list[str]]]:
     """The line number and the cells of each row that is not blank, from the headings on."""
-    lines = text.split("\n")
-    start = _start_of_table(lines)
-    delimiter = max(",;\t", key=lines[start].count)
+    if re.search("[\0-\x08]", text):
+        raise UsageError(f"{file}: it is not text; save it as CSV")
+    lines = re.split(r"\r\n?|\n", text)
+    # A title, or Excel's `sep=` line, may stand above the headings.
+    start = max(range(len(lines[:_MOST_TITLE_LINES])), key=lambda at: heading_score(lines[at]))
+    delimiter = max(",;\t|", key=lines[start].count)
     table = io.StringIO("\n" * start + "\n".join(lines[start:]))  # blank lines keep the line numbers
     reader = csv.reader(table, delimiter=delimiter, skipinitialspace=True, strict=True)
     rows = []
@@ -67,35 +139,3 @@ def _read_rows(text: str, file: Path) -> list[tuple[int, list[str]]]:
     except csv.Error as error:
         raise UsageError(f"{file}, line {reader.line_num}: {error}") from None
     return rows
-
-
-def _start_of_table(lines: list[str]) -> int:
-    """The index of the headings' line. A title, or Excel's `sep=` line, may stand above it."""
-    for at, line in enumerate(lines[:_MOST_TITLE_LINES]):
-        if _heads_names(line):
-            return at
-    return 0
-
-
-def _columns(headings: list[str]) -> dict[str, int]:
-    """The index of each column that is known, by its key in `_HEADINGS`."""
-    columns = {}
-    for at, heading in enumerate(headings):
-        for key, spellings in _HEADINGS.items():
-            if heading in spellings:
-                columns[key] = at
-    return columns
-
-
-def _full_name(cells: dict[str, str]) -> str:
-    if cells["first"]:
-        return f"{cells['first']} {cells['last']}".strip()
-    return cells["name"] or cells["last"]
-
-
-def _heading(cell: str) -> str:
-    return re.sub("[^a-z]", "", cell.lower())
-
-
-def _heads_names(line: str) -> bool:
-    return any(_heading(cell) in _HEADINGS[key] for cell in re.split("[,;\t]", line) for key in _NAMES)

@@ -2,11 +2,14 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from harness.model.refusal import Refusal
@@ -31,8 +34,9 @@ class Guard:
     It reads a request whole before anything else can delay it, and notes `received_at` in its state.
     """
 
-    def __init__(self, app: ASGIApp, url: str) -> None:
+    def __init__(self, app: ASGIApp, url: str, answer: Callable[[Request, Exception], Response]) -> None:
         self._app = app
+        self._answer = answer
         self._public_host = urlsplit(url).netloc
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -59,9 +63,9 @@ class Guard:
             unread.append(await _body_in_time(receive, _limit_bytes(scope)))
             state["received_at"] = state["connection"].received_at
         except Refusal as refusal:
-            is_stalled = refusal.status == HTTPStatus.REQUEST_TIMEOUT
-            headers = {"Connection": "close"} if is_stalled else None
-            app = JSONResponse({"detail": str(refusal)}, refusal.status, headers)
+            app = response = await run_in_threadpool(self._answer, Request(scope), refusal)
+            if refusal.status == HTTPStatus.REQUEST_TIMEOUT:
+                response.headers["Connection"] = "close"
         await app(scope, receive_again, send_with_headers)
 
     def _require_acceptable(self, scope: Scope) -> None:

@@ -41,7 +41,7 @@ def competition(site: TheSite, person: Member) -> Response:
     tasks = site.open_tasks(person)
     if not site.device:
         raise Refusal("the server's first judge is starting", HTTPStatus.SERVICE_UNAVAILABLE, retry_after_s=1)
-    served = [wire.task_json(task) | {"deadline": site.deadline_of(task, person)} for task in tasks]
+    served = [wire.task_json(task) | {"deadline": site.schedule(task, person).deadline} for task in tasks]
     return _json(
         {"device": site.device, "device_kind": site.device_kind, "author": person.author, "tasks": served}
     )
@@ -51,6 +51,7 @@ def competition(site: TheSite, person: Member) -> Response:
 def boards(site: TheSite, person: Member, top: Annotated[int | None, Query(ge=1)] = None) -> Response:
     """Every board that has something to show, with its first rows and your own."""
     shown = []
+    opened = {task.name for task in site.tasks(person)}
     for board in site.standings(person).boards.values():
         if not person.is_organiser:  # during a freeze, these would tell what others are doing
             board = dataclasses.replace(
@@ -62,7 +63,7 @@ def boards(site: TheSite, person: Member, top: Annotated[int | None, Query(ge=1)
             for at, row in enumerate(board.rows)
             if top is None or at <= top or row.author == person.author
         ]
-        if not board.is_blank:
+        if board.task in opened and not board.is_blank:
             shown.append(wire.board_json(board, rows))
     return _json(shown)
 
@@ -87,7 +88,7 @@ async def follow_call(
     while True:
         mark = site.progress_mark(id)
         state = await run_in_threadpool(
-            lambda: call_state(site, person, site.job(person, id, to_change=True))
+            lambda: call_state(site, person, site.job(person, id, to_change=True, may_be_call=True))
         )
         if state["is_over"] or state["message"] != since or time.monotonic() >= deadline:
             return await run_in_threadpool(_json, state)
@@ -99,7 +100,7 @@ async def follow_call(
 def cancel_call(site: TheSite, person: Member, id: int) -> Response:
     """End a call. A competitor's run for a rank is judged to its end, once it has started."""
     site.cancel(person, id, even_if_running=True)
-    return _json(call_state(site, person, site.job(person, id)))
+    return _json(call_state(site, person, site.job(person, id, may_be_call=True)))
 
 
 @router.get("/runs")

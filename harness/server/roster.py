@@ -3,14 +3,18 @@
 from collections.abc import Mapping, Sequence
 
 from harness.model.rules import Rules
+from harness.model.verdict import Verdict
 from harness.ranking.board import Board
+from harness.ranking.points import shown_points
 from harness.server.accounts import Person
+from harness.server.status import why_not_ranked
 from harness.service.publisher import Standings
 from harness.store.queue import Job
 from harness.views.export import text_cell
 
 _OF_A_PERSON = ("name", "team", "email", "status", "reason", "rank", "points")
-_OF_A_TASK = ("rank", "score_us", "entry", "attempts", "last_verdict")
+_OF_A_BOARD = ("rank", "score_us", "entry", "attempts", "last_verdict")
+_OF_A_MARK = ("points", "note")
 
 
 def roster_csv(
@@ -23,31 +27,63 @@ def roster_csv(
     """The export. `jobs` are by author, from the newest, and `doubts` say why it is provisional, if it is."""
     import pandas  # takes half a second, which starting a server is spared
 
+    columns = [*_OF_A_PERSON]
+    for names in (_OF_A_BOARD, _OF_A_MARK):
+        columns += [f"{task} {name}" for task in standings.boards for name in names]
+    details = [*dict.fromkeys(heading for person in people for heading in person.details)]
+    columns += [f"{heading} (class list)" if heading in columns else heading for heading in details]
+
     places = {place.author: place for place in standings.overall}
     lines = []
     for person in people:
         place = places.get(person.author)
         own = jobs[person.author]
-        reasons = [*_reasons(person, own, rules), doubts and f"provisional: {doubts}"]
+        notes = {task: _note(person.author, task, own, standings) for task in standings.boards}
         status = _status(person, place is not None, own, rules)
+        reasons = _reasons(person, own, rules)
+        if status == "not ranked":
+            reasons += [
+                f"{task}: {note}" for task, note in notes.items() if any(job.task == task for job in own)
+            ]
+        reasons.append(doubts and f"provisional: {doubts}")
         line: list[object] = [person.name, person.team, person.email, status]
         line.append("; ".join(dict.fromkeys(filter(None, reasons))))
         line += [place.rank, place.points] if place else [None, 0]
         for board in standings.boards.values():
-            line += _cells_of_task(person.author, board, own)
+            line += _cells_of_board(person.author, board, own)
+        for task, marks in standings.marks.items():
+            mark = marks.get(person.author)
+            line += [shown_points(mark.points) if mark else 0, "" if person.is_organiser else notes[task]]
+        line += [person.details.get(heading, "") for heading in details]
         lines.append([text_cell(cell) if isinstance(cell, str) else cell for cell in line])
-    columns = [*_OF_A_PERSON, *(text_cell(f"{task} {it}") for task in standings.boards for it in _OF_A_TASK)]
-    text: str = pandas.DataFrame(lines, columns=columns, dtype=object).to_csv(
-        index=False, lineterminator="\r\n"
-    )
+    frame = pandas.DataFrame(lines, columns=[*map(text_cell, columns)], dtype=object)
+    text: str = frame.to_csv(index=False, lineterminator="\r\n")
     return text.encode("utf-8-sig")  # without the mark, Excel garbles accents
 
 
-def _cells_of_task(author: str, board: Board, jobs: Sequence[Job]) -> list[object]:
+def _cells_of_board(author: str, board: Board, jobs: Sequence[Job]) -> list[object]:
     row = board.by_author.get(author)
     tried = [job for job in jobs if (job.task, job.mode) == (board.task, "leaderboard")]
     on_board: list[object] = [row.rank, row.score_us, row.submission] if row else [None] * 3
     return [*on_board, sum(job.is_attempt for job in tried), tried[0].outcome if tried else None]
+
+
+def _note(author: str, task: str, jobs: Sequence[Job], standings: Standings) -> str:
+    """Why an author has no rank on a task, or that their points are for a late entry."""
+    mark = standings.marks[task].get(author)
+    if mark and mark.is_late:
+        cost = standings.countings[task].rules.of_task(task).late_percent
+        return f"late: {mark.row.submission} took {mark.row.score_us:g} µs, and lost {cost:g}% of its points"
+    if mark:
+        return ""
+    own = [job for job in jobs if job.task == task and job.state != "cancelled"]
+    for_a_rank = [job for job in own if job.mode == "leaderboard"]
+    if not for_a_rank:
+        return "only checked or timed, and never submitted for a rank" if own else "nothing submitted"
+    passed = [job for job in for_a_rank if job.verdict == Verdict.PASSED]
+    if not passed:
+        return f"no entry passed; the last is {for_a_rank[0].outcome}"
+    return f"{passed[0].name} passed, but {why_not_ranked(passed[0], standings)}"
 
 
 def _reasons(person: Person, jobs: Sequence[Job], rules: Rules) -> list[str]:

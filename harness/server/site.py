@@ -5,8 +5,9 @@ import math
 import statistics
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from http import HTTPStatus
 from pathlib import Path
@@ -23,22 +24,32 @@ from harness.model.submission import Submission
 from harness.model.task import Task
 from harness.model.verdict import Verdict
 from harness.server.accounts import LONGEST_NAME, Accounts, Person
+from harness.server.schedule import Schedule, schedule_of
 from harness.server.status import Status, judged_status, waiting_message, without_secrets
 from harness.service import uploads
+from harness.service.copies import Copies
 from harness.service.draining import Drainer
 from harness.service.finals import Finals
 from harness.service.organising import Organising
 from harness.service.publisher import Publisher, Standings
 from harness.service.service import Service
+from harness.service.tensors import Tensors
 from harness.store.queue import LOCAL, Job
 from harness.store.records import parse_run
 from harness.store.shared_runs import keep_private
 from harness.submission.helpers import forget_files
 from harness.submission.read import read_submission
 
+# A script that posts a form opens no page after it.
+_NOTICE_KEPT_S = 10
+
 
 def now() -> datetime:
     return clock.read(clock.now())
+
+
+def _is_organiser(person: Person | None) -> bool:
+    return person is not None and person.is_organiser
 
 
 class Site:
@@ -58,6 +69,9 @@ class Site:
         self.publisher = Publisher(service)
         self.finals = Finals(service, self.publisher)
         self.organising = Organising(service, self.drainer.wake)
+        self.tensors = Tensors(service, self.drainer.wake)
+        self.copies = Copies(service)
+        self._notices: dict[str, tuple[float, str]] = {}  # each with when it was given
         self._lock_file = self.store.results / ".server.lock"
         self._lock = Lock(self._lock_file, "", lambda step: None)
 
@@ -97,29 +111,61 @@ class Site:
         device = uploads.served_device(self.queue)
         return device[1] if device else "cuda"
 
+    @property
+    def frozen_at(self) -> datetime | None:
+        return self.rules.freeze_at(now())
+
     def tasks(self, viewer: Person | None) -> list[Task]:
-        """The tasks, once the competition has opened."""
-        return [*self.competition.tasks.values()] if self._is_open_to(viewer, now()) else []
+        """The tasks that have opened. An organiser sees them all."""
+        rules = self.rules
+        at = now()
+        return [
+            task
+            for task in self.competition.tasks.values()
+            if _is_organiser(viewer) or rules.is_open(at, task.name)
+        ]
+
+    def upcoming_tasks(self, viewer: Person | None) -> list[Task]:
+        """The others, once the competition itself has opened. Only their names and times may be shown."""
+        shown = {task.name for task in self.tasks(viewer)}
+        others = [task for task in self.competition.tasks.values() if task.name not in shown]
+        return others if self.rules.is_open(now()) else []
 
     def open_tasks(self, viewer: Person) -> list[Task]:
-        """The tasks, or a refusal that says when there will be any."""
-        self.require_open(viewer, now())
-        return self.tasks(viewer)
+        """The tasks that have opened, or a refusal that says when the first does."""
+        tasks = self.tasks(viewer)
+        if not tasks:
+            first = min(self.competition.tasks, key=lambda task: self.rules.opening_of(task) or now())
+            self.require_open(viewer, now(), first)
+        return tasks
 
     def task(self, viewer: Person | None, name: str) -> Task:
         self.require_open(viewer, now())
         names = {known.lower(): known for known in self.competition.names}  # popcorn-cli sends lower case
-        with suppress(UsageError):
-            return self.competition.task(name if name in self.competition.names else names.get(name, name))
-        tasks = ", ".join(self.competition.tasks)
-        raise Refusal(f"there is no task {name[:80]!r}; the tasks are {tasks}", HTTPStatus.NOT_FOUND)
+        try:
+            task = self.competition.task(name if name in self.competition.names else names.get(name, name))
+        except UsageError:
+            tasks = ", ".join(self.competition.tasks)
+            raise Refusal(
+                f"there is no task {name[:80]!r}; the tasks are {tasks}", HTTPStatus.NOT_FOUND
+            ) from None
+        self.require_open(viewer, now(), task.name)
+        return task
 
-    def deadline_of(self, task: Task, person: Person | None = None) -> datetime | None:
-        return self.rules.deadline_of(task.deadline, person.author if person else "")
+    def schedule(self, task: Task, person: Person | None) -> Schedule:
+        return schedule_of(task, self.rules, person.author if person else "", now())
+
+    def tell(self, person: Person, notice: str) -> None:
+        """Have the next page that someone opens say what their form has done."""
+        self._notices[person.name] = time.monotonic(), notice
+
+    def take_notice(self, person: Person) -> str:
+        given_at, notice = self._notices.pop(person.name, (0, ""))
+        return notice if time.monotonic() - given_at < _NOTICE_KEPT_S else ""
 
     def standings(self, viewer: Person | None) -> Standings:
         """The standings that someone may see. Only an organiser sees past a freeze."""
-        if viewer and viewer.is_organiser:
+        if _is_organiser(viewer):
             return self.publisher.live
         self.require_open(viewer, now())
         public = self.publisher.public
@@ -129,12 +175,23 @@ class Site:
         return public
 
     def submit(
-        self, person: Person, file_name: str, content: bytes, task: str | None, mode: str, received_at: str
+        self,
+        person: Person,
+        file_name: str,
+        content: bytes,
+        task: str | None,
+        mode: str,
+        received_at: str,
+        may_be_double_tap: bool = False,
     ) -> Job:
         """Take an upload whose last byte came at `received_at`. It is on disk when this returns."""
         self.require_open(person, clock.read(received_at))
         submission = self._read(file_name, content, task and self.task(person, task).name)
-        return self.queue_upload(person, submission, mode, received_at)
+        with self.queue.transaction():
+            same = may_be_double_tap and uploads.just_sent(
+                self.queue, submission, person.author, mode, received_at
+            )
+            return same or self.queue_upload(person, submission, mode, received_at)
 
     def queue_upload(
         self,
@@ -145,7 +202,7 @@ class Site:
         problem_text: str | None = None,
         **columns: str,
     ) -> Job:
-        self._require_may_submit(person, submission.task, clock.read(received_at))
+        self._require_may_submit(person, submission.task, mode, clock.read(received_at))
         submission = dataclasses.replace(submission, author=person.author, submitted_at=received_at)
         job = uploads.add_upload(
             self.queue, submission, mode, self.rules, problem_text, person=person.name, **columns
@@ -153,30 +210,36 @@ class Site:
         self.drainer.wake()
         return job
 
-    def job(self, viewer: Person | None, id: int, to_change: bool = False) -> Job:
+    def job(self, viewer: Person | None, id: int, to_change: bool = False, may_be_call: bool = False) -> Job:
         """An upload, for its team or an organiser; for anyone to read once sources are published."""
         rules = self.rules
         is_public = rules.sources_public and rules.is_open(now()) and not to_change
         if not (viewer or is_public):
             raise Refusal("entries are private; sign in, or send your token", HTTPStatus.UNAUTHORIZED)
         job = self.queue.get(id)
-        if job is None or job.lane == LOCAL:
+        if job is None or job.lane == LOCAL or (job.method and not may_be_call):
             raise Refusal("there is no such entry", HTTPStatus.NOT_FOUND)
-        if viewer and viewer.is_organiser:
+        if _is_organiser(viewer):
             return job
         # A further run is the organiser's. Its author sees one that took their version off the board.
         is_faulty = job.verdict in (Verdict.WRONG, Verdict.UNFAIR)
         if viewer and viewer.author == job.author and (job.person or is_faulty):
             return job
         is_after_freeze = rules.freeze and clock.read(job.submitted_at) > rules.freeze
-        if is_public and job.person and job.verdict and not is_after_freeze:
+        if (
+            is_public
+            and job.person
+            and job.verdict
+            and rules.is_open(now(), job.task)
+            and not is_after_freeze
+        ):
             return job
         raise Refusal("that entry is someone else's", HTTPStatus.FORBIDDEN)
 
     def cancel(self, person: Person, id: int, even_if_running: bool = False) -> None:
         """Cancel an upload that waits for its first run, or one that is running and could take no rank."""
         with self.queue.transaction():
-            job = self.job(person, id, to_change=True)
+            job = self.job(person, id, to_change=True, may_be_call=even_if_running)
             could_rank = job.mode == "leaderboard" and job.author not in self.rules.organisers
             is_stopped = job.state == "running" and even_if_running and not could_rank
             if not (is_stopped or job.state in ("waiting", "cancelled")):
@@ -228,23 +291,29 @@ class Site:
             self._lock.try_acquire()  # each thread has a hold of its own, so this one makes the file again
         self.finals.go_on()
 
-    def _is_open_to(self, person: Person | None, at: datetime) -> bool:
-        return self.rules.is_open(at) or bool(person and person.is_organiser)
+    def require_open(self, person: Person | None, at: datetime, task: str = "") -> None:
+        """Refuse all but organisers before the competition opens, or this task if one is named."""
+        rules = self.rules
+        opens = rules.opening_of(task)
+        if opens and at < opens and not _is_organiser(person):
+            what = f"the task {task}" if rules.is_open(at) else "the competition"
+            raise Refusal(f"{what} opens at {clock.label(opens)}", HTTPStatus.FORBIDDEN)
 
-    def require_open(self, person: Person | None, at: datetime) -> None:
-        opens = self.rules.opens
-        if opens and not self._is_open_to(person, at):
-            raise Refusal(f"the competition opens at {clock.label(opens)}", HTTPStatus.FORBIDDEN)
-
-    def _require_may_submit(self, person: Person, task: Task, at: datetime) -> None:
+    def _require_may_submit(self, person: Person, task: Task, mode: str, at: datetime) -> None:
+        self.require_open(person, at, task.name)
         bars = {"banned": person.banned, "disqualified": self.rules.disqualified.get(person.author)}
         for what, reason in bars.items():
             if reason:
                 raise Refusal(f"you are {what}, so this entry was not taken: {reason}", HTTPStatus.FORBIDDEN)
-        deadline = self.deadline_of(task, person)
-        is_late = self.rules.is_late(task.deadline, person.author, at.isoformat())
-        if deadline and is_late and not person.is_organiser:
-            raise Refusal(f"the deadline of {task.name} was {clock.label(deadline)}")
+        closed = self.rules.closing_of(task.name, task.deadline, person.author)
+        if mode == "leaderboard" and closed and at > closed and not person.is_organiser:
+            what = (
+                "the end of the late period" if self.rules.of_task(task.name).late_hours else "the deadline"
+            )
+            practise = (
+                "You can still practise: have it checked and timed for no rank, which is the mode `benchmark`"
+            )
+            raise Refusal(f"{what} of {task.name} was {clock.label(closed)}. {practise}")
 
     def _wait_s(self, ahead: int) -> int | None:
         durations_s = self.drainer.durations_s.copy()

@@ -3,10 +3,11 @@
 import dataclasses
 from dataclasses import dataclass
 
+from harness.common import clock
 from harness.common.text import plural
 from harness.model.run import Run
 from harness.ranking.counting import Exclusion
-from harness.ranking.placing import Placing, place
+from harness.ranking.placing import WHY_NOT, Placing, place, why_author_is_not_ranked
 from harness.service.publisher import Standings
 from harness.store.index import Index
 from harness.store.queue import Job
@@ -28,6 +29,10 @@ class Status:
     run: Run | None = None
     standing: str | None = None  # its score and rank in words; None until the boards have taken it in
     placing: Placing | None = None
+
+    @property
+    def why_not(self) -> str:
+        return self.placing.why_not if self.placing else ""
 
 
 def waiting_message(job: Job, place: int, wait_s: int | None, is_paused: bool) -> str:
@@ -53,7 +58,7 @@ def judged_status(job: Job, run: Run, standings: Standings, index: Index) -> Sta
     placing = placing_of(run, standings, index)
     if placing and job.disqualified:
         placing = dataclasses.replace(placing, why_not=f"disqualified: {job.disqualified}", is_outdone=False)
-    said = standing_of(run, placing)
+    said = standing_of(run, placing, names_flags=False)
     if placing is None and job.error and job.mode == "leaderboard":
         said = f"{said} {_WILL_BE_JUDGED_AGAIN}".strip()
     elif placing and placing.exclusion is Exclusion.DISTURBED:
@@ -75,3 +80,25 @@ def placing_of(run: Run, standings: Standings, index: Index) -> Placing | None:
     if run.device != board.device:
         exclusion = Exclusion.STALE
     return place(run, exclusion, row, len(board.rows), counting)
+
+
+def why_not_ranked(job: Job, standings: Standings) -> str:
+    """Why an upload that passed, and was made to be ranked, gives its author no row. It reads no record."""
+    counting = standings.countings[job.task]
+    if job.disqualified:
+        return f"it is disqualified: {job.disqualified}"
+    of_author = why_author_is_not_ranked(job.author, counting)
+    if of_author:
+        return of_author
+    if job.error:
+        return "it has no time that counts, through no fault of its own"
+    deadline = counting.deadline_of(job.author)
+    if deadline and counting.is_late(job.author, job.submitted_at):
+        return WHY_NOT[Exclusion.LATE].format(deadline=clock.label(deadline))
+    if not job.score_us:
+        return "it ran in an emulation, which is not timed"
+    if standings.boards[job.task].warnings:
+        return WHY_NOT[Exclusion.WEAK]
+    if job.version in counting.withdrawn:
+        return WHY_NOT[Exclusion.WITHDRAWN]
+    return "another run of this version failed, or the task has changed since"

@@ -1,6 +1,7 @@
 """Rendering the site's pages."""
 
 import functools
+import re
 from datetime import datetime, timezone
 from http import HTTPStatus
 from typing import Any
@@ -11,22 +12,31 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup
 
 from harness.common import clock
-from harness.common.text import printable, shorten
+from harness.ranking.points import shown_points
 from harness.server.access import form_key
 from harness.server.accounts import Person
-from harness.views.page.render import make_environment
+from harness.views.page.render import make_environment, whole
 
-_LONGEST_BLOCK = 100_000
+# A time as `clock.label` writes it.
+_LABELLED_TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?) UTC([+-]\d\d:\d\d)?")
 
 
 def page(
     request: Request, name: str, viewer: Person | None, code: int = 200, /, **values: Any
 ) -> HTMLResponse:
     site = request.app.state.site
-    common = {"viewer": viewer, "site": site, "rules": site.rules, "url": site.url}
-    return HTMLResponse(
-        part(name, **common, form_key=form_key(request), here=request.url.path, **values), code
-    )
+    is_refresh = "x-refresh" in request.headers  # which the page's script sends
+    common = {
+        "viewer": viewer,
+        "site": site,
+        "rules": site.rules,
+        "form_key": form_key(request),
+        "here": request.url.path,
+        "is_live": request.method == "GET",
+        "is_refresh": is_refresh,
+        "notice": "" if is_refresh or viewer is None else site.take_notice(viewer),
+    }
+    return HTMLResponse(part(name, **common | values), code)
 
 
 def part(name: str, /, **values: Any) -> Markup:
@@ -40,13 +50,8 @@ def go_to(path: str) -> RedirectResponse:
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = make_environment(jinja2.PackageLoader("harness.server"))
-    environment.filters.update(whole=_whole, when=_when, utc=_utc)
+    environment.filters.update(when=_when, utc=_utc, with_times=_with_times, points=shown_points)
     return environment
-
-
-def _whole(text: str) -> Markup:
-    """Escape a text of many lines, such as a log. Other values are cut to the length of a name."""
-    return Markup.escape(printable(shorten(text, _LONGEST_BLOCK), keep="\n\t"))
 
 
 def _utc(instant: datetime | None) -> str:
@@ -60,3 +65,15 @@ def _when(instant: datetime | str) -> Markup:
     """A time in UTC, which the page's script turns into the reader's own zone."""
     text = _utc(clock.read(instant) if isinstance(instant, str) else instant)
     return Markup('<time datetime="{}Z">{} UTC</time>').format(text, text.replace("T", " "))
+
+
+def _with_times(message: str) -> Markup:
+    """Escape a message of ours, and have its times shown in the reader's zone like all others."""
+
+    def marked(found: re.Match[str]) -> str:
+        try:
+            return _when(found[1] + (found[2] or "+00:00"))
+        except (ValueError, OverflowError):  # a name in the message only looks like a time
+            return found[0]
+
+    return Markup(_LABELLED_TIME.sub(marked, whole(message)))

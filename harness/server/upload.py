@@ -15,9 +15,13 @@ from harness.submission.source import SIZE_LIMIT_BYTES
 Mode = Literal["test", "benchmark", "leaderboard"]
 
 
-def take(request: Request, person: Person, file: UploadFile, task: str, mode: Mode) -> Job:
+def take(
+    request: Request, person: Person, file: UploadFile, task: str, mode: Mode, may_be_double_tap: bool = False
+) -> Job:
     content = file.file.read()
     if len(content) > SIZE_LIMIT_BYTES:
         raise Refusal(TOO_LARGE, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
     site: Site = request.app.state.site
-    return site.submit(person, file.filename or "", content, task, mode, request.state.received_at)
+    return site.submit(
+        person, file.filename or "", content, task, mode, request.state.received_at, may_be_double_tap
+    )

@@ -13,6 +13,7 @@ from harness.model import retry
 from harness.model.competition import Competition
 from harness.model.events import Listener
 from harness.model.job import Options
+from harness.model.rules import Rules
 from harness.model.run import Attachments, Run
 from harness.model.submission import Submission
 from harness.model.tool_call import Tool, ToolCall
@@ -51,6 +52,7 @@ class Dispatcher:
     def __init__(
         self,
         competition: Competition,
+        read_rules: Callable[[], Rules],
         queue: Queue,
         executor: Executor,
         listener: Listener,
@@ -65,6 +67,7 @@ class Dispatcher:
         A job is dropped, even while it is judged, once `is_wanted` denies it.
         """
         self._competition = competition
+        self._read_rules = read_rules
         self._queue = queue
         self._executor = executor
         self._listener = listener
@@ -142,6 +145,9 @@ class Dispatcher:
         validate_again = self._options.validate_again or job.repeats > 0
         asked = {"mode": job.mode, "validate_again": validate_again} | request.get("options", {})
         options = dataclasses.replace(self._options, **asked)
+        required = self._read_rules().least_share(job.task, job.author, self._executor.kind)
+        if required > (options.min_own_share or 0):
+            options = dataclasses.replace(options, min_own_share=required)
         if job.method in ("", "judge"):
             return Work(job.id, submission, options)
         call = ToolCall(cast(Tool, job.method), request.get("setting", ""))

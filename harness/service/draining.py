@@ -97,6 +97,7 @@ class Drainer:
         self.problem = ""
         dispatcher = Dispatcher(
             service.competition,
+            service.store.rules_file.read,
             self._queue,
             executor,
             self._note,

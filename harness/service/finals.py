@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from harness.common import clock
 from harness.common.text import plural, some
 from harness.model.submission import VersionKey
+from harness.ranking.marks import lacks_baseline
 from harness.service.batches import reclaim_uploads
 from harness.service.publisher import Publisher
 from harness.service.rejudge import in_turns, untimed_leaders
@@ -79,6 +80,9 @@ class Finals:
         if unsettled:
             names = some([f"{job.author}/{job.name} (entry {job.id})" for job in unsettled])
             yield f"no verdict counts for {names}, through no fault of theirs"
+        for task, board in self._publisher.live.boards.items():
+            if lacks_baseline(board, self._service.store.rules.of_task(task)):
+                yield f"{task} gives points for a speed-up, and its entry `baseline` has no time to beat"
         if self.were_begun and not pending:
             yield from self._doubts_about_leaders()
 
@@ -129,12 +133,12 @@ class Finals:
     def _open_deadlines(self) -> Iterator[str]:
         rules = self._service.store.rules
         now = clock.read(clock.now())
-        authors = ["", *(author for author in rules.extensions if not rules.takes_no_rank(author))]
-        for author in authors:
-            deadlines = [
-                rules.deadline_of(task.deadline, author) for task in self._service.competition.tasks.values()
-            ]
-            last = max(filter(None, deadlines), default=now)
+        extended = {*rules.extensions, *(author for own in rules.tasks.values() for author in own.extensions)}
+        for author in ["", *sorted(author for author in extended if not rules.takes_no_rank(author))]:
+            tasks = self._service.competition.tasks.values()
+            last = max(
+                filter(None, (rules.closing_of(it.name, it.deadline, author) for it in tasks)), default=now
+            )
             if last > now:
                 yield f"{author or 'everyone'} may still submit, until {clock.label(last)}"
                 if not author:

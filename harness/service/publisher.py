@@ -12,6 +12,7 @@ from harness.model.rules import Rules
 from harness.ranking.board import Board
 from harness.ranking.boards import Boards
 from harness.ranking.counting import Counting
+from harness.ranking.marks import Mark, marks_on
 from harness.ranking.points import Overall, overall
 from harness.service.service import Service
 from harness.service.uploads import served_device
@@ -32,6 +33,7 @@ class Standings:
     countings: Mapping[str, Counting] = dataclasses.field(default_factory=dict)  # likewise
     overall: Sequence[Overall] = ()
     frozen_at: datetime | None = None
+    marks: Mapping[str, Mapping[str, Mark]] = dataclasses.field(default_factory=dict)  # by task and author
 
 
 class Publisher:
@@ -95,7 +97,14 @@ class Publisher:
         ranking = Boards(self._service.store, competition.task_versions, freeze)
         boards = {task: ranking.board((task, *device)) for task in competition.tasks}
         countings = {task: ranking.counting((task, *device)) for task in competition.tasks}
-        return Standings(boards, countings, overall([*boards.values()]), freeze)
+        late_ranking = Boards(self._service.store, competition.task_versions, freeze, with_late_period=True)
+        marks = {}
+        for task, board in boards.items():
+            rules = ranking.rules.of_task(task)
+            with_late = late_ranking.board((task, *device)) if rules.late_hours and board.late_runs else None
+            marks[task] = marks_on(board, with_late, rules)
+        points = {task: {author: mark.points for author, mark in own.items()} for task, own in marks.items()}
+        return Standings(boards, countings, overall(points), freeze, marks)
 
     def _write_csv_if_due(self) -> None:
         """A change of the rules reaches the file at once, and new runs after a while."""

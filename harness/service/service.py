@@ -151,7 +151,9 @@ class Service:
 
     def is_late(self, entry: EntryKey, submitted_at: str) -> bool:
         task, author, _ = entry
-        return self.store.rules.is_late(self.competition.task_versions[task].deadline, author, submitted_at)
+        return self.store.rules.is_late(
+            task, self.competition.task_versions[task].deadline, author, submitted_at
+        )
 
     def judge(
         self,
@@ -199,6 +201,7 @@ class Service:
             cleanup.enter_context(self.executor.ending_what_runs())
             dispatcher = Dispatcher(
                 self.competition,
+                self.store.rules_file.read,
                 self.queue,
                 self.executor,
                 self.listener,

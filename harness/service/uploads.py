@@ -14,6 +14,7 @@ from harness.service.service import Service
 from harness.store.queue import LOCAL, Job, Queue
 
 _HOUR = timedelta(hours=1)
+_DOUBLE_TAP = timedelta(seconds=10)
 _MOST_ANSWER_BYTES = 1 << 30
 
 
@@ -57,6 +58,15 @@ def _with_first_name(queue: Queue, submission: Submission) -> Submission:
         raise Refusal(f"this version is disqualified: {earlier[0].disqualified}", HTTPStatus.FORBIDDEN)
     named = [job for job in earlier if job.state != "cancelled"]
     return dataclasses.replace(submission, name=named[0].name) if named and submission.source else submission
+
+
+def just_sent(queue: Queue, submission: Submission, author: str, mode: str, at: str) -> Job | None:
+    """The same upload, if it came a moment ago, as when a button is pressed twice."""
+    for job in uploads_of_source(queue, author, submission.task.name, submission.sha256)[-1:]:
+        is_recent = clock.read(at) - clock.read(job.submitted_at) < _DOUBLE_TAP
+        if is_recent and job.mode == mode and job.state != "cancelled":
+            return job
+    return None
 
 
 def job_with_key(queue: Queue, author: str, key: str) -> Job | None:

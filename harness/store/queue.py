@@ -28,6 +28,7 @@ NO_BATCH = ""
 # The lanes that are no author's, whose names never begin with a space.
 FINALS = " finals"  # the leaders' further runs
 AGAIN = " again"  # uploads that are judged again
+TENSORS = " tensors"  # what a task's page needs from a judge
 LOCAL = " local"  # a command's own jobs
 # The `mode` of a job that is judged as for a rank, and cannot take one.
 PRACTICE = "practice"
@@ -244,8 +245,16 @@ class Queue:
 
     def count(self, *states: State) -> int:
         """How many of a server's jobs are in these states."""
-        sql = "SELECT count(*) FROM jobs WHERE state IN (SELECT value FROM json_each(?)) AND lane != ?"
-        return int(self.database.value(sql, json.dumps(states), LOCAL))
+        sql = """SELECT count(*) FROM jobs WHERE state IN (SELECT value FROM json_each(?))
+            AND lane NOT IN (?, ?)"""
+        return int(self.database.value(sql, json.dumps(states), LOCAL, TENSORS))
+
+    def next_in_turn(self, most: int) -> list[Job]:
+        """A server's first waiting jobs, in the order in which they will start."""
+        sql = """SELECT id FROM jobs LEFT JOIN turns USING (lane) WHERE state = 'waiting' AND batch = ''
+            ORDER BY row_number() OVER (PARTITION BY lane ORDER BY id), ifnull(turn, 0),
+            min(id) OVER (PARTITION BY lane) LIMIT ?"""
+        return [*filter(None, (self.get(id) for (id,) in self.database.query(sql, most)))]
 
     def ahead(self, job: Job) -> int:
         """How many of a server's waiting jobs will start before this one."""

@@ -13,6 +13,7 @@ import filelock
 from harness.common import clock, files
 from harness.common.errors import MachineError
 from harness.model.rules import Rules
+from harness.model.task_rules import TaskRules, Threshold
 from harness.store.records import parse
 
 _FORMAT = 1
@@ -66,8 +67,14 @@ class RulesFile:
 
 
 def rules_from_json(fields: dict[str, Any]) -> Rules:
+    tasks = {}
+    for task, own in fields.get("tasks", {}).items():
+        thresholds = tuple(Threshold(**threshold) for threshold in own.get("thresholds", ()))
+        tasks[task] = TaskRules(**_with_times(own, thresholds=thresholds))
+    return Rules(**_with_times(fields, organisers=tuple(fields.get("organisers", ())), tasks=tasks))
+
+
+def _with_times(fields: dict[str, Any], **parsed: Any) -> dict[str, Any]:
     times = {key: clock.read(fields[key]) for key in _TIMES if fields.get(key)}
     extensions = {author: clock.read(text) for author, text in fields.get("extensions", {}).items()}
-    organisers = tuple(fields.get("organisers", ()))
-    parsed: dict[str, Any] = {**fields, **times, "extensions": extensions, "organisers": organisers}
-    return Rules(**parsed)
+    return {**fields, **times, **parsed, "extensions": extensions}

@@ -55,6 +55,7 @@ class Summary(NamedTuple):
     ran_at: str
     replaces_before: str
     libraries: str
+    own_share: float | None
 
     @property
     def checked_only(self) -> bool:
@@ -120,6 +121,7 @@ class Summary(NamedTuple):
             run.ran_at,
             run.replaces_before,
             run.libraries,
+            run.own_share,
         )
 
 

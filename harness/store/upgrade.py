@@ -33,6 +33,7 @@ _KEEP_ONLY_ACCOUNTS = """
 BEGIN IMMEDIATE;
 DROP TABLE entries; DROP TABLE sources; DROP TABLE records; DROP TABLE turns; DROP TABLE authors;
 DELETE FROM settings WHERE name != 'url';
+ALTER TABLE people ADD COLUMN details DEFAULT '{}';
 PRAGMA user_version = 2;
 COMMIT;
 """

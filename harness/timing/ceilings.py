@@ -6,7 +6,7 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,25 +20,42 @@ from harness.model.run import METHOD
 from harness.timing.sampling import delay_us, middle_mean, own_kernel_us
 
 _SAMPLES = 12
+# For each dtype, the formats whose matrix units hold its values exactly, from the fastest.
+_FORMATS = {
+    torch.float4_e2m1fn_x2: ("fp4", "fp16", "fp32"),
+    torch.float8_e4m3fn: (),
+    torch.float8_e5m2: (),
+    torch.float16: ("fp16", "fp32"),
+    torch.bfloat16: ("fp16", "fp32"),
+    torch.float32: ("fp32",),
+}
 
 
 @dataclass(frozen=True)
 class Ceilings:
-    """A device's measured read times by size, and its matrix-multiplication rate."""
+    """A device's measured read times by size, and its matrix-multiplication rates."""
 
     read_bytes: Sequence[int]
     read_us: Sequence[float]  # as an entry is timed: with a launch, and from a cold cache
-    matrix_format: str
-    operations_a_us: float
+    operations_a_us: Mapping[str, float]  # by format
 
-    def floor(self, operations: float, read_bytes: float) -> tuple[float, str]:
-        """The least possible time ("speed of light") for this work, and whether memory or compute sets it."""
+    def floor(
+        self, operations: float, read_bytes: float, dtypes: Collection[torch.dtype]
+    ) -> tuple[float, str]:
+        """The least possible time ("speed of light") for this work, and whether memory or compute sets it.
+
+        The narrowest float among the inputs' `dtypes` sets the rate. If that was not measured, there is none.
+        """
+        formats = next((formats for dtype, formats in _FORMATS.items() if dtype in dtypes), ())
+        rate = next(filter(None, map(self.operations_a_us.get, formats)), None)
+        if rate is None:
+            return 0.0, ""
         after = min(max(bisect.bisect(self.read_bytes, read_bytes), 1), len(self.read_bytes) - 1)
         small, large = self.read_bytes[after - 1 : after + 1]
         small_us, large_us = self.read_us[after - 1 : after + 1]
         share = max(0.0, (read_bytes - small) / (large - small))
         memory_us = small_us + share * (large_us - small_us)
-        return max((memory_us, "memory"), (operations / self.operations_a_us, "compute"))
+        return max((memory_us, "memory"), (operations / rate, "compute"))
 
 
 def kept_ceilings(device: Device, stopwatch: Stopwatch, is_quiet: Callable[[], bool]) -> Ceilings:
@@ -60,9 +77,9 @@ def kept_ceilings(device: Device, stopwatch: Stopwatch, is_quiet: Callable[[], b
 
 
 def _read(file: Path) -> Ceilings | None:
-    with suppress(OSError, ValueError, TypeError, ArithmeticError):
+    with suppress(OSError, ValueError, TypeError, AttributeError, ArithmeticError):
         ceilings = Ceilings(**json.loads(file.read_bytes()))
-        if ceilings.floor(1, 1 << 40)[0] > 0:
+        if ceilings.floor(1, 1 << 40, [torch.float32])[0] > 0:
             return ceilings
     return None
 
@@ -83,24 +100,22 @@ def measure_ceilings(device: Device, stopwatch: Stopwatch) -> Ceilings:
     reads = [functools.partial(stopwatch.read, buffer[:nbytes]) for nbytes in sizes]
     passes = [[time_us(read) for read in reads] for _ in range(device.traits.ceiling_passes)]
     read_us = [min(times_us) for times_us in zip(*passes, strict=True)]
-    matrix_format, product = _matrix_product(device, buffer, size)
+    rates = {name: 2 * size**3 / time_us(product) for name, product in _matrix_products(device, buffer, size)}
     # A larger read is never the quicker, whatever the noise says.
     read_us = list(itertools.accumulate(read_us, max))
-    return Ceilings(sizes, read_us, matrix_format, 2 * size**3 / time_us(product))
+    return Ceilings(sizes, read_us, rates)
 
 
-def _matrix_product(device: Device, noise: torch.Tensor, size: int) -> tuple[str, Callable[[], object]]:
-    """Choose a square matrix product for the fastest unit that holds NVFP4's values exactly.
-
-    Return its format and a function that runs it. The operands come from `noise`, since zeros would run
-    faster.
-    """
+def _matrix_products(
+    device: Device, noise: torch.Tensor, size: int
+) -> Iterator[tuple[str, Callable[[], object]]]:
+    """A square matrix product in each format that is measured, of noise, since zeros would run faster."""
     if device.target and device.target.is_blackwell:
-        return "fp4", fp4_product(noise, size)
-    dtype = torch.float16 if device.target else torch.float32
-    name = "fp16" if device.target else "fp32"
-    a, b = (noise[: 2 * size * size].view(2, size, size) % 13).to(dtype) / 2 - 3
-    return name, functools.partial(torch.mm, a, b.T)
+        yield "fp4", fp4_product(noise, size)
+    dtypes = {"fp16": torch.float16, "fp32": torch.float32} if device.target else {"fp32": torch.float32}
+    for name, dtype in dtypes.items():
+        a, b = (noise[: 2 * size * size].view(2, size, size) % 13).to(dtype) / 2 - 3
+        yield name, functools.partial(torch.mm, a, b.T)
 
 
 def fp4_product(noise: torch.Tensor, size: int) -> Callable[[], object]:

@@ -4,25 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness.model.task import Task, shape_label
-from harness.views.tasks import facts_of
+from harness.views.tasks import contract_of
 
 
 def prompt_for(task: Task, tensors: Sequence[dict[str, Any]], device: str, device_kind: str) -> str:
     """All that is needed to write an entry, in Markdown. `tensors` are those of the task's first shape."""
     shapes = task.shapes[device_kind]
-    may_change = ", ".join(task.may_change)
-    rules = [
-        *facts_of(task),
-        "Every call gets fresh values, and is checked",
-        f"Of the inputs, it may write only to {may_change}" if may_change else "It may write to no input",
-    ]
     paragraphs = [
         f"# {task.name}",
         task.description.strip(),
         "## What to write",
         f"One Python file, to run as fast as it can on {device}. {task.format.interface}",
         "## Rules",
-        _listed(rules),
+        _listed(contract_of(task)),
         f"## Inputs and result at {shape_label(shapes.first)}",
         _listed([_described(tensor) for tensor in tensors]),
         "## Shapes that are timed",

@@ -22,6 +22,14 @@ from harness.views.terminal import (
     speed_cells,
 )
 
+_FLAGS_IN_WORDS = {
+    "--shape": "it was tried at one shape",
+    "--seed": "it replayed another run's values",
+    "--original": "it had only the problem's own check",
+    "--mode benchmark": "it was sent to be checked and timed, for no rank",
+    "--mode test": "it was sent only to be checked",
+}
+
 
 def show_run(console: Console, run: Run, placing: Placing | None, standing: str = "") -> None:
     """Print a run's verdict, times, notes and rank. A server's `standing` takes the place of the last."""
@@ -138,14 +146,16 @@ def _notes_on_timing(run: Run) -> list[str]:
     return notes
 
 
-def standing_of(run: Run, placing: Placing | None) -> str:
-    """A run's score and rank, or why it has none."""
+def standing_of(run: Run, placing: Placing | None, names_flags: bool = True) -> str:
+    """A run's score and rank, or why it has none. A site's readers have typed no flags."""
     row = placing.row if placing else None
+    flag = _unranking_flag(run)
+    asked = flag if names_flags else _FLAGS_IN_WORDS.get(flag, "")
     if run.score_us is None:
-        return _standing_without_score(run, row)
+        return _standing_without_score(run, row, asked)
     score = f"score {figure(run.score_us)} µs"
     if not run.rankable:
-        return f"{score}; not ranked ({_unranking_flag(run)})"
+        return f"{score}; not ranked ({asked})"
     if placing is None:
         return f"{score}; not ranked: it is not on record"
     if row is None or (placing.why_not and not placing.is_outdone):
@@ -157,7 +167,7 @@ def standing_of(run: Run, placing: Placing | None) -> str:
     return f"{score}; {rank}{pooled}"
 
 
-def _standing_without_score(run: Run, row: Row | None) -> str:
+def _standing_without_score(run: Run, row: Row | None, asked: str) -> str:
     shapes = "that shape" if run.custom_shape else "every shape"
     if run.has_disturbed_time:
         return f"Right at {shapes}, but it has no time, since every try was disturbed: {run.disturbed}."
@@ -166,12 +176,14 @@ def _standing_without_score(run: Run, row: Row | None) -> str:
     if row and row.sha256 != run.sha256 and not run.custom_shape:
         return "The board keeps an earlier version of this entry."
     if run.verdict is Verdict.PASSED:
-        return f"Right at {shapes}; not timed (--mode test)."
+        return f"Right at {shapes}; not timed ({asked})."
     return ""
 
 
 def _unranking_flag(run: Run) -> str:
-    """The flag that kept a timed run off the board."""
+    """The flag that kept a run off the board."""
+    if run.mode == "test":
+        return "--mode test"
     if run.custom_shape:
         return "--shape"
     if run.replay:

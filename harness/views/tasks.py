@@ -59,6 +59,16 @@ def _tensor_cells(item: dict[str, Any], device_kind: str) -> list[str]:
     return [item["dtype"], _sizes(item["shape"]), _sizes(item["strides"]), ", ".join(remarks)]
 
 
+def contract_of(task: Task) -> list[str]:
+    """All that an entry is held to."""
+    may_change = ", ".join(task.may_change)
+    return [
+        *facts_of(task),
+        "Every call gets fresh values, and is checked",
+        f"Of the inputs, it may write only to {may_change}" if may_change else "It may write to no input",
+    ]
+
+
 def facts_of(task: Task) -> list[str]:
     """The lines that say how a task checks results, and what it promises of its sizes."""
     if task.strong_check:

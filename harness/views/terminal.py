@@ -1,5 +1,6 @@
 """What the terminal views share. Other people's text reaches rich only as `Text`, never as markup."""
 
+import itertools
 import os
 import sys
 
@@ -79,11 +80,15 @@ def entry_name(run: Run | Row) -> str:
 
 def reason_line(run: Run) -> str:
     """The reason that a run failed, in one line."""
-    for outcome in run.shapes:
-        if outcome.reason:
-            return outcome.reason
-    lines = run.reason.splitlines() or [""]
-    return lines[-1] if lines[0].startswith("Traceback") else lines[0]
+    lines = [line.strip() for line in run.reason_without_hints.splitlines() if line.strip()] or [""]
+    gist = next((outcome.reason.strip() for outcome in run.shapes if outcome.reason), lines[0])
+    if gist.startswith(("Traceback", 'File "')):
+        return lines[-1]
+    if gist.endswith(":"):  # it only announces the line after it
+        return next(
+            (f"{gist} {after}" for line, after in itertools.pairwise(lines) if line.endswith(gist)), gist
+        )
+    return gist
 
 
 def add_speed_columns(table: Table) -> None:

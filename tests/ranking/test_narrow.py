@@ -36,7 +36,7 @@ def test_it_ranks_last_and_never_ties_with_a_right_entry():
 def test_its_points_are_below_those_of_every_right_entry():
     (board,) = rank([narrow("quick", 1), record("a", 10, author="ann"), record("b", 1e6, author="bob")])
     assert points_on(board) == pytest.approx({"ann": 100, "bob": 0.001, "quick": 0.0005})
-    assert [(it.rank, it.author, it.points) for it in overall([board])] == [
+    assert [(it.rank, it.author, it.points) for it in overall({"task": points_on(board)})] == [
         (1, "ann", 100),
         (2, "bob", 0.001),
         (3, "quick", 0.0005),

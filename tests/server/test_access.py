@@ -15,6 +15,7 @@ from tests.views.test_page import HOSTILE
 
 VISITORS = (None, "ann", "bob", "olga")  # a stranger, the entry's owner, another competitor, an organiser
 ANYONE, OWNERS = (200,) * 4, (401, 200, 403, 200)
+ORGANISERS_PAGES = ("entries", "rules", "people", "person", "copies")
 MEMBERS = (401, 200, 200, 200)
 ORGANISERS_FORM = (401, 403, 403, 303)
 # The status that each visitor gets, and the form that they send.
@@ -31,6 +32,11 @@ ROUTES = {
     "GET /entries/{id}": OWNERS,
     "POST /entries/{id}/cancel": (401, 303, 403, 303),
     "GET /organiser": (401, 403, 403, 200),
+    **{f"GET /organiser/{page}": (401, 403, 403, 200) for page in ORGANISERS_PAGES},
+    "POST /organiser/task": ORGANISERS_FORM,
+    "POST /organiser/join": ORGANISERS_FORM,
+    "GET /join/{code}": (404,) * 4,
+    "POST /join/{code}": (404,) * 4,
     "POST /organiser/rules": ORGANISERS_FORM,
     "POST /organiser/queue": ORGANISERS_FORM,
     "POST /organiser/people": ORGANISERS_FORM,
@@ -90,11 +96,16 @@ def call(site, route, who, **options):
         "mode": "test",
         "id": id,
         "run_id": site.run_id,
+        "code": "x",
     }
-    action = {"queue": "resume", "people": "unban"}.get(path.rpartition("/")[2], "reinstate")
+    action = {"queue": "resume", "people": "unban", "join": "close"}.get(path.rpartition("/")[2], "reinstate")
     form = {"token": "kr_unknown", "action": action, "name": "bob", "id": id} | options.pop("form", {})
-    if path == "/organiser/rules":  # it refuses fields that it does not know
+    if route == "POST /organiser/rules":  # it refuses fields that it does not know
         options["data"] = {"title": "Cup", "key": form.get("key", "")}
+    elif path == "/organiser/task":
+        options["data"] = {"task": GEMV, "thresholds": "", "key": form.get("key", "")}
+    elif path == "/organiser/person":
+        options["params"] = {"name": "ann"}
     elif path == "/api/export.csv":  # other tests' uploads may be waiting
         options["params"] = {"provisional": True}
     elif path == "/api/runs":
@@ -125,7 +136,7 @@ def test_a_route_as_each_visitor(shared, route):
     assert not any(token in answer.text for answer in answers for token in shared.tokens.values())
 
 
-@pytest.mark.parametrize("route", [route for route in ROUTES if not route.startswith("GET")])
+@pytest.mark.parametrize("route", [route for route in ROUTES if not route.startswith(("GET", "POST /join"))])
 def test_a_cookie_changes_nothing_without_our_form_from_our_page(shared, route):
     (cookie, key), (_, others_key) = browser_of(shared, "olga"), browser_of(shared, "bob")
     for form in ({}, {"key": others_key}):
@@ -175,7 +186,7 @@ class Outline(HTMLParser):
 def test_markup_in_names_logs_and_reasons_stays_text(site):
     def pages_with(text, number):
         name = f"{text[:20]}{number}"
-        site.invite(Invitation(name, f"{text[:60]} team", text))
+        site.invite(Invitation(name, f"{text[:60]} team", text, details={text: text}))
         who = next(reversed(site.tokens))
         file = re.sub(r"[/\\]", "", text[:300]) + ".py"
         ids = [
@@ -186,11 +197,13 @@ def test_markup_in_names_logs_and_reasons_stays_text(site):
         site.organise("people", name=who, action="ban", reason=text[:200])
         paths = ["/", f"/tasks/{GEMV}", "/entries", *(f"/entries/{id}" for id in ids)]
         answers = [site.get(who, path) for path in paths] + [site.get("olga", "/organiser")]
+        query = {"name": who, "a": ids[0], "b": ids[1]}
+        answers += [site.get("olga", f"/organiser/{page}", params=query) for page in ORGANISERS_PAGES]
         answers += [site.get(who, f"/tasks/{GEMV}", params={"q": text[:200]})]
         answers += [
             site.request(who, "POST", "/entries", {"Accept": "text/html"}, files={"file": ("a", "a")})
         ]
-        assert [answer.status_code for answer in answers] == [200] * 7 + [403]
+        assert [answer.status_code for answer in answers] == [200] * 12 + [403]
         assert not re.search("[\0\x1b\u202e]", "".join(answer.text for answer in answers))
         return Outline("".join(answer.text for answer in answers)).found
 

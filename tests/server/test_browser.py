@@ -4,47 +4,15 @@ import csv
 import re
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 
+from tests.server.visitor import Visitor
 from tests.support import ROOT, entry, wait_for
-
-exceptions = pytest.importorskip("selenium.common.exceptions")
-
-
-class Visitor:
-    def __init__(self, browser, width):
-        self.browser, self.driver, self.width = browser, browser.driver, width
-
-    def sign_in(self, link, name):
-        self.driver.get(link)
-        self.sees(".bar", name)
-
-    def sees(self, selector, text):
-        def is_there():
-            with suppress(exceptions.WebDriverException):  # a page may be loading
-                return text in " ".join(self.browser.each(selector))
-
-        wait_for(is_there)
-        assert self.browser.value("document.documentElement.scrollWidth") <= self.width
-
-    def click(self, text):
-        def clicked():
-            with suppress(exceptions.NoSuchElementException, exceptions.StaleElementReferenceException):
-                self.driver.find_element(
-                    "xpath", f"//*[self::a or self::button][contains(., '{text}')]"
-                ).click()
-                return True
-
-        wait_for(clicked)
-
-    def type(self, name, text):
-        wait_for(lambda: self.driver.find_elements("name", name))[0].send_keys(str(text))
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("width", [1280, 375], ids=["desktop", "phone"])
+@pytest.mark.parametrize("width", [pytest.param(1280, marks=pytest.mark.slow), 375], ids=["desktop", "phone"])
 def test_from_nothing_to_the_export(browser, tmp_path, width):
     readme = re.findall(r"^make (?:serve|invite)[^#\n]*", (ROOT / "README.md").read_text(), re.MULTILINE)
     ours = f"PYTHON={sys.executable} RESULTS={tmp_path} PORT=0 DEVICE=cpu PARTIAL_SANDBOX=1"
@@ -55,7 +23,6 @@ def test_from_nothing_to_the_export(browser, tmp_path, width):
     (tmp_path / "edge.py").write_text(
         entry("print('<i>hi'); out = ref_kernel(data); out[0] += 99; return out")
     )
-    browser.resize(width)
     browser.driver.execute_cdp_cmd(
         "Page.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
     )
@@ -72,7 +39,7 @@ def test_from_nothing_to_the_export(browser, tmp_path, width):
             you.click("pytorch")
             wait_for((starter := tmp_path / "nvfp4_gemv_pytorch.py").exists)
             you.type("file", tmp_path / "edge.py")
-            you.click("Submit")
+            you.click("Submit", "#submit")
             you.sees("#outcome .badge", "wrong")
             you.sees("pre.map", "█")
             you.sees("pre", "<i>hi")
@@ -80,7 +47,8 @@ def test_from_nothing_to_the_export(browser, tmp_path, width):
             you.sign_in(ann[1], "Ann")
             you.click("nvfp4_gemv")
             you.type("file", starter)
-            you.click("Submit")
+            you.sees("#tensors", "float4_e2m1fn_x2")
+            you.click("Submit", "#submit")
             you.sees("#outcome", "")
             you.click("nvfp4_gemv")
             you.sees("#board", "You are at rank 1 of 1")  # with no reloading
@@ -92,9 +60,11 @@ def test_from_nothing_to_the_export(browser, tmp_path, width):
 
             you.sign_in(organisers_link, organiser)
             you.click("Organise")
+            you.click("Rules")
             you.type("title", " Cup")
             you.click("Save")
             you.sees(".brand", "Cup")
+            you.click("Now")
             you.click("Finalise")
             you.sees("#finals", "finished")
             you.click("Export")

@@ -73,7 +73,7 @@ def test_ignoring_the_deadline_changes_only_what_is_shown(tmp_path):
 
 def test_saving_a_page_that_was_opened_earlier_changes_only_what_was_edited(site):
     site.organise("rules", deadline="2031-03-01T18:00+01:00")
-    page = site.get("olga", "/organiser").text.partition('id="rules"')[2].partition("</form>")[0]
+    page = site.get("olga", "/organiser/rules").text.partition('id="rules"')[2].partition("</form>")[0]
     form = dict(re.findall(r'<input [^>]*?name="(\w+)"[^>]*? value="([^"]*)"', page))
     # As a browser sends them.
     form |= {"sources_public": "false", "deadline": form["deadline"].removesuffix(":00"), "title": "Cup"}

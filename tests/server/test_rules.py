@@ -215,7 +215,7 @@ def test_the_finals_are_the_organisers_and_a_frozen_board_gives_nothing_away(sit
     assert (site.board(), site.board("olga")) == ([("ann", 10)], [("bob", 5)])
     assert site.get("ann", f"/api/entries/{later}").status_code == 403
     assert site.result("ann", site.get("ann", "/api/entries").json()[0]["id"])["verdict"] == "wrong"
-    assert site.exported()["ann"]["reason"] == "entry was wrong when judged again"
+    assert site.exported()["ann"]["reason"].startswith("entry was wrong when judged again")
 
 
 def test_a_changed_tasks_board_fills_up_again_even_after_the_deadline(tmp_path):

@@ -11,13 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.common.errors import UsageError
+from harness.model.verdict import Verdict
 from harness.ranking.boards import Boards
+from harness.ranking.suite import Problem, Sample, Suite
 from harness.views.page.axis import LogAxis
 from harness.views.page.destination import write_page
 from harness.views.page.history import history_of
 from harness.views.page.render import render_page
 from harness.views.page.roofline import LEADERS, Roofs, roofline_of
 from harness.views.page.standings import standings_of
+from harness.views.page.suite import render_suite
 from tests.support import ROOT, TASK_VERSIONS, json_lines, kernelrank, rank, record, shipped_store
 
 HOSTILE = [
@@ -92,7 +95,8 @@ def test_an_axis_holds_its_values_and_a_few_distinct_ticks(low, ratio):
     assert 2 <= len({tick.label for tick in axis.ticks}) == len(axis.ticks) <= 7
     for tick in axis.ticks:
         assert 0 <= tick.at <= 100
-        assert axis.place(float(tick.label.replace(",", ""))) == pytest.approx(tick.at, abs=0.02)
+        value = float(tick.label.rstrip("kM").replace(",", "")) * {"k": 1e3, "M": 1e6}.get(tick.label[-1], 1)
+        assert axis.place(value) == pytest.approx(tick.at, abs=0.02)
 
 
 def test_a_roof_is_drawn_only_where_a_floor_shows_it():
@@ -345,3 +349,22 @@ def test_a_long_board_is_folded_but_sorts_whole(browser):
     assert browser.shown_names()[0] == "e5000"
     browser.driver.find_element("tag name", "label").click()
     assert len(browser.shown_names()) == 5000
+
+
+def test_a_suites_page_gives_each_failures_cause_and_its_whole_text(browser):
+    reasons = {
+        "the extension did not compile:\nline 3: error: no `x`\n    x = 1;": (
+            "the extension did not compile: line 3: error: no `x`"
+        ),
+        'File "submission.py", line 9\n    def (\nSyntaxError: invalid syntax': "SyntaxError: invalid syntax",
+    }
+    runs = [
+        record(verdict=Verdict.BUILD_ERROR, score_us=None, benchmarks=(), reason=reason) for reason in reasons
+    ]
+    suite = Suite("model", "card", "cuda", "eager", [Problem("1_ReLU", 1, [*map(Sample, runs)])])
+    write_page(browser.file, render_suite(suite))
+    browser.driver.get(browser.file.as_uri())
+    assert browser.each("td summary") == [
+        f"#{n} build-error: {gist}" for n, gist in enumerate(reasons.values())
+    ]
+    assert browser.each("td pre") == [*reasons]

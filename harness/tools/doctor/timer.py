@@ -33,8 +33,8 @@ def check_ceilings(ceilings: Ceilings) -> Iterator[Check]:
     sizes = reversed(measured[:2:-3])  # the largest and every third below it, but none of the smallest three
     rates = [f"{nbytes / time_us / 1e3:,.0f} GB/s over {nbytes / 1e6:.3g} MB" for nbytes, time_us in sizes]
     yield Check("ceilings", "reading", "ok", ", ".join(rates))
-    rate = f"{ceilings.operations_a_us / 1e6:.4g} TFLOP/s in {ceilings.matrix_format}"
-    yield Check("ceilings", "matrix product", "ok", rate)
+    rates = [f"{rate / 1e6:.4g} TFLOP/s in {name}" for name, rate in ceilings.operations_a_us.items()]
+    yield Check("ceilings", "matrix product", "ok", ", ".join(rates))
 
 
 def _against_cupti(device: Device, stopwatch: Stopwatch) -> Iterator[Check]:

@@ -51,7 +51,7 @@ class LogAxis:
 
     @property
     def ticks(self) -> list[Tick]:
-        return [Tick(self.place(value), f"{value:,g}") for value in self._round_values()]
+        return [Tick(self.place(value), _label(value)) for value in self._round_values()]
 
     def _round_values(self) -> list[float]:
         if self.high < 10 * self.low:
@@ -72,3 +72,10 @@ class LogAxis:
             if len(values) <= _MAX_TICKS:
                 break
         return values[:: math.ceil(len(values) / _MAX_TICKS)]
+
+
+def _label(value: float) -> str:
+    """A number short enough for the margin of a plot, such as 2,500 or 150k."""
+    if value >= 1e6:
+        return f"{value / 1e6:g}M"
+    return f"{value / 1e3:g}k" if value >= 1e5 else f"{value:,g}"

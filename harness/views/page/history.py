@@ -61,7 +61,7 @@ def history_of(board: Board) -> History | None:
 def _step(milestone: Milestone, x: float, y: LogAxis) -> Improvement:
     when = f"{clock.read(milestone.submitted_at):%Y-%m-%d %H:%M}"
     name = "/".join(filter(None, (milestone.author, milestone.submission)))
-    label = f"{name}: {figure(milestone.score_us)} µs, {when}"
+    label = f"{name}: {figure(milestone.score_us)} µs"
     return Improvement(when, name, milestone.score_us, Point(x, y.place(milestone.score_us), label))
 
 

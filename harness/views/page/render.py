@@ -11,11 +11,12 @@ import jinja2
 from markupsafe import Markup
 
 from harness.common import clock
-from harness.common.text import plural, printable
+from harness.common.text import plural, printable, shorten
 from harness.common.version import __version__
 from harness.model.task import shape_label
 from harness.ranking.board import Board
 from harness.views.page.history import history_of
+from harness.views.page.markdown import from_markdown
 from harness.views.page.roofline import roofline_of
 from harness.views.page.standings import standings_of
 from harness.views.table import CHECKED_ONLY, checked_only_names, remarks, remarks_on_runs, score_rule
@@ -23,14 +24,21 @@ from harness.views.terminal import figure
 
 # Room for any real name, and for a shape of many groups, while no one's text can take over the page.
 _MAX_TEXT_LENGTH = 200
-_MAX_DESCRIPTION_LENGTH = 10_000
+_LONGEST_BLOCK = 100_000
 
 
-def render_page(boards: Sequence[Board], title: str, descriptions: Mapping[str, str] | None = None) -> str:
-    """Render the boards as a page. `descriptions` holds each task's description, by the task's name."""
-    paragraphs = {task: _paragraphs(text) for task, text in (descriptions or {}).items()}
-    values = {"title": title.strip() or "Leaderboard", "boards": boards, "descriptions": paragraphs}
-    return render("page.html", values)
+def render_page(
+    boards: Sequence[Board],
+    title: str,
+    descriptions: Mapping[str, str] | None = None,
+    others: Sequence[Board] = (),
+) -> str:
+    """Render the boards as a page. `descriptions` are by task. A device's roofs also rest on the `others`."""
+    parts = {
+        task: re.split(r"\n\s*\n", text.strip(), maxsplit=1) for task, text in (descriptions or {}).items()
+    }
+    values = {"title": title.strip() or "Leaderboard", "boards": boards, "descriptions": parts}
+    return render("page.html", values | {"all_boards": [*boards, *others]})
 
 
 def render(template: str, values: Mapping[str, object]) -> str:
@@ -68,7 +76,7 @@ def make_environment(*loaders: jinja2.BaseLoader) -> jinja2.Environment:
     environment.globals.update(standings_of=standings_of, roofline_of=roofline_of, history_of=history_of)
     environment.globals.update(remarks=remarks, remarks_on_runs=remarks_on_runs, score_rule=score_rule)
     environment.globals.update(checked_only_names=checked_only_names, checked_only_heading=CHECKED_ONLY)
-    environment.filters.update(paragraphs=_paragraphs)
+    environment.filters.update(whole=whole, markdown=from_markdown)
     return environment
 
 
@@ -91,9 +99,9 @@ def _breakable(name: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[_./])(?=\w)", str(_sanitised(name))))
 
 
-def _paragraphs(description: str) -> list[Markup]:
-    text = printable(description[:_MAX_DESCRIPTION_LENGTH], keep="\n").strip()
-    return [Markup.escape(paragraph) for paragraph in re.split(r"\n\s*\n", text) if paragraph]
+def whole(text: str, limit: int = _LONGEST_BLOCK) -> Markup:
+    """Escape a text of many lines, such as a log. Other values are cut to the length of a name."""
+    return Markup.escape(printable(shorten(text, limit), keep="\n\t"))
 
 
 def asset(name: str) -> str:

@@ -13,6 +13,8 @@ from harness.views.terminal import entry_name
 LEADERS = 5
 # In percent of the width: shapes nearer than this share a label, or the labels would collide on a phone.
 _LABEL_WIDTH = 14
+# A ridge that is further from the shapes than this factor is left off: it would squeeze them together.
+_NEAR = 10
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Roofs:
         """The roof line's (intensity, rate) points, from one side of the plot to the other."""
         if not (self.gb_s or self.tflop_s):
             return []
-        intensities = [x.low, self.ridge, x.high] if self.ridge else [x.low, x.high]
+        intensities = (
+            [x.low, self.ridge, x.high] if self.ridge and x.low < self.ridge < x.high else [x.low, x.high]
+        )
         return [(intensity, self._rate_at(intensity)) for intensity in intensities]
 
     def _rate_at(self, intensity: float) -> float:
@@ -94,7 +98,7 @@ def roofline_of(board: Board, boards: Sequence[Board]) -> Roofline | None:
     data = [pair for pairs in (floors, *rates) for pair in pairs]
 
     intensities = [intensity for intensity, _ in data]
-    if roofs.ridge:
+    if roofs.ridge and min(intensities) / _NEAR < roofs.ridge < max(intensities) * _NEAR:
         intensities.append(roofs.ridge)
     x = LogAxis.around(intensities, margin=0.35)
     corners = roofs.corners(x)
@@ -122,7 +126,7 @@ def _roofs_of_device(board: Board, boards: Sequence[Board]) -> Roofs:
     shapes: list[Benchmark] = []
     for other in boards:
         is_same_device = other.device == board.device and other.device_kind == board.device_kind
-        leaders = _leaders(other)
+        leaders = _leaders(other) or [row for row in other.house if row.speed]
         if is_same_device and leaders:
             shapes.extend(leaders[0].latest.benchmarks)
     return Roofs.over(shapes)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from harness.model.task import shape_label
 from harness.ranking.board import Board, Row
@@ -57,6 +58,27 @@ def standings_of(board: Board) -> BoardTable:
         rows=list(zip(*(cells for _, cells in filled), strict=True)),
         legend={mark: meaning for mark, meaning in LEGEND.items() if mark in used},
     )
+
+
+def sort_keys(board: Board) -> dict[str, Callable[[Row], Any]]:
+    """What each column but the rank sorts by, by its label. Unlike a cell, a key reads no record."""
+    keys: dict[str, Callable[[Row], Any]] = {
+        "Entry": entry_name,
+        "Score": lambda row: row.score_us,
+        "×Base": lambda row: row.speedup,
+        "SoL": lambda row: row.speed and row.speed.light_share,
+        "GB/s": lambda row: row.speed and row.speed.gb_s,
+        "TFLOP/s": lambda row: row.speed and row.speed.tflop_s,
+        "Limit": lambda row: row.speed and row.speed.limit,
+        "Runs": lambda row: row.runs,
+        "Full": lambda row: row.full_range,
+        "Marks": lambda row: marks_of(row) or None,
+    }
+    return keys | {f"S{index + 1}": partial(_time_at, index) for index in range(len(board.shapes))}
+
+
+def _time_at(index: int, row: Row) -> float | None:
+    return row.times_us[index] if index < len(row.times_us) else None
 
 
 def _columns(board: Board) -> Iterator[tuple[Column, list[Cell]]]:
