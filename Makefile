@@ -6,6 +6,7 @@
 # make show [RUN=id] | history SUB=name | withdraw SUB=name [TASK=] [AUTHOR=]
 # make compare A=file B=file [TASK=] [DEVICE=] [SHAPE=]
 # make profile SUB=file [NCU=1] | sanitize SUB=file [TOOL=] [TASK=] [DEVICE=] [SHAPE=]
+# make sweep SUB=file SET='ROWS=1,2,4 WARPS=4,8' [PAGE=file] [TASK=] [DEVICE=] [SHAPE=]
 # make leaderboard [TASK=] [AUTHOR=] | report [TASK=] | merge FROM=dir | backup TO=dir
 # make suite PROBLEMS=dir ENTRIES=dir [PRECISION=] [BASELINE=compile] [PAGE=file] [EVAL_RESULTS=file] [DEVICE=]
 #     [MIN_OWN_SHARE=0.5]
@@ -26,7 +27,7 @@ CORE := torch cloudpickle cuda.bindings filelock httpx jinja2 ninja numpy psutil
 NEEDS := $(CORE)
 serve test quick-test lint: NEEDS += fastapi python_multipart uvicorn
 suite serve test quick-test lint: NEEDS += pandas
-report serve suite test quick-test lint picture: NEEDS += latex2mathml mdit_py_plugins
+report serve suite sweep test quick-test lint picture: NEEDS += latex2mathml mdit_py_plugins
 test quick-test: NEEDS += pytest pytest_timeout xdist hypothesis
 lint: NEEDS += pytest ruff mypy importlinter
 # Wanted in .venv, but no reason to pass over an interpreter that lacks them.
@@ -52,7 +53,7 @@ with_python = python=$$($(PYTHON) harness/common/setup_venv.py --needs $(NEEDS) 
 # The user's values reach the shell through the environment, unexpanded, so no file name can run a command.
 VARIABLES := SUB TASK DEVICE MODE AUTHOR RESULTS ARCH PTX SHAPE NAME USING RUN A B NCU TOOL COMPETITION RAY FROM \
 	SEED IGNORE_DEADLINE HOST PORT URL PARTIAL_SANDBOX TEAM ORGANISER REPLACE REVOKE REMOVE \
-	PROBLEMS ENTRIES PRECISION BASELINE MIN_OWN_SHARE PAGE EVAL_RESULTS TRACES TO ARGS
+	PROBLEMS ENTRIES PRECISION BASELINE MIN_OWN_SHARE PAGE EVAL_RESULTS TRACES TO SET ARGS
 $(foreach name,$(VARIABLES),$(eval unexport $(name)) \
 	$(eval export GIVEN_$(name) := $$(if $$(filter command line,$$(origin $(name))),$$(value $(name)))))
 option = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
@@ -65,7 +66,7 @@ identity := $(task) $(call option,AUTHOR,author)
 grading := $(call option,BASELINE,baseline) $(call option,MIN_OWN_SHARE,min-own-share)
 setting := $(call option,DEVICE,device) $(call option,SHAPE,shape)
 
-.PHONY: eval watch tasks new check show history withdraw compare profile sanitize leaderboard report rerank \
+.PHONY: eval watch tasks new check show history withdraw compare sweep profile sanitize leaderboard report rerank \
 	suite merge backup doctor serve invite submit clear-cache picture test quick-test lint
 
 eval watch:
@@ -94,6 +95,10 @@ history withdraw:
 
 compare:
 	@$(call kernelrank,$@) $(identity) $(setting) $(call operands,A) $${GIVEN_B:+"$$GIVEN_B"}
+
+sweep:
+	@$(call kernelrank,$@) $(identity) $(setting) $(call option,PAGE,page) \
+		$$(for one in $$GIVEN_SET; do echo "--set=$$one"; done) $(call operands,SUB)
 
 profile:
 	@$(call kernelrank,$@) $(identity) $(setting) $(call switch,NCU,ncu) $(call operands,SUB)

@@ -16,7 +16,7 @@ _ENTRY = "a file, a bare name, a folder or a glob"
 _NEEDS_NO_HOST = "changes nothing: what was judged there is kept here"
 _VERBS_FROM_AFAR = (
     *("tasks", "new", "run", "watch", "check", "show", "history", "compare", "profile", "sanitize"),
-    *("leaderboard", "mcp"),
+    *("sweep", "leaderboard", "mcp"),
 )
 _VERSION = "a file, a bare name, a stored version such as mine@2, or a run's id"
 
@@ -44,6 +44,7 @@ def make_parser() -> ArgumentParser:
     _add_entry_verbs(verb)
     _add_suite(verb)
     _add_analysis_verbs(verb)
+    _add_sweep(verb)
     _add_board_verbs(verb)
     _add_server_verbs(verb)
     mcp = verb("mcp", "offer tools to a coding agent, on standard input and output", "mcp --ssh gpu-box")
@@ -167,6 +168,34 @@ def _add_analysis_verbs(verb: _AddVerb) -> None:
         _add_identity(sub)
         _add_shape(sub, "only this shape")
         _add_judging(sub)
+
+
+def _add_sweep(verb: _AddVerb) -> None:
+    sweep = verb(
+        "sweep", "find the best values for an entry's constants", "sweep mine --set ROWS=1,2,4 WARPS=4,8"
+    )
+    sweep.add_argument("entry", metavar="ENTRY", help=_VERSION)
+    sweep.add_argument(
+        "--set",
+        required=True,
+        nargs="+",
+        action="extend",
+        type=values.constant,
+        metavar="NAME=1,2,4",
+        help="a top-level constant, and the values to try",
+    )
+    sweep.add_argument(
+        "--budget", type=values.seconds, metavar="SECONDS", help="judge a random sample, for about this long"
+    )
+    sweep.add_argument(
+        "--write", type=values.path, metavar="FILE", help="write the best variant to this new file"
+    )
+    sweep.add_argument(
+        "--page", type=values.path, metavar="FILE", help="write a page with a plot for each constant"
+    )
+    _add_identity(sweep)
+    _add_shape(sweep, "only this shape")
+    _add_batch(sweep)
 
 
 def _add_board_verbs(verb: _AddVerb) -> None:

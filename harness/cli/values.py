@@ -59,6 +59,17 @@ def target(text: str) -> Target:
     raise argparse.ArgumentTypeError(f"{text!r} is not a GPU target such as sm_100a, sm_90a or sm_89")
 
 
+def constant(text: str) -> tuple[str, list[str]]:
+    name, _, listed = (part.strip() for part in text.partition("="))
+    given = [value.strip() for value in listed.rstrip(", ").split(",")]
+    if not (
+        re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+        and all(re.fullmatch(r"[\w.+-]+", it, re.ASCII) for it in given)
+    ):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name with numbers or words, as in TILE=32,64")
+    return name, [*dict.fromkeys(given)]
+
+
 def share(text: str) -> float:
     with suppress(ValueError):
         number = float(text.removesuffix("%"))

@@ -25,7 +25,7 @@ from harness.views.terminal import make_console, plain
 if TYPE_CHECKING:
     from harness.service.remote import RemoteService
 
-_VERBS_OF_NAMED_ENTRIES = ("compare", "profile", "sanitize")
+_VERBS_OF_NAMED_ENTRIES = ("compare", "profile", "sanitize", "sweep")
 _VERBS_THAT_ONLY_LOOK = ("show", "history", "leaderboard", "new")
 _SERVERS_CHOICES = (
     *("competition", "ignore_deadline", "device", "ssh", "ray", "model", "jobs", "no_sandbox"),

@@ -17,6 +17,7 @@ class Notes:
         self.emulated: set[str] = set()
         self.rewrites: list[str] = []
         self.diagnoses: list[str] = []  # what its kernels did that the emulated tensor cores warn of
+        self.tuned: list[str] = []  # what its autotuners chose
         # Something that the entry asked for and this machine lacks. The entry may well manage without, so
         # this decides nothing by itself: it explains a failure that follows.
         self.obstacle = ""
@@ -28,6 +29,9 @@ class Notes:
 
     def diagnose(self, what: str) -> None:
         _add(self.diagnoses, what)
+
+    def chose(self, what: str) -> None:
+        _add(self.tuned, what)
 
     def refuse(self, reason: str) -> RuntimeError:
         """Record a missing feature, and return an exception to raise in the entry.
@@ -42,6 +46,7 @@ class Notes:
             "emulated": sorted(self.emulated),
             "rewrites": [*self.rewrites],
             "diagnoses": [*self.diagnoses],
+            "tuned": [*self.tuned],
             "obstacle": self.obstacle[:_MAX_TEXT_LENGTH],
         }
 
@@ -53,6 +58,8 @@ class Notes:
             _add(self.rewrites, str(rewrite))
         for diagnosis in _list_in(message, "diagnoses"):
             _add(self.diagnoses, str(diagnosis))
+        for choice in _list_in(message, "tuned"):
+            _add(self.tuned, str(choice))
         obstacle = message.get("obstacle")
         if isinstance(obstacle, str) and obstacle:
             self.obstacle = obstacle[:_MAX_TEXT_LENGTH]

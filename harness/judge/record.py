@@ -126,6 +126,7 @@ def make_record(
         min_own_share=options.min_own_share,
         warnings=tuple(findings.warnings),
         diagnoses=tuple(findings.notes.diagnoses),
+        tuned=tuple(findings.notes.tuned),
         shapes=outcomes,
         late=metadata.task_version.is_late(submission.submitted_at),
         custom_shape=None if options.shape is None else shapes.benchmarks[0],

@@ -128,6 +128,7 @@ class Run:
     hints: tuple[str, ...] = ()  # the last lines of `reason`, which are for someone at a terminal
     cast_inputs: bool = False  # whether it was given floats for the task's integers and booleans
     limits_s: tuple[float, ...] = ()  # the time limits for building, and for calls
+    tuned: tuple[str, ...] = ()  # what Triton's autotuners chose at each benchmark
 
     @property
     def scored(self) -> bool:

@@ -46,4 +46,5 @@ class Call(BaseModel):
     task_from: _Name = "--task"
     source: str = ""
     unreadable: Annotated[str, Field(max_length=10_000)] = Field("", description="Why there is no source")
+    is_recorded: bool = Field(True, description="If not, its run is only an answer, and takes no rank")
     options: AskedOptions = AskedOptions()

@@ -42,7 +42,7 @@ def take_call(site: Site, person: Person, call: Call, received_at: str) -> Job:
         _require_may_use(site, person, tool)
         tool_arguments(tool, submission, Options(**asked), site.device_kind)
         columns["method"] = call.tool
-    elif call.problem is not None:
+    elif call.problem is not None or not call.is_recorded:
         columns["method"] = "judge"
     columns["request"] = json.dumps({"options": asked, "setting": call.setting})
     mode: str = call.options.mode

@@ -42,7 +42,9 @@ class Batch:
         first_time = self._first_times.get(_item(submission), submission.submitted_at)
         return dataclasses.replace(submission, submitted_at=first_time)
 
-    def fill(self, waiting: Sequence[Submission], done: Sequence[Submission], mode: str) -> None:
+    def fill(
+        self, waiting: Sequence[Submission], done: Sequence[Submission], mode: str, method: str = ""
+    ) -> None:
         """Make these the batch's jobs."""
         long_ago = clock.from_us(clock.to_us(clock.read(clock.now()) - _KEPT))
         with self._queue.transaction():
@@ -50,7 +52,9 @@ class Batch:
             self._queue.remove("substr(run_id, 1, 8) < ?", long_ago[:10].replace("-", ""))
             for state, submissions in (("done", done), ("waiting", waiting)):
                 for it in submissions:
-                    self._queue.add(it, mode, LOCAL, batch=self.name, item=_item(it), state=state)
+                    self._queue.add(
+                        it, mode, LOCAL, batch=self.name, item=_item(it), state=state, method=method
+                    )
 
     def take(self) -> Job | None:
         return self._queue.take(self.name)

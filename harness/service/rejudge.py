@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from harness.common.errors import UsageError
 from harness.model.job import Options
@@ -15,6 +16,8 @@ from harness.service.service import Service
 from harness.service.uploads import served_device, unsettled_jobs
 from harness.store.queue import LOCAL
 from harness.views.terminal import entry_name
+
+_Leader = TypeVar("_Leader")
 
 
 def rerank(service: Service, task: str | None, top: int, rounds: int, options: Options) -> Iterator[Recorded]:
@@ -57,7 +60,7 @@ def untimed_leaders(board: Board, top: int, timed: Collection[VersionKey]) -> li
     return [run for run in leaders if run.version not in timed]
 
 
-def in_turns(leaders: Sequence[Submission], rounds: int) -> list[Submission]:
+def in_turns(leaders: Sequence[_Leader], rounds: int) -> list[_Leader]:
     """The order in which to time leaders. Each round starts one further on, to spread any drift."""
     return [leaders[(turn + at) % len(leaders)] for turn in range(rounds) for at in range(len(leaders))]
 

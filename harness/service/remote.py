@@ -82,6 +82,13 @@ class RemoteService:
         in_order: bool = True,
         command: object | None = None,
     ) -> Iterator[Recorded]:
+        return self._judge_all([self._call(None, it, options) for it in submissions])
+
+    def try_out(self, submissions: Sequence[Submission], options: Options, in_order: bool) -> Iterator[Run]:
+        calls = [self._call(None, it, options) | {"is_recorded": False} for it in submissions]
+        return (answer.run for answer in self._judge_all(calls))
+
+    def _judge_all(self, calls: Sequence[_Json]) -> Iterator[Recorded]:
         """Send as many as the server takes at a time, and yield their runs in the order given."""
         sent: deque[tuple[str, _Json]] = deque()
         lost = []
@@ -95,11 +102,10 @@ class RemoteService:
                 lost.append(name)
 
         try:
-            for submission in submissions:
-                call = self._call(None, submission, options)
+            for call in calls:
                 while True:
                     try:
-                        sent.append((submission.name, self._send(call, _always, waits_for_room=not sent)))
+                        sent.append((call["name"], self._send(call, _always, waits_for_room=not sent)))
                         break
                     except Busy:
                         yield from oldest()

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -182,6 +182,14 @@ class Service:
                 yield Recorded(run, Attachments("", "", []), self.boards.placing(run))
             yield from self.drain(batch, waiting, options, in_order, is_wanted)
 
+    def try_out(self, submissions: Sequence[Submission], options: Options, in_order: bool) -> Iterator[Run]:
+        self._require_fitting(submissions, options)
+        with open_batch(self.queue, None) as batch:
+            batch.fill(submissions, [], options.mode, method="judge")
+            with closing(self.drain(batch, submissions, options, in_order)) as answers:
+                for answer in answers:
+                    yield answer.run
+
     def drain(
         self,
         batch: Batch,
@@ -191,7 +199,12 @@ class Service:
         is_wanted: Callable[[VersionKey], bool] = lambda version: True,
     ) -> Generator[Recorded, None, None]:
         """Judge and record a batch's jobs. leaderboard.csv is current when this ends, even by an error."""
-        from harness.service.dispatch import Dispatcher, GivenUp, Judged  # as slow to import as the executor
+        from harness.service.dispatch import (  # as slow to import as the executor
+            Answered,
+            Dispatcher,
+            GivenUp,
+            Judged,
+        )
 
         lost = []
         published_at = time.monotonic()
@@ -218,6 +231,10 @@ class Service:
                         raise ended.error
                     self.listener(f"Lost {ended.subject} ({ended.error}); giving it up.")
                     lost.append(ended.subject)
+                elif isinstance(ended, Answered):
+                    if isinstance(ended.result, Exception):
+                        raise ended.result
+                    yield ended.result
                 elif isinstance(ended, Judged):
                     yield from self._record(*ended)
                 if self.keeps_csv and ended and time.monotonic() - published_at > _PUBLISH_EVERY_S:

@@ -87,9 +87,9 @@ class Job:
     file: str  # JSON: the folder that a local file lies in, and why it could not be read
     repeats: int  # how often in a row it was queued again after it had ended
     replaces_before: str  # when an organiser last had it judged again
-    method: str  # set if it leaves an answer and no record: a tool, or "judge" for a problem of its own
+    method: str  # set if it leaves an answer and no record: a tool, or "judge"
     request: str  # JSON: the options that its caller asked for, and its tool's setting
-    problem: str  # the hash of that problem's text, which is among the sources
+    problem: str  # the hash of the text of a problem that came with it, which is among the sources
     was_started: int
 
     @property

@@ -29,6 +29,8 @@ def show_detail(console: Console, run: Run, number: int, placing: Placing | None
     show_error_maps(console, kept.error_maps)
     if kept.samples:
         print_section(console, "Samples, in µs", _distributions(run, kept.samples))
+    if run.tuned:
+        print_section(console, "What the autotuner chose", plain("\n".join(run.tuned)))
     if run.phases_s:
         print_section(console, "Where the run's time went", _phases(run.phases_s))
     print_section(console, "Environment", _environment(run, number))

@@ -4,7 +4,7 @@ import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
 
@@ -21,6 +21,7 @@ class CompilerState:
     def __init__(self) -> None:
         self._own_limits: dict[str, int] = {}
         self._shape = _AT_IMPORT
+        self._is_benchmark = False
         self._choices: dict[Any, dict[str, dict[Any, Any]]] = {}  # by autotuner, and by where they were made
 
     def begin(self, shape: str, is_benchmark: bool) -> None:
@@ -39,6 +40,15 @@ class CompilerState:
                 tuner.cache.clear()
                 tuner.cache.update(choices.get(shape, {}) | choices.get(_AT_IMPORT, {}))
         self._shape = shape
+        self._is_benchmark = is_benchmark
+
+    def tuned(self) -> Iterator[str]:
+        """What Triton's autotuners have chosen for the benchmark that has just had its first call."""
+        for tuner in _autotuners() if self._is_benchmark else ():
+            with suppress(Exception):  # an entry's own kind of autotuner may keep its choices otherwise
+                for config in tuner.cache.values():
+                    values = [f"{name}={value}" for name, value in config.all_kwargs().items()]
+                    yield f"{tuner.base_fn.__name__} at {self._shape}: {', '.join(values)}"
 
     def _raise_limits(self, dynamo: Any) -> None:
         """Let Dynamo compile as often again as it would for one shape. Past its limit it runs eagerly."""

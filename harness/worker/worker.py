@@ -101,6 +101,8 @@ class Worker:
             self._is_first = request["step"] == "load" or request["arguments"].get("first", False)
             try:
                 reply = getattr(self, request["step"])(**request["arguments"]) or {}
+                for choice in self._compilers.tuned() if self._is_first else ():
+                    self._notes.chose(choice)
             except BaseException as error:
                 reply = _reply_for(self._explain(error, request["step"]))
             fault = self._tensor_core_faults.collect() if self._tensor_core_faults else None

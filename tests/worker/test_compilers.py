@@ -5,7 +5,10 @@ import sys
 import threading
 
 import pytest
+from rich.console import Console
 
+from harness.model.run import Attachments
+from harness.views.detail import show_detail
 from harness.worker import compilers
 from tests.problems import task_code
 from tests.support import assert_verdict, cpu_only, entry
@@ -97,3 +100,37 @@ def test_no_garbage_is_collected_while_an_entrys_stack_is_read():
         gc.callbacks.remove(count)
     assert len(stack) > 50 and gc.isenabled()
     assert "stack_of" not in collections
+
+
+TUNED_BY_HAND = """
+import importlib
+autotuner = importlib.import_module("tri" + "ton.runtime.autotuner")  # so that it is not interpreted
+def add(): pass
+tuner = autotuner.Autotuner.__new__(autotuner.Autotuner)
+tuner.base_fn, tuner.cache = add, {}
+def custom_kernel(data):
+    tuner.cache.setdefault(len(data), autotuner.Config({}, num_warps=2))
+    return data + 1
+"""
+TUNED = """
+import torch, triton, triton.language as tl
+@triton.autotune([triton.Config({}, num_warps=warps) for warps in (2, 4)], ["n"])
+@triton.jit
+def add(x, y, n):
+    at = tl.arange(0, 64)
+    tl.store(y + at, tl.load(x + at, at < n) + 1, at < n)
+def custom_kernel(data):
+    result = torch.empty_like(data)
+    add[(1,)](data, result, len(data))
+    return result
+"""
+
+
+def test_what_an_autotuner_chose_is_kept_with_the_run_and_shown(own_task, bench):
+    pytest.importorskip("triton")
+    run = own_task(task_code("rand(n)", "data + 1"))(TUNED if bench.kind == "cuda" else TUNED_BY_HAND)
+    [choice] = run.tuned
+    assert choice.startswith(("add at n=64: num_warps=2,", "add at n=64: num_warps=4,"))
+    console = Console(record=True, width=200)
+    show_detail(console, run, 1, None, Attachments("", "", []))
+    assert choice in console.export_text()

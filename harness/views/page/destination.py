@@ -10,11 +10,18 @@ from pathlib import Path
 from harness.common.errors import UsageError
 
 
-def write_page(path: Path, page: str) -> None:
+def require_writable(path: Path) -> None:
     try:
         problem = _problem(path)
-        if problem:
-            raise _cannot_write(path, problem)
+    except OSError as error:
+        problem = error.strerror or str(error)
+    if problem:
+        raise _cannot_write(path, problem)
+
+
+def write_page(path: Path, page: str) -> None:
+    require_writable(path)
+    try:
         _replace(Path(os.path.realpath(path)), page.encode())
     except OSError as error:
         raise _cannot_write(path, error.strerror or str(error)) from None

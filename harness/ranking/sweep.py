@@ -1,0 +1,152 @@
+"""What the runs of a sweep's variants show: the best, the leaders worth more runs, and what matters."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from harness.model.device_kind import kind_named
+from harness.model.run import Run
+from harness.model.task import Shape
+from harness.model.verdict import Verdict
+
+_MOST_LEADERS = 6
+_MOST_LEADERS_A_SHAPE = 2
+Setting = Mapping[str, str]
+
+
+@dataclass(eq=False)
+class Variant:
+    """An entry with one value for each constant, and its runs so far."""
+
+    setting: Setting
+    runs: list[Run] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.setting.items())
+
+    @property
+    def deciding_run(self) -> Run:
+        """Its first run that failed, or else its first."""
+        return next((run for run in self.runs if run.verdict is not Verdict.PASSED), self.runs[0])
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether it passed every run, and has a time."""
+        return self.deciding_run.verdict is Verdict.PASSED and bool(self._counted)
+
+    @property
+    def is_narrow(self) -> bool:
+        return any(run.full_range is False for run in self.runs)
+
+    @property
+    def score_us(self) -> float:
+        return statistics.median(run.score_us or 0 for run in self._counted)
+
+    @property
+    def times_us(self) -> list[float]:
+        by_run = [[benchmark.time_us for benchmark in run.benchmarks] for run in self._counted]
+        return [statistics.median(times_us) for times_us in zip(*by_run, strict=True)]
+
+    @property
+    def _counted(self) -> list[Run]:
+        """Its first run chose it as a leader, so was likely lucky, and counts only until it has two more."""
+        timed = [run for run in self.runs if run.score_us]
+        return timed[1:] if len(timed) > 2 else timed
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How much one constant matters."""
+
+    name: str
+    best_us: Mapping[str, float | None]  # the best score with each value; None if no such variant has a time
+
+    @property
+    def share(self) -> float:
+        """How much slower the best variant with the worst value is than the best of all."""
+        scores_us = [*filter(None, self.best_us.values())]
+        return max(scores_us) / min(scores_us) - 1 if scores_us else 0.0
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The variants that were judged, out of a space that may be larger."""
+
+    entry: str
+    task: str
+    device: str
+    values: Mapping[str, Sequence[str]]  # of each constant that the entry has
+    missing: Sequence[str]  # the names that it lacks
+    variants: Sequence[Variant]
+    written: Setting | None  # the setting that the file has, if that is one of the space's
+
+    @property
+    def space(self) -> int:
+        return math.prod(map(len, self.values.values())) if self.values else 0
+
+    @property
+    def ranked(self) -> list[Variant]:
+        """The variants with a time, from the best. As on a board, those that are narrow come last."""
+        return sorted((it for it in self.variants if it.is_timed), key=lambda it: (it.is_narrow, it.score_us))
+
+    @property
+    def failed(self) -> list[Variant]:
+        return [variant for variant in self.variants if not variant.is_timed]
+
+    @property
+    def contenders(self) -> list[Variant]:
+        """Those that could win: the narrow ones only if there are no others."""
+        ranked = self.ranked
+        return [variant for variant in ranked if variant.is_narrow == ranked[0].is_narrow]
+
+    @property
+    def best(self) -> Variant | None:
+        """The fastest of the variants that were timed again, so that one lucky run wins nothing."""
+        contenders = self.contenders
+        enough_runs = min(3, max((len(variant.runs) for variant in contenders), default=0))
+        return next((variant for variant in contenders if len(variant.runs) >= enough_runs), None)
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [benchmark.shape for benchmark in self.best.deciding_run.benchmarks] if self.best else []
+
+    @property
+    def best_by_shape(self) -> list[Variant]:
+        contenders = [it for it in self.contenders if len(it.runs) > 1] or self.contenders
+        return [min(contenders, key=lambda it: it.times_us[at]) for at in range(len(self.shapes))]
+
+    @property
+    def gain_by_shape(self) -> float:
+        """The share of the best's time that would be saved by taking each shape's own best."""
+        if self.best is None:
+            return 0.0
+        own_us = self.best.times_us
+        ratios = [min(1, it.times_us[at] / own_us[at]) for at, it in enumerate(self.best_by_shape)]
+        return 1 - statistics.geometric_mean(ratios)
+
+    @property
+    def effects(self) -> list[Effect]:
+        """Each constant's effect, from the one that matters most."""
+        contenders = self.contenders
+        effects = []
+        for name, values in self.values.items():
+            best_us = {
+                value: next((it.score_us for it in contenders if it.setting[name] == value), None)
+                for value in values
+            }
+            effects.append(Effect(name, best_us))
+        return sorted(effects, key=lambda effect: -effect.share)
+
+    def leaders(self, rounds: int) -> list[Variant]:
+        """Those that could still be the best, overall or at a shape, after so many runs."""
+        contenders = self.contenders
+        if not contenders:
+            return []
+        margin = 1 + 2 * kind_named(contenders[0].runs[0].device_kind).enough_interval / math.sqrt(rounds)
+        found = [it for it in contenders[:_MOST_LEADERS] if it.score_us <= contenders[0].score_us * margin]
+        for at in range(len(contenders[0].times_us)):
+            fastest = sorted(contenders, key=lambda it: it.times_us[at])[:_MOST_LEADERS_A_SHAPE]
+            found += [it for it in fastest if it.times_us[at] <= fastest[0].times_us[at] * margin]
+        return [*dict.fromkeys(found)]

@@ -1,0 +1,178 @@
+"""Judging an entry with each combination of its constants. No variant is recorded, so none is on a board."""
+
+import dataclasses
+import hashlib
+import itertools
+import json
+import math
+import random
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from harness.common import files
+from harness.common.errors import GaveUp, UsageError
+from harness.common.text import plural
+from harness.model import retry
+from harness.model.job import Options
+from harness.model.submission import Submission
+from harness.ranking.sweep import Setting, Sweep, Variant
+from harness.service.backend import Backend
+from harness.service.rejudge import in_turns
+from harness.store.records import parse_run
+from harness.submission.constants import definitions_of, with_values
+
+MOST_VARIANTS = 10_000
+_ROUNDS = 4
+# The rest of a budget is for timing the leaders again.
+_SHARE_FOR_FIRST_RUNS = 0.8
+# Variants are queued this many at a time, so that few are left waiting at the end of a budget.
+_AT_A_TIME = 48
+# Called with a variant whose first run has ended, and how many of how many have.
+Progress = Callable[[Variant, int, int], None]
+
+
+class Sweeper:
+    """One sweep. Its first runs are kept in a file until it has ended, so that it can go on after a stop."""
+
+    def __init__(
+        self, backend: Backend, submission: Submission, values: Mapping[str, Sequence[str]], options: Options
+    ) -> None:
+        self._backend = backend
+        self._submission = submission
+        self._options = options
+        self._definitions = {name: definitions_of(name, submission.source) for name in values}
+        self._values = {name: own for name, own in values.items() if self._definitions[name]}
+        self._missing = [name for name in values if name not in self._values]
+        self._variants: list[Variant] = []
+
+    def source_of(self, setting: Setting) -> str:
+        return with_values(self._submission.source, self._definitions, setting)
+
+    def run(self, budget_s: float | None, progress: Progress) -> Sweep:
+        """Judge every variant, or within a budget a random sample of them. Then time the leaders again."""
+        space = self._so_far().space
+        if space > MOST_VARIANTS and budget_s is None:
+            problem = f"that is {space:,} variants, and the limit is {MOST_VARIANTS:,}"
+            raise UsageError(f"{problem}; give --budget to sample them")
+        if not space:
+            return self._so_far()
+        started = time.monotonic()
+        settings = self._settings(space, is_sampled=budget_s is not None)
+        kept_file = self._kept_file()
+        waiting = self._take_up_earlier_runs(settings, kept_file)
+        with closing(self._first_runs(waiting)) as first_runs:
+            for variant in first_runs:
+                self._variants.append(variant)
+                if not retry.needs_another_run(variant.runs[0]):
+                    files.append_line(kept_file, json.dumps(variant.runs[0].to_json()).encode())
+                progress(variant, len(self._variants), space)
+                if budget_s and time.monotonic() - started > _SHARE_FOR_FIRST_RUNS * budget_s:
+                    break
+        self._time_leaders(started + budget_s if budget_s else math.inf)
+        if len(self._variants) == space:
+            kept_file.unlink(missing_ok=True)
+        return self._so_far()
+
+    def _so_far(self) -> Sweep:
+        submission = self._submission
+        return Sweep(
+            submission.name,
+            submission.task.name,
+            self._backend.model if self._variants else "",
+            self._values,
+            self._missing,
+            self._variants,
+            self._written(),
+        )
+
+    def _written(self) -> Setting | None:
+        source = self._submission.source
+        setting = {
+            name: value
+            for name, values in self._values.items()
+            for value in values
+            if self.source_of({name: value}) == source
+        }
+        return setting if len(setting) == len(self._values) else None
+
+    def _settings(self, space: int, is_sampled: bool) -> list[Setting]:
+        """The order in which to try them. A sample starts with the file's own, and is the same each time."""
+        if not is_sampled:
+            return [
+                dict(zip(self._values, values, strict=True))
+                for values in itertools.product(*self._values.values())
+            ]
+        draw = random.Random(0)
+        written = self._written()
+        chosen = {tuple(written.values()): None} if written else {}
+        while len(chosen) < min(space, MOST_VARIANTS):
+            chosen[tuple(draw.choice(values) for values in self._values.values())] = None
+        return [dict(zip(self._values, values, strict=True)) for values in chosen]
+
+    def _kept_file(self) -> Path:
+        task = self._submission.task
+        facts = [self._submission.sha256, self._backend.model, self._options]
+        facts += [task.name, task.shapes, task.tolerance, task.format.shown_code(task)]
+        folder = self._backend.reports_folder.with_name("sweeps")
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / f"{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}.jsonl"
+
+    def _take_up_earlier_runs(self, settings: Sequence[Setting], kept_file: Path) -> list[Setting]:
+        """Returns the settings that have none."""
+        earlier = {}
+        for line in kept_file.read_bytes().splitlines() if kept_file.exists() else []:
+            with suppress(ValueError):  # a line that the stop cut short
+                run = parse_run(line)
+                earlier[run.submission] = run
+        waiting = []
+        for setting in settings:
+            name = self._name_of(setting)
+            if name in earlier:
+                self._variants.append(Variant(setting, [earlier[name]]))
+            else:
+                waiting.append(setting)
+        if self._variants:
+            self._backend.listener(
+                f"Going on with this sweep: {plural(len(self._variants), 'variant')} judged already."
+            )
+        return waiting
+
+    def _first_runs(self, settings: Sequence[Setting]) -> Generator[Variant, None, None]:
+        for start in range(0, len(settings), _AT_A_TIME):
+            variants = [Variant(setting) for setting in settings[start : start + _AT_A_TIME]]
+            yield from self._judge(variants, self._options, in_order=False)
+
+    def _time_leaders(self, deadline: float) -> None:
+        """Each round drops those that are now clearly behind. The first is made even past the deadline."""
+        options = dataclasses.replace(self._options, skip_tests=True)
+        for rounds in range(1, _ROUNDS + 1):
+            leaders = self._so_far().leaders(rounds)
+            is_decided = len(leaders) == 1 and len(leaders[0].runs) > 2
+            if not leaders or is_decided or (rounds > 1 and time.monotonic() > deadline):
+                return
+            self._backend.listener(
+                f"Timing {plural(len(leaders), 'leader')} again, in turns: round {rounds}."
+            )
+            turns = in_turns(leaders, rounds)[-len(leaders) :]
+            for _ in self._judge(turns, options, in_order=True):
+                pass
+
+    def _judge(self, variants: Sequence[Variant], options: Options, in_order: bool) -> Iterator[Variant]:
+        """Give each variant one more run, and yield it then."""
+        by_name = {self._name_of(variant.setting): variant for variant in variants}
+        submissions = [
+            dataclasses.replace(self._submission, name=name, source=self.source_of(variant.setting))
+            for name, variant in by_name.items()
+        ]
+        with suppress(GaveUp):  # which has been told of, and leaves those variants without a run
+            for run in self._backend.try_out(submissions, options, in_order):
+                variant = by_name[run.submission]
+                variant.runs.append(run)
+                yield variant
+
+    def _name_of(self, setting: Setting) -> str:
+        """A name of its own gives a variant a build folder of its own, so that several build at once."""
+        digest = hashlib.sha256(repr(sorted(setting.items())).encode()).hexdigest()[:12]
+        return f"{self._submission.name[:60]}~{digest}"

@@ -1,0 +1,171 @@
+"""`sweep`: with the real judge, and with a stand-in whose times are known."""
+
+import dataclasses
+import json
+import re
+
+import pytest
+
+from benchmarks.stand_in import StandIn
+from harness.cli.main import main
+from harness.model.verdict import Verdict
+from harness.service.service import Service
+from harness.service.sweep import Sweeper
+from tests.problems import task_code, write_task
+from tests.server.site import StandInService, local, running_site
+from tests.support import CUDA_ENTRY, entry, in_folder, json_lines
+
+ENTRY = "# passed 1\nA = 1\nB = 1\n"
+
+
+@pytest.mark.alone
+def test_each_way_of_failing_gets_a_row_and_stops_nothing(tmp_path):
+    write_task(tmp_path, task_code("rand(n)", "data + 1"))
+    body = """
+    while KIND == "hangs":
+        pass
+    time.sleep(0.004 if KIND == "slow" else 0)
+    return data + (KIND != "wrong")
+    """
+    source = entry(body, 'KIND = "slow"\nassert KIND != "broken", "it cannot be built"')
+    (tmp_path / "mine.py").write_text(source)
+    flags = ["--set", "KIND=hangs,broken,wrong,slow,quick", "NONE=1,2", "--timeout=3", "--device=cpu"]
+    done = in_folder(tmp_path, "sweep", "mine.py", *flags, "--json", "--write=best.py", "--page=page.html")
+    *variants, last = json_lines(done)
+    assert {it["setting"]["KIND"]: it["verdict"] for it in variants} == {
+        "quick": "passed",
+        "slow": "passed",
+        "hangs": "timeout",
+        "broken": "build-error",
+        "wrong": "wrong",
+    }
+    assert (done.returncode, last["best"], last["missing"]) == (0, {"KIND": "quick"}, ["NONE"])
+    assert (tmp_path / "best.py").read_text() == source.replace('KIND = "slow"', "KIND = 'quick'")
+    page = (tmp_path / "page.html").read_text()
+    assert "it cannot be built" in page and "no top-level constant" in page and "<svg" in page
+    assert (tmp_path / "mine.py").read_text() == source and not (tmp_path / "results/runs.jsonl").read_text()
+
+
+class Bench:
+    """A stand-in judge whose times at three shapes are `times(a, b, how often it was judged before)`."""
+
+    def __init__(self, folder, monkeypatch):
+        self.folder = folder
+        self.judged = []
+        self.times = lambda a, b, earlier: [10.0 * a + b] * 3
+        (folder / "mine.py").write_text(ENTRY)
+        believe = StandIn.call
+        monkeypatch.setattr(StandIn, "call", lambda judge, *given: self.judge(*believe(judge, *given)))
+
+    def judge(self, run, kept):
+        setting = tuple(map(int, re.findall(r"= (\d+)", kept.source)))
+        times_us = self.times(*setting, self.judged.count(setting))
+        self.judged.append(setting)
+        if times_us is None:
+            return dataclasses.replace(run, verdict=Verdict.WRONG, reason="off", score_us=None), kept
+        benchmarks = [
+            dataclasses.replace(it, time_us=us) for it, us in zip(run.benchmarks, times_us, strict=True)
+        ]
+        score_us = (times_us[0] * times_us[1] * times_us[2]) ** (1 / 3)
+        return dataclasses.replace(run, benchmarks=tuple(benchmarks), score_us=score_us), kept
+
+    def sweep(self, *flags):
+        code, printed = local(self.folder, "sweep", self.folder / "mine.py", "--json", *flags)
+        lines = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+        return lines[-1] if lines else (code, printed)
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setattr(Service.executor, "func", StandInService.executor.func)
+    for name in ("device_count", "given_model", "given_kind"):
+        monkeypatch.setattr(Service, name, getattr(StandInService, name), raising=False)
+    monkeypatch.setattr(Service, "after_judging", staticmethod(lambda run: None), raising=False)
+    return Bench(tmp_path, monkeypatch)
+
+
+def test_luck_and_a_fast_variant_that_is_sometimes_wrong_pick_nothing_and_losers_are_dropped(bench):
+    def times(a, b, earlier):
+        if a == 1:
+            return None if earlier else [5.0] * 3
+        is_lucky = a == 2 and not earlier
+        return [9.8 if is_lucky else {2: 10.2, 3: 10.0, 4: 20.0}[a]] * 3
+
+    bench.times = times
+    assert bench.sweep("--set", "A=1,2,3,4")["best"] == {"A": 3}
+    assert bench.judged.count((4, 1)) == 1 and bench.judged.count((3, 1)) > 2
+
+
+def test_the_best_at_each_shape_its_gain_and_what_matters(bench):
+    bench.times = lambda a, b, _: [
+        time_us * (1 + b / 100) for time_us in {1: [10, 10, 80], 2: [15, 15, 10]}[a]
+    ]
+    last = bench.sweep("--set=A=1,2", "--set=B=0,1")
+    assert last["best"] == {"A": 2, "B": 0} and [it["best"]["A"] for it in last["shapes"]] == [1, 1, 2]
+    assert last["gain_by_shape"] == pytest.approx(1 - (1000 / 2250) ** (1 / 3), abs=1e-4)
+    assert last["effects"] == pytest.approx({"A": (8000 / 2250) ** (1 / 3) - 1, "B": 0.01}, abs=1e-4)
+    printed = local(bench.folder, "sweep", bench.folder / "mine.py", "--set", "A=1,2", "B=0,1")[1]
+    assert (
+        "Best: A=2 B=0" in printed
+        and "as written" in printed
+        and "Choosing by shape would save 23.7%" in printed
+    )
+
+
+def test_a_sweep_that_was_stopped_goes_on_and_one_that_ended_starts_afresh(bench, monkeypatch):
+    def stop(variant, done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    run = Sweeper.run
+    with monkeypatch.context() as patch:
+        patch.setattr(Sweeper, "run", lambda self, budget_s, progress: run(self, budget_s, stop))
+        assert bench.sweep("--set", "A=1,2,3,4,5")[0] == 130
+    assert bench.sweep("--set", "A=1,2,3,4,5")["judged"] == 5 and bench.judged.count((2, 1)) == 1
+    bench.sweep("--set", "A=1,2,3,4,5")
+    assert bench.judged.count((2, 1)) == 2
+
+
+def test_a_large_space_is_sampled_within_its_budget(bench):
+    values = ",".join(map(str, range(1, 201)))
+    assert "give --budget" in bench.sweep("--set", f"A={values}", f"B={values}")[1]
+    last = bench.sweep("--set", f"A={values}", f"B={values}", "--budget=0.5")
+    assert 0 < last["judged"] < 1000 and last["space"] == 40_000 and bench.judged[0] == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        (["--set", "A=1", "A=2"], "twice"),
+        (["--set=A=1", "--write=/"], "there already"),
+        (["--set=A=1", "--page=x.py"], ".html"),
+    ],
+)
+def test_a_wrong_call_judges_nothing(bench, flags, phrase):
+    code, printed = bench.sweep(*flags)
+    assert (code, phrase in printed, bench.judged) == (2, True, [])
+
+
+@pytest.mark.parametrize("given", ["A", "A=", "1A=2", "A=1;import os"])
+def test_a_value_is_a_number_or_a_word(given, capsys):
+    with pytest.raises(SystemExit):
+        main(["sweep", "x", "--set", given])
+    assert "TILE=32,64" in capsys.readouterr().err
+
+
+def test_through_a_server_no_variant_is_on_its_board_or_in_its_records(tmp_path, monkeypatch):
+    bench = Bench(tmp_path, monkeypatch)
+    with running_site(tmp_path / "served") as site:
+        assert bench.sweep("--set", "A=3,2,4", f"--server={site.url}", f"--token={site.tokens['ann']}")[
+            "best"
+        ] == {"A": 2}
+        assert site.records() == [] == site.get("ann", "/api/entries").json()
+
+
+@pytest.mark.gpu
+def test_a_cuda_entrys_constants(tmp_path):
+    done = in_folder(tmp_path, "sweep", CUDA_ENTRY, "--set", "ROWS=1,2", "WARPS=4,nothing", "--json")
+    *variants, last = json_lines(done)
+    assert [it["verdict"] for it in variants] == ["passed"] * 2 + ["build-error"] * 2 and last["best"][
+        "WARPS"
+    ] == 4
