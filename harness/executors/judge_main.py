@@ -39,7 +39,8 @@ def serve(descriptor: int) -> None:
             except (UsageError, MachineError, OSError, Failure) as error:
                 outcome = error
             # A task's check can fault on a wrong result, and a process cannot use its GPU again after that.
-            is_usable = judge is not None and judge.device.works()
+            # A task's code can also patch torch, which must not reach the next task.
+            is_usable = judge is not None and judge.device.works() and judge.originals.are_in_place()
             caller.send((outcome, is_usable))
 
 

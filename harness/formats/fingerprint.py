@@ -14,6 +14,9 @@ from typing import Any
 from harness.common.errors import UsageError
 from harness.model.task import Task
 
+_FILES_KEPT = 32
+_STATEMENTS_KEPT = 512
+
 
 def fingerprints(task: Task) -> dict[str, str]:
     """The task's fingerprint for each kind of device."""
@@ -61,7 +64,7 @@ def reachable(statements: list[ast.stmt], roots: set[str]) -> list[ast.stmt]:
 
 
 # Tasks share their files, so each statement is asked about several times in every command.
-@functools.cache
+@functools.lru_cache(_STATEMENTS_KEPT)
 def _mentioned_names(statement: ast.stmt) -> set[str]:
     """The names of all variables, attributes and definitions within a statement."""
     fields = ("id", "attr", "name")
@@ -80,13 +83,16 @@ def bound_names(statement: ast.stmt) -> set[str]:
     return set()
 
 
-@functools.cache
+@functools.lru_cache(_FILES_KEPT)
 def statements_of(name: str, content: bytes) -> list[ast.stmt]:
     """Parse a file's top-level statements, with one import for each imported name."""
     try:
         body = ast.parse(content, name).body
+        canonical(body)  # which recurses sooner than the parser
     except (SyntaxError, ValueError) as error:
         raise UsageError(f"{name} is not valid Python: {error}") from None
+    except (RecursionError, MemoryError):
+        raise UsageError(f"{name} is nested too deeply for Python to read") from None
     statements: list[ast.stmt] = []
     for statement in body:
         if isinstance(statement, ast.ImportFrom):
@@ -117,7 +123,7 @@ def canonical(node: Any) -> Any:
 
 
 # Kept for the same reason as `_mentioned_names`.
-@functools.cache
+@functools.lru_cache(_STATEMENTS_KEPT)
 def _canonical_statement(statement: ast.stmt) -> list[Any]:
     return _canonical_fields(statement)
 

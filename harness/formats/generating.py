@@ -16,6 +16,6 @@ def generate(generator: Callable[..., Any], shape: Shape, **offered: Any) -> Any
     return generator(**{**accepted, **shape})
 
 
-@functools.cache
+@functools.lru_cache(8)
 def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(function).parameters

@@ -13,6 +13,7 @@ from harness.checking.cache_release import CacheReleaser
 from harness.checking.cases import Cases
 from harness.checking.context import RunContext
 from harness.checking.draws import Values
+from harness.checking.patches import Originals
 from harness.checking.task_functions import TaskFunctions
 from harness.checking.validation import validate, weak_task_warnings
 from harness.common import clock, phases
@@ -70,6 +71,7 @@ class DeviceJudge:
         self.device = device
         self._competition = competition
         self.launcher = launcher
+        self.originals = Originals()
         self._gate_descriptor = device.memory["cpu"].create(GATE_BYTES)
         self._last_control: Control | None = None
 

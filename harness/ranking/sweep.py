@@ -109,6 +109,12 @@ class Sweep:
         return next((variant for variant in contenders if len(variant.runs) >= enough_runs), None)
 
     @property
+    def has_tested_leader(self) -> bool:
+        """Whether the fastest variant has been timed again, and is still the fastest."""
+        best = self.best
+        return best is not None and best is self.contenders[0] and len(best.runs) > 1
+
+    @property
     def shapes(self) -> list[Shape]:
         return [benchmark.shape for benchmark in self.best.deciding_run.benchmarks] if self.best else []
 

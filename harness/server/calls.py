@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from http import HTTPStatus
 from typing import Any
 
@@ -12,7 +13,7 @@ from harness.model.job import Options
 from harness.model.refusal import Refusal
 from harness.model.shape import as_list, read_shape
 from harness.model.submission import Submission
-from harness.model.task import Task
+from harness.model.task import Shape, Task
 from harness.model.tool_call import ToolCall
 from harness.server.accounts import LONGEST_NAME, Person
 from harness.server.call_models import Call
@@ -112,7 +113,7 @@ def _options(site: Site, person: Person, task: Task, call: Call) -> dict[str, An
     return fields | {name: min(fields[name], most_s[name]) for name in most_s.keys() & fields.keys()}
 
 
-def _require_usual_sizes(shape: Any, task: Task, device_kind: str) -> None:
+def _require_usual_sizes(shape: Shape, task: Task, device_kind: str) -> None:
     """The judge makes the inputs, outside the sandbox, so a huge shape would stop everyone's judging."""
     shapes = task.shapes[device_kind]
     for key, value in shape.items():
@@ -126,6 +127,14 @@ def _require_usual_sizes(shape: Any, task: Task, device_kind: str) -> None:
         if not is_within or len(as_list(value)) > max(map(len, usual)):
             most = f"is at most {max(numbers):,}" if numbers else "takes only the task's own values"
             raise Refusal(f"--shape: on this server `{key}` {most}, as in the task's own shapes")
+    if _volume(shape) > max(map(_volume, (*shapes.tests, *shapes.benchmarks))):
+        raise Refusal("--shape: on this server, its sizes may not multiply to more than the task's own do")
+
+
+def _volume(shape: Shape) -> int:
+    """The product of a shape's sizes. A list of sizes counts as their sum."""
+    sizes = [as_list(value) for key, value in shape.items() if key != "seed"]
+    return math.prod(sum(size for size in listed if type(size) is int) or 1 for listed in sizes)
 
 
 def _require_may_use(site: Site, person: Person, call: ToolCall) -> None:

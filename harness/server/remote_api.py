@@ -20,10 +20,11 @@ from harness.server.accounts import Person
 from harness.server.call_models import Call
 from harness.server.calls import call_state, take_call
 from harness.server.site import Site
-from harness.server.status import placing_of, without_secrets
+from harness.server.status import placing_of
 from harness.service import wire
 from harness.service.backend import Recorded
 from harness.service.uploads import jobs_of_author
+from harness.service.wire import without_secrets
 from harness.store.history import NO_RUN_YET, EntryLookup, NotRecorded, find
 
 router = APIRouter(prefix="/api", tags=["Clients"])

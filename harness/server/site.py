@@ -25,7 +25,7 @@ from harness.model.task import Task
 from harness.model.verdict import Verdict
 from harness.server.accounts import LONGEST_NAME, Accounts, Person
 from harness.server.schedule import Schedule, schedule_of
-from harness.server.status import Status, judged_status, waiting_message, without_secrets
+from harness.server.status import Status, judged_status, waiting_message
 from harness.service import uploads
 from harness.service.copies import Copies
 from harness.service.draining import Drainer
@@ -34,6 +34,7 @@ from harness.service.organising import Organising
 from harness.service.publisher import Publisher, Standings
 from harness.service.service import Service
 from harness.service.tensors import Tensors
+from harness.service.wire import without_secrets
 from harness.store.queue import LOCAL, Job
 from harness.store.records import parse_run
 from harness.store.shared_runs import keep_private
@@ -226,13 +227,9 @@ class Site:
         if viewer and viewer.author == job.author and (job.person or is_faulty):
             return job
         is_after_freeze = rules.freeze and clock.read(job.submitted_at) > rules.freeze
-        if (
-            is_public
-            and job.person
-            and job.verdict
-            and rules.is_open(now(), job.task)
-            and not is_after_freeze
-        ):
+        is_disqualified = job.disqualified or job.author in rules.disqualified  # its page would say why
+        is_held_back = is_after_freeze or is_disqualified or not rules.is_open(now(), job.task)
+        if is_public and job.person and job.verdict and not is_held_back:
             return job
         raise Refusal("that entry is someone else's", HTTPStatus.FORBIDDEN)
 

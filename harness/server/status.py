@@ -9,6 +9,7 @@ from harness.model.run import Run
 from harness.ranking.counting import Exclusion
 from harness.ranking.placing import WHY_NOT, Placing, place, why_author_is_not_ranked
 from harness.service.publisher import Standings
+from harness.service.wire import without_secrets
 from harness.store.index import Index
 from harness.store.queue import Job
 from harness.store.summary import Summary
@@ -46,11 +47,6 @@ def waiting_message(job: Job, place: int, wait_s: int | None, is_paused: bool) -
     if job.tries or job.repeats:
         message += "; it is being judged again, and keeps its time of submission"
     return message
-
-
-def without_secrets(run: Run) -> Run:
-    """From the fingerprint, a task's hidden shapes could be found by trying them all."""
-    return dataclasses.replace(run, fingerprint="")
 
 
 def judged_status(job: Job, run: Run, standings: Standings, index: Index) -> Status:

@@ -12,6 +12,7 @@ from harness.model.events import Step
 from harness.model.job import Options
 from harness.model.run import Run
 from harness.service import wire
+from harness.service.backend import Recorded
 from harness.service.batches import reclaim_uploads
 from harness.service.dispatch import Answered, Dispatcher, Judged
 from harness.service.rejudge import versions_without_jobs
@@ -160,6 +161,8 @@ def _answer(result: object) -> bytes:
     """The fields that end a call's state; see server/calls.py."""
     if isinstance(result, Exception):
         return wire.dumps({"refused": str(result)})
+    if isinstance(result, Recorded):
+        result = dataclasses.replace(result, run=wire.without_secrets(result.run))
     answer = wire.dumps({"result": result})
     if len(answer) > _LARGEST_ANSWER_BYTES:
         problem = (

@@ -33,6 +33,8 @@ _WAIT_S = 1
 _BOARDS_EVERY_S = 2
 _NOT_FOUND = 404
 _Json = dict[str, Any]
+# The name and the state of each call that was sent, and is yet to be followed.
+_Sent = deque[tuple[str, _Json]]
 
 
 class NotJudged(MachineError):
@@ -82,15 +84,20 @@ class RemoteService:
         in_order: bool = True,
         command: object | None = None,
     ) -> Iterator[Recorded]:
-        return self._judge_all([self._call(None, it, options) for it in submissions])
+        return self._judge_all([self._call(None, it, options) for it in submissions], deque())
 
     def try_out(self, submissions: Sequence[Submission], options: Options, in_order: bool) -> Iterator[Run]:
         calls = [self._call(None, it, options) | {"is_recorded": False} for it in submissions]
-        return (answer.run for answer in self._judge_all(calls))
+        sent: _Sent = deque()
+        try:
+            for answer in self._judge_all(calls, sent):
+                yield answer.run
+        finally:
+            for _, state in reversed(sent):  # the last first, so that none starts meanwhile
+                self._cancel(state)
 
-    def _judge_all(self, calls: Sequence[_Json]) -> Iterator[Recorded]:
+    def _judge_all(self, calls: Sequence[_Json], sent: _Sent) -> Iterator[Recorded]:
         """Send as many as the server takes at a time, and yield their runs in the order given."""
-        sent: deque[tuple[str, _Json]] = deque()
         lost = []
 
         def oldest() -> Iterator[Recorded]:
@@ -215,14 +222,17 @@ class RemoteService:
                 query = {"since": state["message"], "wait_s": _WAIT_S}
                 state = self._patiently(name, lambda query=query: self._client.get(path, **query), is_wanted)  # type: ignore[misc]
         except _Unwanted:
-            with suppress(UsageError, MachineError):  # it has just ended, or must be judged to its end
-                self._client.delete(path)
+            self._cancel(state)
             raise
         if state["refused"]:
             raise UsageError(state["refused"])
         if state["result"] is None:
             raise NotJudged(state["message"])
         return state["result"]
+
+    def _cancel(self, state: _Json) -> None:
+        with suppress(UsageError, MachineError):  # it has just ended, or must be judged to its end
+            self._client.delete(f"calls/{state['id']}")
 
     def _get(self, path: str, **query: Any) -> Any:
         return self._patiently("kernelrank", lambda: self._client.get(path, **query), _always)

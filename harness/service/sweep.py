@@ -16,6 +16,7 @@ from harness.common.errors import GaveUp, UsageError
 from harness.common.text import plural
 from harness.model import retry
 from harness.model.job import Options
+from harness.model.refusal import Refusal
 from harness.model.submission import Submission
 from harness.ranking.sweep import Setting, Sweep, Variant
 from harness.service.backend import Backend
@@ -62,15 +63,24 @@ class Sweeper:
         settings = self._settings(space, is_sampled=budget_s is not None)
         kept_file = self._kept_file()
         waiting = self._take_up_earlier_runs(settings, kept_file)
-        with closing(self._first_runs(waiting)) as first_runs:
-            for variant in first_runs:
-                self._variants.append(variant)
-                if not retry.needs_another_run(variant.runs[0]):
-                    files.append_line(kept_file, json.dumps(variant.runs[0].to_json()).encode())
-                progress(variant, len(self._variants), space)
-                if budget_s and time.monotonic() - started > _SHARE_FOR_FIRST_RUNS * budget_s:
-                    break
-        self._time_leaders(started + budget_s if budget_s else math.inf)
+        allowed_s = budget_s or math.inf
+        try:
+            with closing(self._first_runs(waiting)) as first_runs:
+                for variant in first_runs:
+                    self._variants.append(variant)
+                    if not retry.needs_another_run(variant.runs[0]):
+                        files.append_line(kept_file, json.dumps(variant.runs[0].to_json()).encode())
+                    progress(variant, len(self._variants), space)
+                    if time.monotonic() - started > _SHARE_FOR_FIRST_RUNS * allowed_s:
+                        break
+            self._time_leaders(started + allowed_s)
+            while self._rules_out_best():
+                self._time_leaders(started + allowed_s)
+        except Refusal as refusal:  # such as a server's hourly limit
+            if not self._variants:
+                raise
+            self._backend.listener(f"The sweep was cut short, so its best is not confirmed: {refusal}.")
+            return self._so_far()
         if len(self._variants) == space:
             kept_file.unlink(missing_ok=True)
         return self._so_far()
@@ -145,12 +155,13 @@ class Sweeper:
             yield from self._judge(variants, self._options, in_order=False)
 
     def _time_leaders(self, deadline: float) -> None:
-        """Each round drops those that are now clearly behind. The first is made even past the deadline."""
+        """Each round drops those that are now clearly behind. Past the deadline, only a doubt gets one."""
         options = dataclasses.replace(self._options, skip_tests=True)
         for rounds in range(1, _ROUNDS + 1):
-            leaders = self._so_far().leaders(rounds)
+            sweep = self._so_far()
+            leaders = sweep.leaders(rounds)
             is_decided = len(leaders) == 1 and len(leaders[0].runs) > 2
-            if not leaders or is_decided or (rounds > 1 and time.monotonic() > deadline):
+            if not leaders or is_decided or (sweep.has_tested_leader and time.monotonic() > deadline):
                 return
             self._backend.listener(
                 f"Timing {plural(len(leaders), 'leader')} again, in turns: round {rounds}."
@@ -158,6 +169,17 @@ class Sweeper:
             turns = in_turns(leaders, rounds)[-len(leaders) :]
             for _ in self._judge(turns, options, in_order=True):
                 pass
+
+    def _rules_out_best(self) -> bool:
+        """Judge the best as for a rank, which takes in a task's hidden shapes. Returns whether it failed."""
+        best = self._so_far().best
+        if best is None:
+            return False
+        self._backend.listener(f"Judging {best.label} as for a rank.")
+        trial = Variant(best.setting)
+        for _ in self._judge([trial], dataclasses.replace(self._options, mode="leaderboard"), in_order=True):
+            best.runs += [run for run in trial.runs if run.faulty]
+        return not best.is_timed
 
     def _judge(self, variants: Sequence[Variant], options: Options, in_order: bool) -> Iterator[Variant]:
         """Give each variant one more run, and yield it then."""

@@ -186,3 +186,8 @@ def read_tool_result(tool: str, result: Any) -> Any:
             Profile, result, outcome=outcome, failure=failure, file=base64.b64decode(result["file"])
         )
     return _rebuilt(Sanitized, result, outcome=outcome, failure=failure)
+
+
+def without_secrets(run: Run) -> Run:
+    """From the fingerprint, a task's hidden shapes could be found by trying them all."""
+    return dataclasses.replace(run, fingerprint="")

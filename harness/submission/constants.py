@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from harness.common.errors import UsageError
 from harness.model import bundle
 
 # A statement that declares constants, from the start of a line or of a string.
@@ -82,6 +83,9 @@ def _in_python(name: str, file: str, text: str) -> Iterator[Definition]:
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         for statement in ast.parse(text).body:
             for value in _values_given(name, statement):
+                if isinstance(statement, ast.Assign) and len(statement.targets) > 1:
+                    where = f"{file}, line {statement.lineno}"
+                    raise UsageError(f"{where} gives {name} and another name one value; give each its own")
                 is_wrapped = isinstance(value, ast.Call) and ast.unparse(value.func).endswith("constexpr")
                 inner = value.args[0] if isinstance(value, ast.Call) and is_wrapped and value.args else value
                 is_string = isinstance(inner, ast.Constant) and isinstance(inner.value, str)

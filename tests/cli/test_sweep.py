@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import time
 
 import pytest
 
@@ -169,3 +170,40 @@ def test_a_cuda_entrys_constants(tmp_path):
     assert [it["verdict"] for it in variants] == ["passed"] * 2 + ["build-error"] * 2 and last["best"][
         "WARPS"
     ] == 4
+
+
+def test_past_its_budget_a_lucky_leader_still_gives_way(bench, monkeypatch):
+    monkeypatch.setattr("harness.service.sweep._SHARE_FOR_FIRST_RUNS", 1e12)
+    bench.times = lambda a, b, earlier: [{1: 20.0 if earlier else 10.0, 2: 12.0, 3: 13.0}[a]] * 3
+    assert bench.sweep("--set", "A=1,2,3", "--budget=0.001")["best"] == {"A": 2}
+
+
+def test_a_variant_that_is_wrong_only_at_a_hidden_shape_does_not_win(bench):
+    timed = bench.judge
+
+    def judge(run, kept):
+        if run.mode == "leaderboard" and "A = 1" in kept.source:
+            return dataclasses.replace(run, verdict=Verdict.WRONG, score_us=None), kept
+        return timed(run, kept)
+
+    bench.judge = judge
+    assert bench.sweep("--set", "A=1,2,3")["best"] == {"A": 2}
+
+
+def test_two_names_with_one_value_are_refused(bench):
+    (bench.folder / "mine.py").write_text("# passed 1\nA = B = 64\n")
+    assert "line 2 gives A and another name one value" in bench.sweep("--set", "A=1,2")[1]
+
+
+def test_a_servers_hourly_limit_loses_no_result_and_a_budget_leaves_nothing_waiting(tmp_path, monkeypatch):
+    bench = Bench(tmp_path, monkeypatch)
+    with running_site(tmp_path / "served") as site:
+        site.organise("rules", most_an_hour=3)
+        assert bench.sweep("--set", "A=3,2,4", f"--server={site.url}", f"--token={site.tokens['ann']}")[
+            "best"
+        ] == {"A": 2}
+        site.organise("rules", most_an_hour=100)
+        site.service.after_judging = lambda run: time.sleep(0.2)
+        flags = ["--budget=0.001", f"--server={site.url}", f"--token={site.tokens['bob']}"]
+        assert bench.sweep("--set", "A=1,2,3,4", "B=5,6,7,8", *flags)["judged"] == 1
+        assert site.server.queue.count("cancelled") and not site.server.queue.count("waiting")

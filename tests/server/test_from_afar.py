@@ -82,10 +82,12 @@ def test_a_judge_takes_problems_and_a_faulty_one_harms_no_other_call(served):
     url, token, organisers, folder = served
     reply = f"Here.\n```python\n{kernelbench.model_new()}```"
     spoiling = f"{PROBLEM}\ntorch.set_default_dtype(torch.float64)\nraise ValueError"
-    items = [{"source": reply, "problem": problem} for problem in (spoiling, PROBLEM)]
+    patching = f"{PROBLEM}\ntorch.randn = torch.rand = None"
+    items = [{"source": reply, "problem": problem} for problem in (spoiling, patching, PROBLEM)]
     with harness.Judge(server=url, token=organisers) as judge:
-        broken, right, empty = judge.run_many([*items, {"source": "", "problem": PROBLEM}], mode="test")
-        assert [run.reward() for run in (broken, right, empty)] == [None, 0.1, 0]
+        *broken, right, empty = judge.run_many([*items, {"source": "", "problem": PROBLEM}], mode="test")
+        assert [run.reward() for run in (*broken, right, empty)] == [None, None, 0.1, 0]
+        assert right.fingerprint == ""
         assert "A product, and then" in judge.describe(problem=PROBLEM) and judge.log(right) == ""
     assert "problem-" not in (folder / "results" / "runs.jsonl").read_text()
     with harness.Judge(server=url, token=token) as judge:
@@ -170,6 +172,7 @@ def test_the_organiser_decides_who_may_use_which_tool_and_reports_come_back(site
         ({"options": {"sandbox": []}}, 422, "sandbox"),
         ({"options": {"skip_tests": True}}, 400, "only with the mode `benchmark`"),
         ({"options": {"shape": "m=1048576"}}, 400, "`m` is at most"),
+        ({"options": {"shape": "m=7168,k=16384,l=8"}}, 400, "may not multiply to more"),
         ({"tool": "describe", "options": {"shape": "l=99999"}}, 400, "`l` is at most"),
         ({"tool": "check", "setting": "x"}, 400, "not a GPU target"),
         ({"source": "#" * 1_100_000}, 413, "1 MB"),
@@ -269,3 +272,9 @@ def test_the_profilers_and_the_sanitizer_work_through_a_server(tmp_path):
             done = in_folder(tmp_path, *verb, CUDA_ENTRY, "--shape=m=128,k=256,l=1", f"--server={url}{link}")
             assert done.returncode == 0, done.stdout + done.stderr
             assert list(tmp_path.glob(f"results/profiles/*{suffix}"))
+
+
+@pytest.mark.parametrize("nested", ["1+" * 600, "1+" * 20_000, "-" * 100_000], ids=len)
+def test_a_problem_that_is_nested_too_deeply_is_refused(site, nested):
+    site.server.accepts_problems = True
+    assert_refused(call(site, "olga", problem=f"{PROBLEM}\nassert {nested}1"), 400, "nested too deeply")
