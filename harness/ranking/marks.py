@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from harness.model.task_rules import TaskRules, Threshold
 from harness.ranking.board import Board, Row
-from harness.ranking.points import NARROW_SHARE, points_on
+from harness.ranking.points import NARROW_SHARE, points_beside, points_on
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,15 @@ class Mark:
 def marks_on(board: Board, with_late: Board | None, rules: TaskRules) -> dict[str, Mark]:
     """The better of each author's on-time and late marks. `with_late` counts the late period as on time.
 
-    So a late entry never lowers the points of one that was on time.
+    A late entry is measured against those that were on time, so it changes nobody else's points.
     """
     marks = {
         author: Mark(points, board.by_author[author]) for author, points in _points(board, rules).items()
     }
     if with_late is None:
         return marks
-    for author, points in _points(with_late, rules).items():
+    earned = _points(with_late, rules) if rules.thresholds else points_beside(board, with_late.rows)
+    for author, points in earned.items():
         late = Mark(points * (1 - rules.late_percent / 100), with_late.by_author[author], is_late=True)
         on_time = marks.get(author)
         if on_time is None or (late.row.sha256 != on_time.row.sha256 and late.points > on_time.points):

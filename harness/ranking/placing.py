@@ -50,6 +50,9 @@ def place(
     is_shown = row is not None and (row.submission, row.sha256) == (run.submission, run.sha256)
     if not (exclusion or row):
         exclusion = Exclusion.BANNED
+    is_late = counting.is_late(run.author, run.submitted_at)
+    if exclusion is Exclusion.FROZEN and is_late:
+        exclusion = Exclusion.LATE
     if exclusion and not why_not:
         deadline = counting.deadline_of(run.author)
         why_not = WHY_NOT[exclusion].format(deadline=deadline and clock.label(deadline), disturbed=disturbed)
@@ -62,7 +65,7 @@ def place(
         row_count,
         why_not,
         disturbed,
-        counting.is_late(run.author, run.submitted_at),
+        is_late,
         is_outdone,
         exclusion,
     )

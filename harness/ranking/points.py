@@ -3,10 +3,10 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.ranking.board import Board
+from harness.ranking.board import Board, Row
 
 NARROW_SHARE = 0.5
 
@@ -37,6 +37,18 @@ def points_on(board: Board) -> dict[str, float]:
             points[row.author] = by_rank[row.rank]
         most = min(points.values()) * NARROW_SHARE
     return points
+
+
+def points_beside(board: Board, others: Sequence[Row]) -> dict[str, float]:
+    """The points that each of these rows would get, if it alone joined the board."""
+    points = points_on(board)
+    best_us = {row.is_narrow: row.score_us for row in reversed(board.rows)}
+    right = [points[row.author] for row in board.rows if not row.is_narrow]
+    most = {False: 100.0, True: min(right) * NARROW_SHARE if right else 100.0}
+    return {
+        row.author: most[row.is_narrow] * min(1, best_us.get(row.is_narrow, math.inf) / row.score_us)
+        for row in others
+    }
 
 
 def shown_points(points: float) -> float:

@@ -18,8 +18,8 @@ from harness.store.summary import HOST_COUNTED, JUDGE_CLOCK, WIDER_DTYPE, Summar
 def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], counting: Counting) -> dict[str, Any]:
     """The fields of an entry's `Row` that need no other entry, given its runs in the order of submission.
 
-    The row is of its latest version, or of its fastest if the rules say so. A version that is wrong on the
-    full range is never the best while another is right there.
+    The row is of its latest version, or of its fastest if the rules say so and it is a competitor's. A
+    version that is wrong on the full range is never the best while another is right there.
     """
     versions: dict[str, list[Summary]] = {}
     for run in counted:
@@ -28,7 +28,8 @@ def pool(counted: Sequence[Summary], run_at: Callable[[int], Run], counting: Cou
     if ranks_disturbed_runs:  # a disturbed run counts only for a version that has no other
         for sha256, own in versions.items():
             versions[sha256] = [run for run in own if not counting.is_disturbed(run)] or own
-    shown, bests = _shown_version(counted, versions, counting.rules.best_version)
+    takes_best = counting.rules.best_version and not counting.rules.is_house(counted[0].author)
+    shown, bests = _shown_version(counted, versions, takes_best)
 
     runs = sorted(versions[shown], key=lambda run: run.offset)
     latest = runs[-1]

@@ -111,7 +111,8 @@ class Accounts:
     def author_named(self, name: str) -> str:
         """The author that a person's name or a team's stands for."""
         members = self._where("team = ?", _tidy(name)) if name.strip() else []
-        return members[0].team if members else self.named(name).author
+        is_a_persons = self._where("folded = ?", folded(name))  # a team can be named by any of its people
+        return members[0].team if members and not is_a_persons else self.named(name).author
 
     def invite(self, invitations: Sequence[Invitation], replace: bool = False) -> list[tuple[Person, str]]:
         """Invite all or none, and give each one's token: empty for someone who keeps the one they have."""

@@ -172,7 +172,7 @@ def log(site: TheSite, viewer: Viewer, id: int) -> str:
 def export(site: TheSite, provisional: bool = False) -> Response:
     """For organisers: everyone who was invited, with their results.
 
-    It is refused while a result could still change, unless it is asked for as `provisional`.
+    It is refused while a verdict or a leader's times are to come, unless it is asked for as `provisional`.
     """
     doubts = "; ".join(site.finals.doubts())
     if doubts and not provisional:

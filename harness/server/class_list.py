@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.common.errors import UsageError
 from harness.common.text import plural, some
 from harness.server.accounts import Invitation
-from harness.server.class_list_columns import Columns, find_columns, heading_score
+from harness.server.class_list_columns import NOBODY, Columns, find_columns, heading_score
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers"}
 MOST_PEOPLE = 10_000
@@ -20,10 +20,11 @@ _MOST_TITLE_LINES = 10
 # A larger "group" is likelier to be a class's section than people who submit together.
 _LARGEST_GROUP = 8
 _NO_TEAM = re.compile(
-    r"\W*|#?n[./]?a\.?|none|null|tbd|no (team|group)|not assigned|unassigned", re.IGNORECASE
+    r"[-\u2010-\u2015_./?*\s]*|#?n[./]?a\.?|none|null|tbd|solo|alone|individual"
+    r"|no (team|group)s?|default group|not in a (team|group)|not assigned|unassigned",
+    re.IGNORECASE,
 )
-# What gradebooks put among the people.
-_NOBODY = re.compile(r"points possible|student, test|test student|(total|average|mean)\b.*", re.IGNORECASE)
+_MENTIONS_TEAM = re.compile("team|group|gruppe", re.IGNORECASE)
 
 
 @dataclass
@@ -61,6 +62,9 @@ def read_class_file(file: Path, encoding: str | None) -> ClassList:
 def read_class_list(text: str, file: Path) -> ClassList:
     """Read the people in a table with headings, or in a list with one name a line."""
     rows = _read_rows(text, file)
+    # Canvas has a row with no name between its headings and "Points Possible".
+    if len(rows) > 2 and not rows[1][1][0] and NOBODY.fullmatch(rows[2][1][0]):
+        del rows[1]
     columns = find_columns([cells for _, cells in rows], file)
     found = ClassList()
     left_out = []
@@ -68,7 +72,7 @@ def read_class_list(text: str, file: Path) -> ClassList:
         if columns.has_headings and cells == rows[0][1]:  # as on each page of a printout
             continue
         for person in _people_in(cells, columns, f"{file}, line {line}"):
-            if _NOBODY.fullmatch(person.name) and not person.email:
+            if NOBODY.fullmatch(person.name) and not person.email:
                 left_out.append(repr(person.name))
             else:
                 found.people.append(person)
@@ -76,9 +80,21 @@ def read_class_list(text: str, file: Path) -> ClassList:
         raise UsageError(f"{file} has {len(found.people):,} people; a list has 1 to {MOST_PEOPLE:,}")
     _require_small_groups(found.people, columns, file)
     found.notes.append(f"{file} has {plural(len(found.people), 'name')}. {columns.description}")
+    found.notes += _notes_on_teams(found.people, columns)
     if left_out:
         found.notes.append(f"Left out, as no people: {some(left_out)}.")
     return found
+
+
+def _notes_on_teams(people: list[Invitation], columns: Columns) -> list[str]:
+    sizes = Counter(person.team for person in people if person.team)
+    if sizes:
+        [(largest, size)] = sizes.most_common(1)
+        return [f"It has {plural(len(sizes), 'team')}; the largest is {largest[:40]!r}, with {size}."]
+    unused = [columns.headings[at] for at in columns.others if _MENTIONS_TEAM.search(columns.headings[at])]
+    return [
+        f"Nobody is in a team. If {heading[:40]!r} names teams, head it `team`." for heading in unused[:1]
+    ]
 
 
 def _people_in(cells: list[str], columns: Columns, where: str) -> list[Invitation]:
@@ -87,7 +103,6 @@ def _people_in(cells: list[str], columns: Columns, where: str) -> list[Invitatio
     cells = cells + [""] * len(columns.headings)
     team = "" if columns.team is None else cells[columns.team]
     team = "" if _NO_TEAM.fullmatch(team) else team
-    details = {columns.headings[at]: cells[at] for at in columns.others}
     people: list[Invitation] = []
     for member in columns.members:
         name = member.name_in(cells)
@@ -98,12 +113,14 @@ def _people_in(cells: list[str], columns: Columns, where: str) -> list[Invitatio
             raise UsageError(f"{where}: it has no name")
         if not any(map(str.isalpha, name)):
             raise UsageError(f"{where}: {name[:40]!r} is no name; head the column of names `name`")
+        if NOBODY.fullmatch(name) and "@" not in email:
+            email = ""
         if "@" in team or (email and "@" not in email):
             problem = (
                 f"{email[:40]!r} is no email address" if "@" not in email else f"{team[:40]!r} is no team"
             )
             raise UsageError(f"{where}: {problem}. If a name has a comma, put it in quotes")
-        people.append(Invitation(name, team, email, details=details))
+        people.append(Invitation(name, team, email, details=columns.details_in(cells, member)))
     if len(people) > 1 and not team:
         raise UsageError(f"{where}: it has several people and no team; name theirs in a column headed `team`")
     return people

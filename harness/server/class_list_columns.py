@@ -1,7 +1,8 @@
 """Telling from a class list's headings which columns hold names, addresses and teams."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -35,7 +36,18 @@ _HEADINGS = {
         "prenom",
         "nombre",
     ),
-    "last": ("lastname", "surname", "familyname", "last", "nachname", "nom", "apellido", "apellidos"),
+    "last": (
+        "lastname",
+        "surname",
+        "familyname",
+        "last",
+        "lastnames",
+        "nachname",
+        "nom",
+        "nomdefamille",
+        "apellido",
+        "apellidos",
+    ),
     "email": ("email", "emailaddress", "mail", "studentemail", "memberemail", "emailadresse", "courriel"),
     "team": ("team", "teamname", "teamnumber", "teams", "groupname", "group", "groups", "groupnumber"),
 }
@@ -43,6 +55,9 @@ _NAMES = ("name", "first", "last")
 _PARTNER = re.compile(r"(partner|teammate)s?")
 _ADDRESS = re.compile(r"[^@\s]+@[^@\s]+")
 _MOST_COLUMNS = 1000
+# What gradebooks put among the people.
+NOBODY = re.compile(r"points possible|student, test|test student|(total|average|mean)\b.*", re.IGNORECASE)
+_REMARK = re.compile(r"\([^\d()]*\)")
 
 
 class _Heading(NamedTuple):
@@ -61,6 +76,7 @@ class Member:
     first: int | None = None
     last: int | None = None
     email: int | None = None
+    number: int = 1
 
     def name_in(self, cells: Sequence[str]) -> str:
         """The whole name. Beside a column of just one part of it, `name` may hold the other."""
@@ -81,6 +97,15 @@ class Columns:
     team: int | None = None
     others: Sequence[int] = ()
     has_headings: bool = True
+
+    def details_in(self, cells: Sequence[str], member: Member) -> dict[str, str]:
+        """A person's other cells. In a team's row, those that are numbered for another member are not."""
+        others = {str(other.number) for other in self.members} - {str(member.number)}
+        return {
+            self.headings[at]: cells[at]
+            for at in self.others
+            if others.isdisjoint(re.findall("[0-9]+", self.headings[at]))
+        }
 
     @property
     def description(self) -> str:
@@ -115,7 +140,7 @@ def find_columns(rows: Sequence[Sequence[str]], file: Path) -> Columns:
         return Columns(["name"], [Member(name=0)], has_headings=False)
 
     def values(at: int) -> list[str]:
-        return [row[at] for row in rows[1:] if at < len(row) and row[at]]
+        return [row[at] for row in rows[1:] if at < len(row) and row[at] and not NOBODY.fullmatch(row[0])]
 
     chosen: dict[int, dict[str, int]] = {}
     team = None
@@ -125,19 +150,33 @@ def find_columns(rows: Sequence[Sequence[str]], file: Path) -> Columns:
             team = at if team is None else team
         elif not (heading.kind in _NAMES and holds_numbers):
             chosen.setdefault(heading.member, {}).setdefault(heading.kind, at)
-    named = [own for _, own in sorted(chosen.items()) if own.keys() & _NAMES]
+    numbered = {number: own for number, own in sorted(chosen.items()) if own.keys() & _NAMES}
+    named = [*numbered.values()]
     if not named:
         raise UsageError(f"{file}: it needs a column headed `name`, or `first name` and `last name`")
+    _require_distinct(headings, understood, len(named) > 1, file)
     used = {team, *(at for own in named for at in own.values())}
     others = [at for at, heading in enumerate(headings) if heading and at not in used]
     with_addresses = [at for at in others if values(at) and all(map(_ADDRESS.fullmatch, values(at)))]
     if len(named) == 1 and "email" not in named[0] and with_addresses:
         named[0]["email"] = with_addresses[0]
-    return Columns(headings, [Member(**own) for own in named], team, others)
+    return Columns(headings, [Member(**own, number=it) for it, own in numbered.items()], team, others)
+
+
+def _require_distinct(
+    headings: Sequence[str], understood: Mapping[int, _Heading], has_members: bool, file: Path
+) -> None:
+    """A heading that is repeated would lose a person, or give them another's cell."""
+    counted = [it for at, it in enumerate(headings) if it and (has_members or at in understood)]
+    for heading, count in Counter(counted).most_common(1):
+        if count > 1:
+            raise UsageError(
+                f"{file}: {count} columns are headed {heading[:40]!r}; number them, as in `name 1`, `name 2`"
+            )
 
 
 def _understand(cell: str) -> _Heading | None:
-    text = searchable(cell[:100].replace("#", " number")).replace(" ", "")
+    text = searchable(_REMARK.sub("", cell[:100]).replace("#", " number")).replace(" ", "")
     digits = re.findall("[0-9]+", text)
     member = int(digits[0]) if digits else 1
     if member > 9:  # such as a year in a title

@@ -1,7 +1,8 @@
 """The organiser's export: a line for everyone who was invited."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from harness.common import clock
 from harness.model.rules import Rules
 from harness.model.verdict import Verdict
 from harness.ranking.board import Board
@@ -45,6 +46,8 @@ def roster_csv(
             reasons += [
                 f"{task}: {note}" for task, note in notes.items() if any(job.task == task for job in own)
             ]
+        if not rules.takes_no_rank(person.author):
+            reasons += _still_open(person.author, standings)
         reasons.append(doubts and f"provisional: {doubts}")
         line: list[object] = [person.name, person.team, person.email, status]
         line.append("; ".join(dict.fromkeys(filter(None, reasons))))
@@ -59,6 +62,16 @@ def roster_csv(
     frame = pandas.DataFrame(lines, columns=[*map(text_cell, columns)], dtype=object)
     text: str = frame.to_csv(index=False, lineterminator="\r\n")
     return text.encode("utf-8-sig")  # without the mark, Excel garbles accents
+
+
+def _still_open(author: str, standings: Standings) -> Iterator[str]:
+    """The tasks whose deadline has passed, and for which this author has more time."""
+    now = clock.read(clock.now())
+    for task, counting in standings.countings.items():
+        usual = counting.deadline_of("")
+        closing = counting.rules.closing_of(task, counting.task_version.deadline, author)
+        if usual and closing and usual < now < closing:
+            yield f"may still submit for {task}, until {clock.label(closing)}"
 
 
 def _cells_of_board(author: str, board: Board, jobs: Sequence[Job]) -> list[object]:

@@ -109,6 +109,9 @@ class Dispatcher:
         if may_pass_off and job.tries + 1 < retry.TRIES:
             self._try_again(job, work, problem)
             return None
+        if not isinstance(outcome, Exception) and outcome[0].fell_back and self._was_rule_lowered(job, work):
+            self._schedule.put_back(self._work_of(job))
+            return None
         del self._jobs[job.id]
         if isinstance(outcome, Exception):
             self._queue.give_up(job, problem)
@@ -155,6 +158,10 @@ class Dispatcher:
             options = dataclasses.replace(options, require_sandbox=False)
         arguments = tool_arguments(call, submission, options, self._executor.kind)
         return Work(job.id, submission, options, (call.tool, arguments))
+
+    def _was_rule_lowered(self, job: Job, work: Work) -> bool:
+        """Whether a smaller share of own kernels is required now than when the work was taken."""
+        return (self._work_of(job).options.min_own_share or 0) < (work.options.min_own_share or 0)
 
     def _try_again(self, job: Job, work: Work, problem: str) -> None:
         self._jobs[job.id] = dataclasses.replace(job, tries=job.tries + 1)

@@ -52,7 +52,9 @@ class RulesFile:
         """Replace the rules by what `edit` makes of them. Nobody else changes them meanwhile."""
         with self._lock:
             fields = {"format": _FORMAT} | dataclasses.asdict(edit(self.read()))
-            files.replace(self.path, json.dumps(fields, indent=1, default=datetime.isoformat).encode())
+            content = json.dumps(fields, indent=1, default=datetime.isoformat).encode()
+            self._parse(content)  # rules that cannot be read back would stop everything
+            files.replace(self.path, content)
             self.read()
 
     def _parse(self, content: bytes) -> Rules:

@@ -56,10 +56,10 @@ class _Bare(ast.NodeTransformer):
 
 
 def _renamed(tokens: list[str]) -> Iterator[str]:
-    """Number the names by their first use. Those after a dot are apart: `x` can change while `.x` stays."""
-    numbers: dict[tuple[bool, str], int] = {}
+    """Make all names one, but number by their first use those after a dot, which are mostly a library's."""
+    numbers: dict[str, int] = {}
     for before, token in zip(["", *tokens], tokens, strict=False):
         if token.isidentifier() and token not in _KEPT_NAMES:
-            yield f"name{numbers.setdefault((before == '.', token), len(numbers))}"
+            yield f"name{numbers.setdefault(token, len(numbers))}" if before == "." else "name"
         else:
             yield token

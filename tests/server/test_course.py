@@ -14,6 +14,7 @@ from harness.model.refusal import Refusal
 from harness.model.run import Attachments
 from harness.model.task_rules import read_thresholds, typed_thresholds
 from harness.model.verdict import Verdict
+from harness.server.accounts import Invitation
 from harness.submission.likeness import likeness_of
 from tests.server.site import GEMV, assert_refused, followed, in_hours, real_server
 from tests.support import CUDA_ENTRY, ROOT, in_folder, json_lines, wait_for
@@ -47,7 +48,9 @@ def test_a_late_entry_takes_no_rank_costs_its_share_and_harms_nobody(site):
     site.judged("ann", "# passed 9")
     site.judged("cy", "# passed 20")
     assert site.board() == [("ann", 10), ("bob", 40)]
-    assert points(site) == {"ann": 100, "bob": 80, "red": 20}
+    assert points(site) == {"ann": 100, "bob": 80, "red": 40}
+    assert "with the version that was on time" in site.get("bob", "/entries").text
+    assert f"may still submit for {GEMV}" in site.exported()["ann"]["reason"]
     site.organise("task", task=GEMV, late_hours=0)
     assert points(site) == {"ann": 100, "bob": 25}
     assert "passed, but it is late" in site.exported()["cy"]["reason"]
@@ -71,7 +74,8 @@ def test_thresholds_of_time_and_of_speed_up(site):
     site.judged("bob", "# passed 25")
     assert_refused(site.get("olga", "/api/export.csv"), 409, "`baseline` has no time")
     baseline = dataclasses.replace(shipped_run(), id="b", author="", submission="baseline", score_us=100.0)
-    site.service.add(baseline, Attachments("", "", []))
+    for run in (dataclasses.replace(baseline, id="a", sha256="0" * 64, score_us=15.0), baseline):
+        site.service.add(run, Attachments("", "", []))
     site.service.after_judging = lambda run: dataclasses.replace(run, full_range=False)
     site.judged("cy", "# passed 1")
     assert points(site) == {"ann": 70, "bob": 100, "red": 20}
@@ -109,6 +113,43 @@ def test_a_share_of_own_kernels_holds_for_earlier_entries_too(site):
     )
 
 
+def test_a_share_that_is_lowered_during_a_run_holds_for_that_run(site):
+    def judge(run):
+        if not site.server.rules.of_task(GEMV).min_own_share > 0.6:
+            return None
+        site.organise("task", task=GEMV, own_percent=50)
+        return dataclasses.replace(run, verdict=Verdict.UNFAIR, own_share=0.6, min_own_share=0.9)
+
+    site.organise("task", task=GEMV, own_percent=90)
+    site.service.after_judging = judge
+    assert site.judged("ann", "# passed 10")["verdict"] == "passed"
+
+
+def test_publishing_sources_publishes_no_reason_for_a_disqualification(site):
+    id = site.judged("ann", "# passed 10")["id"]
+    site.organise("rules", sources_public="true")
+    site.organise("people", name="ann", action="disqualify", reason="case 14")
+    assert [site.get(who, f"/entries/{id}").status_code for who in (None, "bob", "ann")] == [403, 403, 200]
+
+
+def test_a_late_upload_is_called_late_during_a_freeze_too(site):
+    site.organise("rules", freeze=clock.now())
+    site.organise("task", task=GEMV, deadline=clock.now(), late_hours=1)
+    site.judged("ann", "# passed 20")
+    site.server.publisher.refresh()
+    assert "it is late" in site.judged("ann", "# passed 10")["standing"]
+
+
+def test_a_person_comes_before_a_team_of_their_name(site):
+    site.invite(Invitation("Kim", "blue"), Invitation("Lee", "Kim"))
+    assert [*map(site.server.accounts.author_named, ("Kim", "Lee", "red"))] == ["blue", "Kim", "red"]
+
+
+def test_a_zone_with_seconds_is_kept_as_utc(site):
+    site.organise("rules", deadline="2099-03-01T18:00+01:00:30")
+    assert site.server.rules.deadline.isoformat() == "2099-03-01T16:59:30+00:00"
+
+
 def test_a_cancelled_upload_fixes_no_name_and_uses_up_no_limit(site):
     site.organise("rules", most_an_hour=1)
     site.organise("queue", action="pause")
@@ -142,6 +183,8 @@ def test_a_copy_is_found_whatever_its_names_comments_and_layout():
     original = CUDA_ENTRY.read_text()
     disguised = re.sub(r"\bdata\b", "inputs", original).replace("CUDA", "KERNEL")
     disguised = re.sub(r"//[^\n]*", "/* mine */", disguised).replace(";\n", " ;\n\n") + "\n# The end.\n"
+    head, _, last = disguised.rpartition("def custom_kernel")
+    disguised = f"{head}def custom_kernel{last.replace('sfa', 'scales')}"
     assert likeness_of(disguised).code == likeness_of(original).code
     others = [file.read_text() for file in (ROOT / "submissions").rglob("*.py")]
     assert len({likeness_of(text).code for text in others if "__global__" in text}) == sum(
