@@ -18,7 +18,7 @@ import pytest
 
 from benchmarks.common import with_this_checkout
 from harness.device.select import select_device
-from harness.executors.schedule import Work
+from harness.executors.work import Work
 from harness.judge.judge import DeviceJudge
 from harness.launch.launcher import Launcher
 from harness.model.job import Options

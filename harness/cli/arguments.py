@@ -264,8 +264,7 @@ def _add_server_verbs(verb: _AddVerb) -> None:
         action="store_true",
         help="judge KernelBench problems that organisers send with a call",
     )
-    _add_judging(serve, many=True)
-    _add_cluster(serve)
+    _add_batch(serve)
 
     invite = verb("invite", "give people tokens and sign-in links for `serve`", "invite class.csv")
     invite.add_argument("names", nargs="+", metavar="NAME", help="a person's name, or a class list as CSV")

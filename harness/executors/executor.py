@@ -19,7 +19,9 @@ from harness.common.locks import Progress
 from harness.common.text import some
 from harness.executors.builds_ahead import Builder
 from harness.executors.request import Request
-from harness.executors.schedule import Schedule, Work
+from harness.executors.schedule import Schedule
+from harness.executors.upcoming import Peek
+from harness.executors.work import Work
 from harness.model.events import Listener, Step
 from harness.model.retry import TRIES
 from harness.model.submission import Submission
@@ -90,11 +92,15 @@ class Executor:
         builder.share_host(len(self._usable_judges()), self.kind)
 
     def schedule(
-        self, take: Callable[[], Work | None], expected: Sequence[Submission], in_order: bool
+        self,
+        take: Callable[[], Work | None],
+        expected: Sequence[Submission],
+        in_order: bool,
+        peek: Peek | None = None,
     ) -> Schedule:
-        """A schedule for the work that `take` gives. If all of it is `expected`, it is built ahead."""
-        schedule = Schedule(take, expected, self._builder, in_order)
-        if schedule.build_count:
+        """A schedule for the work that `take` gives. What is `expected`, or `peek` shows, is built ahead."""
+        schedule = Schedule(take, expected, self._builder, in_order, peek)
+        if schedule.may_build:
             self._builder.open(lambda: self.call(Request("kernelrank", "build_target", (), _ANSWER_S)))
         return schedule
 

@@ -3,41 +3,22 @@
 import dataclasses
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from harness.executors.builds_ahead import Builder
 from harness.executors.request import Request
-from harness.model.job import Options
-from harness.model.submission import Submission, VersionKey
+from harness.executors.upcoming import Peek, Upcoming
+from harness.executors.work import Work, version_of
+from harness.model.submission import Submission
 
 # How far builds may run ahead, in turns of the builder. Any further, and the cache could drop them unused.
 _TURNS_AHEAD = 4
-
-
-@dataclass(eq=False)
-class Work:
-    """A job that has been taken from the queue."""
-
-    job_id: int
-    submission: Submission
-    options: Options
-    tool: tuple[str, tuple[Any, ...]] | None = None  # a judge's method and its arguments, in place of judging
-    subject: str = ""  # what reports of progress call it, once it has been handed out
-    is_to_build: bool = False
-    build_ended: threading.Event | None = None
-    needs_quiet: bool = False
-    has_quiet: bool = False  # it is being judged, and no build may start until that ends
-
-    @property
-    def is_built(self) -> bool:
-        return not self.is_to_build or bool(self.build_ended and self.build_ended.is_set())
 
 
 class Schedule:
     """Hands out work as its builds end, or with `in_order` as its turn comes.
 
     With nothing `expected`, as on a server, it has no end, and takes a job only when a judge is free for it.
+    Those that `peek` shows are built meanwhile, if the judges have cores of their own.
     """
 
     def __init__(
@@ -46,6 +27,7 @@ class Schedule:
         expected: Sequence[Submission],
         builder: Builder,
         in_order: bool,
+        peek: Peek | None = None,
     ) -> None:
         self._take = take
         self._builder = builder
@@ -56,11 +38,17 @@ class Schedule:
         self._out: dict[Request, Work] = {}
         self._handed_out = 0
         # One version alone would be built no sooner than in its own run.
-        builds_ahead = builder.at_once > 1 and len({*map(_version, expected)}) > 1
-        self._untaken_builds = {_version(it) for it in expected if builds_ahead and it.may_build}
+        builds_ahead = builder.at_once > 1 and len({*map(version_of, expected)}) > 1
+        self._untaken_builds = {version_of(it) for it in expected if builds_ahead and it.may_build}
         self._may_pair = not in_order and builder.leaves_cores
         self._builds: list[threading.Event] = []
         self.build_count = len(self._untaken_builds)
+        has_cores = builder.at_once > 1 and builder.leaves_cores
+        self._upcoming = Upcoming(peek, builder) if peek and has_cores else None
+
+    @property
+    def may_build(self) -> bool:
+        return bool(self.build_count or self._upcoming)
 
     @property
     def status(self) -> str:
@@ -88,17 +76,23 @@ class Schedule:
             if work.is_to_build and not work.build_ended and builder.running < builder.at_once:
                 work.build_ended = builder.start(work.submission, work.options, wake)
                 self._builds.append(work.build_ended)
+        # With nothing taken a judge is free, and builds the next entry sooner in its own run.
+        if self._upcoming and self._taken and not any(work.needs_quiet for work in self._waiting):
+            self._upcoming.start(self._taken, wake)
 
     def take(self, beside_a_run: bool) -> Request | None:
         """The next job that can be judged now. `beside_a_run` is for a device that another run is using."""
-        if not (self._total or self._waiting):
-            self._take_next()
         is_quiet = not (beside_a_run or self._builder.running)
-        work = next((work for work in self._ready() if is_quiet or not self._needs_quiet(work)), None)
-        if work is None:
-            return None
+        while True:
+            work = next((work for work in self._ready() if is_quiet or not self._needs_quiet(work)), None)
+            if work:
+                break
+            if self._total or len(self._waiting) >= self._builder.at_once or not self._take_next():
+                return None
+        has_builds_to_start = bool(self._upcoming and self._upcoming.unbuilt(self._taken))
         self._waiting.remove(work)
-        will_share_host = len(self._builds) < self.build_count or self._may_be_joined(work)
+        has_builds_to_start |= len(self._builds) < self.build_count
+        will_share_host = has_builds_to_start or self._may_be_joined(work)
         work.has_quiet = is_quiet and (self._needs_quiet(work) or not will_share_host)
         work.subject = work.subject or self._next_subject(work)
         options = dataclasses.replace(work.options, host_is_busy=not work.has_quiet)
@@ -133,10 +127,16 @@ class Schedule:
         work = self._take()
         if work is None:
             return False
-        work.is_to_build = _version(work.submission) in self._untaken_builds
-        self._untaken_builds.discard(_version(work.submission))
+        work.is_to_build = version_of(work.submission) in self._untaken_builds
+        self._untaken_builds.discard(version_of(work.submission))
+        if self._upcoming:
+            self._upcoming.hand_over(work)
         self._waiting.append(work)
         return True
+
+    @property
+    def _taken(self) -> list[Work]:
+        return [*self._waiting, *self._out.values()]
 
     def _next_subject(self, work: Work) -> str:
         if not self._total:
@@ -148,7 +148,7 @@ class Schedule:
     def _ready(self) -> Iterator[Work]:
         """The work that could start. An entry's versions keep their order, and wait for their builds."""
         held = {work.submission.row for work in self._waiting if work.build_ended and not work.is_built}
-        for work in self._waiting[:1] if self._in_order else self._waiting:
+        for work in self._waiting[:1] if self._in_order and self._total else self._waiting:
             if work.is_built and work.submission.row not in held and not self._could_overtake(work):
                 yield work
             held.add(work.submission.row)
@@ -169,7 +169,3 @@ class Schedule:
 
     def _needs_quiet(self, work: Work) -> bool:
         return work.needs_quiet or not self._builder.leaves_cores
-
-
-def _version(submission: Submission) -> VersionKey:
-    return *submission.row, submission.sha256

@@ -1,13 +1,15 @@
 """Taking jobs from the queue to the judges, and trying them again where model/retry.py says so."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
 from harness.common.errors import JudgeLost, UsageError
 from harness.executors.executor import Executor
-from harness.executors.schedule import Work
+from harness.executors.work import Work
 from harness.formats.kernelbench.format import problem_from_text
 from harness.model import retry
 from harness.model.competition import Competition
@@ -61,8 +63,10 @@ class Dispatcher:
         expected: Sequence[Submission] = (),
         in_order: bool = True,
         is_wanted: Callable[[Job], bool] = lambda job: True,
+        peek: Callable[[int], Sequence[Job]] | None = None,
     ) -> None:
-        """`expected` are the submissions of a batch. With none, there is no end to the jobs.
+        """`expected` are the submissions of a batch. With none, there is no end to the jobs, and `peek`
+        shows the next.
 
         A job is dropped, even while it is judged, once `is_wanted` denies it.
         """
@@ -75,7 +79,8 @@ class Dispatcher:
         self._take_job = take
         self._is_wanted = is_wanted
         self._jobs: dict[int, Job] = {}  # those that were taken and have not ended, by id
-        self._schedule = executor.schedule(self._take, expected, in_order)
+        upcoming = peek and functools.partial(self._upcoming, peek)
+        self._schedule = executor.schedule(self._take, expected, in_order, upcoming)
 
     @property
     def is_done(self) -> bool:
@@ -135,6 +140,13 @@ class Dispatcher:
                 continue
             self._jobs[job.id] = job
             return work
+
+    def _upcoming(self, peek: Callable[[int], Sequence[Job]], most: int) -> list[Work]:
+        found = []
+        for job in peek(most):
+            with suppress(UsageError):  # which is told of when the job is taken
+                found.append(self._work_of(job))
+        return found
 
     def _work_of(self, job: Job) -> Work:
         if job.problem:

@@ -105,6 +105,7 @@ class Drainer:
             self._options,
             self._take,
             is_wanted=lambda job: job.id not in self._cancelled,
+            peek=lambda most: [] if self.is_paused else self._queue.next_in_turn(most),
         )
         self.devices = dict.fromkeys(executor.subjects())
         while not self._stopped.is_set():

@@ -1,0 +1,31 @@
+"""A job as the executor knows it."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from harness.model.job import Options
+from harness.model.submission import Submission, VersionKey
+
+
+@dataclass(eq=False)
+class Work:
+    """A job that has been taken from the queue."""
+
+    job_id: int
+    submission: Submission
+    options: Options
+    tool: tuple[str, tuple[Any, ...]] | None = None  # a judge's method and its arguments, in place of judging
+    subject: str = ""  # what reports of progress call it, once it has been handed out
+    is_to_build: bool = False
+    build_ended: threading.Event | None = None
+    needs_quiet: bool = False
+    has_quiet: bool = False  # it is being judged, and no build may start until that ends
+
+    @property
+    def is_built(self) -> bool:
+        return not self.is_to_build or bool(self.build_ended and self.build_ended.is_set())
+
+
+def version_of(submission: Submission) -> VersionKey:
+    return *submission.row, submission.sha256
