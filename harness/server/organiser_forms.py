@@ -39,7 +39,9 @@ def _time(text: str, name: str) -> datetime | None:
         raise Refusal(f"`{name}` is not a time; write it as 2027-03-01T18:00+01:00") from None
     if not 1970 < instant.year < 9000:
         raise Refusal(f"`{name}` is out of range")
-    return instant.astimezone(timezone.utc) if instant.tzinfo else instant.replace(tzinfo=timezone.utc)
+    if instant.utcoffset() and instant.strftime("%z")[5:]:
+        raise Refusal(f"`{name}` has seconds in its zone; write it as 2027-03-01T18:00+01:00")
+    return instant if instant.tzinfo else instant.replace(tzinfo=timezone.utc)
 
 
 def _as(kind: Any, if_empty: object = None) -> _Reader:

@@ -6,6 +6,8 @@ A nibble's bits, moved to the top of an fp16's exponent and mantissa, read as it
 zero and the subnormal included. So decoding is two shifts and a mask, with no table.
 """
 
+import math
+
 import torch
 import triton
 import triton.language as tl
@@ -59,5 +61,6 @@ def custom_kernel(data: input_t) -> output_t:
     m, blocks, l = sfa.shape
     a_words, b_words = (operand.permute(2, 0, 1).view(torch.int64) for operand in (a, b))
     sfa, sfb = sfa.view(torch.uint8), sfb.view(torch.uint8)
-    gemv[(m * l // ROWS,)](a_words, b_words, sfa, sfb, c, m, blocks, ROWS, BLOCKS)
+    rows = ROWS if a.is_cuda else math.gcd(m, 256)  # Triton's interpreter runs one program at a time
+    gemv[(m * l // rows,)](a_words, b_words, sfa, sfb, c, m, blocks, rows, BLOCKS)
     return c

@@ -97,9 +97,8 @@ def test_the_compilers_first_errors_are_the_reason(cpu):
     assert "-isystem" not in run.reason and "-isystem" in cpu.attachments.log
 
 
-@pytest.mark.parametrize("name", ["cuda_dp4a.py", "triton_rows.py"])
-def test_a_gpu_entry_on_the_cpu_is_unsupported(cpu, name):
-    assert_verdict(cpu.run_file(ROOT / "submissions" / "nvfp4_gemv" / name), "unsupported")
+def test_a_cuda_entry_on_the_cpu_is_unsupported(cpu):
+    assert_verdict(cpu.run_file(ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"), "unsupported")
 
 
 @pytest.mark.gpu

@@ -52,7 +52,7 @@ def test_the_manuals_task_is_ranked_until_its_deadline(contest):
         ("rows: 3", "row: 3", r"tests\[0\]: `rms_norm_input` in task.py takes no `row`; it takes rows"),
         ("rows: 3, ", "", r"tests\[0\]: .* needs `rows`; add it"),
         ("tolerance", "#", "`tolerance` is missing; add `tolerance: {rtol"),
-        ("benchmarks:", "tests:", "`tests` stands a second time in line 9"),
+        ("benchmarks:", "tests:", "`tests` stands a second time in line 12"),
     ],
 )
 def test_a_mistake_names_the_file_the_key_and_the_fix(contest, old, new, message):

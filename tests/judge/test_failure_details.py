@@ -58,12 +58,13 @@ def test_the_sanitizer_says_in_one_line_how_the_entry_ended(failure, line):
 
 
 @pytest.mark.parametrize(
-    ("error", "verdict"),
+    ("error", "phrase"),
     [
-        ("type fp8e4nv not supported in this architecture", "unsupported"),
-        ("No CUDA GPUs are available", "built"),
+        ("type fp8e4nv not supported in this architecture", "fp8e4nv"),
+        ("No CUDA GPUs are available", "No CUDA GPUs"),
     ],
 )
-def test_a_build_with_no_gpu_is_refused_for_a_missing_triton_type_alone(cpu, error, verdict):
+def test_a_build_with_no_gpu_that_compiles_nothing_says_what_stopped_it(cpu, error, phrase):
     submission = cpu.submission(entry(f"raise ValueError({error!r})"))
-    assert compile_only(cpu.launcher, submission, Options(), BuildTarget(None), print).verdict == verdict
+    compiled = compile_only(cpu.launcher, submission, Options(), BuildTarget(None), print)
+    assert compiled.verdict == "unsupported" and phrase in compiled.reason, compiled.reason

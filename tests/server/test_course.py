@@ -145,9 +145,9 @@ def test_a_person_comes_before_a_team_of_their_name(site):
     assert [*map(site.server.accounts.author_named, ("Kim", "Lee", "red"))] == ["blue", "Kim", "red"]
 
 
-def test_a_zone_with_seconds_is_kept_as_utc(site):
-    site.organise("rules", deadline="2099-03-01T18:00+01:00:30")
-    assert site.server.rules.deadline.isoformat() == "2099-03-01T16:59:30+00:00"
+def test_a_zone_with_seconds_is_refused(site):
+    answer = site.request("olga", "POST", "/organiser/rules", data={"deadline": "2099-03-01T18:00+01:00:30"})
+    assert_refused(answer, 400, "seconds in its zone")
 
 
 def test_a_cancelled_upload_fixes_no_name_and_uses_up_no_limit(site):

@@ -347,7 +347,7 @@ def test_a_course_of_two_staged_tasks_from_its_class_list_to_its_marks(site, you
     rows = {row["ID"]: row for row in csv.DictReader(export.read_text("utf-8-sig").splitlines()) if row["ID"]}
     assert {number: float(row["points"]) for number, row in rows.items()} == marks
     assert rows["1002"][f"{GEMV} note"] == "late: mine took 15 µs, and lost 25% of its points"
-    assert rows["1005"]["reason"] == f"{GEMM}: no entry passed; the last is wrong"
+    assert rows["1005"]["reason"].startswith(f"{GEMM}: no entry passed; the last is wrong; may still submit")
     assert (rows["1003"]["Section"], rows["1003"]["email"]) == ("CS2", "priya@example.org")
 
 

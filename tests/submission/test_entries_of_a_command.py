@@ -22,6 +22,8 @@ MISTYPED = f"#!POPCORN leaderboard nvfp4_dual_gem\n{RIGHT}"
 class Folder:
     """Stands in for a command's workspace, in the current folder."""
 
+    remote = None
+
     def __init__(self, competition):
         self.home = Path.cwd()
         self.competition = dataclasses.replace(competition, root=self.home)
