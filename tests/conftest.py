@@ -1,5 +1,6 @@
 import fcntl
 import os
+import signal
 import tempfile
 from contextlib import closing
 
@@ -21,6 +22,8 @@ from tests.support import ROOT, Bench
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# A background job ignores SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

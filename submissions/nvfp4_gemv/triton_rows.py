@@ -7,6 +7,7 @@ zero and the subnormal included. So decoding is two shifts and a mask, with no t
 """
 
 import math
+import os
 
 import torch
 import triton
@@ -61,6 +62,7 @@ def custom_kernel(data: input_t) -> output_t:
     m, blocks, l = sfa.shape
     a_words, b_words = (operand.permute(2, 0, 1).view(torch.int64) for operand in (a, b))
     sfa, sfb = sfa.view(torch.uint8), sfb.view(torch.uint8)
-    rows = ROWS if a.is_cuda else math.gcd(m, 256)  # Triton's interpreter runs one program at a time
-    gemv[(m * l // rows,)](a_words, b_words, sfa, sfb, c, m, blocks, rows, BLOCKS)
+    # Triton's interpreter runs one program at a time, and pays for masked elements too.
+    rows, step = (math.gcd(m, 256), 64) if os.environ.get("TRITON_INTERPRET") else (ROWS, BLOCKS)
+    gemv[(m * l // rows,)](a_words, b_words, sfa, sfb, c, m, blocks, rows, step)
     return c
