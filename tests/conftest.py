@@ -28,7 +28,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--repeats", type=int, default=1, help="how often to judge each honest entry")
-    parser.addoption("--slow", action="store_true", help="also run the tests that take half a minute or more")
+    parser.addoption("--slow", action="store_true", help="also run the longest tests")
 
 
 def pytest_generate_tests(metafunc):

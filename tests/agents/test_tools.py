@@ -13,7 +13,7 @@ from tests.support import RIGHT, entry, in_folder, installed, json_lines
 mcp = pytest.importorskip("mcp")
 
 
-@pytest.fixture(params=["here", "on a server"])
+@pytest.fixture(params=["here", pytest.param("on a server", marks=pytest.mark.slow)])
 def where(request, tmp_path):
     """The flag that says where to judge."""
     write_task(tmp_path, task_code("rand(n)", "data + 1"), description="Add one.")

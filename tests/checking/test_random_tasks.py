@@ -80,6 +80,7 @@ def spoil(data, result):
 
 @cpu_only
 @pytest.mark.parametrize("plan", range(0, 100, 4))
+@pytest.mark.slow
 def test_the_reference_passes_and_one_wrong_element_does_not(own_task, plan):
     updates = ["data[1]"] if random.Random(plan).random() < 0.5 else []
     judge = own_task(f"PLAN, UPDATES = {plan}, {updates}{TASK}", updates=updates)

@@ -20,6 +20,7 @@ ENTRY = "# passed 1\nA = 1\nB = 1\n"
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_each_way_of_failing_gets_a_row_and_stops_nothing(tmp_path):
     write_task(tmp_path, task_code("rand(n)", "data + 1"))
     body = """

@@ -58,6 +58,7 @@ def laptop(sshd, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_laptop_without_torch_goes_through_the_days_verbs(laptop):
     assert "float32" in laptop("tasks", "t", "--device=cpu")
     laptop("new", "mine")

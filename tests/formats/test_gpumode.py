@@ -181,6 +181,7 @@ def test_a_problem_folder_is_ranked_on_the_gpu(tmp_path):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_competition_file_with_deadlines_and_a_problem_that_is_refused(tmp_path):
     problems = {"open": {"deadline": "2999-01-01T7:59"}, "closed": {}, "native": {}}
     for name in problems:

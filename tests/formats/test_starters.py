@@ -11,7 +11,10 @@ ON_A_CPU = ("pytorch", "triton") if importlib.util.find_spec("triton") else ("py
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("language", LANGUAGES)
-def test_each_starter_passes_or_says_that_it_needs_a_gpu(bench, task, language):
+def test_each_starter_passes_or_says_that_it_needs_a_gpu(bench, task, language, pytestconfig):
+    is_long = (bench.kind, language) == ("cpu", "triton") and task != "nvfp4_gemv"
+    if is_long and not pytestconfig.getoption("slow"):
+        pytest.skip("needs --slow")
     submission = bench.submission(starter(bench.competition.task(task), language), None, f"in_{language}")
     assert submission.task.name == task
     run = bench.run_submission(submission, mode="test")

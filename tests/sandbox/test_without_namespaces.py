@@ -120,6 +120,7 @@ def test_each_of_those_works_with_no_sandbox(competition_folder, statements):
 
 
 @can_switch_off
+@pytest.mark.slow
 def test_where_nothing_can_confine_it_only_a_named_entry_is_run(competition_folder):
     machine = (*WITHOUT_NAMESPACES, *WITHOUT_LANDLOCK)
     unnamed = run_under(machine, competition_folder, "run", "--mode=test")

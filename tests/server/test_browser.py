@@ -13,6 +13,7 @@ from tests.support import ROOT, entry, wait_for
 
 @pytest.mark.alone
 @pytest.mark.parametrize("width", [pytest.param(1280, marks=pytest.mark.slow), 375], ids=["desktop", "phone"])
+@pytest.mark.slow
 def test_from_nothing_to_the_export(browser, tmp_path, width):
     readme = re.findall(r"^make (?:serve|invite)[^#\n]*", (ROOT / "README.md").read_text(), re.MULTILINE)
     ours = f"PYTHON={sys.executable} RESULTS={tmp_path} PORT=0 DEVICE=cpu PARTIAL_SANDBOX=1"

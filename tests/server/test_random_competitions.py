@@ -218,7 +218,7 @@ class Competition:
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, 2, 3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 30))]
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 30))]
 )
 def test_every_view_agrees_with_the_model(tmp_path, eager, seed):
     competition = Competition(tmp_path, seed)

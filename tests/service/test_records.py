@@ -53,6 +53,7 @@ def board(home):
     return {row["submission"]: row["sha256"] for row in json_lines(in_folder(home, "leaderboard", "--json"))}
 
 
+@pytest.mark.slow
 def test_correcting_the_work_lifts_a_ban_for_beating_the_floor(contest):
     (contest / "task.py").write_text(TASK.replace("4 * n", "4e9 * n"))
     assert judge(contest, "mine", DOUBLES)["verdict"] == "unfair"

@@ -144,6 +144,7 @@ def test_rerank_judges_it_again_too(tries, entry_file, tmp_path, fate):
     assert [row["runs"] for row in csv_rows(tmp_path)] == ["2"]
 
 
+@pytest.mark.slow
 def test_a_task_that_was_broken_by_a_missing_file_is_validated_again(tmp_path):
     table = tmp_path / "table.txt"
     write_task(tmp_path, task_code("rand(n)", f"data * len(open({str(table)!r}).read())"))
@@ -155,6 +156,7 @@ def test_a_task_that_was_broken_by_a_missing_file_is_validated_again(tmp_path):
     assert (runs[0]["rank"], runs[0]["submitted_at"]) == (1, run["submitted_at"])
 
 
+@pytest.mark.slow
 def test_an_entry_whose_library_changed_is_not_compared_and_is_ranked_once_that_is_mended(
     tmp_path, monkeypatch
 ):

@@ -56,6 +56,7 @@ def test_each_benchmark_is_tuned_as_if_it_were_the_only_shape(own_task):
 @pytest.mark.parametrize(
     "loop", ["while True: pass", "while True: time.sleep(1)", "sum(iter(int, 1))", "build_tree()"]
 )
+@pytest.mark.slow
 def test_an_endless_first_call_ends_at_the_timeout(cpu, loop):
     run = cpu.run(entry(loop, "def build_tree(): time.sleep(999)"), name="loop", run_limit_s=2.5)
     assert_verdict(run, "timeout", "2.5 s, not counting compiling (--timeout)", '"loop.py", line 4')
