@@ -50,6 +50,7 @@ def judged_by(python, folder, source):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_a_borrowed_torch_keeps_its_slim_build(tmp_path):
     python, _ = borrowing_venv(tmp_path / "venv")
     source = entry("return ref_kernel(data)", USUAL_BUILD)

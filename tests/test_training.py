@@ -105,6 +105,7 @@ def verdict_in_worker(judge):
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 @pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.slow
 def test_it_can_be_handed_to_a_worker_process_where_it_opens_once(judge, start):
     with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:
         assert list(pool.map(verdict_in_worker, [judge] * 3)) == [("build-error", 1)] * 3

@@ -116,6 +116,7 @@ def test_what_an_entry_does_around_its_build(cpu, source, verdict, phrase, kerne
         ('"/home/someone/cutlass/include/cutlass/version.h"', "[]"),
     ],
 )
+@pytest.mark.slow
 def test_cutlass_is_found_wherever_it_is_expected(cpu, include, flags):
     source = cuda_entry(f"#include {include}\nstatic_assert(CUTLASS_MAJOR >= 3);", flags)
     assert_verdict(check(cpu, source), "built")

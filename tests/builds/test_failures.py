@@ -76,6 +76,7 @@ def test_a_failed_build_is_remembered_until_a_header_of_its_own_changes(cpu):
 
 
 @needs_nvcc
+@pytest.mark.slow
 def test_a_name_that_torch_lacks_too_fails_without_a_second_build(cpu):
     cuda = "__global__ void k(float* x) { *x = misspelt; }"
     source = COUNTING + entry("pass", f"{IMPORTS}load_inline('k', '', {cuda!r})")

@@ -42,6 +42,7 @@ def test_a_usual_extension_is_built_with_them_and_works(cpu):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_a_source_that_needs_more_gets_the_real_ones_and_sees_no_error(cpu):
     code = f"#include <ATen/ATen.h>\nat::Tensor f(at::Tensor x) {{ return relu(x); }}{IS_SLIM}"
     options = "is_python_module=False, no_implicit_headers=True, verbose=True"

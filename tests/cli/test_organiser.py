@@ -27,6 +27,7 @@ def contest(tmp_path):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_the_manuals_task_is_ranked_until_its_deadline(contest):
     home, commands = contest
     for command in commands:

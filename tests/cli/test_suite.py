@@ -17,6 +17,7 @@ def write_samples(folder, sources):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_run_folder_is_graded_and_only_what_changed_is_judged_again(tmp_path):
     for name in ("1_First", "2_Second", "10_Unanswered"):
         write_problem(tmp_path / "bench" / "level1", name)

@@ -3,6 +3,8 @@ import signal
 import subprocess
 from datetime import timedelta
 
+import pytest
+
 from harness.common import clock
 from harness.submission.find import entries_under
 from harness.submission.saves import Saves
@@ -57,6 +59,7 @@ def test_it_judges_what_is_dropped_and_saved_until_ctrl_c(tmp_path):
         assert watcher.wait() == 0 and "Traceback" not in watcher.stderr.read()
 
 
+@pytest.mark.slow
 def test_a_file_is_read_when_it_arrives_and_not_when_its_turn_comes(tmp_path):
     (folder := tmp_path / "submissions").mkdir()
     (folder / "slow.py").write_text(f"import time; time.sleep(8)\n{RIGHT}")

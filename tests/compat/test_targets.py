@@ -82,6 +82,7 @@ ENTRIES = {flags: (cuda_entry(SOURCE, flags.split()), True) for flags in SPELLIN
 
 @needs_nvcc
 @pytest.mark.parametrize("name", ENTRIES)
+@pytest.mark.slow
 def test_each_spelling_compiles_for_hopper(cpu, name):
     source, names_b200 = ENTRIES[name]
     compiled = check(cpu, source, HOPPER, name="spellings")

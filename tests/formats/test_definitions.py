@@ -46,6 +46,7 @@ def test_outputs_are_passed_or_returned_and_files_import_each_other_either_way(c
 
 @needs_compiler
 @cpu_only
+@pytest.mark.slow
 def test_a_solution_in_cpp_is_built_under_its_own_name(check):
     code = """#include <torch/extension.h>
     #include "factor.h"

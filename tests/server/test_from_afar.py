@@ -44,6 +44,7 @@ def laptop_command(folder, link, *arguments):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **installed(folder)[1])
 
 
+@pytest.mark.slow
 def test_a_laptop_without_torch_or_the_tasks_goes_through_the_days_verbs(served, tmp_path):
     url, token, organisers, _ = served
 
@@ -111,6 +112,7 @@ def test_cancelling_a_call_ends_its_run_on_the_server(served):
         assert asyncio.run(cancel(judge)).verdict == "passed"
 
 
+@pytest.mark.slow
 def test_a_server_that_is_killed_in_mid_run_loses_no_run_and_leaves_no_process(tmp_path):
     write_task(tmp_path, task_code("rand(n)", "data + 1"))
     token = token_of(tmp_path, "ann")

@@ -63,6 +63,7 @@ def broken(folder, file, old, new):
         ("tasks/nvfp4_gemm.yml", '"data[6]"', '"data[7]"', "writable", "names no input"),
     ],
 )
+@pytest.mark.slow
 def test_a_faulty_task_fails_validation_and_says_why(tmp_path, file, old, new, name, phrase):
     broken(tmp_path, file, old, new)
     checks = list(check_values(read_competition(tmp_path).task("nvfp4_gemm"), select_device("cpu")))

@@ -50,6 +50,7 @@ def test_a_profile_lists_what_one_call_runs(bench):
     assert "custom_kernel m=256 k=256 l=1" in names and "kernelrank_read" not in names
 
 
+@pytest.mark.slow
 def test_the_command_keeps_the_trace_or_gives_the_entrys_fault(tmp_path):
     for name, source in (("good", RIGHT), ("bad", entry("1 / 0"))):
         (tmp_path / f"{name}.py").write_text(source)

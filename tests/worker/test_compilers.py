@@ -64,6 +64,7 @@ def test_an_endless_first_call_ends_at_the_timeout(cpu, loop):
 
 @pytest.mark.alone
 @pytest.mark.parametrize("slow", ["subprocess.run(['sleep', '2.6'])", "autotune()"])
+@pytest.mark.slow
 def test_compiling_and_tuning_in_a_first_call_count_as_building(cpu, slow):
     source = entry(
         f"done or done.append({slow})\nreturn ref_kernel(data)",

@@ -18,6 +18,7 @@ def source(competition):
     return starter(competition.task("nvfp4_gemm"), "tcgen05")
 
 
+@pytest.mark.slow
 def test_the_starter_is_lowered_for_hopper_and_left_alone_for_a_b200(cpu, source):
     lowered, untouched = (check(cpu, source, gpu, name="starter") for gpu in (HOPPER, B200))
     assert lowered.verdict == untouched.verdict == "built", lowered.reason
