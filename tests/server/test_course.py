@@ -216,10 +216,13 @@ def test_each_starter_goes_through_a_server_and_a_disturbed_run_spoils_no_result
     ]
     with real_server(tmp_path) as (_, url):
         ann, organiser = (Uploader(url, token) for token in tokens)
-        for task in competition.tasks.values():
-            for language in starters(task):
-                sent = ann.submit(f"{language}.py", starter(task, language).encode())
-                assert followed(ann, sent)["verdict"] == "passed", (task.name, language)
+        uploads = [
+            ann.submit(f"{language}.py", starter(task, language).encode())
+            for task in competition.tasks.values()
+            for language in starters(task)
+        ]
+        for sent in uploads:
+            assert followed(ann, sent)["verdict"] == "passed", sent
         sent = ann.submit("beside_others.py", CUDA_ENTRY.read_bytes(), task=GEMV)
         noise = torch.ones(8192, 8192, device="cuda")
         while ann.get(f"entries/{sent['id']}")["state"] in ("waiting", "running"):
