@@ -6,6 +6,7 @@ import signal
 from argparse import Namespace
 from contextlib import suppress
 
+from harness.cli.printer import Print, printing_in_background
 from harness.cli.workspace import Workspace
 from harness.common.errors import MachineError, UsageError
 from harness.common.machine import platform_problem
@@ -20,6 +21,18 @@ from harness.views.terminal import entry_name, figure, headline, plain
 
 
 def execute(workspace: Workspace, arguments: Namespace) -> int:
+    service = workspace.service
+    listener = service.listener
+    with printing_in_background() as later:
+        service.listener = lambda event: later(lambda: listener(event))
+        try:
+            _serve(workspace, arguments, later)
+        finally:
+            service.listener = listener
+    return 0
+
+
+def _serve(workspace: Workspace, arguments: Namespace, later: Print) -> None:
     def show(run: Run) -> None:
         if workspace.json:
             workspace.emit(run_json(run, None))
@@ -39,7 +52,10 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     if is_first_time:
         workspace.note(NOW_SERVED)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with site.open(show), serving(site, arguments.host, arguments.port, arguments.url) as url:
+    with (
+        site.open(lambda run: later(lambda: show(run))),
+        serving(site, arguments.host, arguments.port, arguments.url) as url,
+    ):
         if workspace.json:
             workspace.emit({"url": url})
         else:
@@ -49,7 +65,6 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
             workspace.note(f"There is no organiser yet: {workspace.command('invite', 'NAME', 'YOU')}{flag}")
         with suppress(KeyboardInterrupt):
             site.drainer.run()
-    return 0
 
 
 def _options(workspace: Workspace, arguments: Namespace) -> Options:

@@ -1,5 +1,6 @@
 """`serve` and `submit` as commands."""
 
+import fcntl
 import json
 import socket
 import subprocess
@@ -17,7 +18,7 @@ from tests.judge.test_entries import REAL, needs_real
 from tests.problems import task_code, write_task
 from tests.sandbox.machines import WITHOUT_NAMESPACES, can_switch_off
 from tests.server.site import followed, real_server
-from tests.support import ROOT, entry, in_folder, json_lines
+from tests.support import ROOT, entry, in_folder, json_lines, wait_for
 
 
 @pytest.fixture
@@ -112,6 +113,28 @@ def test_an_entry_reaches_neither_the_server_nor_its_files_and_outlives_a_kill(t
         pytest.skip(f"this kernel has only {run['sandbox']}")
     assert set(run["sandbox"]) <= set(layers)
     assert (run["verdict"], run["submitted_at"]) == ("passed", sent["submitted_at"]), run["reason"]
+
+
+def test_judging_goes_on_when_nobody_reads_what_the_server_prints(tmp_path):
+    [invited] = json_lines(in_folder(tmp_path, "invite", "olga", "--organiser", "--json"))
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.stand_in",
+        "serve",
+        "--port=0",
+        "--json",
+        "--partial-sandbox",
+    ]
+    with subprocess.Popen([*command, f"--out={tmp_path}"], cwd=ROOT, stdout=subprocess.PIPE) as process:
+        try:
+            fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 4096)  # less than two records
+            client = Uploader(json.loads(process.stdout.readline())["url"], invited["token"])
+            sent = [client.submit("mine.py", f"# passed {time_us}".encode()) for time_us in range(1, 5)]
+            wait_for(lambda: all(client.get(f"entries/{it['id']}")["state"] == "done" for it in sent), 30)
+        finally:
+            process.terminate()
+        assert sorted(json.loads(line)["score_us"] for line in process.stdout) == [1, 2, 3, 4]
 
 
 @needs_real
