@@ -59,13 +59,13 @@ def reachable(statements: list[ast.stmt], roots: set[str]) -> list[ast.stmt]:
         if needed == kept:
             return [statements[index] for index in sorted(kept)]
         for index in needed - kept:
-            wanted |= _mentioned_names(statements[index])
+            wanted |= mentioned_names(statements[index])
         kept = needed
 
 
 # Tasks share their files, so each statement is asked about several times in every command.
 @functools.lru_cache(_STATEMENTS_KEPT)
-def _mentioned_names(statement: ast.stmt) -> set[str]:
+def mentioned_names(statement: ast.stmt) -> set[str]:
     """The names of all variables, attributes and definitions within a statement."""
     fields = ("id", "attr", "name")
     return {getattr(node, field) for node in ast.walk(statement) for field in fields if hasattr(node, field)}
@@ -122,7 +122,7 @@ def canonical(node: Any) -> Any:
     return node
 
 
-# Kept for the same reason as `_mentioned_names`.
+# Kept for the same reason as `mentioned_names`.
 @functools.lru_cache(_STATEMENTS_KEPT)
 def _canonical_statement(statement: ast.stmt) -> list[Any]:
     return _canonical_fields(statement)

@@ -30,6 +30,7 @@ from harness.service import uploads
 from harness.service.copies import Copies
 from harness.service.draining import Drainer
 from harness.service.finals import Finals
+from harness.service.opening import as_shown_now
 from harness.service.organising import Organising
 from harness.service.publisher import Publisher, Standings
 from harness.service.service import Service
@@ -151,7 +152,7 @@ class Site:
                 f"there is no task {name[:80]!r}; the tasks are {tasks}", HTTPStatus.NOT_FOUND
             ) from None
         self.require_open(viewer, now(), task.name)
-        return task
+        return as_shown_now(task, self.competition, self.rules)
 
     def schedule(self, task: Task, person: Person | None) -> Schedule:
         return schedule_of(task, self.rules, person.author if person else "", now())

@@ -22,6 +22,7 @@ from harness.model.tool_call import Tool, ToolCall
 from harness.model.verdict import Failure
 from harness.service.backend import Recorded
 from harness.service.libraries import libraries_of
+from harness.service.opening import as_shown_now
 from harness.service.tool_requests import tool_arguments
 from harness.store.queue import Job, Queue
 
@@ -149,10 +150,11 @@ class Dispatcher:
         return found
 
     def _work_of(self, job: Job) -> Work:
+        rules = self._read_rules()
         if job.problem:
             task = problem_from_text(self._queue.source(job.problem) or "", self._competition.root)
         elif job.task in self._competition.tasks:
-            task = self._competition.tasks[job.task]
+            task = as_shown_now(self._competition.tasks[job.task], self._competition, rules)
         else:
             raise UsageError(f"the task {job.task} is not being served")
         submission = self._queue.submission(job, task)
@@ -160,7 +162,7 @@ class Dispatcher:
         validate_again = self._options.validate_again or job.repeats > 0
         asked = {"mode": job.mode, "validate_again": validate_again} | request.get("options", {})
         options = dataclasses.replace(self._options, **asked)
-        required = self._read_rules().least_share(job.task, job.author, self._executor.kind)
+        required = rules.least_share(job.task, job.author, self._executor.kind)
         if required > (options.min_own_share or 0):
             options = dataclasses.replace(options, min_own_share=required)
         if job.method in ("", "judge"):

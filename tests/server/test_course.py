@@ -5,10 +5,14 @@ import json
 import re
 
 import pytest
+import yaml
 
 from benchmarks.served import Uploader
 from benchmarks.stand_in import shipped_run
 from harness.common import clock
+from harness.formats.competition import version_of
+from harness.formats.native.code import SHARED_FILES
+from harness.formats.native.hiding import without_code_of
 from harness.formats.starters import starter, starters
 from harness.model.refusal import Refusal
 from harness.model.run import Attachments
@@ -16,8 +20,9 @@ from harness.model.task_rules import read_thresholds, typed_thresholds
 from harness.model.verdict import Verdict
 from harness.server.accounts import Invitation
 from harness.submission.likeness import likeness_of
+from tests.problems import task_code, write_task
 from tests.server.site import GEMV, assert_refused, followed, in_hours, real_server
-from tests.support import CUDA_ENTRY, ROOT, in_folder, json_lines, wait_for
+from tests.support import CUDA_ENTRY, ROOT, TASKS, entry, in_folder, json_lines, wait_for
 
 GEMM = "nvfp4_gemm"
 
@@ -38,6 +43,49 @@ def test_a_task_that_has_not_opened_shows_only_its_name(site):
     for path in ("/api/tasks", "/api/competition", "/api/boards", "/leaderboards"):
         assert f'"{GEMM}"' not in site.get("ann", path).text
     assert "Opens at" in site.get("ann", "/").text and site.judged("ann", "# passed 5")["verdict"] == "passed"
+
+
+def test_an_open_task_shows_none_of_the_code_of_one_that_has_not_opened(site):
+    def shown():
+        return "".join(site.get("ann", f"/tasks/{GEMV}/files/{name}").text for name in SHARED_FILES)
+
+    site.organise("task", task="nvfp4_dual_gemm", opens=in_hours(1))
+    assert "dual_gemm" not in shown() and "silu" not in shown()
+    assert "def gemv(" in shown() and "def group_gemm(" in shown()
+    site.organise("task", task="nvfp4_dual_gemm", opens=clock.now())
+    assert (ROOT / "reference.py").read_text() in shown()
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_hiding_the_other_tasks_changes_no_fingerprint(competition, name):
+    task = competition.task(name)
+    others = [other for other in competition.tasks.values() if other is not task]
+    alone = without_code_of(others, task, [])
+    assert version_of(alone) == version_of(task)
+    assert not any(f"def {other.generator}(" in alone.files["task.py"].decode() for other in others)
+
+
+def test_an_entry_cannot_read_the_code_of_a_task_that_has_not_opened(tmp_path):
+    write_task(tmp_path, task_code("rand(n)", "data + 1"))
+    with (tmp_path / "reference.py").open("a") as file:
+        file.write("\n# Next week: the secret\ndef secret(data):\n    return data * 2\nshorter = secret\n")
+    first = yaml.safe_load((tmp_path / "tasks/t.yml").read_text())
+    (tmp_path / "tasks/next.yml").write_text(yaml.safe_dump(first | {"reference": "secret"}))
+    ann, organiser = (
+        json_lines(in_folder(tmp_path, "invite", *it, "--json"))[0]["token"]
+        for it in (["ann"], ["o", "--organiser"])
+    )
+    prying = entry("return data + 1", "assert 'secret' not in open('reference.py').read()")
+    with real_server(tmp_path, "--device=cpu") as (_, url):
+        client = Uploader(url, ann)
+
+        def verdict(source):
+            return followed(client, client.submit("prying.py", source.encode(), task="t"))["verdict"]
+
+        assert verdict(prying) == "build-error"
+        schedule = {"task": "next", "opens": in_hours(1)}
+        Uploader(url, organiser)._http.post(f"{url}/organiser/task", data=schedule)
+        assert verdict(f"{prying}# again") == "passed"
 
 
 def test_a_late_entry_takes_no_rank_costs_its_share_and_harms_nobody(site):
