@@ -20,8 +20,22 @@ def can_isolate():
         return False
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="no Ray")
-@pytest.mark.skipif(not can_isolate(), reason="no network namespaces")
+needs_ray = pytest.mark.skipif(
+    not (importlib.util.find_spec("ray") and can_isolate()), reason="no Ray, or no network namespaces"
+)
+
+
+def on_two_nodes(way, command, options):
+    """Run a command that is to succeed, though it loses a judge."""
+    with tempfile.TemporaryDirectory() as scratch:  # a short path, for Ray's sockets
+        cluster = [*ISOLATED, sys.executable, "-m", "tests.executors.two_nodes", scratch, way]
+        done = subprocess.run([*cluster, *command], capture_output=True, **options)
+    print(done.stdout, done.stderr)
+    assert done.returncode == 0 and "its judge was lost" in done.stderr
+    return done
+
+
+@needs_ray
 @pytest.mark.alone
 @pytest.mark.slow
 @pytest.mark.parametrize(("verb", "way"), [("run", "node"), ("run", "client"), ("serve", "node")])
@@ -35,15 +49,30 @@ def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path, verb, way):
     command, options = installed(tmp_path, "run", "entry*.py", "--task=qr", "--device=cpu")
     if verb == "serve":
         command = [sys.executable, "-m", "tests.server.on_a_cluster", *command[-2:]]
-    with tempfile.TemporaryDirectory() as scratch:  # a short path, for Ray's sockets
-        cluster = [*ISOLATED, sys.executable, "-m", "tests.executors.two_nodes", scratch, way]
-        done = subprocess.run([*cluster, *command], capture_output=True, **options)
-    print(done.stdout, done.stderr)
-    assert done.returncode == 0 and "its judge was lost" in done.stderr
+    on_two_nodes(way, command, options)
     records = [*map(json.loads, (tmp_path / "results" / "runs.jsonl").read_text().splitlines())]
     assert sorted((run["submission"], run["verdict"]) for run in records) == [
         (name, "passed") for name in names
     ]
+
+
+IN_PYTHON = """
+import sys, harness
+address = sys.argv[1].removeprefix("--ray=")
+slow = "import time; open('judging', 'w'); time.sleep(1)\\n" + open("entry.py").read()
+with harness.Judge("qr", device="cpu", ray=address) as judge:
+    print(*(run.verdict.value for run in judge.run_many([f"{slow}# {at}" for at in range(4)] + ["wrong("])))
+"""
+
+
+@needs_ray
+@pytest.mark.alone
+@pytest.mark.slow
+def test_a_judge_in_python_answers_each_call_though_a_node_is_killed(tmp_path):
+    write_problem(tmp_path / "qr")
+    (tmp_path / "entry.py").write_text(QR_ENTRY.format("q, r"))
+    done = on_two_nodes("node", [sys.executable, "-c", IN_PYTHON], installed(tmp_path)[1])
+    assert "passed passed passed passed build-error" in done.stdout
 
 
 @pytest.mark.parametrize("verb", [["run", "baseline"], ["rerank"], ["watch"]])

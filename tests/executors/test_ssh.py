@@ -72,6 +72,13 @@ def test_a_laptop_without_torch_goes_through_the_days_verbs(laptop):
         assert "mine" in laptop(*verb)
 
 
+@pytest.mark.slow
+def test_a_sweep_from_a_laptop(laptop):
+    (laptop.folder / "mine.py").write_text(entry("return data + STEP", "STEP = 2"))
+    said = laptop("sweep", "mine.py", "--set=STEP=1,2", "--device=cpu", "--json")
+    assert json.loads(said.splitlines()[-1])["best"] == {"STEP": 1}
+
+
 def test_a_connection_that_is_cut_loses_no_run_and_leaves_no_process(laptop):
     marker = uuid.uuid4().hex
     (laptop.folder / "slow.py").write_text(entry("return data + 1", f"os.system('sleep 3; echo {marker}')"))
