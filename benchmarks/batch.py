@@ -5,12 +5,11 @@ Each entry must name its task, by its folder or a #!POPCORN line. It exits 1 if 
 
 import os
 import statistics
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.common import Record, judge, parser_with_device, print_phases, print_table
+from benchmarks.common import Record, empty_cache, judge, parser_with_device, print_phases, print_table
 
 LEAST_AN_HOUR = 1000
 MOST_CHANGE = 0.02
@@ -40,20 +39,10 @@ def changes(pairs: Sequence[tuple[Record, Record]]) -> list[list[str]]:
     return rows
 
 
-def main() -> int:
-    parser = parser_with_device(__doc__)
-    parser.add_argument("entries", nargs="+", type=Path, metavar="ENTRY")
-    given = parser.parse_args()
-    files = [file.resolve() for file in given.entries]
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["KERNELRANK_CACHE"] = cache
-        batch, wall_s = judge(*files, device=given.device)
-        an_hour, cores = 3600 * len(batch) / wall_s, len(os.sched_getaffinity(0))
-        print(f"{len(batch)} entries in {wall_s:.0f} s on {cores} cores: {an_hour:,.0f} an hour", end=" ")
-        print(f"(target: {LEAST_AN_HOUR:,})\n{dict(Counter(run['verdict'] for run in batch))}", flush=True)
-        print_phases(batch)
-        alone = judge(*files, "--jobs=1", device=given.device)[0]
-    rows = changes(pairs := paired(batch, alone))
+def print_changes(batch: Sequence[Record], alone: Sequence[Record]) -> bool:
+    """Say how entries fared alone, and return whether each kept its verdict and its score."""
+    pairs = paired(batch, alone)
+    rows = changes(pairs)
     shifts = sorted(
         abs(a["score_us"] / b["score_us"] - 1) for a, b in pairs if a["score_us"] and b["score_us"]
     )
@@ -63,7 +52,23 @@ def main() -> int:
     print(f"Alone, {len(rows)} have another verdict, or are over {MOST_CHANGE:.0%} off")
     if rows:
         print_table(["Entry", "In the batch", "Alone"], rows)
-    return int(an_hour < LEAST_AN_HOUR or bool(rows))
+    return not rows
+
+
+def main() -> int:
+    parser = parser_with_device(__doc__)
+    parser.add_argument("entries", nargs="+", type=Path, metavar="ENTRY")
+    given = parser.parse_args()
+    files = [file.resolve() for file in given.entries]
+    with empty_cache():
+        batch, wall_s = judge(*files, device=given.device)
+        an_hour, cores = 3600 * len(batch) / wall_s, len(os.sched_getaffinity(0))
+        print(f"{len(batch)} entries in {wall_s:.0f} s on {cores} cores: {an_hour:,.0f} an hour", end=" ")
+        print(f"(target: {LEAST_AN_HOUR:,})\n{dict(Counter(run['verdict'] for run in batch))}", flush=True)
+        print_phases(batch)
+        alone = judge(*files, "--jobs=1", device=given.device)[0]
+    is_same = print_changes(batch, alone)
+    return int(an_hour < LEAST_AN_HOUR or not is_same)
 
 
 if __name__ == "__main__":

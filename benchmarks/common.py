@@ -8,7 +8,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +21,14 @@ _Given = TypeVar("_Given")
 def with_this_checkout() -> dict[str, str]:
     """The environment, in which `harness` is this checkout's from any folder."""
     return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))}
+
+
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    """Give the commands of the block a build cache of their own."""
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["KERNELRANK_CACHE"] = cache
+        yield
 
 
 def parser_with_device(description: str | None) -> argparse.ArgumentParser:

@@ -6,7 +6,6 @@ package must be importable, and we may take a third of its time. It exits 1 if a
 
 import importlib
 import itertools
-import os
 import random
 import runpy
 import sys
@@ -18,7 +17,15 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.common import Record, judge, parser_with_device, print_phases, print_row, print_table
+from benchmarks.common import (
+    Record,
+    empty_cache,
+    judge,
+    parser_with_device,
+    print_phases,
+    print_row,
+    print_table,
+)
 from harness.formats.kernelbench import problem_files
 
 MOST_CHANGE = 0.03
@@ -39,8 +46,7 @@ def copy_of(problem: Path) -> str:
 
 def judge_copies(problems: Sequence[Path], device: str) -> tuple[list[Record], float]:
     """Each problem's run, and the seconds for one `suite` of them all, from an empty cache."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
-        os.environ["KERNELRANK_CACHE"] = cache
+    with tempfile.TemporaryDirectory() as folder, empty_cache():
         for problem in problems:
             level, number = problem.parent.name.removeprefix("level"), problem.name.partition("_")[0]
             Path(folder, f"level_{level}_problem_{number}_sample_0_kernel.py").write_text(copy_of(problem))

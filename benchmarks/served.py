@@ -18,6 +18,11 @@ class Uploader(Client):
     def submit(self, name: str, content: bytes, **fields: str) -> Any:
         return self._send("POST", "entries", data=fields, files={"file": (name, content)})
 
+    def organise(self, form: str, **fields: object) -> None:
+        """Post one of the organiser's forms."""
+        answer = self._http.post(f"{self.server}/organiser/{form}", data=fields)
+        assert answer.is_redirect, answer.text
+
 
 class Server:
     """`kernelrank serve` in a process that can be killed and started again, on the same port."""

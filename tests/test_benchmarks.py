@@ -1,11 +1,15 @@
 """What the benchmarks compare, with no timing."""
 
+import json
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 
+from benchmarks import published
 from benchmarks.batch import changes, paired
 from benchmarks.faults import model_subject
 from benchmarks.problems import lay_out, their_stage
@@ -13,8 +17,9 @@ from benchmarks.reference_copies import choose
 from benchmarks.rewrites import Fault, Reordered
 from benchmarks.shrink import shrunk
 from harness.cli.runner.protocol import read_cases
-from tests.kernelbench import plain_problem
+from tests.kernelbench import plain_entry, plain_problem
 from tests.problems import HELPERS, write_problem
+from tests.support import ROOT
 
 EVALUATOR = (
     "import os; os.write(int(os.environ['POPCORN_FD']), b'test.0.error: check: pass\\ncheck: fail\\n')"
@@ -93,3 +98,36 @@ def test_problems_are_chosen_evenly_from_the_levels_by_the_seed():
     assert "".join(file.parent.name for file in chosen) == "abababaa"
     assert chosen == choose(problems, 10, seed=0)[:8] != choose(problems, 8, seed=1)
     assert sorted(choose(problems, 100, seed=0)) == sorted(problems)
+
+
+def published_run(folder, *answers):
+    """A run folder with an entry for each problem. Those that answer `x * 2` are published as right."""
+    folder.mkdir()
+    results = {}
+    for number, answer in enumerate(answers, 1):
+        (folder / f"level_1_problem_{number}_sample_0_kernel.py").write_text(plain_entry(answer))
+        results[number] = [{"sample_id": 0, "correctness": answer == "x * 2"}]
+    (folder / "eval_results.json").write_text(json.dumps(results))
+    return folder
+
+
+def test_half_of_the_published_kernels_are_right_and_none_takes_anothers_name(tmp_path):
+    runs = [published_run(tmp_path / name, "x * 2", "x", "x * 2") for name in "abc"]
+    kernels = [kernel for run in runs for kernel in published.kernels_in(run)]
+    chosen = published.choose(kernels, 6, seed=0)
+    assert sorted(kernel.is_right for kernel in chosen.values()) == [False] * 3 + [True] * 3
+    assert {f"level_1_problem_2_sample_{sample}_kernel.py" for sample in range(3)} < set(chosen)
+    with pytest.raises(SystemExit, match="only 6 right kernels, and 3 others"):
+        published.choose(kernels, 8, seed=0)
+
+
+@pytest.mark.slow
+def test_published_kernels_go_through_a_suite_and_a_server(tmp_path):
+    (level := tmp_path / "problems" / "level1").mkdir(parents=True)
+    for name in ("1_a.py", "2_b.py"):
+        (level / name).write_text(plain_problem("x + x"))
+    run = published_run(tmp_path / "run", "x * 2", "x")
+    command = [sys.executable, "-m", "benchmarks.published", level.parent, run, "--count=2", "--device=cpu"]
+    said = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True).stdout
+    assert "| right | passed | 1 |" in said and "| wrong | wrong | 1 |" in said
+    assert "Alone," in said and "Through a server" in said

@@ -1,13 +1,11 @@
-"""The command line's grammar."""
+"""The command line's verbs, each with its arguments. flags.py has those that several share."""
 
 from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable
 
-from harness.cli import values
+from harness.cli import flags, values
 from harness.common.version import __version__
 from harness.compat.targets import B200
-from harness.model.job import MODES
-from harness.model.task import BASELINES
 from harness.model.tool_call import SANITIZERS
 
 _AddVerb = Callable[[str, str, str], ArgumentParser]
@@ -49,18 +47,20 @@ def make_parser() -> ArgumentParser:
     _add_server_verbs(verb)
     mcp = verb("mcp", "offer tools to a coding agent, on standard input and output", "mcp --ssh gpu-box")
     mcp.add_argument("--task", help="a name, or a problem's path (default: the agent chooses)")
-    _add_judging(mcp)
+    flags.add_judging(mcp)
     _add_upkeep_verbs(verb)
     for name in _VERBS_FROM_AFAR:
-        _add_server(verbs.choices[name], "use this server's tasks, GPU and boards; a sign-in link will do")
+        flags.add_server(
+            verbs.choices[name], "use this server's tasks, GPU and boards; a sign-in link will do"
+        )
     return parser
 
 
 def _add_entry_verbs(verb: _AddVerb) -> None:
     tasks = verb("tasks", "list the tasks, or show one with its tensors", "tasks nvfp4_gemm")
     tasks.add_argument("task", nargs="?", metavar="TASK", help="its name, or a problem's path")
-    _add_shape(tasks, "show the tensors at this shape (default: the first test's)")
-    _add_device(tasks)
+    flags.add_shape(tasks, "show the tensors at this shape (default: the first test's)")
+    flags.add_device(tasks)
 
     new = verb("new", "write a working entry to start from", "new mine --task nvfp4_gemm --language triton")
     new.add_argument(
@@ -78,12 +78,12 @@ def _add_entry_verbs(verb: _AddVerb) -> None:
         sub.add_argument(
             "entries", nargs="*", metavar="ENTRY", help=f"{_ENTRY} (default: {default} submissions/)"
         )
-        _add_identity(sub)
-        _add_mode(sub)
+        flags.add_identity(sub)
+        flags.add_mode(sub)
         sub.add_argument("--seed", type=int, help="replay the run that had this seed; never ranked")
-        _add_shape(sub, "try this one shape; never ranked")
-        _add_grading(sub)
-        _add_batch(sub)
+        flags.add_shape(sub, "try this one shape; never ranked")
+        flags.add_grading(sub)
+        flags.add_batch(sub)
 
     run.add_argument(
         "--traces", type=values.path, metavar="FILE", help="add SOL-ExecBench's traces to this file"
@@ -91,14 +91,14 @@ def _add_entry_verbs(verb: _AddVerb) -> None:
 
     check = verb("check", "compile entries' CUDA, with no GPU", "check entry.py --arch sm_100a --ptx ptx")
     check.add_argument("entries", nargs="+", metavar="ENTRY", help=_ENTRY)
-    _add_identity(check)
+    flags.add_identity(check)
     check.add_argument(
         "--arch", type=values.target, default=B200, help=f"the GPU to build for (default: {B200})"
     )
     check.add_argument("--ptx", type=values.path, metavar="DIR", help="save the PTX in this folder")
-    _add_building(check)
-    _add_ssh(check, "compile there")
-    _add_ssh(new, _NEEDS_NO_HOST)
+    flags.add_building(check)
+    flags.add_ssh(check, "compile there")
+    flags.add_ssh(new, _NEEDS_NO_HOST)
 
 
 def _add_suite(verb: _AddVerb) -> None:
@@ -113,12 +113,12 @@ def _add_suite(verb: _AddVerb) -> None:
         help="a folder of level_L_problem_N_sample_S_kernel.py",
     )
     suite.add_argument("--precision", choices=("fp32", "fp16", "bf16"), help="default: fp32")
-    _add_grading(suite)
+    flags.add_grading(suite)
     suite.add_argument("--page", type=values.path, metavar="FILE", help="write a page with the fast_p curve")
     suite.add_argument(
         "--eval-results", type=values.path, metavar="FILE", help="write KernelBench's eval_results.json"
     )
-    _add_batch(suite)
+    flags.add_batch(suite)
 
 
 def _add_analysis_verbs(verb: _AddVerb) -> None:
@@ -129,22 +129,22 @@ def _add_analysis_verbs(verb: _AddVerb) -> None:
         metavar="RUN",
         help="a run's id, an entry or a version of one (default: the last run)",
     )
-    _add_selection(show)
+    flags.add_selection(show)
     part = show.add_mutually_exclusive_group()
     part.add_argument("--source", action="store_true", help="print the whole source, and nothing else")
     part.add_argument("--log", action="store_true", help="print the whole log, and nothing else")
 
     history = verb("history", "list an entry's versions", "history mine")
     history.add_argument("entry", metavar="ENTRY", help="its name, author/name, or its file")
-    _add_selection(history)
+    flags.add_selection(history)
     for sub in (show, history):
-        _add_ssh(sub, _NEEDS_NO_HOST)
+        flags.add_ssh(sub, _NEEDS_NO_HOST)
 
     compare = verb("compare", "time two entries interleaved: is B faster than A?", "compare mine@1 mine")
     compare.add_argument("a", metavar="A", help=_VERSION)
     compare.add_argument("b", metavar="B", help="likewise")
-    _add_identity(compare)
-    _add_shape(compare, "compare at this one shape")
+    flags.add_identity(compare)
+    flags.add_shape(compare, "compare at this one shape")
     compare.add_argument(
         "--rounds",
         type=values.count,
@@ -152,7 +152,7 @@ def _add_analysis_verbs(verb: _AddVerb) -> None:
         help="runs of each (default: 3, or up to 8 if they scatter)",
     )
     compare.add_argument("--fail-if-slower", action="store_true", help="exit 1 if B is slower at any shape")
-    _add_judging(compare)
+    flags.add_judging(compare)
 
     profile = verb("profile", "list a call's kernels, and write a trace for Perfetto", "profile mine --ncu")
     profile.add_argument("--ncu", action="store_true", help="run Nsight Compute instead, and keep its report")
@@ -165,9 +165,9 @@ def _add_analysis_verbs(verb: _AddVerb) -> None:
     )
     for sub in (profile, sanitize):
         sub.add_argument("entry", metavar="ENTRY", help=_VERSION)
-        _add_identity(sub)
-        _add_shape(sub, "only this shape")
-        _add_judging(sub)
+        flags.add_identity(sub)
+        flags.add_shape(sub, "only this shape")
+        flags.add_judging(sub)
 
 
 def _add_sweep(verb: _AddVerb) -> None:
@@ -193,15 +193,15 @@ def _add_sweep(verb: _AddVerb) -> None:
     sweep.add_argument(
         "--page", type=values.path, metavar="FILE", help="write a page with a plot for each constant"
     )
-    _add_identity(sweep)
-    _add_shape(sweep, "only this shape")
-    _add_batch(sweep)
+    flags.add_identity(sweep)
+    flags.add_shape(sweep, "only this shape")
+    flags.add_batch(sweep)
 
 
 def _add_board_verbs(verb: _AddVerb) -> None:
     board = verb("leaderboard", "show the boards", "leaderboard --task nvfp4_gemv")
     board.add_argument("--author", help="also show this author's rows (default: the entry judged last)")
-    _add_ssh(board, _NEEDS_NO_HOST)
+    flags.add_ssh(board, _NEEDS_NO_HOST)
     length = board.add_mutually_exclusive_group()
     length.add_argument("--top", type=values.count, metavar="N", help="rows to show (default: 20)")
     length.add_argument("--all", action="store_true", help="show every row, as --json always does")
@@ -223,7 +223,7 @@ def _add_board_verbs(verb: _AddVerb) -> None:
     withdraw.add_argument(
         "entry", metavar="ENTRY", help="an entry, for all its versions so far, or one version"
     )
-    _add_selection(withdraw)
+    flags.add_selection(withdraw)
     withdraw.add_argument("--undo", action="store_true", help="put it back")
 
     merge = verb("merge", "add the results of other machines, without duplicates", "merge ../from-node-2")
@@ -244,7 +244,7 @@ def _add_board_verbs(verb: _AddVerb) -> None:
     rerank.add_argument(
         "--rounds", type=values.count, default=3, metavar="N", help="runs of each (default: 3)"
     )
-    _add_batch(rerank)
+    flags.add_batch(rerank)
 
 
 def _add_server_verbs(verb: _AddVerb) -> None:
@@ -264,7 +264,7 @@ def _add_server_verbs(verb: _AddVerb) -> None:
         action="store_true",
         help="judge KernelBench problems that organisers send with a call",
     )
-    _add_batch(serve)
+    flags.add_batch(serve)
 
     invite = verb("invite", "give people tokens and sign-in links for `serve`", "invite class.csv")
     invite.add_argument("names", nargs="+", metavar="NAME", help="a person's name, or a class list as CSV")
@@ -287,10 +287,10 @@ def _add_server_verbs(verb: _AddVerb) -> None:
         "submit", "send an entry to a server, and follow its run", "submit entry.py --task nvfp4_gemm"
     )
     submit.add_argument("entry", metavar="FILE", help="a file, a folder, a zip or a bare name")
-    _add_server(submit, "default: $KERNELRANK_SERVER")
+    flags.add_server(submit, "default: $KERNELRANK_SERVER")
     submit.add_argument("--task", help="default: by the entry's folder or #!POPCORN line")
     submit.add_argument("--no-wait", action="store_true", help="end once the server has taken it")
-    _add_mode(submit)
+    flags.add_mode(submit)
 
 
 def _add_upkeep_verbs(verb: _AddVerb) -> None:
@@ -299,123 +299,9 @@ def _add_upkeep_verbs(verb: _AddVerb) -> None:
 
     doctor = verb("doctor", "check this machine, the timer and the tasks", "doctor --device cuda:1")
     doctor.add_argument("--task", help="validate only this task (default: all)")
-    _add_device(doctor)
+    flags.add_device(doctor)
 
     cache = verb("cache", "show the size of the build cache", "cache --clear")
     cache.add_argument(
         "--clear", action="store_true", help="remove all builds not in use, and the measured ceilings"
-    )
-
-
-def _add_device(verb: ArgumentParser, many: bool = False) -> None:
-    if many:
-        parse = values.devices
-        choices = "cuda, cuda:N or cuda:all"
-    else:
-        parse = values.device
-        choices = "cuda or cuda:N"
-    verb.add_argument("--device", type=parse, default="auto", help=f"auto (default), cpu, {choices}")
-    _add_ssh(verb)
-
-
-def _add_ssh(verb: ArgumentParser, meaning: str = "judge there, and keep the results here") -> None:
-    verb.add_argument("--ssh", type=values.host, metavar="HOST", help=meaning)
-
-
-def _add_server(verb: ArgumentParser, meaning: str) -> None:
-    verb.add_argument("--server", metavar="URL", help=meaning)
-    verb.add_argument("--token", help="for --server (default: $KERNELRANK_TOKEN)")
-
-
-def _add_identity(verb: ArgumentParser) -> None:
-    verb.add_argument(
-        "--task",
-        help="a name, or a problem's path (default: by the entry's folder or #!POPCORN line)",
-    )
-    verb.add_argument("--author", help="default: the folder in submissions/<task>/<author>/, else none")
-
-
-def _add_selection(verb: ArgumentParser) -> None:
-    verb.add_argument("--task", help="the entry's task, if several have one of that name")
-    verb.add_argument("--author", help="its author, likewise")
-
-
-def _add_shape(verb: ArgumentParser, meaning: str) -> None:
-    verb.add_argument(
-        "--shape", metavar="m=M,k=K", help=f"{meaning}. Sizes left out are those of the first benchmark"
-    )
-
-
-def _add_limit(verb: ArgumentParser, flag: str, covers: str) -> None:
-    verb.add_argument(
-        flag, type=values.seconds, metavar="SECONDS", help=f"for {covers} (default: the task's)"
-    )
-
-
-def _add_mode(verb: ArgumentParser) -> None:
-    verb.add_argument(
-        "--mode",
-        choices=MODES,
-        default="leaderboard",
-        help="test only checks; benchmark also times; leaderboard (default) also ranks",
-    )
-
-
-def _add_grading(verb: ArgumentParser) -> None:
-    verb.add_argument(
-        "--baseline",
-        choices=BASELINES,
-        default="eager",
-        help="what a speed-up is over: eager PyTorch (default), or torch.compile",
-    )
-    verb.add_argument(
-        "--original",
-        action="store_true",
-        help="check by the problem's own values and tolerance, and nothing more; never ranked",
-    )
-    verb.add_argument(
-        "--min-own-share",
-        type=values.share,
-        metavar="SHARE",
-        help="the least share of GPU time in kernels that the entry built, such as 0.5 or 50%%",
-    )
-
-
-def _add_cluster(verb: ArgumentParser) -> None:
-    verb.add_argument(
-        "--ray", metavar="ADDRESS", help="judge on a Ray cluster: HOST:PORT, ray://HOST:PORT or auto"
-    )
-    verb.add_argument(
-        "--model", help="with --ray or cuda:all, only devices with this in their name, such as H100"
-    )
-
-
-def _add_batch(verb: ArgumentParser) -> None:
-    _add_judging(verb, many=True)
-    _add_cluster(verb)
-    verb.add_argument(
-        "--jobs",
-        type=values.count,
-        metavar="N",
-        help="entries to build side by side (default: one for two cores)",
-    )
-
-
-def _add_judging(verb: ArgumentParser, many: bool = False) -> None:
-    _add_device(verb, many)
-    _add_limit(verb, "--timeout", "all of an entry's calls")
-    _add_building(verb)
-
-
-def _add_building(verb: ArgumentParser) -> None:
-    _add_limit(verb, "--build-timeout", "importing and compiling it")
-    verb.add_argument(
-        "--no-emulation",
-        action="store_true",
-        help="rewrite and emulate nothing that was meant for another GPU",
-    )
-    sandbox = verb.add_mutually_exclusive_group()
-    sandbox.add_argument("--require-sandbox", action="store_true", help="refuse to run if a layer is missing")
-    sandbox.add_argument(
-        "--no-sandbox", action="store_true", help="do not confine entries; only for your own"
     )

@@ -83,8 +83,7 @@ def test_an_entry_cannot_read_the_code_of_a_task_that_has_not_opened(tmp_path):
             return followed(client, client.submit("prying.py", source.encode(), task="t"))["verdict"]
 
         assert verdict(prying) == "build-error"
-        schedule = {"task": "next", "opens": in_hours(1)}
-        Uploader(url, organiser)._http.post(f"{url}/organiser/task", data=schedule)
+        Uploader(url, organiser).organise("task", task="next", opens=in_hours(1))
         assert verdict(f"{prying}# again") == "passed"
 
 
@@ -276,7 +275,7 @@ def test_each_starter_goes_through_a_server_and_a_disturbed_run_spoils_no_result
         while ann.get(f"entries/{sent['id']}")["state"] in ("waiting", "running"):
             (noise @ noise).sum().item()
         del noise
-        organiser._http.post(f"{url}/organiser/queue", data={"action": "finalise"})
+        organiser.organise("queue", action="finalise")
         wait_for(lambda: "is finished" in organiser._http.get(f"{url}/organiser").text, 900)
         assert "ann,,,ranked," in organiser._http.get(f"{url}/api/export.csv").text
         assert ann.get(f"entries/{sent['id']}")["score_us"]
