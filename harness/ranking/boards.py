@@ -1,12 +1,13 @@
 """A store's boards. Each entry's row is kept in the index, and worked out again only when it may differ."""
 
+import dataclasses
 import functools
 import json
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.model.run import Run
 from harness.model.task_version import TaskVersion, TaskVersions
@@ -27,6 +28,9 @@ BASELINE = ("", "baseline")
 _ON_BOARD = "task = ? AND device = ? AND device_kind = ?"
 # Up to this many new runs are found soonest by reading them all, and more by their task's index.
 _FEW_RUNS = 200
+_ROWS_KEPT = 1 << 15
+# A call matches these very strings to its parameters far quicker than equal ones from JSON.
+_ROW_FIELDS = [field.name for field in dataclasses.fields(Row)]
 
 
 class _Scored(NamedTuple):
@@ -159,11 +163,10 @@ class Boards:
         return lineup
 
     def _row(self, entry: _Scored, lineup: _Lineup, rank: int = 0, tied: bool = False) -> Row:
-        fields = json.loads(entry.fields)
-        fields["read_latest"] = functools.partial(self._store.index.run_at, fields.pop("offset"))
-        fields["speed"] = fields["speed"] and Speed(*fields["speed"])
+        offset, fields = _read_row(entry.fields)
+        read_latest = functools.partial(self._store.index.run_at, offset)
         speedup = lineup.baseline_us and round(lineup.baseline_us / entry.score_us, 3)
-        return Row(**fields, rank=rank, tied=tied, speedup=speedup)
+        return Row(**fields, read_latest=read_latest, rank=rank, tied=tied, speedup=speedup)
 
     def _update(self, key: BoardKey, database: Connection) -> Counting:
         """Work out again the rows of the entries that have new runs, or that a change of rules touches."""
@@ -249,6 +252,16 @@ class Boards:
             int(is_checked_only),
         ]
         database.execute(f"REPLACE INTO entries VALUES (?{', ?' * (len(values) - 1)})", values)
+
+
+# A server works its boards out again after every run, and nearly all of their rows are as they were.
+@functools.lru_cache(_ROWS_KEPT)
+def _read_row(text: str) -> tuple[int, dict[str, Any]]:
+    """The offset of a row's latest run, and those of its fields that other rows do not affect."""
+    stored = json.loads(text)
+    fields = {name: stored[name] for name in _ROW_FIELDS if name in stored}
+    fields["speed"] = fields["speed"] and Speed(*fields["speed"])
+    return stored["offset"], fields
 
 
 def _entries_since(database: Connection, key: BoardKey, seen_run: int, last_run: int) -> set[tuple[str, ...]]:

@@ -71,7 +71,7 @@ class Site:
         self.publisher = Publisher(service)
         self.finals = Finals(service, self.publisher)
         self.organising = Organising(service, self.drainer.wake)
-        self.tensors = Tensors(service, self.drainer.wake)
+        self.tensors = Tensors(service, self.drainer)
         self.copies = Copies(service)
         self._notices: dict[str, tuple[float, str]] = {}  # each with when it was given
         self._lock_file = self.store.results / ".server.lock"
@@ -105,12 +105,12 @@ class Site:
     @property
     def device(self) -> str:
         """The model that entries are judged on; empty until the first judge has started."""
-        device = uploads.served_device(self.queue)
+        device = self.drainer.served_device
         return device[0] if device else ""
 
     @property
     def device_kind(self) -> str:
-        device = uploads.served_device(self.queue)
+        device = self.drainer.served_device
         return device[1] if device else "cuda"
 
     @property

@@ -44,6 +44,8 @@ class Drainer:
         self.durations_s: deque[float] = deque(maxlen=_DURATIONS_KEPT)
         self.ended_count = 0  # of jobs, so that those who wait for one know when to look
         self._cancelled: deque[int] = deque(maxlen=_CANCELLED_KEPT)
+        # Kept here too, so that a page does not wait for the queue's commits to learn it.
+        self.served_device = served_device(self._queue)
         self.problem = ""  # why nothing is being judged
 
     @property
@@ -66,7 +68,7 @@ class Drainer:
 
     def run(self) -> None:
         """Judge until stopped. A failure is raised only if no judge has ever started for these results."""
-        device = served_device(self._queue)
+        device = self.served_device
         if device is None:
             self._executor = self._service.executor
         elif kind_named(device[1]).is_gpu and self._service.devices.name == "auto":
@@ -94,6 +96,7 @@ class Drainer:
         service = self._service
         self._executor = executor
         set_served_device(self._queue, executor.model, executor.kind)
+        self.served_device = executor.model, executor.kind
         self._recover()
         self.problem = ""
         dispatcher = Dispatcher(

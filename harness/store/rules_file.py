@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import threading
+import time
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +18,8 @@ from harness.model.task_rules import TaskRules, Threshold
 from harness.store.records import parse
 
 _FORMAT = 1
+# A file that is newer than this could change again, and keep the same time of change.
+_SETTLING_S = 3
 _TIMES = ("opens", "deadline", "freeze")
 
 
@@ -29,6 +32,7 @@ class RulesFile:
         self._reading = threading.Lock()
         self._content: bytes | None = None
         self._rules = Rules()
+        self._settled: tuple[int, int] | None = None  # the inode and the time of change of what was read
 
     @property
     def exists(self) -> bool:
@@ -38,6 +42,11 @@ class RulesFile:
         """The rules as they are now. A file that was deleted since the last reading is written again."""
         with self._reading:
             try:
+                status = self.path.stat()
+                version = status.st_ino, status.st_ctime_ns
+                if version == self._settled:
+                    return self._rules
+                is_settled = time.time() - status.st_ctime > _SETTLING_S
                 content = self.path.read_bytes()
             except (FileNotFoundError, NotADirectoryError):
                 if self._content is not None:
@@ -46,6 +55,7 @@ class RulesFile:
             if content != self._content:
                 self._rules = self._parse(content)
                 self._content = content
+            self._settled = version if is_settled else None
             return self._rules
 
     def change(self, edit: Callable[[Rules], Rules]) -> None:
