@@ -44,6 +44,8 @@ def _execute(argv: Sequence[str], root: Path | None) -> int:
         return int(importlib.import_module("harness.cli.runner.evaluator").evaluate(argv))
     arguments = make_parser().parse_args(argv)
     arguments.root = root
+    if arguments.verb == "leaderboard":  # which keeps nearly all that it makes, and then ends
+        gc.set_threshold(1_000_000)
     verb = importlib.import_module(f"harness.cli.{arguments.verb}")
     # These need no workspace, and so work beside a broken competition; or they make their own.
     if arguments.verb in ("init", "cache", "submit", "suite"):
