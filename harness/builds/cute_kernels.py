@@ -22,6 +22,8 @@ from harness.builds.tensor_cores import TensorCoreBuild, first_ptxas_error
 from harness.compat.notes import Notes
 from harness.compat.targets import B200
 from harness.compat.tcgen05.lowering import NotEmulated
+from harness.compat.tcgen05.sites import without_library_lines
+from harness.model.bundle import MAIN
 
 _DUMP_OPTION = re.compile(r"dump-ptx-path='([^']*)'")
 # The variable of the DSL's host code that holds the machine code.
@@ -92,11 +94,11 @@ class CuteBuilds:
         ir = importlib.import_module("cutlass._mlir.ir")
         file = folder / "lowered.ptx"
         cubin = folder / "lowered.cubin"
-        file.write_text(ptx)
+        file.write_text(without_library_lines(ptx, Path(MAIN).read_text(encoding="utf-8")))
         ptxas = shlex.join([self._tool("ptxas"), f"-arch={target}", str(file), "-o", str(cubin)])
         build = TensorCoreBuild(Commands(folder), Artefacts(self._setting.cache))
         try:
-            about = build.assemble(file, ptxas, Path("submission.py"))
+            about = build.assemble(file, ptxas, Path(MAIN))
         except NotEmulated as lacking:
             raise self._notes.refuse(lacking.reason) from None
         named = (op.attributes for op in module.body.operations if "sym_name" in op.attributes)

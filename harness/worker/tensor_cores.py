@@ -52,11 +52,12 @@ class TensorCoreFaults:
         verdict = None
         reasons = []
         for fault in faults:
-            # An unrolled loop has many instructions for one line.
+            # An unrolled loop has many instructions for one line. A library has one line for all its waits.
             place = self._place_of(fault.site)
-            if (fault.name, place) in self._said:
+            kind = fault.text if fault.verdict is Verdict.TIMEOUT else fault.name
+            if (kind, place) in self._said:
                 continue
-            self._said.add((fault.name, place))
+            self._said.add((kind, place))
             text = f"{place} {fault.text.replace(OTHER_SITE, self._place_of(fault.other_site))}"
             if fault.verdict:
                 verdict = verdict or fault.verdict

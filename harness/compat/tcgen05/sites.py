@@ -1,5 +1,6 @@
 """Where an instruction stands in its source file, from the `.loc` directives of its PTX."""
 
+import ast
 import bisect
 import re
 from pathlib import PurePath
@@ -13,6 +14,27 @@ _Location = tuple[str, ...]
 def file_numbers(ptx: str, source: str) -> set[str]:
     """The numbers by which a module's directives name the file that is called `source`."""
     return {number for number, path in _FILE.findall(ptx) if PurePath(path).name == source}
+
+
+def without_library_lines(ptx: str, python: str) -> str:
+    """Clear each location in the CuTe DSL's PTX at which the entry's `python` has no call.
+
+    Some releases name only one file, and give their own library's lines as lines of that.
+    """
+    if len(_FILE.findall(ptx)) != 1:
+        return ptx
+    starts = set()
+    for function in ast.walk(ast.parse(python)):
+        if isinstance(function, ast.FunctionDef):
+            calls = (node for node in ast.walk(function) if isinstance(node, ast.Call))
+            # The DSL counts columns from the function's own margin.
+            starts |= {(call.lineno, call.col_offset - function.col_offset) for call in calls}
+
+    def cleared(found: re.Match[str]) -> str:
+        is_call = (int(found[2]), int(found[3])) in starts
+        return found[0] if is_call else f".loc {found[1]} 0 0{found.string[found.end(3) : found.end()]}"
+
+    return _LOCATION.sub(cleared, ptx)
 
 
 class SourceLines:

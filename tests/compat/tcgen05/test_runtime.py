@@ -210,7 +210,7 @@ def test_sums_are_nan_until_their_commit_is_waited_for(library):
 
 
 def wait_long(cta):
-    return min(cta.call("waited", BARRIER, 0, SITE) for _ in range(5))
+    return any(cta.call("waited", BARRIER, 0, SITE) < 0 for _ in range(3100))
 
 
 FP4 = 1 << 7 | 1 << 10 | 2 << 17 | 1 << 27
@@ -258,6 +258,13 @@ MISTAKES = {
 def test_each_mistake_is_named(cta, name):
     MISTAKES[name](cta)
     assert [(fault.name, fault.site) for fault in cta.faults] == [(name, SITE)]
+
+
+def test_time_in_which_another_process_has_the_gpu_is_no_hang(cta):
+    """On this machine, a second passes between any two looks."""
+    for _ in range(100):
+        cta.call("waited", BARRIER, 0, SITE)
+    assert not cta.faults
 
 
 @pytest.mark.parametrize(("n", "is_allowed"), [(24, True), (40, False), (48, True)])

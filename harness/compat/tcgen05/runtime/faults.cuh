@@ -47,10 +47,13 @@ struct alignas(16) Report {
 constexpr uint32_t REPORTS_OF_A_KIND = 127;
 // The page is across the bus, so a warning is written there only once.
 GLOBAL uint32_t kr_warned[REPORTS_OF_A_KIND];
-// When any CTA last got something done.
-GLOBAL volatile uint64_t kr_progress_ns;
+// A stall is counted in ticks of at least a millisecond. However long another process has the GPU, that is one tick.
+constexpr uint64_t TICK_NS = 1'000'000;
 // No operation takes a hundredth of this.
-constexpr uint64_t STALL_NS = 3'000'000'000;
+constexpr uint32_t STALL_TICKS = 3000;
+GLOBAL unsigned long long kr_last_tick_ns;
+// Since any CTA last got something done.
+GLOBAL uint32_t kr_idle_ticks;
 
 INLINE uint32_t place_of(Fault fault, uint32_t site) { return (site + 41 * uint32_t(fault)) % REPORTS_OF_A_KIND; }
 
@@ -72,18 +75,20 @@ EXPORT void kr_fail(Fault fault, uint32_t site, uint32_t first, uint32_t second)
   __trap();
 }
 
-INLINE void note_progress() { kr_progress_ns = now_ns(); }
-
-// One turn of a waiting loop. It fails once nothing at all has happened for a long time.
-INLINE void keep_waiting(Fault fault, uint32_t site, uint32_t detail) {
-  const uint64_t last_ns = kr_progress_ns;
-  if (now_ns() > last_ns + STALL_NS) kr_fail(fault, site, detail, 0);
-  __nanosleep(2000);
-}
-
-INLINE uint32_t bits(uint64_t word, int first, int count) { return uint32_t(word >> first) & ((1u << count) - 1); }
-
 template <class T>
 INLINE T fresh(const T& variable) {
   return *static_cast<const volatile T*>(&variable);
 }
+
+INLINE void note_progress() { atomicExch(&kr_idle_ticks, 0u); }
+
+// One turn of a waiting loop. It fails once nothing at all has happened for a long time.
+INLINE void keep_waiting(Fault fault, uint32_t site, uint32_t detail) {
+  const unsigned long long last_ns = fresh(kr_last_tick_ns), time_ns = now_ns();
+  const bool ticks = time_ns > last_ns + TICK_NS && atomicCAS(&kr_last_tick_ns, last_ns, time_ns) == last_ns;
+  if (ticks) atomicAdd(&kr_idle_ticks, 1u);
+  if (fresh(kr_idle_ticks) > STALL_TICKS) kr_fail(fault, site, detail, 0);
+  __nanosleep(2000);
+}
+
+INLINE uint32_t bits(uint64_t word, int first, int count) { return uint32_t(word >> first) & ((1u << count) - 1); }

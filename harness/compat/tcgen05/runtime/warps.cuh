@@ -162,9 +162,9 @@ struct Warps {
       }
       if (looks >= MOST_LOOKS) {
         spinning = spinning | running;
-        note_progress();
         break;
       }
+      if (looks % 1024 == 1023) note_progress();  // this wait ends by itself, so those who wait behind it do not hang
       __nanosleep(1000);
     }
     warp.wanted = Turn::none;
