@@ -1,21 +1,28 @@
 """The time that a run reports, against CUPTI's and two other methods'. Exits 1 if it is out of bounds."""
 
+import functools
+import importlib
 import statistics
+import tempfile
 from collections.abc import Callable
 
 import torch
 from triton.testing import do_bench
 
 from benchmarks.common import ROOT, judge, passed, print_table
-from harness.device.kernels import Kernels
-from harness.device.probes import PROBES, allowed_error_us, cupti_us, probe_launches
+from benchmarks.probes.task import probe_input
+from harness.device.probes import cupti_us
 from harness.device.select import select_device
 
 WRITE_FLUSH_BYTES = 4 << 30
 SAMPLES = 50
+RUNS = 5
+ALLOWED_US = 0.3
+ALLOWED_SHARE = 0.01
+MOST_SPREAD = 0.005
 
 
-def write_flush_us(launch: Callable[[], None]) -> float:
+def write_flush_us(launch: Callable[[], object]) -> float:
     """The competition's GEMV method: overwrite a large buffer, then time the call between events."""
     buffer = torch.empty(WRITE_FLUSH_BYTES, dtype=torch.uint8, device="cuda")
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
@@ -31,25 +38,48 @@ def write_flush_us(launch: Callable[[], None]) -> float:
 
 
 def main() -> int:
-    (run,) = passed(judge("probe", competition=ROOT / "benchmarks" / "probes")[0])
-    reported = [benchmark["time_us"] for benchmark in run["benchmarks"]]
+    with tempfile.TemporaryDirectory() as out:
+        runs = passed(judge(*["probe"] * RUNS, competition=ROOT / "benchmarks" / "probes", out=out)[0])
+    names = [benchmark["shape"]["probe"] for benchmark in runs[0]["benchmarks"]]
 
     device = select_device("cuda")
     stopwatch = device.start()
-    launches = probe_launches(Kernels(), device.torch_device).values()
-    others = {
-        "Write 4 GiB, then events": [write_flush_us(launch) for launch in launches],
-        "`triton.testing.do_bench`": [do_bench(launch, return_mode="median") * 1000 for launch in launches],
-    }
-    # Last, since launches stay slower once CUPTI has attached.
-    true = [cupti_us(stopwatch, launch) or 0.0 for launch in launches]
-    errors = [ours - theirs for ours, theirs in zip(reported, true, strict=True)]
-    allowed = [allowed_error_us(time_us) for time_us in true]
+    entry = importlib.import_module("benchmarks.probes.submissions.probe")  # which needs the device
+    inputs = [probe_input(name, 0, device.torch_device) for name in names]
+    launches = [functools.partial(entry.custom_kernel, data) for data in inputs]
+    by_do_bench_us = [do_bench(launch, return_mode="median") * 1000 for launch in launches]
+    by_writing_us = [write_flush_us(launch) for launch in launches]
 
-    rows = {"CUPTI": true, "kernelrank": reported, "its error": errors, "error allowed": allowed} | others
-    print(f"{run['device']}, {run['versions']}; event pair {run['event_pair_us']} µs\n")
-    print_table(["µs", *PROBES], [[name, *(f"{t:.2f}" for t in row)] for name, row in rows.items()])
-    return int(any(abs(error) > limit for error, limit in zip(errors, allowed, strict=True)))
+    rows = []
+    missed = False
+    for index, name in enumerate(names):
+        # Last, since launches stay slower once CUPTI has attached.
+        true_us = cupti_us(stopwatch, launches[index]) or 0.0
+        times_us = [run["benchmarks"][index]["time_us"] for run in runs]
+        ours_us = statistics.median(times_us)
+        allowed_us = ALLOWED_US + ALLOWED_SHARE * true_us
+        missed |= abs(ours_us - true_us) > allowed_us
+        figures = [true_us, ours_us, ours_us - true_us, allowed_us, max(times_us) - min(times_us)]
+        figures += [by_writing_us[index], by_do_bench_us[index]]
+        rows.append([name, *(f"{time_us:.2f}" for time_us in figures)])
+    scores_us = [run["score_us"] for run in runs]
+    spread = (max(scores_us) - min(scores_us)) / statistics.median(scores_us)
+
+    launches_us = ", ".join(f"{run['launch_us']:.2f}" for run in runs)
+    print(f"{runs[0]['device']}, {runs[0]['versions']}; a launch took {launches_us} µs\n")
+    header = [
+        "µs",
+        "CUPTI",
+        "kernelrank",
+        "Error",
+        "Allowed",
+        "Range",
+        "Write 4 GiB, then events",
+        "`do_bench`",
+    ]
+    print_table(header, rows)
+    print(f"\nSpread of {RUNS} scores: {spread:.2%}; the target is {MOST_SPREAD:.1%}")
+    return int(missed or spread > MOST_SPREAD)
 
 
 if __name__ == "__main__":

@@ -21,8 +21,9 @@ from harness.device.select import select_device
 from harness.executors.work import Work
 from harness.judge.judge import DeviceJudge
 from harness.launch.launcher import Launcher
+from harness.model.device_kind import kind_named
 from harness.model.job import Options
-from harness.model.run import CHECK, METHOD, Benchmark, Run
+from harness.model.run import CHECK, Benchmark, Run
 from harness.model.sandbox_layers import LAYERS
 from harness.model.task import Shapes
 from harness.model.task_version import TaskVersion
@@ -188,7 +189,7 @@ def record(name="entry", score_us=10.0, version="v1", **fields):
         duration_s=1.0,
         device_kind="cuda",
         fingerprint="now",
-        method=METHOD,
+        method=kind_named(fields.get("device_kind", "cuda")).method,
         check=CHECK,
         emulation_versions={},
         event_pair_us=1.0,

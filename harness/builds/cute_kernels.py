@@ -4,8 +4,10 @@ import importlib
 import os
 import re
 import shlex
+import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock
@@ -28,6 +30,27 @@ from harness.model.bundle import MAIN
 _DUMP_OPTION = re.compile(r"dump-ptx-path='([^']*)'")
 # The variable of the DSL's host code that holds the machine code.
 _BINARY = '"kernels_binary"'
+
+
+def announce_cute_builds(compiling: Callable[[str], AbstractContextManager[None]]) -> None:
+    """Have each `cute.compile` run inside `compiling`, if the entry has imported the DSL.
+
+    This does not import it, since an entry may have variables to set first.
+    """
+    compiler: Any = getattr(sys.modules.get("cutlass.base_dsl.compiler"), "CompileCallable", None)
+    if compiler is None:
+        return
+    original = compiler.__call__
+
+    def announced(*args: Any, **kwargs: Any) -> Any:
+        compiler.__call__ = original  # one compilation may begin another
+        try:
+            with compiling("a CuTe DSL kernel"):
+                return original(*args, **kwargs)
+        finally:
+            compiler.__call__ = announced
+
+    compiler.__call__ = announced
 
 
 class CuteBuilds:

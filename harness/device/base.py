@@ -16,7 +16,7 @@ from harness.model.device_kind import DeviceKind
 class Reading:
     """The measurement of one timed call."""
 
-    time_us: float  # on a GPU, this still holds the cost of the event pair
+    time_us: float  # on a GPU, this still holds the cost of the events and of a launch
     host_us: float  # how long the call took to return
     host_counted: bool  # the device had to wait for the host, so `time_us` holds host time
 
@@ -45,8 +45,17 @@ class Stopwatch(Protocol):
     def read(self, buffer: torch.Tensor) -> None:
         """Read these bytes, and do nothing else."""
 
+    def launch_empty(self) -> None:
+        """Launch a kernel that does nothing."""
+
     def control(self) -> None:
         """Run the control kernel: about 60 µs of fixed work that slows with the processor or its memory."""
+
+
+def empty_sample_us(stopwatch: Stopwatch, launches: bool, delay_us: float) -> float:
+    """Time a call that launches an empty kernel, or one that does nothing at all."""
+    call = stopwatch.launch_empty if launches else lambda: None
+    return stopwatch.time(call, lambda _: None, delay_us).time_us
 
 
 class Memory(Protocol):

@@ -50,6 +50,9 @@ class HostStopwatch:
     def read(self, buffer: torch.Tensor) -> None:
         buffer.view(torch.int64).sum()
 
+    def launch_empty(self) -> None:
+        """Do nothing: a CPU has no launches."""
+
     def control(self) -> None:
         hashlib.blake2b(self._control_bytes)
 

@@ -15,7 +15,7 @@ _WHEN_EQUAL = int(cu.CUstreamWaitValue_flags.CU_STREAM_WAIT_VALUE_EQ)
 class CudaGate(HostGate):
     """A gate that times a round with CUDA events, and can hold back queued calls until it opens."""
 
-    paces = (Pace.QUEUED, Pace.STEPPED)
+    paces = (Pace.QUEUED, Pace.BLOCKING, Pace.STEPPED)
 
     def __init__(self, descriptor: int) -> None:
         super().__init__(descriptor)

@@ -48,6 +48,9 @@ class CudaStopwatch:
     def read(self, buffer: torch.Tensor) -> None:
         self._kernels.read(buffer)
 
+    def launch_empty(self) -> None:
+        self._kernels.empty()
+
     def control(self) -> None:
         self._kernels.read(self._flush_buffer)
         self._kernels.spin(_CONTROL_CYCLES)

@@ -30,6 +30,9 @@ class Pace(str, Enum):
 
     QUEUED = "queued"  # all ahead of time, behind the gate, so that host time does not count
     # Once the gate has opened, and each waited for: calls on streams of their own would otherwise overlap.
+    # The next call does not wait for the copy of this one's result, which is no work of the entry's.
+    BLOCKING = "blocking"
+    # The copy is waited for too, since the next call may overwrite the result from a stream of its own.
     STEPPED = "stepped"
 
 

@@ -1,6 +1,7 @@
 """Five simple kernels and their true durations, for checking the stopwatch's accuracy."""
 
 import functools
+import itertools
 import statistics
 from collections.abc import Callable
 
@@ -33,18 +34,21 @@ def probe_launches(kernels: Kernels, device: torch.device) -> dict[str, Callable
     return {name: functools.partial(launch_probe, kernels, name, buffer) for name, buffer in buffers.items()}
 
 
-def cupti_us(stopwatch: Stopwatch, launch: Callable[[], None]) -> float | None:
-    """The median duration that CUPTI gives the one kernel of `launch`, after the stopwatch's flush."""
+def cupti_us(stopwatch: Stopwatch, launch: Callable[[], object]) -> float | None:
+    """CUPTI's time from the first start to the last end of what `launch` runs, from a cold cache."""
     with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
         for _ in range(_SAMPLES):
             stopwatch.time(launch, lambda _: None, _DELAY_US)
-    kernels = [event for event in profiler.events() if event.name.startswith("kernelrank_")]
-    kernels.sort(key=lambda event: event.time_range.start)
-    # A sample is the delay, the flush, and then the probe.
-    probes = [probe for delay, probe in zip(kernels, kernels[2:], strict=False) if "delay" in delay.name]
-    return float(statistics.median(probe.time_range.elapsed_us() for probe in probes)) if probes else None
+    events = [event for event in profiler.events() if event.device_type.name == "CUDA"]
+    events.sort(key=lambda event: event.time_range.start)
+    spans_us = []
+    for is_delay, sample in itertools.groupby(events, lambda event: event.name == "kernelrank_delay"):
+        _flush, *work = (event.time_range for event in sample)
+        if work and not is_delay:
+            spans_us.append(max(it.end for it in work) - work[0].start)
+    return float(statistics.median(spans_us)) if spans_us else None
 
 
 def allowed_error_us(true_us: float) -> float:
-    """How far a reading may be from the true duration. It includes one launch, about 1 µs."""
-    return 1.5 + 0.02 * true_us
+    """How far a reading may be from the true duration. An empty kernel's own varies between GPUs."""
+    return 1 + 0.02 * true_us

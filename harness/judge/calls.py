@@ -125,7 +125,7 @@ class ShapeCalls:
         reported = self._last_reply.get("kernels")
         return None if reported is None else KernelTimes.reported(reported)
 
-    def time(self, event_pair_us: float) -> sampling.Samples:
+    def time(self, overhead_us: float) -> sampling.Samples:
         """Warm up, and then take samples until there are enough. May raise BufferTooSmall."""
         self._ring_slots = self._context.memory.ring_slots(self.exchange.buffer_sizes.layout)
         warm_up = []
@@ -144,7 +144,7 @@ class ShapeCalls:
             readings.append(self._ring_call(sampling.delay_us(host_us)))
             if not self._context.device.traits.has_steady_speed and len(readings) == _UNSTEADY_SAMPLES:
                 break
-        return sampling.Samples(readings, event_pair_us, host_us)
+        return sampling.Samples(readings, overhead_us, host_us)
 
     def peak_memory_bytes(self) -> int | None:
         """The most device memory that the entry held during its samples, by its worker's word."""

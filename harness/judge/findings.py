@@ -14,6 +14,7 @@ from harness.model.verdict import Verdict
 from harness.timing.ceilings import Ceilings
 from harness.timing.control import Control
 from harness.timing.crosscheck import Crosscheck
+from harness.timing.overhead import Overhead
 from harness.timing.sampling import Samples
 
 
@@ -51,7 +52,7 @@ class Findings:
     full_range: bool | None = None
     full_range_reason: str = ""
     error_maps: Sequence[ErrorMap] = ()  # of the verdict, else of the full-range check
-    event_pair_us: float = 0.0
+    overhead: Overhead = field(default_factory=Overhead)
     notes: Notes = field(default_factory=Notes)
     sandbox: list[str] | None = None
     controls: list[Control] = field(default_factory=list)  # before the entry and after it

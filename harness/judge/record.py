@@ -17,7 +17,7 @@ from harness.judge.pattern import remarks_on, shape_hint
 from harness.model.cause import Cause
 from harness.model.emulation import TCGEN05, VERSIONS
 from harness.model.job import Options
-from harness.model.run import CHECK, METHOD, Attachments, Benchmark, Run, ShapeOutcome
+from harness.model.run import CHECK, Attachments, Benchmark, Run, ShapeOutcome
 from harness.model.submission import Submission
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.task_version import TaskVersion
@@ -104,7 +104,7 @@ def make_record(
         phases_s={name: round(spent_s, 3) for name, spent_s in metadata.phases_s.items()},
         device_kind=kind,
         fingerprint=metadata.task_version.fingerprints[kind],
-        method=METHOD,
+        method=metadata.device.traits.method,
         check=CHECK,
         timed_values=findings.timed_values,
         original=options.original,
@@ -112,7 +112,8 @@ def make_record(
         peak_memory_bytes=max(peaks_bytes, default=None),
         work_fingerprint=metadata.task_version.work_fingerprint,
         emulation_versions={name: VERSIONS[name] for name in sorted(findings.notes.emulated)},
-        event_pair_us=round(findings.event_pair_us, 3),
+        event_pair_us=round(findings.overhead.total_us, 3),
+        launch_us=round(findings.overhead.launch_us, 3),
         control_us=tuple(round(control.sustained_us, 3) for control in findings.controls),
         conditions=tuple(control.conditions for control in findings.controls),
         disturbed=disturbance(findings.controls, kind),

@@ -22,8 +22,8 @@ from harness.model.cause import Cause
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
 from harness.timing.crosscheck import Crosschecker, TimeUnconfirmed
+from harness.timing.overhead import Overhead, measure_overhead
 from harness.timing.rounds import FixedCost, Rounds, measure_fixed_cost
-from harness.timing.sampling import own_kernel_us
 
 _MOST_WORKERS = 6
 
@@ -63,7 +63,7 @@ def examine(
             pending = {}
             # All at once, since a block that was outgrown could never be given back.
             context.memory.reserve([sizes.layout for sizes in planned.values()], timed)
-            findings.event_pair_us = _measure_event_pair(context)
+            findings.overhead = _measure_overhead(context)
             costs = {}
             if timed:
                 costs = {number: measure_fixed_cost(context, sizes) for number, sizes in planned.items()}
@@ -125,9 +125,14 @@ def _load(context: RunContext, progress: Progress) -> None:
         raise blame_missing_feature(failure, context.worker.notes) from None
 
 
-def _measure_event_pair(context: RunContext) -> float:
-    """Time an empty pair of events: those that will time the entry, before it is there to slow them."""
-    return own_kernel_us(lambda us: context.worker.ask("time_nothing", context.setup, delay_us=us)["time_us"])
+def _measure_overhead(context: RunContext) -> Overhead:
+    """Measure it with the events that will time the entry, before that is there to slow them."""
+
+    def sample_us(launches: bool, delay_us: float) -> float:
+        reply = context.worker.ask("time_nothing", context.setup, launches=launches, delay_us=delay_us)
+        return float(reply["time_us"])
+
+    return measure_overhead(sample_us, context.device.traits)
 
 
 def _check_and_time(
@@ -204,15 +209,16 @@ def _time_shape(
 ) -> Timing:
     where = f"at benchmark shape {shape_label(shape)}"
     with _naming_shape(context, where, findings, calls), phase("samples"):
-        samples = calls.time(findings.event_pair_us)
+        samples = calls.time(findings.overhead.total_us)
         peak_memory_bytes = calls.peak_memory_bytes()
     if context.host_is_busy and samples.host_counted:
         raise NeedsQuietHost("the host's work counts in its time")
     with _naming_shape(context, where, findings), phase("rounds"):
-        crosschecker = Crosschecker(context, Rounds(calls.exchange, context.calls), fixed, shape, name)
+        rounds = Rounds(calls.exchange, context.calls)
+        crosschecker = Crosschecker(context, rounds, fixed, findings.overhead.launch_us, shape, name)
         samples, crosscheck = crosschecker.check(samples, calls.is_costly)
-        if context.host_is_busy and crosscheck.overrules and crosscheck.pace is Pace.STEPPED:
-            raise NeedsQuietHost("it is timed in stepped rounds, in which the host's work counts")
+        if context.host_is_busy and crosscheck.overrules and crosscheck.pace is not Pace.QUEUED:
+            raise NeedsQuietHost("it is timed in rounds in which the host's work counts")
         work = context.cases.functions.work(shape)
         timing = Timing(shape, samples, crosscheck, work, peak_memory_bytes, context.cases.input_dtypes)
         _check_floor(context, timing)

@@ -14,6 +14,8 @@ class DeviceKind:
     name: str  # as records and task files write it
     label: str  # as messages write it
     is_gpu: bool
+    # The version of its timing method. Raise it when times stop being comparable with earlier ones.
+    method: int
     # How much slower one time of the control kernel may be than another before a run counts as disturbed.
     default_tolerance: float
     # The environment variable that overrides that tolerance, if one does.
@@ -30,6 +32,8 @@ class DeviceKind:
     enough_interval: float
     # Whether a call only queues its work. If not, the work is done when it returns, on the host's clock.
     is_asynchronous: bool
+    # How long CUPTI finds that an empty kernel runs. Whatever else such a call takes is the launch's cost.
+    empty_kernel_us: float
     # Whether its speed holds from one moment to the next. If not, two clocks agree only on the same calls.
     has_steady_speed: bool
     # Where making and checking a case take longer than this, calls that only warm up get none of their own.
@@ -66,6 +70,7 @@ CUDA = DeviceKind(
     name="cuda",
     label="GPU",
     is_gpu=True,
+    method=2,
     default_tolerance=0.05,
     tolerance_variable="",
     ranks_disturbed_runs=False,
@@ -74,6 +79,8 @@ CUDA = DeviceKind(
     narrowest_interval=0.008,
     enough_interval=0.02,
     is_asynchronous=True,
+    # On Hopper. Events cannot measure it, and CUPTI slows a process's launches for good.
+    empty_kernel_us=0.86,
     has_steady_speed=True,
     costly_case_s=0.02,
     rounds_to_confirm=1,
@@ -90,6 +97,7 @@ CPU = DeviceKind(
     name="cpu",
     label="CPU",
     is_gpu=False,
+    method=1,
     default_tolerance=1.5,
     tolerance_variable="KERNELRANK_CPU_TOLERANCE",
     ranks_disturbed_runs=True,
@@ -98,6 +106,7 @@ CPU = DeviceKind(
     narrowest_interval=0.10,
     enough_interval=0.25,
     is_asynchronous=False,
+    empty_kernel_us=0.0,
     has_steady_speed=False,
     costly_case_s=0.5,
     rounds_to_confirm=21,

@@ -17,8 +17,6 @@ from harness.model.verdict import Verdict
 
 # The version of the record's layout. A new field with a default needs no new version.
 FORMAT = 1
-# The version of the timing method. Raise it when times stop being comparable with earlier ones.
-METHOD = 1
 # The version of the check. Raise it when earlier verdicts stop holding, and say which in store/summary.py.
 CHECK = 1
 _REWARD_FOR_RIGHT = 0.1
@@ -129,6 +127,7 @@ class Run:
     cast_inputs: bool = False  # whether it was given floats for the task's integers and booleans
     limits_s: tuple[float, ...] = ()  # the time limits for building, and for calls
     tuned: tuple[str, ...] = ()  # what Triton's autotuners chose at each benchmark
+    launch_us: float = 0.0  # the part of `event_pair_us` that is a launch's fixed cost
 
     @property
     def scored(self) -> bool:

@@ -9,6 +9,7 @@ from harness.model import bundle
 from harness.model.task import Task
 
 USES_TRITON = re.compile(r"^[^#\n]*\b(triton|torch\.compile)\b", re.MULTILINE)
+_CUTE_COMPILE = re.compile(r"^[^#\n]*\bcute\.compile\b", re.MULTILINE)
 _BUILDER = re.compile(r"^[^#\n]*\bcpp_extension\b", re.MULTILINE)
 _NAMED_GPU = re.compile(r"^(?:#|//)!POPCORN[ \t]+gpus?[ \t]+\S", re.MULTILINE | re.IGNORECASE)
 
@@ -65,8 +66,8 @@ class Submission:
 
     @property
     def may_tune(self) -> bool:
-        """A guess at whether Triton compiles its kernels, which cannot be done ahead of its run."""
-        return bool(USES_TRITON.search(self.code))
+        """A guess at whether Triton or the CuTe DSL compiles its kernels, which only its own run can do."""
+        return bool(USES_TRITON.search(self.code) or _CUTE_COMPILE.search(self.code))
 
     @property
     def wants_gpu(self) -> bool:

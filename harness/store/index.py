@@ -16,8 +16,9 @@ from typing import Any, BinaryIO, TypeVar
 
 from harness.common import files
 from harness.common.errors import MachineError
+from harness.model.device_kind import KINDS
 from harness.model.emulation import VERSIONS
-from harness.model.run import CHECK, METHOD, Run
+from harness.model.run import CHECK, Run
 from harness.model.submission import EntryKey
 from harness.store.records import parse_briefly, parse_run
 from harness.store.scan import scan
@@ -46,7 +47,8 @@ _INDEXES = (
     "by_entry ON runs (task, author, submission)",
     "by_control ON runs (task, device, device_kind, control_us)",
 )
-_VERSION = zlib.crc32(f"{_LAYOUT} {_SCHEMA} {METHOD} {CHECK} {VERSIONS}".encode()) >> 1
+_METHODS = [kind.method for kind in KINDS.values()]
+_VERSION = zlib.crc32(f"{_LAYOUT} {_SCHEMA} {_METHODS} {CHECK} {VERSIONS}".encode()) >> 1
 _CHUNK_BYTES = 4 << 20
 
 

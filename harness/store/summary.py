@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from harness.common import clock
 from harness.model.cause import Cause
+from harness.model.device_kind import kind_named
 from harness.model.emulation import UNTIMED, VERSIONS
-from harness.model.run import CHECK, METHOD, Run
+from harness.model.run import CHECK, Run
 from harness.model.verdict import Verdict
 
 # Among a summary's marks, beside the names of its emulations.
@@ -66,8 +67,10 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, run: Run, offset: int = 0) -> "Summary":
         timed = run.benchmarks if run.score_us else ()
-        has_current_method = run.method == METHOD and run.emulation_versions.items() <= VERSIONS.items()
-        is_current = has_current_method and (run.check >= CHECK or not _needs_strong_check(run))
+        has_current_timing = run.method == kind_named(run.device_kind).method
+        has_current_emulation = run.emulation_versions.items() <= VERSIONS.items()
+        has_current_check = run.check >= CHECK or not _needs_strong_check(run)
+        is_current = has_current_timing and has_current_emulation and has_current_check
         times_us = array.array("d")
         half_widths = []
         marks = {*run.emulated}

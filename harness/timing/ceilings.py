@@ -15,9 +15,9 @@ import torch
 
 from harness.builds.cache import ceilings_folder
 from harness.common.files import replace
-from harness.device.base import Device, Stopwatch
-from harness.model.run import METHOD
-from harness.timing.sampling import delay_us, middle_mean, own_kernel_us
+from harness.device.base import Device, Stopwatch, empty_sample_us
+from harness.timing.overhead import measure_overhead
+from harness.timing.sampling import delay_us, middle_mean
 
 _SAMPLES = 12
 # For each dtype, the formats whose matrix units hold its values exactly, from the fastest.
@@ -36,7 +36,7 @@ class Ceilings:
     """A device's measured read times by size, and its matrix-multiplication rates."""
 
     read_bytes: Sequence[int]
-    read_us: Sequence[float]  # as an entry is timed: with a launch, and from a cold cache
+    read_us: Sequence[float]  # as an entry is timed, and so from a cold cache
     operations_a_us: Mapping[str, float]  # by format
 
     def floor(
@@ -63,7 +63,7 @@ def kept_ceilings(device: Device, stopwatch: Stopwatch, is_quiet: Callable[[], b
 
     Figures from a device that was not quiet are used once and not cached.
     """
-    name = re.sub(r"[^\w-]+", "_", f"{device.unit} {device.model} {METHOD}")
+    name = re.sub(r"[^\w-]+", "_", f"{device.unit} {device.model} {device.traits.method}")
     file = ceilings_folder() / f"{name}.json"
     cached = _read(file)
     if cached:
@@ -85,12 +85,12 @@ def _read(file: Path) -> Ceilings | None:
 
 
 def measure_ceilings(device: Device, stopwatch: Stopwatch) -> Ceilings:
-    pair_us = own_kernel_us(lambda us: stopwatch.time(lambda: None, lambda _: None, us).time_us)
+    overhead = measure_overhead(functools.partial(empty_sample_us, stopwatch), device.traits)
 
     def time_us(work: Callable[[], object]) -> float:
         work()
         readings = [stopwatch.time(work, lambda _: None, delay_us(100)) for _ in range(_SAMPLES)]
-        return max(0.01, middle_mean([reading.time_us for reading in readings]) - pair_us)
+        return max(0.01, middle_mean([reading.time_us for reading in readings]) - overhead.total_us)
 
     sizes = list(device.traits.ceiling_read_bytes)
     size = device.traits.ceiling_matrix_size

@@ -63,11 +63,12 @@ class Crosschecker:
     """Times one shape in rounds on the judge's own clock, and checks every result."""
 
     def __init__(
-        self, context: RunContext, rounds: Rounds, fixed: FixedCost, shape: Shape, name: str
+        self, context: RunContext, rounds: Rounds, fixed: FixedCost, launch_us: float, shape: Shape, name: str
     ) -> None:
         self._context = context
         self._rounds = rounds
         self._fixed = fixed
+        self._launch_us = launch_us
         self._shape = shape
         self._name = name
         self._round_count = 0
@@ -88,9 +89,8 @@ class Crosschecker:
         elif calls > self._context.memory.ring_slots(self._rounds.layout):  # those are warm already
             for _ in range(WARM_UP_PASSES):
                 self._rounds.untimed(calls)
-        paces = [
-            pace for pace in self._context.gate.paces if pace is not Pace.QUEUED or not samples.host_counted
-        ]
+        unsuited = Pace.QUEUED if samples.host_counted else Pace.BLOCKING
+        paces = [pace for pace in self._context.gate.paces if pace is not unsuited]
         timeout_s = _QUEUE_TIMEOUT_S + 3 * calls * delay_us(samples.host_us) / 1e6
         for pace in paces:
             rounds_us: list[float] = []
@@ -121,7 +121,7 @@ class Crosschecker:
         least_us = 0.0
         if not self._context.device.traits.is_asynchronous:
             least_us = _LEAST_TRUE_SHARE * reading_of(self._rounds.last_reply).time_us
-        return time_us >= least_us - _FIXED_COST_NOISE * self._fixed.of_us(calls) / calls
+        return time_us + self._launch_us >= least_us - _FIXED_COST_NOISE * self._fixed.of_us(calls) / calls
 
     def _warm_up(self, calls: int) -> None:
         for number in range(WARM_UP_PASSES):
@@ -152,7 +152,7 @@ class Crosschecker:
         fixed = self._fixed
         if fixed.bare and self._rounds.stand_in_is_overstated:
             fixed = fixed.bare
-        return (total_us - fixed.of_us(calls)) / calls, problem
+        return (total_us - fixed.of_us(calls)) / calls - self._launch_us, problem
 
     def _mismatch(self, cases: Sequence[Case]) -> Mismatch | None:
         for slot, case in enumerate(cases):

@@ -29,14 +29,14 @@ _PRECISION_SHARE = 0.0025
 _PRECISION_US = 0.033
 # Student's t at 95%, by the size of the middle half from one up. The last is for MIN_SAMPLES, and any more.
 _STUDENTS_T = (12.71, 12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
-# The event pair's error goes into every shape alike, so a score does not average it out.
+# The overhead's error goes into every shape alike, so a score does not average it out.
 _OWN_SAMPLES = 60
 
 # A longer delay would hide a host that is too slow to be of use, and make runs crawl.
 _MAX_DELAY_US = 20_000
 _MIN_DELAY_US = 200
 
-# A call that queues nothing reads as the event pair alone; a geometric mean needs more than zero.
+# A call that queues nothing reads as less than the overhead; a geometric mean needs more than zero.
 SHORTEST_US = 0.01
 # A day.
 _LONGEST_US = 86400e6
@@ -47,13 +47,13 @@ class Samples:
     """A shape's timed calls, as the worker reported them."""
 
     readings: list[Reading]
-    event_pair_us: float
+    overhead_us: float  # what each reading holds besides the entry's kernels
     undelayed_host_us: float  # a call's host time with no delay kernel for it to wait on
 
     @property
     def times_us(self) -> list[float]:
         counted = self.readings if self.host_counted else [r for r in self.readings if not r.host_counted]
-        return [max(SHORTEST_US, reading.time_us - self.event_pair_us) for reading in counted]
+        return [max(SHORTEST_US, reading.time_us - self.overhead_us) for reading in counted]
 
     @property
     def time_us(self) -> float:

@@ -39,6 +39,7 @@ class Slot:
         self._forms: list[Form] = []
         self._outlines: object = []  # what the forms hold, but quicker to make and compare
         self._targets: list[Tensor] = []
+        self._lone_outline: object = None  # of the last result, if that was one tensor that needs only a copy
 
     def refresh(self) -> None:
         """Get ready for a call on what the judge has just written.
@@ -71,8 +72,11 @@ class Slot:
     def copy_out(self, result: Any) -> None:
         """Copy the tensors of a result, and of the inputs that are part of it, to the slot if they fit.
 
-        An entry that synchronises is charged for the host's time in here.
+        An entry that synchronises is charged for the host's time in here, so the usual case comes first.
         """
+        if _is_plain_tensor(result) and _outline(result) == self._lone_outline:
+            self._targets[0].copy_(result)
+            return
         try:
             self._skeleton, tensors = flatten(
                 (result, updated_in(self.data, self._updates)), subclasses=False
@@ -82,7 +86,7 @@ class Slot:
             raise Failure(Verdict.UNFAIR, f"the result has {found} (rule: {rule})", Cause.SUBCLASS) from None
         except TypeError as error:
             raise Failure(Verdict.WRONG, f"in the result, {error}", Cause.STRUCTURE) from None
-        outlines = [(tensor.dtype, tensor.shape, tensor.stride(), tensor.device) for tensor in tensors]
+        outlines = [*map(_outline, tensors)]
         if outlines != self._outlines:
             forms = [*map(Form.of, tensors)]
             with torch.inference_mode(False):
@@ -90,6 +94,8 @@ class Slot:
                 self._targets = [*map(copyable, targets)]
             self._forms = forms
             self._outlines = outlines
+        is_lone = _is_plain_tensor(result) and not self._updates and copyable(result) is result
+        self._lone_outline = _outline(result) if is_lone and self._targets else None
         with torch.set_grad_enabled(False):  # quicker than no_grad
             if len(self._targets) == 1:
                 self._targets[0].copy_(copyable(tensors[0]))
@@ -113,6 +119,15 @@ class Slot:
         except Exception:  # the entry has put something of its own there
             return object()
         return pickled, [*map(id, tensors)]
+
+
+def _is_plain_tensor(result: Any) -> bool:
+    is_dense = type(result) is Tensor and result.layout is torch.strided and not result.is_nested
+    return is_dense and not result.requires_grad
+
+
+def _outline(tensor: Tensor) -> object:
+    return tensor.dtype, tensor.shape, tensor.stride(), tensor.device
 
 
 class Slots(dict[int, Slot]):

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ import torch
 
 from harness.builds import toolkit
 from harness.builds.builder import Setting
-from harness.builds.cute_kernels import CuteBuilds
+from harness.builds.cute_kernels import CuteBuilds, announce_cute_builds
 from harness.builds.entry_files import EntryFiles
 from harness.builds.extensions import ExtensionBuilds, Listener
 from harness.builds.triton_kernels import announce_triton_builds, compile_triton_only
@@ -31,7 +31,7 @@ from harness.compat.packages import stand_in_for_pip
 from harness.compat.scaled_mm import ScaledMmEmulation
 from harness.compat.targets import HOPPER, Target
 from harness.compat.triton_interpreter import interpret_triton
-from harness.device.base import Reading
+from harness.device.base import Reading, empty_sample_us
 from harness.device.gate import Pace
 from harness.device.select import select_device
 from harness.model import emulation
@@ -174,6 +174,7 @@ class Worker:
         self._tamper_check = TamperCheck()
         self._kernel = load()
         self._tamper_check.verify()
+        announce_cute_builds(self._compiling_in_first_call)
 
     def begin_shape(self, label: str, is_benchmark: bool) -> None:
         self._compilers.begin(label, is_benchmark)
@@ -249,8 +250,8 @@ class Worker:
     def report(self, slot: int) -> Message:
         return self._slots[-1][slot].report()
 
-    def time_nothing(self, delay_us: float) -> Message:
-        return dataclasses.asdict(self._stopwatch.time(lambda: None, lambda _: None, delay_us))
+    def time_nothing(self, launches: bool, delay_us: float) -> Message:
+        return {"time_us": empty_sample_us(self._stopwatch, launches, delay_us)}
 
     def arm(self, count: int) -> None:
         """Get the first `count` slots ready for a round."""
@@ -269,9 +270,15 @@ class Worker:
             time_us = sum(self._time(slot, 0).time_us for slot in self._armed) / len(self._armed)
             self._gate.signal_done()
             return {"time_us": time_us, "host_us": time_us}
+        waits_for_call = pace == Pace.BLOCKING
+        waits_for_copy = pace == Pace.STEPPED
         for slot in self._armed:
-            slot.copy_out(self._kernel(slot.data))
-            if pace == Pace.STEPPED:
+            result = self._kernel(slot.data)
+            if waits_for_call:
+                self._device.synchronize()
+            slot.copy_out(result)
+            del result  # or the next call would allocate another
+            if waits_for_copy:
                 self._device.synchronize()
         self._gate.signal_done()
         return None
@@ -334,8 +341,7 @@ class Worker:
         if self._listener and checking and imports(source, "triton"):
             compile_triton_only(gpu, self._listener)
         elif not self._compile_only and USES_TRITON.search(source) and importlib.util.find_spec("triton"):
-            # Not in a round, where a message would tell the judge that the calls are queued.
-            announce_triton_builds(lambda name: self._compiling(name) if self._is_first else nullcontext())
+            announce_triton_builds(self._compiling_in_first_call)
         if self._listener and (checking or setting.tensor_cores) and imports(source, "cutlass"):
             cute = CuteBuilds(setting, self._notes, self._listener)
             if self._compile_only:
@@ -345,6 +351,10 @@ class Worker:
         notes = self._notes.to_json()
         self._channel.send(message if notes == self._notes_sent else message | notes)
         self._notes_sent = notes
+
+    def _compiling_in_first_call(self, name: str) -> AbstractContextManager[None]:
+        """Not in a round, where a message would tell the judge that the calls are queued."""
+        return self._compiling(name) if self._is_first else nullcontext()
 
     @contextmanager
     def _compiling(self, name: str) -> Iterator[None]:

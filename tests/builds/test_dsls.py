@@ -1,9 +1,13 @@
 """`check` on kernels in Triton and in the CuTe DSL, and the latter on emulated tensor cores."""
 
 import importlib.util
+import sys
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
+from harness.builds.cute_kernels import announce_cute_builds
 from harness.common.locks import Lock
 from harness.compat.targets import HOPPER, Target
 from harness.formats.starters import starter
@@ -113,6 +117,27 @@ def test_a_cute_kernel_is_compiled_for_a_b200_and_lowered_for_hopper(cpu):
     assert "take_columns" in untouched.extensions[0].kernels[0].name
     assert "tcgen05.alloc" in untouched.extensions[0].ptx[0] and "kr_alloc" in lowered.extensions[0].ptx[0]
     assert_verdict(check(cpu, cute_entry(columns=33)), "build-error", "line 8", "pow of 2")
+
+
+def test_the_device_is_free_while_the_cute_dsl_compiles_and_a_nested_compilation_is_part_of_that(monkeypatch):
+    steps = []
+
+    class CompileCallable:
+        def __call__(self, depth):
+            steps.append(depth)
+            return self(depth - 1) if depth else "compiled"
+
+    @contextmanager
+    def compiling(name):
+        steps.append("released")
+        yield
+        steps.append("taken")
+
+    module = SimpleNamespace(CompileCallable=CompileCallable)
+    monkeypatch.setitem(sys.modules, "cutlass.base_dsl.compiler", module)
+    announce_cute_builds(compiling)
+    assert [CompileCallable()(1), CompileCallable()(0)] == ["compiled"] * 2
+    assert steps == ["released", 1, 0, "taken", "released", 0, "taken"]
 
 
 @needs_cute

@@ -141,6 +141,13 @@ def test_a_call_that_blocks_behind_the_gate_is_timed_without_it(gpu):
     assert run.benchmarks[0].pace == "stepped"
 
 
+@pytest.mark.gpu
+def test_the_copy_of_a_result_is_not_waited_for_where_the_entry_synchronises(gpu):
+    run = gpu.run_around_kernel("c = kernel(data)\ntorch.cuda.synchronize()\nreturn c")
+    assert_verdict(run, "passed")
+    assert run.benchmarks[0].pace == "blocking"
+
+
 def test_an_entry_may_use_up_its_lists_and_reshape_its_tensors(cpu):
     body = "result = ref_kernel(data)\ndata[0].pop()[2].squeeze_(2)\nassert data[0][0][2].dim() == 3\n"
     run = cpu.run(entry(f"{body}data[0][0][2].squeeze_(2)\nreturn result"), "nvfp4_group_gemm", mode="test")

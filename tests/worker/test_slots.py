@@ -9,6 +9,7 @@ from harness.worker.slots import Slot
 FIRST = torch.arange(4.0).view(2, 2)
 LATER = {
     "values": [FIRST + 1],
+    "negated lazily": [torch._neg_view(FIRST)],
     "dtype": [FIRST.int()],
     "shape": [FIRST[:1]],
     "strides": [FIRST.T],
@@ -18,7 +19,8 @@ LATER = {
 
 
 @pytest.mark.parametrize("later", LATER.values(), ids=LATER)
-def test_a_slot_holds_and_describes_its_last_result(later):
+@pytest.mark.parametrize("is_bare", [False, True], ids=["in a list", "bare"])
+def test_a_slot_holds_and_describes_its_last_result(later, is_bare):
     held = []
 
     def outputs(index, forms):
@@ -26,8 +28,8 @@ def test_a_slot_holds_and_describes_its_last_result(later):
         return held
 
     slot = Slot(SimpleNamespace(outputs=outputs), 0, ())
-    slot.copy_out([FIRST])
-    slot.copy_out(later)
+    slot.copy_out(FIRST if is_bare else [FIRST])
+    slot.copy_out(later[0] if is_bare and len(later) == 1 else later)
     assert slot.report()["forms"] == [Form.of(tensor).to_json() for tensor in later]
     assert [tensor.tolist() for tensor in held] == [tensor.tolist() for tensor in later]
     assert torch.is_grad_enabled() and not any(tensor.requires_grad for tensor in held)

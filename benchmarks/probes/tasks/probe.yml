@@ -9,3 +9,8 @@ benchmarks:
   - {probe: read 8 MB}
   - {probe: read 33 MB}
   - {probe: read 66 MB}
+  - {probe: two kernels}
+  - {probe: ten kernels}
+  - {probe: graph}
+  - {probe: copy}
+  - {probe: Triton}

@@ -1,12 +1,14 @@
 """Whether the stopwatch tells the truth here."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator
 
-from harness.device.base import Device, Stopwatch
+from harness.device.base import Device, Stopwatch, empty_sample_us
 from harness.timing import sampling
 from harness.timing.ceilings import Ceilings
 from harness.timing.control import disturbance, take_control
+from harness.timing.overhead import measure_overhead
 from harness.tools.doctor.check import Check
 
 _SECTION = "timer"
@@ -45,9 +47,9 @@ def _against_cupti(device: Device, stopwatch: Stopwatch) -> Iterator[Check]:
         return sampling.own_kernel_us(lambda us: stopwatch.time(launch, lambda _: None, us).time_us)
 
     launches = probe_launches(Kernels(), device.torch_device)
-    pair_us = time_us(lambda: None)
+    overhead = measure_overhead(functools.partial(empty_sample_us, stopwatch), device.traits)
     # All of ours first: launches stay slower once CUPTI has attached.
-    ours_us = {name: time_us(launch) - pair_us for name, launch in launches.items()}
+    ours_us = {name: time_us(launch) - overhead.total_us for name, launch in launches.items()}
     for name, launch in launches.items():
         true_us = cupti_us(stopwatch, launch)
         if true_us is None:
