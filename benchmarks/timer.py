@@ -3,14 +3,14 @@
 import functools
 import importlib
 import statistics
-import tempfile
 from collections.abc import Callable
 
 import torch
 from triton.testing import do_bench
 
-from benchmarks.common import ROOT, judge, passed, print_table
+from benchmarks.common import ROOT, passed, print_table
 from benchmarks.probes.task import probe_input
+from harness import Judge
 from harness.device.probes import cupti_us
 from harness.device.select import select_device
 
@@ -38,8 +38,10 @@ def write_flush_us(launch: Callable[[], object]) -> float:
 
 
 def main() -> int:
-    with tempfile.TemporaryDirectory() as out:
-        runs = passed(judge(*["probe"] * RUNS, competition=ROOT / "benchmarks" / "probes", out=out)[0])
+    probes = ROOT / "benchmarks" / "probes"
+    source = (probes / "submissions" / "probe.py").read_text()
+    with Judge(competition=probes, device="cuda") as judge:
+        runs = passed([judge.run(source, name="probe").to_json() for _ in range(RUNS)])
     names = [benchmark["shape"]["probe"] for benchmark in runs[0]["benchmarks"]]
 
     device = select_device("cuda")

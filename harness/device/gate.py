@@ -29,10 +29,9 @@ class Pace(str, Enum):
     """How the calls of a round are issued."""
 
     QUEUED = "queued"  # all ahead of time, behind the gate, so that host time does not count
-    # Once the gate has opened, and each waited for: calls on streams of their own would otherwise overlap.
-    # The next call does not wait for the copy of this one's result, which is no work of the entry's.
+    # The first behind the gate, and each waited for. A result's copy is not: it is no work of the entry's.
     BLOCKING = "blocking"
-    # The copy is waited for too, since the next call may overwrite the result from a stream of its own.
+    # Once the gate has opened, and each waited for with its copy. This suits calls on streams of their own.
     STEPPED = "stepped"
 
 

@@ -79,8 +79,8 @@ CUDA = DeviceKind(
     narrowest_interval=0.008,
     enough_interval=0.02,
     is_asynchronous=True,
-    # On Hopper. Events cannot measure it, and CUPTI slows a process's launches for good.
-    empty_kernel_us=0.86,
+    # It was 0.86 on an H100 and 0.54 on an H200. Events cannot measure it, and CUPTI slows later launches.
+    empty_kernel_us=0.7,
     has_steady_speed=True,
     costly_case_s=0.02,
     rounds_to_confirm=1,

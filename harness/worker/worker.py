@@ -262,10 +262,10 @@ class Worker:
 
         On the CPU they are timed here too, and the reply is their mean.
         """
-        if pace == Pace.QUEUED:
-            self._gate.hold_stream()
-        else:
+        if pace == Pace.STEPPED:
             self._gate.hold_host()
+        else:
+            self._gate.hold_stream()
         if not self._device.traits.is_asynchronous:
             time_us = sum(self._time(slot, 0).time_us for slot in self._armed) / len(self._armed)
             self._gate.signal_done()

@@ -236,7 +236,7 @@ def test_leaving_the_judge_waiting_at_the_gate_does_not_hang_it(gpu, line, verdi
         FIND_WORKER
         + "arm = worker.arm\nworker.arm = lambda count: (arm(count), shut.append(not gate._go.value))[0]\n"
     )
-    top += f"gate, shut = worker._gate, []\ngate.hold_host = lambda: shut[-1] and {line}"
+    top += f"gate, shut = worker._gate, []\ngate.hold_stream = lambda: shut[-1] and {line}"
     run = gpu.run_around_kernel("c = kernel(data)\ntorch.cuda.synchronize()\nreturn c", top, run_limit_s=2)
     assert_verdict(run, verdict)
 

@@ -11,6 +11,21 @@ BUFFER_DECLARATION = f".local .align 16 .b32 {BUFFER}[128];"
 _NAME_AND_OFFSET = re.compile(r"([%$A-Za-z_][\w$]*)\s*([+-].*)?")
 
 
+def note_active_lanes(register: str) -> list[str]:
+    """The steps that put the mask of the lanes that are together in a register, for `bar.warp.sync`.
+
+    ptxas takes an active mask to be the same in all lanes. Where two groups of lanes meet after noting
+    theirs, it may then let a part of one go on, and the rest would wait for ever. Adding each lane's own bit
+    changes no mask, and makes ptxas compare them.
+    """
+    return [
+        ".reg .b32 __kr_own_lane",
+        "mov.u32 __kr_own_lane, %lanemask_eq",
+        f"activemask.b32 {register}",
+        f"or.b32 {register}, {register}, __kr_own_lane",
+    ]
+
+
 class Call:
     """Collects the steps that take one instruction's place."""
 
@@ -76,7 +91,7 @@ class Call:
         steps = [f"{opposite} bra __kr_skipped", *self.steps, "__kr_skipped:"]
         if not rejoins:
             return steps
-        return [".reg .b32 __kr_lanes", "activemask.b32 __kr_lanes", *steps, "bar.warp.sync __kr_lanes"]
+        return [".reg .b32 __kr_lanes", *note_active_lanes("__kr_lanes"), *steps, "bar.warp.sync __kr_lanes"]
 
     def _read(self, text: str, bits: int, source_bits: int) -> str:
         register = self.register(bits)

@@ -9,6 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from harness.compat.instructions import block
+from harness.compat.tcgen05.calls import note_active_lanes
+
 _BRANCH = re.compile(r"(?P<guard>@\s*!?\s*[\w%$]+\s+)?(?<![\w%$.])bra(?:\.uni)?\s+(?P<target>[\w$]+)\s*;")
 _LABEL = re.compile(r"(?<![\w%$.:])([\w$]+):(?!:)")
 _ISSUES_WORK = re.compile(r"tcgen05\.(mma|cp|shift|commit)|cp(\.reduce)?\.async\.bulk|mbarrier\.arrive")
@@ -46,7 +49,7 @@ def with_rejoining(body: str) -> str:
     edits = []  # the start and the end of some text, and what takes its place
     for region in inner_first:
         start = region.branch.start()
-        edits.append((start, start, f"activemask.b32 {region.lanes}; "))
+        edits.append((start, start, f"{block(note_active_lanes(region.lanes))} "))
         edits.append((region.end, region.end, f"{region.label}: bar.warp.sync {region.lanes}; "))
     for branch in branches:
         for region in inner_first:

@@ -56,7 +56,7 @@ inline uint32_t float_to_half(float value) { return same_bits<uint16_t>(_Float16
 #define __trap() throw Trap()
 #define __nanosleep(ns) (++machine.sleeps, clock_ns += 1'000'000'000)
 // A warp's first thread stands for all of it.
-#define __activemask() (machine.thread % 32 ? 1u << machine.thread % 32 : machine.further_threads ? ~0u : 1u)
+#define active_lanes() (machine.thread % 32 ? 1u << machine.thread % 32 : machine.further_threads ? ~0u : 1u)
 #define __all_sync(mask, value) (value)
 #define __syncwarp(mask)
 #define __shfl_sync(mask, value, lane) (value)

@@ -12,6 +12,7 @@ MMA = "tcgen05.mma.cta_group::1.kind::f16 [d], a, b, i, p;"
 def outline(code):
     """The code with its new names numbered in order, and without their declarations."""
     numbers = {}
+    code = re.sub(r"\{ [^{}]*?(activemask[^;]*;)[^{}]*__kr_own_lane; \}", r"\1", code)
     numbered = re.sub(
         r"__kr_([a-z]+)(\d+)", lambda found: f"{found[1]}{numbers.setdefault(found[2], len(numbers))}", code
     )

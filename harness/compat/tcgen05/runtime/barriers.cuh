@@ -46,7 +46,7 @@ INLINE void mark_waited_for(Cta& cta, uint32_t barrier) {
 
 // Follows each try_wait and test_wait. One thread's wait counts for its whole CTA or pair, which it may go on to tell.
 EXPORT void kr_waited(uint32_t barrier, uint32_t is_over, uint32_t site) {
-  const uint32_t warp = __activemask();
+  const uint32_t warp = active_lanes();
   Cta* cta = find_cta(cta_rank());
   const bool all_are_over = __all_sync(warp, is_over);
   if (cta) once_for_lanes([&](uint32_t) { cta->state.warps.note_test(all_are_over); });

@@ -7,7 +7,7 @@ INLINE uint32_t line_of(uint32_t address) { return bits(address, 0, 24) / LINE_B
 
 // Comes before each store to shared memory, in a module that has such copies.
 EXPORT void kr_shared_store(uint32_t address, uint32_t site) {
-  const uint32_t lanes = __activemask();
+  const uint32_t lanes = active_lanes();
   if (Cta* cta = find_cta(cta_rank())) {
     Warp& warp = cta->state.warps.own();
     warp.wrote_shared = 1;
@@ -29,7 +29,7 @@ INLINE void check_tile_race(const Cta& cta, uint32_t source, uint32_t bytes, uin
 // Comes before each copy. A warp that has just synchronised does not wait, or the others could go on to write their
 // next tile over this one.
 EXPORT void kr_bulk_store(uint32_t source, uint32_t bytes, uint32_t site) {
-  const uint32_t lanes = __activemask();
+  const uint32_t lanes = active_lanes();
   Cta* cta = find_cta(cta_rank());
   if (cta && (cta->state.warps.own().wrote_shared || cta->state.warps.own().loads.end)) {
     kr_wait_for_turn(Turn::bulk_store);

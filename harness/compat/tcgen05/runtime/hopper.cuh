@@ -16,6 +16,10 @@
 SPECIAL_REGISTER(cta_rank, "cluster_ctarank")
 SPECIAL_REGISTER(cluster_size, "cluster_nctarank")
 SPECIAL_REGISTER(shared_bytes, "aggr_smem_size")
+SPECIAL_REGISTER(own_lane_bit, "lanemask_eq")
+
+// The lanes that are together. `note_active_lanes` in calls.py says why the lane's own bit is added.
+INLINE uint32_t active_lanes() { return __activemask() | own_lane_bit(); }
 
 INLINE uint32_t thread_in_cta() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }
 INLINE uint32_t threads_in_cta() { return blockDim.x * blockDim.y * blockDim.z; }

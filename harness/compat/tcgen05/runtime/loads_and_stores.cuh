@@ -48,7 +48,7 @@ struct Access {
 // others may go on without it, which they never do on a B200. They could then meet it here at another load or store.
 INLINE uint32_t whole_warp() {
   __syncwarp(~0u);
-  return __activemask();
+  return active_lanes();
 }
 
 // One address serves the whole warp.

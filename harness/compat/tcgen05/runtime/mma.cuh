@@ -175,7 +175,7 @@ INLINE void issue(const MmaOperands& operands, uint32_t site, Help help) {
 // A wait that is not yet over is followed by a call of kr_help for each kind of MMA that the module has.
 #define MMA_OF_KIND(kind, Row)                                                     \
   EXPORT uint32_t kr_help_##kind() {                                               \
-    const uint32_t warp = __activemask();                                          \
+    const uint32_t warp = active_lanes();                                          \
     Cta* cta = find_cta(cta_rank());                                               \
     const bool helped = cta && claim_row<Kind::kind, Row>(kr_work[cta - kr_ctas]); \
     __syncwarp(warp);                                                              \

@@ -152,7 +152,7 @@ INLINE uint32_t take_columns(Cta& cta, uint32_t count, uint32_t site) {
 
 // A whole warp executes these three, and its first thread does the work.
 EXPORT void kr_alloc(uint32_t destination, uint32_t asked, uint32_t site) {
-  const uint32_t warp = __activemask(), count = in_whole_units(asked);
+  const uint32_t warp = active_lanes(), count = in_whole_units(asked);
   if (thread_in_cta() % 32 == 0) {
     Cta& cta = own_cta();
     if (count == 0 || count > COLUMNS) kr_fail(Fault::bad_allocation_size, site, asked, 0);
@@ -166,7 +166,7 @@ EXPORT void kr_alloc(uint32_t destination, uint32_t asked, uint32_t site) {
 }
 
 EXPORT void kr_dealloc(uint32_t address, uint32_t asked, uint32_t site) {
-  const uint32_t warp = __activemask(), column = column_of(address), count = in_whole_units(asked);
+  const uint32_t warp = active_lanes(), column = column_of(address), count = in_whole_units(asked);
   if (thread_in_cta() % 32 == 0) {
     Cta& cta = own_cta();
     kr_wait_for_turn(Turn::dealloc);

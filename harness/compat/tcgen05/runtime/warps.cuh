@@ -22,7 +22,7 @@ INLINE uint32_t lowest_bits(uint32_t count) { return count < 32 ? (1u << count) 
 // Has one of the lanes that are together do something for them all.
 template <class Action>
 INLINE void once_for_lanes(Action action) {
-  const uint32_t lanes = __activemask();
+  const uint32_t lanes = active_lanes();
   __syncwarp(lanes);
   if (thread_in_cta() % 32 == __ffs(lanes) - 1) action(lanes);
   __syncwarp(lanes);
