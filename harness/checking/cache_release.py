@@ -9,8 +9,8 @@ from harness.device.base import Device
 class CacheReleaser:
     """Has the judge and the worker give up large caches of memory for each other, where both do not fit.
 
-    Allocating again takes time, even in a timed call. So once the judge has seen what a whole case peaks
-    at, and that fits beside what the entry holds, both keep what they have.
+    Allocating again takes time, which the worker spends before a timed call. So once the judge has seen what
+    a whole case peaks at, and that fits beside what the entry holds, both keep what they have.
     """
 
     def __init__(self, device: Device, release_workers_cache: Callable[[], object]) -> None:

@@ -95,6 +95,9 @@ class Device(Protocol):
     def release_cache(self, only_if_large: bool = False) -> None:
         """Release cached memory. Allocations sized for one shape would otherwise pile up during the next."""
 
+    def refill_cache(self) -> None:
+        """Reserve again what was last released, so that the calls that follow need not ask the driver."""
+
     def forget_peak(self) -> None:
         """Start to measure this process's peak of memory anew."""
 

@@ -97,6 +97,9 @@ class CpuDevice:
     def release_cache(self, only_if_large: bool = False) -> None:
         """Do nothing: the heap reuses freed memory at any size."""
 
+    def refill_cache(self) -> None:
+        """Do nothing: none was released."""
+
     def forget_peak(self) -> None:
         """Do nothing: no process holds on to a large block that it has freed."""
 

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -44,6 +45,8 @@ class CudaDevice:
         self.memory: dict[str, Memory] = {"cuda": CudaMemory(index), "cpu": HostMemory()}
         self.memory_bytes: int = properties.total_memory
         self.peaks = _peaks(index, properties.major)
+        self._released_bytes = 0
+        self._peak_before_refill_bytes = 0
 
     def start(self) -> Stopwatch:
         torch.cuda.set_device(self.torch_device)
@@ -60,15 +63,30 @@ class CudaDevice:
         return cu.cuCtxSynchronize()[0] in (cu.CUresult.CUDA_SUCCESS, unused)
 
     def release_cache(self, only_if_large: bool = False) -> None:
-        idle = torch.cuda.memory_reserved(self.torch_device) - torch.cuda.memory_allocated(self.torch_device)
+        reserved = torch.cuda.memory_reserved(self.torch_device)
+        idle = reserved - torch.cuda.memory_allocated(self.torch_device)
+        self._released_bytes = 0
         if not only_if_large or idle > _LARGE_CACHE_SHARE * self.memory_bytes:
             torch.cuda.empty_cache()
+            self._released_bytes = reserved - torch.cuda.memory_reserved(self.torch_device)
 
-    def forget_peak(self) -> None:
+    def refill_cache(self) -> None:
+        if not self._released_bytes:
+            return
+        self._peak_before_refill_bytes = self.peak_bytes()
+        # torch cuts large tensors from any large block that it has cached, and small ones from a small block.
+        with suppress(torch.OutOfMemoryError):
+            for nbytes in (1, self._released_bytes):
+                torch.empty(nbytes, dtype=torch.uint8, device=self.torch_device)
+        self._released_bytes = 0
         torch.cuda.reset_peak_memory_stats(self.torch_device)
 
-    def peak_bytes(self) -> int | None:
-        return torch.cuda.max_memory_allocated(self.torch_device)
+    def forget_peak(self) -> None:
+        self._peak_before_refill_bytes = 0
+        torch.cuda.reset_peak_memory_stats(self.torch_device)
+
+    def peak_bytes(self) -> int:
+        return max(self._peak_before_refill_bytes, torch.cuda.max_memory_allocated(self.torch_device))
 
     def fits_peak(self) -> bool:
         counts = torch.cuda.memory_stats_as_nested_dict(self.torch_device)

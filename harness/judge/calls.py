@@ -1,5 +1,6 @@
 """Single calls of an entry at one shape, each on fresh values and checked."""
 
+import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -30,6 +31,7 @@ _MOST_GROWTHS = 8
 _UNSTEADY_SAMPLES = 3
 # A first case also maps memory and loads kernels, so on its own it must take this many times as long.
 _FIRST_CASE_FACTOR = 10
+_SLOW_CALL_US = 100_000
 
 
 class ShapeCalls:
@@ -51,6 +53,7 @@ class ShapeCalls:
         self._is_timed = is_timed
         self._cases_s: list[float] = []  # what making and checking each untimed case has taken
         self._waited_s = 0.0  # for the last call
+        self._quickest_us = math.inf  # of the checked calls
         self._exchange: Exchange | None = None
         self._forms: Sequence[Form] = ()
         self._step = "call"  # that the worker is asked for
@@ -77,6 +80,11 @@ class ShapeCalls:
             limit_s *= _FIRST_CASE_FACTOR
         is_slow = min(self._cases_s, default=0) > limit_s
         return is_slow and self._can_repeat and not self._context.replay
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether each call so far has been so long that warming up could not change it."""
+        return self._quickest_us >= _SLOW_CALL_US
 
     @property
     def _can_repeat(self) -> bool:
@@ -127,14 +135,7 @@ class ShapeCalls:
 
     def time(self, overhead_us: float) -> sampling.Samples:
         """Warm up, and then take samples until there are enough. May raise BufferTooSmall."""
-        self._ring_slots = self._context.memory.ring_slots(self.exchange.buffer_sizes.layout)
-        warm_up = []
-        for _ in range(self._ring_slots * WARM_UP_PASSES):
-            if self.is_costly:
-                warm_up.append(self._repeated_call(self._next_slot))
-            else:
-                warm_up.append(self._ring_call(0))
-        host_us = statistics.median(reading.host_us for reading in warm_up[-self._ring_slots :])
+        host_us = self._warm_up()
         self._context.worker.ask("forget_peak", self._context.calls)
         readings: list[Reading] = []
         started = time.monotonic()
@@ -150,6 +151,24 @@ class ShapeCalls:
         """The most device memory that the entry held during its samples, by its worker's word."""
         nbytes = self._context.worker.ask("peak_memory", self._context.calls).get("bytes")
         return nbytes if type(nbytes) is int and 0 <= nbytes < 2**53 else None
+
+    def _warm_up(self) -> float:
+        """Call on each slot of the ring, and return the host's time for a call.
+
+        A slow call keeps to the slot that its checks have warmed up.
+        """
+        self._ring_slots = self._context.memory.ring_slots(self.exchange.buffer_sizes.layout)
+        count = self._ring_slots * WARM_UP_PASSES
+        if self.is_slow:
+            self._ring_slots = 1
+            count = 1
+        readings = []
+        for _ in range(count):
+            if self.is_costly:
+                readings.append(self._repeated_call(self._next_slot))
+            else:
+                readings.append(self._ring_call(0))
+        return statistics.median(reading.host_us for reading in readings[-self._ring_slots :])
 
     @property
     def _next_slot(self) -> int:
@@ -211,6 +230,7 @@ class ShapeCalls:
         exchange.write(case, exchange.shared, slot)
         reply = self._ask(slot, delay_us, first)
         reading = sampling.reading_of(reply)
+        self._quickest_us = min(self._quickest_us, reading.time_us)
         returned = exchange.read(reply, exchange.shared, slot)
         self._require_unchanged(case, slot)
         self._forms = returned.forms

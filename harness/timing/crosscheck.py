@@ -73,18 +73,20 @@ class Crosschecker:
         self._name = name
         self._round_count = 0
 
-    def check(self, samples: Samples, is_costly: bool) -> tuple[Samples, Crosscheck]:
+    def check(self, samples: Samples, reuses_case: bool) -> tuple[Samples, Crosscheck]:
         """Time rounds at each pace in turn, until one works for the entry.
 
         A wrong answer counts against the entry only at the last pace. A CPU's speed changes by more than the
         margin from one moment to the next, so there the two clocks must time the same calls: the samples
         that are returned are the worker's times of these rounds.
 
+        With `reuses_case`, only slots outside the ring are warmed up, on the case that is staged.
+
         A round that cannot be true is left out, and too many of them raise TimeUnconfirmed.
         """
         traits = self._context.device.traits
         calls = min(self._fixed.most_calls, math.ceil(_ROUND_US / samples.time_us))
-        if not is_costly:
+        if not reuses_case:
             self._warm_up(calls)
         elif calls > self._context.memory.ring_slots(self._rounds.layout):  # those are warm already
             for _ in range(WARM_UP_PASSES):

@@ -79,6 +79,7 @@ class Rounds:
         copy_in = self._copy_in(main, calls)
         copy_out = self._copy_out(main, calls)
         context.gate.shut()
+        worker.ask("refill_cache", self._budget)
         worker.ask("arm", self._budget, count=calls)
         worker.tell("round", pace=pace)
         if pace is Pace.QUEUED:

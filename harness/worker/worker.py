@@ -2,7 +2,6 @@
 
 import dataclasses
 import faulthandler
-import importlib.util
 import os
 import pickle
 import signal
@@ -18,30 +17,25 @@ import torch
 
 from harness.builds import toolkit
 from harness.builds.builder import Setting
-from harness.builds.cute_kernels import CuteBuilds, announce_cute_builds
+from harness.builds.cute_kernels import announce_cute_builds
 from harness.builds.entry_files import EntryFiles
-from harness.builds.extensions import ExtensionBuilds, Listener
-from harness.builds.triton_kernels import announce_triton_builds, compile_triton_only
+from harness.builds.extensions import Listener
 from harness.common.text import shorten
-from harness.compat.dsl import imports, watch_dsls
 from harness.compat.fake_gpu import RedirectToCpu, fake_gpu
-from harness.compat.features import ANY_BLACKWELL
 from harness.compat.notes import Notes
-from harness.compat.packages import stand_in_for_pip
-from harness.compat.scaled_mm import ScaledMmEmulation
 from harness.compat.targets import HOPPER, Target
 from harness.compat.triton_interpreter import interpret_triton
 from harness.device.base import Reading, empty_sample_us
 from harness.device.gate import Pace
 from harness.device.select import select_device
 from harness.model import emulation
-from harness.model.submission import USES_TRITON
 from harness.model.task import Shape
 from harness.model.verdict import Failure
 from harness.transport.blocks import Blocks
 from harness.transport.channel import Channel, Message
 from harness.transport.forms import Form
 from harness.transport.layout import Layout, Sizes
+from harness.worker.adapter import Adapter
 from harness.worker.compile_only import CompileOnly
 from harness.worker.compilers import CompilerState, watching_for_builds
 from harness.worker.faults import MissingTritonType, explain
@@ -82,9 +76,8 @@ class Worker:
         self._artefacts = artefacts
         self._notes = Notes()
         self._notes_sent: Message = {}
-        self._gpu: Target | None = None
         self._interprets = False
-        self._builds: ExtensionBuilds | None = None
+        self._adapter: Adapter | None = None
         self._compile_only: CompileOnly | None = None
         self._tensor_core_faults: TensorCoreFaults | None = None
         self._kernel: Callable[[Any], Any]
@@ -163,8 +156,8 @@ class Worker:
         entry = EntryFiles()
         entry.write_helpers()
         self._source = entry.code
-        if self._gpu:
-            self._hook_dsls(entry.code, self._gpu)
+        assert self._adapter is not None
+        self._adapter.hook_dsls(entry.code, self._compile_only, self._compiling_in_first_call)
         load = self._load_entry
         if self._interprets:
             self._notes.emulated.add(emulation.INTERPRETER)
@@ -211,6 +204,8 @@ class Worker:
         watching = watching_for_builds(lambda building: self._channel.send({"building": building}))
         with watching if first else nullcontext():
             tensors = self._slots[-1].refreshed(slot)
+            if delay_us:  # as only a call whose time counts has
+                self._device.refill_cache()
             reading = self._time(tensors, delay_us)
         return dataclasses.asdict(reading) | tensors.report()
 
@@ -286,15 +281,23 @@ class Worker:
     def release_cache(self) -> None:
         self._device.release_cache(only_if_large=True)
 
+    def refill_cache(self) -> None:
+        self._device.refill_cache()
+
     def drain(self) -> None:
         self._device.synchronize()
 
     def verify(self) -> None:
         self._tamper_check.verify()
 
+    @property
+    def _gpu(self) -> Target | None:
+        return self._adapter.setting.gpu if self._adapter else None
+
     def _explain(self, error: BaseException, step: str) -> Failure:
         """Turn the exception that ended a step into a Failure."""
-        failure = explain(error, step, self._builds, self._notes, self._gpu)
+        builds = self._adapter.builds if self._adapter else None
+        failure = explain(error, step, builds, self._notes, self._gpu)
         if self._compile_only and step == "try_call" and isinstance(failure, MissingTritonType):
             self._compile_only.record_failure(failure)
         return failure
@@ -313,39 +316,10 @@ class Worker:
         link: bool,
         listener: Listener | None = None,
     ) -> Message:
-        """Put in place what lets an entry that was written for another machine run on this one."""
-        self._gpu = next(iter(Target.named_in(gpu)), None)
-        self._listener = listener
-        self._setting = Setting(
-            self._gpu, emulate, link, self._artefacts, toolkit.cutlass_home(), tensor_cores
-        )
-        if tensor_cores:
-            self._notes.emulated.add(emulation.TCGEN05)
-        self._builds = ExtensionBuilds(self._setting, self._notes, self._compiling, listener)
-        stand_in_for_pip(self._notes)
-
-        def on_scaled_mm() -> None:
-            if not emulate:
-                raise self._notes.refuse(f"FP4 `torch._scaled_mm` needs {ANY_BLACKWELL} (--no-emulation)")
-            self._notes.emulated.add(emulation.SCALED_MM)
-
-        if device.type == "cpu" or not (self._gpu and self._gpu.is_blackwell):
-            self._scaled_mm = ScaledMmEmulation(device, on_scaled_mm)
+        target = next(iter(Target.named_in(gpu)), None)
+        setting = Setting(target, emulate, link, self._artefacts, toolkit.cutlass_home(), tensor_cores)
+        self._adapter = Adapter(setting, device, self._notes, self._compiling, listener)
         return {"sandbox": self._sandbox}
-
-    def _hook_dsls(self, source: str, gpu: Target) -> None:
-        """Have Triton and the CuTe DSL report their builds, and lower the latter's kernels for Hopper."""
-        setting = self._setting
-        checking = not self._setting.link
-        watch_dsls(source, gpu, self._notes, setting.tensor_cores)
-        if self._listener and checking and imports(source, "triton"):
-            compile_triton_only(gpu, self._listener)
-        elif not self._compile_only and USES_TRITON.search(source) and importlib.util.find_spec("triton"):
-            announce_triton_builds(self._compiling_in_first_call)
-        if self._listener and (checking or setting.tensor_cores) and imports(source, "cutlass"):
-            cute = CuteBuilds(setting, self._notes, self._listener)
-            if self._compile_only:
-                cute.launch_nothing(self._compile_only.record_use)
 
     def _send(self, message: Message) -> None:
         notes = self._notes.to_json()

@@ -89,7 +89,31 @@ def test_a_reference_and_an_entry_may_each_need_most_of_the_card(own_task, bench
     check = "def is_right(data, output): return torch.equal(output, answer(data))"
     run = own_task(task_code("rand(n)", answer, check), **keys)(entry(f"return {answer}"))
     assert_verdict(run, "passed")
-    assert run.score_us
+    # Asking the driver for that much would take milliseconds.
+    assert run.score_us < 100 and not run.benchmarks[0].host_counted
+    assert run.peak_memory_bytes == pytest.approx(0.6 * bench.judge.device.memory_bytes, rel=0.01)
+
+
+@cpu_only
+def test_a_slow_call_is_warmed_up_only_once(own_task, bench, monkeypatch):
+    monkeypatch.setattr("harness.judge.calls._SLOW_CALL_US", 0)
+    judge = own_task(task_code("rand(n)", "data * 2"))
+    source = entry("print('called', end=' ')\nreturn data * 2")
+
+    def untimed_calls():
+        assert_verdict(judge(source, seed=1), "passed")
+        (samples,) = judge.bench.attachments.samples
+        return (
+            judge.bench.attachments.log.count("called") - len(samples["time_us"]) - len(samples["rounds_us"])
+        )
+
+    monkeypatch.setattr(sampling, "MAX_SAMPLES", 3)
+    monkeypatch.setattr("harness.timing.crosscheck._ROUND_US", 1e-6)
+    monkeypatch.setattr("harness.timing.crosscheck.Crosschecker._can_be_true", lambda *_: True)
+    when_slow = untimed_calls()
+    monkeypatch.setattr("harness.judge.calls._SLOW_CALL_US", 1e12)
+    # Five of the ring's six, and two rounds.
+    assert untimed_calls() - when_slow == 7
 
 
 @cpu_only

@@ -35,6 +35,13 @@ def test_an_inner_branch_rejoins_first_and_may_hold_a_loop():
     )
 
 
+def test_the_mask_depends_on_the_lane_so_that_ptxas_cannot_take_it_for_uniform():
+    code = with_rejoining(f"@p bra END; {MMA} END:")
+    (mask,) = re.findall(r"bar.warp.sync (\w+)", code)
+    (own_bit,) = re.findall(r"mov.u32 (\w+), %lanemask_eq", code)
+    assert f"activemask.b32 {mask}; or.b32 {mask}, {mask}, {own_bit};" in code
+
+
 @pytest.mark.parametrize(
     "code",
     [
