@@ -89,8 +89,9 @@ class Crosschecker:
         if not reuses_case:
             self._warm_up(calls)
         elif calls > self._context.memory.ring_slots(self._rounds.layout):  # those are warm already
-            for _ in range(WARM_UP_PASSES):
-                self._rounds.untimed(calls)
+            with self._context.caches.calling_entry():
+                for _ in range(WARM_UP_PASSES):
+                    self._rounds.untimed(calls)
         unsuited = Pace.QUEUED if samples.host_counted else Pace.BLOCKING
         paces = [pace for pace in self._context.gate.paces if pace is not unsuited]
         timeout_s = _QUEUE_TIMEOUT_S + 3 * calls * delay_us(samples.host_us) / 1e6
