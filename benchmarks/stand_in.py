@@ -15,6 +15,7 @@ from harness.common.locks import Progress
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
 from harness.model.competition import Competition
+from harness.model.device_kind import kind_named
 from harness.model.run import Attachments, Run
 from harness.model.verdict import Verdict
 from harness.service.service import Service
@@ -73,6 +74,7 @@ class StandIn:
             fingerprint=self._competition.task_versions[submission.task.name].fingerprints[self.kind],
             device=self.model,
             device_kind=self.kind,
+            method=kind_named(self.kind).method,
             mode=options.mode,
             verdict=verdict,
             reason="" if verdict is Verdict.PASSED else submission.source,

@@ -33,7 +33,7 @@ def test_the_menus_work_with_an_address_that_ends_in_a_slash(site):
     boards = popcorn(site, "GET", "//leaderboards").json()
     assert GEMV in [it["name"] for it in boards] and all(it["description"] and it["task"] for it in boards)
     [gpu] = popcorn(site, "GET", f"/gpus/{GEMV}").json()
-    assert "H100" in gpu and quote(gpu, safe="") == gpu
+    assert gpu.startswith("NVIDIA_H") and quote(gpu, safe="") == gpu
     assert GEMV in popcorn(site, "POST", "/user/join").json()["leaderboards"]
     assert_refused(site.get(None, "/auth/init?provider=github"), 400, "cli_id")
 
