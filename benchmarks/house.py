@@ -78,7 +78,7 @@ def main() -> int:
             missed |= ratio > target
             times = [", ".join(f"{t:.1f}" for t in times_us) for times_us in (its_us, ours_us)]
             rows.append([f"`{run['task']}`", label, *times, f"{ratio:.2f}×", f"{target:.2f}×"])
-    print(f"{device.model}; times include the event pair\n")
+    print(f"{device.model}; times include the events and a launch\n")
     print_table(["Task", "Against", "Its µs", "Our µs", "Ratio", "Target"], rows)
     return int(missed)
 

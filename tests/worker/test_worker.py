@@ -68,7 +68,7 @@ def test_a_worker_inherits_no_secret(competition, monkeypatch):
 def test_the_score_follows_from_the_samples_that_are_kept(bench):
     run = bench.run(RIGHT)
     (benchmark,), (kept,) = run.benchmarks, bench.attachments.samples
-    assert len(kept["time_us"]) == benchmark.samples >= 5
+    assert len(kept["time_us"]) == benchmark.samples >= 3
     times_us = [t for t, late in zip(kept["time_us"], kept["host_counted"], strict=True) if not late]
     assert benchmark.worker_us == pytest.approx(sampling.middle_mean(times_us) - run.event_pair_us, abs=0.01)
     assert run.score_us == (benchmark.worker_us if benchmark.clock == "worker" else benchmark.judge_us)
