@@ -64,6 +64,18 @@ def test_a_solution_in_cpp_is_built_under_its_own_name(check):
     assert_verdict(check(solution(files, "src/main.cpp::go", language="cuda")), "unsupported", "tvm-ffi")
 
 
+@cpu_only
+def test_a_generator_gets_the_axes_that_only_its_workload_has(check, tmp_path):
+    generator = "def make(axes, device): return {'x': torch.rand(axes['m'], 100), 'by': axes['factor']}"
+    inputs = {"x": {"type": "custom"}, "by": {"type": "custom"}}
+    workloads = [{"uuid": f"w{it}", "axes": {"m": 4, "factor": it}, "inputs": inputs} for it in (2, 3)]
+    problem = write_problem(
+        tmp_path / "p", workloads, reference=returning(top=generator), custom_inputs_entrypoint="make"
+    )
+    assert_verdict(check(returning(), problem), "passed")
+    assert_verdict(check(returning("x * 2"), problem), "wrong", "workload=2")
+
+
 ONE_OFF = "y.index_put((torch.tensor([0]), torch.tensor([0])), y[0, 0] + 9)"
 
 

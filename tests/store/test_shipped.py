@@ -3,6 +3,7 @@
 import pytest
 
 from harness.ranking.boards import Boards
+from harness.store.store import Store
 from harness.timing.sampling import middle_mean
 from harness.views.export import boards_csv
 from tests.support import ROOT, TASKS, shipped_store
@@ -20,10 +21,9 @@ def test_it_is_whole_and_current_and_has_a_gpu_board_for_every_task(competition,
 
 
 def test_its_times_follow_from_its_samples_less_the_events_and_a_launch(tmp_path):
-    store = shipped_store(tmp_path)
-    for run in store.index.runs():
+    for run in shipped_store(tmp_path).index.runs():
         assert 0 < run.launch_us < run.event_pair_us
-        for benchmark, kept in zip(run.benchmarks, store.attachments(run).samples, strict=True):
+        for benchmark, kept in zip(run.benchmarks, Store(ROOT).attachments(run).samples, strict=True):
             samples = zip(kept["time_us"], kept["host_counted"], strict=True)
             sampled_us = middle_mean([time_us for time_us, is_late in samples if not is_late])
             assert benchmark.time_us == pytest.approx(sampled_us - run.event_pair_us, abs=0.01)

@@ -44,7 +44,10 @@ class Problem:
         label = shape_label(shape)
         if label not in self._workloads:  # a --shape follows the first workload's rules
             label = next(iter(self._workloads))
-        axes = self._all_axes(shape)
+        # Its own generator may read axes that the definition does not declare.
+        own_axes = self._workloads[label]["axes"]
+        undeclared = {name: own_axes[name] for name in own_axes.keys() - self._definition["axes"].keys()}
+        axes = undeclared | self._all_axes(shape)
         torch.manual_seed(seed)
         inputs = self._inputs(self._workloads[label]["inputs"], axes, torch.device(device))
         outputs = tuple(self._blank(spec, axes, device) for spec in self._definition["outputs"].values())
