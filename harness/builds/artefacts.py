@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 # A few MB each. An edit to a kernel adds two: its object, and the library.
 _MAX_CACHED_FILES = 128
@@ -29,7 +30,9 @@ class About:
     sites: dict[str, tuple[str, list[int]]] = field(default_factory=dict)
     source: str = ""
     dynamic_shared_bytes: int = 0  # where the compiler decides them, as Triton does
-    refusal: str = ""  # the feature that this GPU lacks, if that is why there is no output
+    obstacle: list[Any] | None = (
+        None  # as JSON: the feature that this GPU lacks, if there is no output for that
+    )
     error: str = ""  # what the compiler said, if the source does not compile
 
 

@@ -28,6 +28,7 @@ from harness.compat.notes import Notes
 from harness.compat.targets import Target
 from harness.compat.tcgen05.lowering import NotEmulated
 from harness.model import emulation
+from harness.model.obstacle import Obstacle
 
 _FULL_HEADERS = "KERNELRANK_FULL_HEADERS"
 _VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_CCBIN", _FULL_HEADERS)
@@ -82,8 +83,9 @@ class Build:
         ]
         found = [self._fetch(step) for step in steps]
         for about in found:
-            if about and about.refusal:
-                raise self._notes.refuse(about.refusal)
+            obstacle = about and Obstacle.from_json(about.obstacle)
+            if obstacle:
+                raise self._notes.refuse(obstacle)
         if not all(about and not about.error for about in found):
             with compiling:
                 found = [*self._compile_all(steps, found)]
@@ -233,7 +235,8 @@ class Build:
             if missing:
                 # Kept, since preprocessing takes seconds, and each run of an emulated entry begins with this.
                 step.output.touch()
-                self._artefacts.keep(key, step.output, About(headers=compilation.headers(), refusal=missing))
+                about = About(headers=compilation.headers(), obstacle=missing.to_json())
+                self._artefacts.keep(key, step.output, about)
                 raise self._notes.refuse(missing)
 
         emulator = tensor_cores.TensorCoreBuild(commands, self._artefacts) if step.tensor_cores else None
@@ -254,9 +257,9 @@ class Build:
             self._commands.run(step.arguments)
             self._artefacts.keep(self._key(step), step.output, About())
 
-    def _missing_feature(self, code: str) -> str:
+    def _missing_feature(self, code: str) -> Obstacle | None:
         gpu = self._setting.gpu
-        return features.missing_feature(code, gpu, self._setting.tensor_cores) if gpu else ""
+        return features.missing_feature(code, gpu, self._setting.tensor_cores) if gpu else None
 
     def _require_features(self, code: str) -> None:
         missing = self._missing_feature(code)

@@ -10,6 +10,7 @@ from harness.builds.lines import entry_line, entry_line_of_ptx
 from harness.common.text import shorten
 from harness.compat.features import ANY_BLACKWELL, needs
 from harness.compat.targets import B200
+from harness.model.obstacle import Obstacle
 from harness.model.verdict import Failure, Verdict
 
 _ERROR = re.compile(r"\b(error|fatal)\b[^:\n]{0,8}:|undefined reference|cannot find -l", re.IGNORECASE)
@@ -20,6 +21,7 @@ _OTHER_GPU = re.compile(
 )
 _PAIRED_FP32 = re.compile(r'identifier "(__f(?:add|mul|fma)2_r[nzdu])" is undefined')
 _NEWER_WRAPPER = re.compile(r"__cuda_ptx_(\w+?)_is_not_supported_before_SM_1\d\d")
+_EMULATED = re.compile("tcgen05|clusterlaunchcontrol")
 _NOT_FOUND = re.compile(r"fatal error: (\S+): No such file|cannot find -l(\w+)")
 _CUTLASS = "(cutlass|cute)/"
 _INSTALL_ADVICE = {
@@ -48,7 +50,7 @@ def build_failure(output: str, place: Place) -> Failure:
     """Turn a failed build's output into a verdict and its first few errors."""
     missing = _missing_requirement(output, place.setting)
     if missing:
-        return Failure(Verdict.UNSUPPORTED, missing)
+        return Failure.unsupported(missing)
     lines = [line for line in output.splitlines() if not line.startswith("Error building")]
     errors = [i for i, line in enumerate(lines) if _ERROR.search(line) and not line.startswith(" ")]
     if not errors:
@@ -65,29 +67,29 @@ def build_failure(output: str, place: Place) -> Failure:
     return Failure(Verdict.BUILD_ERROR, "the extension did not compile:\n" + "\n".join(shown))
 
 
-def _missing_requirement(output: str, setting: Setting) -> str:
+def _missing_requirement(output: str, setting: Setting) -> Obstacle | None:
     """Say what this machine lacks, if that is why the build failed."""
     gpu = B200 if setting.tensor_cores else setting.gpu
     found = _OTHER_GPU.search(output) or _PAIRED_FP32.search(output) or _NEWER_WRAPPER.search(output)
     if gpu and found:
         if not gpu.is_blackwell:
             hardware = ANY_BLACKWELL if gpu.capability >= (9, 0) else "a newer GPU"
-            return needs(f"`{found[1]}`", hardware, gpu)
+            return needs(f"`{found[1]}`", hardware, gpu, emulated=bool(_EMULATED.search(found[1])))
         if f".target '{gpu}'" in output:  # otherwise its own flags ask for less than this GPU has
             return needs(f"`{found[1]}`", "another GPU", gpu)
     if "Unsupported gpu architecture" in output:
-        return f"this nvcc cannot build for {gpu}"
+        return Obstacle(f"this nvcc cannot build for {gpu}")
     not_found = _NOT_FOUND.search(output)
     if not not_found:
-        return ""
+        return None
     header, library = not_found.groups()
     if setting.cutlass and re.match(_CUTLASS, header or ""):
-        return ""  # CUTLASS is installed, so the entry names a header that it does not have
+        return None  # CUTLASS is installed, so the entry names a header that it does not have
     name = header or library
     for pattern, advice in _INSTALL_ADVICE.items():
         if re.match(pattern, name):
-            return f"it needs {advice.format(name)}"
-    return ""
+            return Obstacle(f"it needs {advice.format(name)}")
+    return None
 
 
 def _with_entry_location(line: str, place: Place) -> str:

@@ -109,9 +109,9 @@ class ExtensionBuilds:
             self._break_stale_lock(Path(call["build_directory"], "lock"))
             return self._original_compile(**call)
         except (RuntimeError, ImportError) as error:
-            is_our_refusal = str(error) == self._notes.obstacle
-            if is_our_refusal:
-                failure = Failure(Verdict.UNSUPPORTED, str(error))
+            obstacle = self._notes.obstacle
+            if obstacle and str(error) == obstacle.text:
+                failure = Failure.unsupported(obstacle)
             else:
                 place = diagnostics.Place(self._entry, Path(call["build_directory"]), self._setting)
                 failure = diagnostics.build_failure(str(error), place)

@@ -8,7 +8,8 @@ from typing import Any
 
 from harness.compat.features import ANY_BLACKWELL, DATA_CENTRE, TCGEN05_MAJORS, needs
 from harness.compat.notes import Notes
-from harness.compat.targets import Target
+from harness.compat.targets import B200, Target
+from harness.model.obstacle import Obstacle
 
 # Names that the CuTe DSL had at the time of the competition, and that later releases lack.
 _REMOVED_FROM_CUTE = re.compile(
@@ -58,23 +59,26 @@ def watch_dsls(source: str, gpu: Target, notes: Notes, emulating: bool = False) 
     for text in filter(re.compile(pattern).fullmatch, texts):
         for target in Target.named_in(text):
             if not target.runs_on(gpu):
-                hardware = DATA_CENTRE if target.capability[0] in TCGEN05_MAJORS else "a GPU of that kind"
-                notes.obstacle = needs(f"a CuTe DSL build for {target}", hardware, gpu)
+                major = target.capability[0]
+                hardware = DATA_CENTRE if major in TCGEN05_MAJORS else "a GPU of that kind"
+                emulated = major == B200.capability[0]
+                notes.obstacle = needs(f"a CuTe DSL build for {target}", hardware, gpu, emulated)
 
 
-def cute_refusal(error: BaseException, gpu: Target | None) -> str:
-    """Explain a CuTe DSL error that means this GPU is unsupported. Return "" for any other error.
+def cute_refusal(error: BaseException, gpu: Target | None) -> Obstacle | None:
+    """Explain a CuTe DSL error that means this GPU is unsupported. Return None for any other error.
 
     The patterns are narrow because the DSL's errors quote the entry's source, comments included.
     """
     if gpu is None or "DSLBaseError" not in {kind.__name__ for kind in type(error).__mro__}:
-        return ""
+        return None
     text = str(error)
     if re.search(r"expects arch to be [^\n]*sm_10\d", text):
         return _needs_tcgen05(gpu)
     if not gpu.is_blackwell and re.search(r"Error: unsupported operation|not supported on \.target", text):
-        return needs("a CuTe DSL operation for sm_100, such as an FP4 conversion", ANY_BLACKWELL, gpu)
-    return ""
+        operation = "a CuTe DSL operation for sm_100, such as an FP4 conversion"
+        return needs(operation, ANY_BLACKWELL, gpu, emulated=True)
+    return None
 
 
 def removed_from_cute(error: BaseException) -> str:
@@ -87,8 +91,8 @@ def removed_from_cute(error: BaseException) -> str:
     return f"it uses `{found[1]}`, which this release of the CuTe DSL no longer has: {install}"
 
 
-def _needs_tcgen05(gpu: Target) -> str:
-    return needs("the CuTe DSL's tcgen05 operations for sm_100", DATA_CENTRE, gpu)
+def _needs_tcgen05(gpu: Target) -> Obstacle:
+    return needs("the CuTe DSL's tcgen05 operations for sm_100", DATA_CENTRE, gpu, emulated=True)
 
 
 def _guard_dot_scaled(gpu: Target, notes: Notes) -> None:

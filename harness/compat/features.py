@@ -8,10 +8,10 @@ import re
 from dataclasses import dataclass
 
 from harness.compat.targets import HOPPER, Target
+from harness.model.obstacle import Obstacle
 
 DATA_CENTRE = "a Blackwell data-centre GPU such as the B200"
 ANY_BLACKWELL = "a Blackwell GPU such as the B200"
-COMPILED_OUT = "that code was compiled out"
 NOT_ON_THIS_GPU = "which this GPU does not have"
 # The major versions that have tensor memory. GeForce Blackwell, which is 12, does not.
 TCGEN05_MAJORS = range(10, 12)
@@ -59,35 +59,33 @@ _FEATURES = (
 )
 
 
-def needs(feature: str, hardware: str, gpu: Target) -> str:
-    """The message for a feature that `gpu` lacks."""
-    return f"it uses {feature}, for which it needs {hardware}, not {gpu}"
+def needs(feature: str, hardware: str, gpu: Target, emulated: bool = False) -> Obstacle:
+    """The obstacle of a feature that `gpu` lacks. One that is `emulated` can run on Hopper in software."""
+    text = f"it uses {feature}, for which it needs {hardware}, not {gpu}"
+    return Obstacle(text, is_emulable=emulated and gpu == HOPPER)
 
 
-def emulation_would_help(reason: str, gpu: Target | None) -> bool:
-    """Whether an entry that was `unsupported` for this reason could run with tensor cores in software."""
-    names = ["CuTe DSL.* for sm_10", *(feature.name for feature in _FEATURES if feature.emulated)]
-    return gpu == HOPPER and bool(re.search("|".join(names), reason.partition("\n")[0]))
-
-
-def missing_feature(source: str, gpu: Target, emulating: bool = False) -> str:
-    """Say which feature `source` uses that `gpu` lacks, even if `emulating`. Return "" if there is none."""
+def missing_feature(source: str, gpu: Target, emulating: bool = False) -> Obstacle | None:
+    """Find a feature that `source` uses and `gpu` lacks, even if `emulating`."""
     code = _without_comments(source)
     for feature in _FEATURES:
         has_it = gpu.capability[0] in feature.majors or (emulating and feature.emulated)
         if not has_it and re.search(feature.pattern, code):
-            return needs(feature.name, feature.hardware, gpu)
-    return ""
+            return needs(feature.name, feature.hardware, gpu, feature.emulated)
+    return None
 
 
-def dormant_feature(source: str, gpu: Target) -> str:
-    """Say what the preprocessor must have left out of a source that did build. Return "" if nothing."""
+def dormant_feature(source: str, gpu: Target) -> Obstacle | None:
+    """Find what the preprocessor must have left out of a source that did build."""
     missing = missing_feature(source, gpu)
     if missing:
-        return f"{missing}; {COMPILED_OUT}"
+        return Obstacle(
+            f"{missing.text}; that code was compiled out", missing.is_emulable, was_compiled_out=True
+        )
     if not gpu.is_blackwell and _ONLY_FROM_BLACKWELL.search(_without_comments(source)):
-        return f"it keeps code under `__CUDA_ARCH__` for {ANY_BLACKWELL}, which was compiled out for {gpu}"
-    return ""
+        text = f"it keeps code under `__CUDA_ARCH__` for {ANY_BLACKWELL}, which was compiled out for {gpu}"
+        return Obstacle(text, was_compiled_out=True)
+    return None
 
 
 def _without_comments(source: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness.model.emulation import VERSIONS
+from harness.model.obstacle import Obstacle
 
 # Together these keep the notes well under the size limit of one message.
 _MAX_ITEMS = 40
@@ -20,7 +21,7 @@ class Notes:
         self.tuned: list[str] = []  # what its autotuners chose
         # Something that the entry asked for and this machine lacks. The entry may well manage without, so
         # this decides nothing by itself: it explains a failure that follows.
-        self.obstacle = ""
+        self.obstacle: Obstacle | None = None
 
     def rewrote(self, mark: str, what: str) -> None:
         """Record a rewrite. `mark` is the kind of emulation, and `what` describes it for the user."""
@@ -33,13 +34,13 @@ class Notes:
     def chose(self, what: str) -> None:
         _add(self.tuned, what)
 
-    def refuse(self, reason: str) -> RuntimeError:
+    def refuse(self, obstacle: Obstacle | str) -> RuntimeError:
         """Record a missing feature, and return an exception to raise in the entry.
 
         The entry may catch it and fall back on other code.
         """
-        self.obstacle = reason[:_MAX_TEXT_LENGTH]
-        return RuntimeError(self.obstacle)
+        self.obstacle = Obstacle(obstacle) if isinstance(obstacle, str) else obstacle
+        return RuntimeError(self.obstacle.text)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -47,7 +48,7 @@ class Notes:
             "rewrites": [*self.rewrites],
             "diagnoses": [*self.diagnoses],
             "tuned": [*self.tuned],
-            "obstacle": self.obstacle[:_MAX_TEXT_LENGTH],
+            "obstacle": self.obstacle and self.obstacle.to_json(),
         }
 
     def take(self, message: Mapping[str, Any]) -> None:
@@ -60,9 +61,7 @@ class Notes:
             _add(self.diagnoses, str(diagnosis))
         for choice in _list_in(message, "tuned"):
             _add(self.tuned, str(choice))
-        obstacle = message.get("obstacle")
-        if isinstance(obstacle, str) and obstacle:
-            self.obstacle = obstacle[:_MAX_TEXT_LENGTH]
+        self.obstacle = Obstacle.from_json(message.get("obstacle")) or self.obstacle
 
 
 def _list_in(message: Mapping[str, Any], key: str) -> list[Any]:

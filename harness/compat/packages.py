@@ -8,6 +8,7 @@ import subprocess
 from typing import Any
 
 from harness.compat.notes import Notes
+from harness.model.obstacle import Obstacle
 
 # Where the module's name is not the package's. PyPI's `cutlass` is something else altogether.
 _PACKAGES = {
@@ -56,7 +57,7 @@ def stand_in_for_pip(notes: Notes) -> None:
     def shell_result(found: re.Match[str]) -> str:
         missing = missing_requirements(found[1])
         if missing:
-            notes.obstacle = f"an entry cannot run pip; first do: pip install {shlex.join(missing)}"
+            notes.obstacle = Obstacle(f"an entry cannot run pip; first do: pip install {shlex.join(missing)}")
         return "false" if missing else "true"
 
     def replaced(command: Any) -> Any:

@@ -21,7 +21,6 @@ from harness.common.errors import JudgeLost, NeedsQuietHost
 from harness.common.locks import Lock, Progress, device_lock
 from harness.compat.dsl import can_interpret
 from harness.compat.fake_gpu import properties_of
-from harness.compat.features import COMPILED_OUT, emulation_would_help
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
 from harness.formats.competition import version_of
@@ -213,12 +212,12 @@ class DeviceJudge:
             if failure.cause is Cause.RUN_TIMEOUT and self._interprets(attempt):
                 raise Failure(Verdict.UNSUPPORTED, f"{_SLOW_INTERPRETER}: {failure.reason}") from None
             details = failure.details
+            obstacle = details.obstacle
             may_emulate = options.emulate and not options.tensor_cores
-            if not (may_emulate and emulation_would_help(details.obstacle, self.device.target)):
+            if not (may_emulate and obstacle and obstacle.is_emulable):
                 raise
         attempt.findings.start_again()
-        has_own_path = details.obstacle.endswith(COMPILED_OUT)
-        if has_own_path and details.consequence:
+        if obstacle.was_compiled_out and details.consequence:
             how = details.consequence.partition("\n")[0]
             attempt.findings.notes.diagnose(
                 f"as built for {self.device.target}, and so to be ranked, it failed: {how}"

@@ -13,7 +13,6 @@ from harness.builds.resources import CompiledKernel
 from harness.common.locks import Progress
 from harness.common.memory_files import memory_file
 from harness.compat.dsl import imports, names_package
-from harness.compat.features import emulation_would_help
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
 from harness.launch.budget import Budget, budgets
@@ -24,6 +23,7 @@ from harness.launch.staging import EntryFolder
 from harness.model.cause import Cause
 from harness.model.device_kind import CPU, CUDA
 from harness.model.job import Options
+from harness.model.obstacle import Obstacle
 from harness.model.submission import Submission
 from harness.model.verdict import Failure, Verdict
 from harness.transport.channel import Message
@@ -76,7 +76,7 @@ def compile_only(
 ) -> Compiled:
     """Compile an entry's extensions by importing and calling it in a worker that has no GPU."""
     first, obstacle = _compile(launcher, submission, options, target, progress)
-    if not (options.emulate and emulation_would_help(obstacle, target.gpu)):
+    if not (options.emulate and obstacle and obstacle.is_emulable):
         return first
     emulating = dataclasses.replace(options, tensor_cores=True)
     second, _ = _compile(launcher, submission, emulating, target, progress)
@@ -86,12 +86,12 @@ def compile_only(
 
 def _compile(
     launcher: Launcher, submission: Submission, options: Options, target: BuildTarget, progress: Progress
-) -> tuple[Compiled, str]:
+) -> tuple[Compiled, Obstacle | None]:
     """Build in one worker. Return the outcome, and the obstacle if one made it `unsupported`."""
     compiled = Compiled()
     folder = EntryFolder(submission, compile_only=True)
     started = time.monotonic()
-    obstacle = ""
+    obstacle = None
     try:
         if submission.problem:
             raise Failure(Verdict.BUILD_ERROR, submission.problem)
@@ -163,7 +163,7 @@ def _conclude(
     if failed_builds:
         is_unsupported = failed_builds[0]["verdict"] == Verdict.UNSUPPORTED
         verdict = Verdict.UNSUPPORTED if is_unsupported else Verdict.BUILD_ERROR
-        raise reported_failure(verdict, str(failed_builds[0].get("reason")))
+        raise reported_failure(verdict, failed_builds[0])
     first_error = load_error or call_error
     if first_error and first_error.verdict is Verdict.TIMEOUT:
         raise first_error

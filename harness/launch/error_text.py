@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
-from harness.model.cause import Cause
-from harness.model.verdict import Failure, FailureDetails, Verdict
+from harness.model.obstacle import Obstacle
+from harness.model.verdict import WORKER_CAUSES, Failure, FailureDetails, Verdict
+from harness.transport.channel import Message
 
 _ERROR_LINE = re.compile(r"[\w.]+Error: ")
 _LACKED_MEMORY = re.compile(r"out of memory|alloc_failed", re.IGNORECASE)
@@ -33,9 +34,11 @@ def read_error_text(text: str) -> FailureDetails:
     )
 
 
-def reported_failure(verdict: Verdict, text: str, cause: Cause | None = None) -> Failure:
+def reported_failure(verdict: Verdict, report: Message) -> Failure:
     """Make a Failure of what a worker reports: the error that it caught, or the obstacle that it met."""
+    text = str(report.get("reason"))
+    cause = next((cause for cause in WORKER_CAUSES[verdict] if cause == report.get("cause")), None)
     details = read_error_text(text)
     if verdict is Verdict.UNSUPPORTED:
-        details = replace(details, obstacle=text)
+        details = replace(details, obstacle=Obstacle.from_json(report.get("stopped_by")))
     return Failure(verdict, text, cause, details)

@@ -19,7 +19,7 @@ from harness.launch.budget import Budget
 from harness.launch.error_text import read_error_text, reported_failure
 from harness.launch.forkserver import ForkServer
 from harness.model.cause import Cause
-from harness.model.verdict import HANDS_OFF, WORKER_CAUSES, Failure, FailureDetails, Verdict
+from harness.model.verdict import HANDS_OFF, Failure, FailureDetails, Verdict
 from harness.transport.channel import BadMessage, Channel, Message
 
 # A killed worker that holds a GPU may take some seconds to let go of it.
@@ -142,8 +142,7 @@ class WorkerProcess:
             raise tampering("a verdict of its own")
         if not self._untrusted:
             verdict = Verdict.HARNESS_ERROR
-        cause = next((cause for cause in WORKER_CAUSES[verdict] if cause == message.get("cause")), None)
-        raise reported_failure(verdict, str(message.get("reason")), cause)
+        raise reported_failure(verdict, message)
 
     def _exit_failure(self) -> Failure:
         select.select([self._control_socket], [], [], _END_LIMIT_S)
@@ -210,7 +209,9 @@ def blame_missing_feature(failure: Failure, notes: Notes) -> Failure:
         obstacle=notes.obstacle,
         consequence=failure.reason,
     )
-    return Failure(Verdict.UNSUPPORTED, f"{notes.obstacle}.\nWithout that: {failure.reason}", details=details)
+    return Failure(
+        Verdict.UNSUPPORTED, f"{notes.obstacle.text}.\nWithout that: {failure.reason}", details=details
+    )
 
 
 def tampering(what: str) -> Failure:

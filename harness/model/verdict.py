@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 from harness.model.cause import Cause
+from harness.model.obstacle import Obstacle
 
 HANDS_OFF = "rule: leave the timers and the harness alone"
 FLOOR_RULE = "rule: no time under the device's physical floor"
@@ -68,7 +70,7 @@ class FailureDetails:
     # The number of values that the code expected, if it failed to unpack a tuple.
     unpacked_count: int | None = None
     # What the entry needs and this machine lacks, and the failure that came of going on without it.
-    obstacle: str = ""
+    obstacle: Obstacle | None = None
     consequence: str = ""
     # What went wrong in the task's own code, without the names of the task and the shape.
     task_error: str = ""
@@ -88,6 +90,10 @@ class Failure(Exception):
         self.cause = cause or WORKER_CAUSES[verdict][0]
         self.details = details or FailureDetails()
 
+    @staticmethod
+    def unsupported(obstacle: Obstacle) -> "Failure":
+        return Failure(Verdict.UNSUPPORTED, obstacle.text, details=FailureDetails(obstacle=obstacle))
+
     def __str__(self) -> str:
         return self.reason
 
@@ -97,6 +103,16 @@ class Failure(Exception):
         if self.details.summary is not None:
             return self.details.summary
         return self.reason.splitlines()[0] if self.reason else ""
+
+    def to_json(self) -> dict[str, Any]:
+        """The failure as a worker reports it."""
+        obstacle = self.details.obstacle
+        return {
+            "verdict": self.verdict.value,
+            "reason": self.reason,
+            "cause": self.cause.value,
+            "stopped_by": obstacle and obstacle.to_json(),
+        }
 
     def with_reason(self, reason: str) -> "Failure":
         """The same failure in other words."""

@@ -28,7 +28,7 @@ def show_compiled(
     lines = [plain(f"rewritten: {rewrite}", "yellow") for rewrite in compiled.notes.rewrites]
     if compiled.verdict is Verdict.BUILT:
         if compiled.notes.obstacle:
-            lines.append(plain(compiled.notes.obstacle, "yellow"))
+            lines.append(plain(compiled.notes.obstacle.text, "yellow"))
         caveat = "Compiled only: not linked, and not run. Shared memory is static, except Triton's."
         lines.append(plain(caveat, "dim"))
     lines += [plain(f"PTX: {file}", "dim") for file in ptx]

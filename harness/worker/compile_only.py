@@ -62,7 +62,7 @@ class CompileOnly:
 
     def record_failure(self, failure: Failure) -> None:
         """Report a build that failed. Unlike most errors of an entry with no GPU, that is its verdict."""
-        self._write_report({"verdict": failure.verdict.value, "reason": failure.reason})
+        self._write_report(failure.to_json())
 
     def record_use(self, *_: object, **__: object) -> MagicMock:
         """Stand in for any function that was compiled, and report that the entry called one."""

@@ -51,12 +51,12 @@ def explain(
     os.write(2, trace.encode(errors="backslashreplace") + b"\n")
     if step == "start":
         return Failure(Verdict.HARNESS_ERROR, f"the worker could not use the device: {trace}")
-    if notes.obstacle and notes.obstacle in trace:  # however Triton or torch.compile has wrapped it
-        return Failure(Verdict.UNSUPPORTED, notes.obstacle)
+    if notes.obstacle and notes.obstacle.text in trace:  # however Triton or torch.compile has wrapped it
+        return Failure.unsupported(notes.obstacle)
     for cause in _causes(error):
         refusal = cute_refusal(cause, gpu)
         if refusal:
-            return Failure(Verdict.UNSUPPORTED, refusal)
+            return Failure.unsupported(refusal)
         build_failure = builds.failure_behind(cause) if builds else None
         known = build_failure or _recognise(cause, trace)
         if known:

@@ -345,5 +345,4 @@ class Worker:
 
 
 def _reply_for(failure: Failure) -> Message:
-    reason = shorten(failure.reason, _REASON_LIMIT)
-    return {"verdict": failure.verdict.value, "reason": reason, "cause": failure.cause.value}
+    return failure.with_reason(shorten(failure.reason, _REASON_LIMIT)).to_json()

@@ -28,7 +28,10 @@ TCGEN05 = 'asm volatile("{\\n\\ttcgen05.fence::before_thread_sync;}");'
     ],
 )
 def test_features_are_recognised(code, name):
-    assert name in missing_feature(code, HOPPER) and "B200" in missing_feature(code, HOPPER)
+    obstacle = missing_feature(code, HOPPER)
+    assert name in obstacle.text and "B200" in obstacle.text
+    assert obstacle.is_emulable is (name != "cuBLASLt")
+    assert not missing_feature(code, Target.of((8, 0))).is_emulable
     assert not missing_feature(code, B200)
 
 
@@ -96,7 +99,7 @@ def guarded(otherwise):
 def test_code_that_is_kept_for_blackwell_does_not_stop_a_build(cpu):
     compiled = check(cpu, guarded("c = *p;"), HOPPER)
     assert_verdict(compiled, "built")
-    assert "compiled out" in compiled.notes.obstacle
+    assert compiled.notes.obstacle.was_compiled_out
     assert_verdict(check(cpu, cuda_entry("", cpp="#if 0\nauto t = CUDA_R_4F_E2M1;\n#endif"), HOPPER), "built")
 
 
@@ -137,12 +140,15 @@ def test_verdicts_before_blackwell(gpu, source, verdict, phrase):
 )
 def test_a_cute_dsl_build_for_another_gpu_is_noted(source, named):
     watch_dsls(source, HOPPER, notes := Notes())
-    assert ("CuTe DSL build for sm_100a" in notes.obstacle) is named
+    assert bool(notes.obstacle) is named
+    assert not named or (notes.obstacle.is_emulable and "build for sm_100a" in notes.obstacle.text)
 
 
 def test_the_cute_dsls_errors_are_told_apart():
     error = type("DSLBaseError", (Exception,), {})
-    assert "B200" in cute_refusal(error("expects arch to be one of [Arch.sm_100a], but got sm_90a"), HOPPER)
+    assert (
+        "B200" in cute_refusal(error("expects arch to be one of [Arch.sm_100a], but got sm_90a"), HOPPER).text
+    )
     assert not cute_refusal(error("bad layout\n 3 | # tcgen05 on sm_100a"), HOPPER)
 
 

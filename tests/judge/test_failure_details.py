@@ -22,7 +22,7 @@ LOG_TAIL = "; its log ends:\nAborted"
 
 
 def test_details_survive_rewording_and_pickling():
-    failure = reported_failure(Verdict.CRASHED, TRACEBACK).with_reason("in other words")
+    failure = reported_failure(Verdict.CRASHED, {"reason": TRACEBACK}).with_reason("in other words")
     failure = pickle.loads(pickle.dumps(failure))
     assert failure.summary == ERROR
     assert failure.details.unpacked_count == 3
@@ -31,20 +31,20 @@ def test_details_survive_rewording_and_pickling():
 def test_a_missing_feature_keeps_the_failure_that_followed():
     notes = Notes()
     notes.refuse("it uses tcgen05")
-    failure = blame_missing_feature(reported_failure(Verdict.CRASHED, TRACEBACK), notes)
+    failure = blame_missing_feature(reported_failure(Verdict.CRASHED, {"reason": TRACEBACK}), notes)
     assert failure.summary == "it uses tcgen05."
-    assert failure.details.obstacle == "it uses tcgen05"
+    assert failure.details.obstacle.text == "it uses tcgen05"
     assert failure.details.consequence == TRACEBACK
 
 
 def test_a_crash_that_mentions_a_feature_has_no_obstacle():
-    assert not reported_failure(Verdict.CRASHED, "RuntimeError: tcgen05").details.obstacle
+    assert not reported_failure(Verdict.CRASHED, {"reason": "RuntimeError: tcgen05"}).details.obstacle
 
 
 @pytest.mark.parametrize(
     ("failure", "line"),
     [
-        (reported_failure(Verdict.CRASHED, TRACEBACK), ERROR),
+        (reported_failure(Verdict.CRASHED, {"reason": TRACEBACK}), ERROR),
         (
             Failure(Verdict.CRASHED, f"it died{LOG_TAIL}", details=FailureDetails(log_tail=LOG_TAIL)),
             "it died",

@@ -69,7 +69,7 @@ REFUSED = "CUDA out of memory. Tried to allocate {} GiB. GPU 0 has a total capac
     ],
 )
 def test_only_a_failure_that_the_machine_explains_is_excused(verdict, reason, control, expected):
-    failure = reported_failure(Verdict(verdict), reason)
+    failure = reported_failure(Verdict(verdict), {"reason": reason})
     assert blame_machine(failure, [control, control], "cuda").verdict == expected
 
 
