@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -161,7 +162,8 @@ def _compare_piece(
         return wrong, None
     excess = (error - allowed).nan_to_num(torch.inf) if tolerances else wrong.double()
     excess = excess.masked_fill(~wrong, -1)
-    index = tuple(int(at) for at in torch.unravel_index(excess.argmax(), got.shape))
+    # Not torch's own function, which takes seconds to import SymPy.
+    index = tuple(int(at) for at in np.unravel_index(int(excess.argmax()), got.shape))
     values = _pair_text(got[index].item(), wanted[index].item())
     margin = float(allowed[index]) if tolerances else 0.0
     if 0 < margin < torch.inf:

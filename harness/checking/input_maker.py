@@ -8,9 +8,9 @@ from typing import Any
 from harness.checking.draws import ChangedDraws, DrawRules, Values
 from harness.checking.mismatch import CaseName
 from harness.checking.seeds import Seed, differ_in_scale, secret_seeding
-from harness.checking.slow_draws import drawing_in_pieces
 from harness.checking.task_functions import BrokenTask, TaskFunctions
 from harness.common.phases import phase
+from harness.formats.slow_draws import OF_INPUTS, drawing_in_pieces
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
 from harness.transport.inputs import Inputs
@@ -30,9 +30,9 @@ class InputMaker:
     @phase("inputs")
     def make(self, name: CaseName, rules: DrawRules) -> Inputs:
         """Make a case's inputs. The `rules` apply if its values are not the task's own."""
-        if name.own_seed is not None:  # whose values must be exactly the task's
-            return self._functions.generate(name.shape, name.own_seed, name.full_range)
-        with drawing_in_pieces():
+        with drawing_in_pieces(OF_INPUTS):
+            if name.own_seed is not None:
+                return self._functions.generate(name.shape, name.own_seed, name.full_range)
             return self._secret_inputs(name, rules)
 
     def _secret_inputs(self, name: CaseName, rules: DrawRules) -> Inputs:

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from harness.formats.slow_draws import OF_WEIGHTS, drawing_in_pieces
+
 PRECISION = "fp32"
 # Whether integers and booleans are cast too, as by KernelBench's evaluator.
 CASTS_ALL = False
@@ -24,7 +26,8 @@ _models: dict[Callable[..., Any], Any] = {}  # by their classes
 def generate_input(precision: str, seed: int, device: torch.device | str) -> list[Any]:
     if precision != PRECISION:
         raise ValueError(f"for another precision, add it to the problem's path, as in FILE.py:{precision}")
-    torch.manual_seed(seed)
+    # The judge has seeded the CPU. `torch.manual_seed` would take a millisecond for each unused accelerator.
+    torch.cuda.manual_seed_all(seed)
     try:
         with torch.device(device):
             inputs = [*problem.get_inputs()]
@@ -49,7 +52,9 @@ def kernel_of(model_class: Callable[..., Any]) -> Callable[[list[Any]], Any]:
                 torch.manual_seed(_WEIGHTS_SEED)
                 arguments = problem.get_init_inputs()
                 torch.manual_seed(_WEIGHTS_SEED)
-                _models[model_class] = model_class(*arguments).to(device=device, dtype=_DTYPE)
+                with drawing_in_pieces(OF_WEIGHTS):
+                    model = model_class(*arguments)
+                _models[model_class] = model.to(device=device, dtype=_DTYPE)
             return _models[model_class](*data)
 
     return kernel
