@@ -13,6 +13,8 @@ from harness.common.phases import phase
 Progress = Callable[[str], None]
 # A wait is reported again this often, which also shows that the waiting judge has not hung.
 _REMINDER_S = 60
+# A device that changes hands stands idle for half this long.
+_POLL_S = 0.005
 
 
 class Lock:
@@ -45,7 +47,7 @@ class Lock:
         while not self.try_acquire():
             self._progress(self._waiting)
             with phase("waiting"), suppress(filelock.Timeout):
-                self._lock.acquire(timeout=_REMINDER_S)
+                self._lock.acquire(timeout=_REMINDER_S, poll_interval=_POLL_S)
                 return
 
     def release(self) -> None:

@@ -52,10 +52,10 @@ class Stopwatch(Protocol):
         """Run the control kernel: about 60 µs of fixed work that slows with the processor or its memory."""
 
 
-def empty_sample_us(stopwatch: Stopwatch, launches: bool, delay_us: float) -> float:
-    """Time a call that launches an empty kernel, or one that does nothing at all."""
+def empty_samples_us(stopwatch: Stopwatch, launches: bool, delay_us: float, count: int) -> list[float]:
+    """Time calls that launch an empty kernel, or that do nothing at all."""
     call = stopwatch.launch_empty if launches else lambda: None
-    return stopwatch.time(call, lambda _: None, delay_us).time_us
+    return [stopwatch.time(call, lambda _: None, delay_us).time_us for _ in range(count)]
 
 
 class Memory(Protocol):
@@ -112,5 +112,5 @@ class Device(Protocol):
 
     def versions(self) -> dict[str, str]: ...
 
-    def conditions(self) -> dict[str, Any]:
+    def conditions(self, idle_workers: int) -> dict[str, Any]:
         """Report device state that might explain a slow control kernel or a lack of memory."""

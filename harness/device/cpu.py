@@ -115,7 +115,7 @@ class CpuDevice:
     def versions(self) -> dict[str, str]:
         return {}
 
-    def conditions(self) -> dict[str, Any]:
+    def conditions(self, idle_workers: int) -> dict[str, Any]:
         return {}
 
 

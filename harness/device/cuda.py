@@ -101,10 +101,12 @@ class CudaDevice:
     def versions(self) -> dict[str, str]:
         return {"driver": nvml.driver_version(), "cuda": str(torch.version.cuda)}
 
-    def conditions(self) -> dict[str, Any]:
+    def conditions(self, idle_workers: int) -> dict[str, Any]:
         free, total = torch.cuda.mem_get_info(self.torch_device)
-        others = max(0, total - free - torch.cuda.memory_reserved(self.torch_device) - _CONTEXT_BYTES)
-        return nvml.conditions(self.unit) | {"others_memory_share": round(others / total, 3)}
+        own_contexts = 1 + idle_workers
+        own = torch.cuda.memory_reserved(self.torch_device) + own_contexts * _CONTEXT_BYTES
+        others = max(0, total - free - own)
+        return nvml.conditions(self.unit, own_contexts) | {"others_memory_share": round(others / total, 3)}
 
 
 def _attribute(index: int, name: str) -> int:

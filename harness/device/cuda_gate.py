@@ -27,14 +27,15 @@ class CudaGate(HostGate):
         self._kernels = Kernels()
         self._start = check(cu.cuEventCreate(0))
         self._end = check(cu.cuEventCreate(0))
+        self._held_stream: int | None = None
 
     def time_round_us(self, copy_in: Step, wait: Step, copy_out: Step) -> float:
         try:
             self._kernels.delay(HEAD_START_US)
             check(cu.cuEventRecord(self._start, _stream()))
             copy_in()
-            self._set_flag(GO_OFFSET)
-            self._wait_for_flag(DONE_OFFSET)
+            self._set_flag(GO_OFFSET, _stream())
+            self._wait_for_flag(DONE_OFFSET, _stream())
             copy_out()
             check(cu.cuEventRecord(self._end, _stream()))
             wait()
@@ -45,16 +46,20 @@ class CudaGate(HostGate):
         return float(check(cu.cuEventElapsedTime(self._start, self._end))) * 1000
 
     def hold_stream(self) -> None:
-        self._wait_for_flag(GO_OFFSET)
+        self._held_stream = _stream()
+        self._wait_for_flag(GO_OFFSET, self._held_stream)
 
     def signal_done(self) -> None:
-        self._set_flag(DONE_OFFSET)
+        # Asking torch for the stream takes up to 30 µs, which would count in a blocking round.
+        stream = _stream() if self._held_stream is None else self._held_stream
+        self._held_stream = None
+        self._set_flag(DONE_OFFSET, stream)
 
-    def _wait_for_flag(self, offset: int) -> None:
-        check(cu.cuStreamWaitValue32(_stream(), self._address + offset, 1, _WHEN_EQUAL))
+    def _wait_for_flag(self, offset: int, stream: int) -> None:
+        check(cu.cuStreamWaitValue32(stream, self._address + offset, 1, _WHEN_EQUAL))
 
-    def _set_flag(self, offset: int) -> None:
-        check(cu.cuStreamWriteValue32(_stream(), self._address + offset, 1, 0))
+    def _set_flag(self, offset: int, stream: int) -> None:
+        check(cu.cuStreamWriteValue32(stream, self._address + offset, 1, 0))
 
 
 def _stream() -> int:

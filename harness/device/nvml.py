@@ -31,11 +31,8 @@ def gpu_count() -> int:
     return 0
 
 
-def conditions(uuid: str) -> dict[str, Any]:
-    """Report the card's clocks, other processes and throttling, as far as the driver tells.
-
-    Call it while the judge is our only process on the card.
-    """
+def conditions(uuid: str, own_contexts: int) -> dict[str, Any]:
+    """Report the card's clocks, other processes and throttling, as far as the driver tells."""
     found: dict[str, Any] = {}
     with suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
@@ -43,7 +40,8 @@ def conditions(uuid: str) -> dict[str, Any]:
         found["sm_mhz"] = pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_SM)
         found["memory_mhz"] = pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_MEM)
         # Counted, not named: inside a container NVML's process ids are the host's.
-        found["other_processes"] = max(0, len(pynvml.nvmlDeviceGetComputeRunningProcesses(card)) - 1)
+        processes = pynvml.nvmlDeviceGetComputeRunningProcesses(card)
+        found["other_processes"] = max(0, len(processes) - own_contexts)
         reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(card)
         found["throttled_by"] = [name for bit, name in _THROTTLE_REASONS.items() if reasons & bit]
     return found

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from harness.common.errors import MachineError, UsageError
+from harness.executors.work import BuildAhead
 from harness.launch.compile_only import BuildTarget, compile_only
 from harness.launch.forkserver import ForkServer
 from harness.launch.launcher import Launcher
@@ -24,7 +25,7 @@ from harness.model.submission import Submission
 # A build with torch's headers keeps two or three compilers busy, and each takes up to 2 GB.
 _CORES_A_BUILD = 2
 _BYTES_A_BUILD = 6e9
-# One for the judge, and one for its worker.
+# One for the judge, and one for its worker. A second judge mostly waits.
 _CORES_A_JUDGE = 2
 _TIDYING_S = 2
 
@@ -60,24 +61,26 @@ class Builder:
             self._target = find_target()
             self._launcher = Launcher(self._competition, ForkServer(self._cores), self._hidden)
 
-    def start(self, submission: Submission, options: Options, wake: Callable[[], None]) -> threading.Event:
-        """Start a build. When it ends, however it went, the event is set and `wake` is called."""
+    def start(self, submission: Submission, options: Options, wake: Callable[[], None]) -> BuildAhead:
+        """Start a build. When it ends, however it went, `wake` is called."""
         launcher = self._launcher
         assert launcher is not None
-        ended = threading.Event()
+        build = BuildAhead()
+        ended = build.ended
 
-        def build() -> None:
+        def run() -> None:
             try:
                 with suppress(OSError, MachineError, UsageError):  # its run will meet these, and report them
-                    compile_only(launcher, submission, options, self._target, lambda step: None)
+                    compiled = compile_only(launcher, submission, options, self._target, lambda step: None)
+                    build.import_has_failed = compiled.import_has_failed
             finally:
                 self._running.remove(ended)
                 ended.set()
                 wake()
 
         self._running.add(ended)
-        threading.Thread(target=build, daemon=True).start()
-        return ended
+        threading.Thread(target=run, daemon=True).start()
+        return build
 
     def close(self) -> None:
         """End the builds, and give them a moment to tidy their folders."""

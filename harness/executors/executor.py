@@ -1,4 +1,4 @@
-"""Handing work to judges, each of which has a device to itself.
+"""Handing work to judges, each of which has a device to itself or takes turns on it with a second.
 
 Judges are known by their *places*. A place is the name of somewhere that one judge can run, such as "GPU 0".
 
@@ -154,10 +154,15 @@ class Executor:
         self._events.put(None)
 
     def subjects(self) -> dict[str, str]:
-        """The subject of each judge's request, by its place; empty for one that is idle."""
+        """The subject of each judge's request, by its place; empty for one that is idle.
+
+        A second judge has no place of its own here.
+        """
         subjects = {}
         for place in self._usable_judges():
-            request = self._busy.get(place)
+            if place in self._second_of.values():
+                continue
+            request = self._busy.get(place) or self._busy.get(self._second_of.get(place, ""))
             subjects[place] = request.subject if request else ""
         return subjects
 
@@ -215,12 +220,14 @@ class Executor:
         return False
 
     def _start_second_judges(self, schedule: Schedule) -> None:
-        """Start another judge on each device that a run leaves free while it compiles."""
-        compiling = [place for place, request in self._busy.items() if schedule.can_join(request)]
-        if not compiling:
+        """Start another judge on each device that one alone would often leave idle."""
+        alone = [place for place in self._usable_judges() if self._second_of.get(place) not in self._judges]
+        alone = [place for place in alone if place not in self._second_of.values()]
+        wanted = [place for place in alone if schedule.can_join(self._busy.get(place)) or schedule.is_long]
+        if not wanted:
             return
         starters = self._starters()
-        for place in starters.keys() & compiling:
+        for place in starters.keys() & wanted:
             second_place = f"{place} (second judge)"
             self._second_of[place] = second_place
             self._start({second_place: starters[place]})

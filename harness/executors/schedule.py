@@ -1,17 +1,18 @@
 """Which of the queue's next jobs is built next, and which is judged next. docs/builds.md gives the rules."""
 
 import dataclasses
-import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from harness.executors.builds_ahead import Builder
 from harness.executors.request import Request
 from harness.executors.upcoming import Peek, Upcoming
-from harness.executors.work import Work, version_of
+from harness.executors.work import BuildAhead, Work, version_of
 from harness.model.submission import Submission
 
 # How far builds may run ahead, in turns of the builder. Any further, and the cache could drop them unused.
 _TURNS_AHEAD = 4
+# A second judge takes about 5 s to start, and saves about half a second a job.
+_LEAST_JOBS_TO_PAIR = 12
 
 
 class Schedule:
@@ -40,8 +41,9 @@ class Schedule:
         # One version alone would be built no sooner than in its own run.
         builds_ahead = builder.at_once > 1 and len({*map(version_of, expected)}) > 1
         self._untaken_builds = {version_of(it) for it in expected if builds_ahead and it.may_build}
-        self._may_pair = not in_order and builder.leaves_cores
-        self._builds: list[threading.Event] = []
+        self._is_endless = not expected
+        self._may_pair = builder.leaves_cores and (self._is_endless or not in_order)
+        self._builds: list[BuildAhead] = []
         self.build_count = len(self._untaken_builds)
         has_cores = builder.at_once > 1 and builder.leaves_cores
         self._upcoming = Upcoming(peek, builder) if peek and has_cores else None
@@ -52,7 +54,14 @@ class Schedule:
 
     @property
     def status(self) -> str:
-        return f"{sum(ended.is_set() for ended in self._builds)} of {self.build_count} built"
+        return f"{sum(build.ended.is_set() for build in self._builds)} of {self.build_count} built"
+
+    @property
+    def is_long(self) -> bool:
+        """Whether there are so many jobs that each device should have two judges, which take turns on it."""
+        if self._upcoming:
+            return self._upcoming.has_at_least(_LEAST_JOBS_TO_PAIR)
+        return self._may_pair and self._total >= _LEAST_JOBS_TO_PAIR
 
     @property
     def is_done(self) -> bool:
@@ -68,14 +77,12 @@ class Schedule:
         builder = self._builder
         while self._untaken and len(self._waiting) < builder.at_once * _TURNS_AHEAD:
             self._untaken = self._untaken - 1 if self._take_next() else 0
-        # A host that has fallen quiet stays so for all the jobs that were waiting for that.
-        is_wanted_quiet = not builder.running and any(map(self._needs_quiet, self._ready()))
-        if is_wanted_quiet or any(work.has_quiet for work in self._out.values()):
+        if self._is_wanted_quiet or any(work.has_quiet for work in self._out.values()):
             return
         for work in self._waiting:
-            if work.is_to_build and not work.build_ended and builder.running < builder.at_once:
-                work.build_ended = builder.start(work.submission, work.options, wake)
-                self._builds.append(work.build_ended)
+            if work.is_to_build and not work.build and builder.running < builder.at_once:
+                work.build = builder.start(work.submission, work.options, wake)
+                self._builds.append(work.build)
         # With nothing taken a judge is free, and builds the next entry sooner in its own run.
         if self._upcoming and self._taken and not any(work.needs_quiet for work in self._waiting):
             self._upcoming.start(self._taken, wake)
@@ -95,7 +102,13 @@ class Schedule:
         will_share_host = has_builds_to_start or self._may_be_joined(work)
         work.has_quiet = is_quiet and (self._needs_quiet(work) or not will_share_host)
         work.subject = work.subject or self._next_subject(work)
-        options = dataclasses.replace(work.options, host_is_busy=not work.has_quiet)
+        options = dataclasses.replace(
+            work.options,
+            host_is_busy=not work.has_quiet,
+            # On a server the other run is a rival's, which an entry that claims to compile could disturb.
+            lends_device=work.has_quiet or not self._is_endless,
+            import_has_failed=bool(work.build and work.build.import_has_failed),
+        )
         patience_s = options.patience_s(work.submission.task)
         method, arguments = work.tool or ("judge", (work.submission, options))
         request = Request(work.subject, method, arguments, patience_s)
@@ -103,10 +116,13 @@ class Schedule:
         return request
 
     def can_join(self, request: Request | None) -> bool:
-        """Whether a job could use the device that this request leaves free while it compiles."""
-        if not (self._may_pair and request in self._out and request and request.compiles_for_long):
+        """Whether a second judge could use the device while this request starts a worker or compiles."""
+        if not (self._may_pair and request and request in self._out) or self._out[request].has_quiet:
             return False
-        return not self._out[request].has_quiet and not all(map(self._needs_quiet, self._ready()))
+        if self._is_endless:
+            return not any(work.needs_quiet for work in self._waiting) and self.is_long
+        is_worth_it = (self.is_long or request.compiles_for_long) and not self._is_wanted_quiet
+        return is_worth_it and not all(map(self._needs_quiet, self._ready()))
 
     def finish(self, request: Request) -> Work:
         return self._out.pop(request)
@@ -135,11 +151,16 @@ class Schedule:
         return True
 
     @property
+    def _is_wanted_quiet(self) -> bool:
+        """A host whose builds have ended stays quiet for all the jobs that were waiting for that."""
+        return not self._builder.running and any(map(self._needs_quiet, self._ready()))
+
+    @property
     def _taken(self) -> list[Work]:
         return [*self._waiting, *self._out.values()]
 
     def _next_subject(self, work: Work) -> str:
-        if not self._total:
+        if self._is_endless:
             return f"entry {work.job_id}"
         self._handed_out += 1
         count = f"[{self._handed_out}/{self._total}] " if self._total > 1 else ""
@@ -147,7 +168,7 @@ class Schedule:
 
     def _ready(self) -> Iterator[Work]:
         """The work that could start. An entry's versions keep their order, and wait for their builds."""
-        held = {work.submission.row for work in self._waiting if work.build_ended and not work.is_built}
+        held = {work.submission.row for work in self._waiting if work.build and not work.is_built}
         for work in self._waiting[:1] if self._in_order and self._total else self._waiting:
             if work.is_built and work.submission.row not in held and not self._could_overtake(work):
                 yield work
@@ -155,7 +176,7 @@ class Schedule:
 
     def _could_overtake(self, work: Work) -> bool:
         """Whether an earlier version of the same entry is being judged, and may have to be tried again."""
-        if not self._total:  # a server's boards do not go by the order of versions
+        if self._is_endless:  # a server's boards do not go by the order of versions
             return False
         return any(
             other.submission.row == work.submission.row
@@ -164,8 +185,10 @@ class Schedule:
         )
 
     def _may_be_joined(self, work: Work) -> bool:
+        if self._is_endless:
+            return self.is_long
         may_compile = work.submission.may_build or work.submission.may_tune
-        return self._may_pair and bool(self._untaken or self._waiting) and may_compile
+        return self._may_pair and bool(self._untaken or self._waiting) and (self.is_long or may_compile)
 
     def _needs_quiet(self, work: Work) -> bool:
         return work.needs_quiet or not self._builder.leaves_cores

@@ -1,11 +1,19 @@
 """A job as the executor knows it."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.model.job import Options
 from harness.model.submission import Submission, VersionKey
+
+
+@dataclass(eq=False)
+class BuildAhead:
+    """A build in the background, and what the entry's run can learn from it."""
+
+    ended: threading.Event = field(default_factory=threading.Event)
+    import_has_failed: bool = False
 
 
 @dataclass(eq=False)
@@ -18,13 +26,13 @@ class Work:
     tool: tuple[str, tuple[Any, ...]] | None = None  # a judge's method and its arguments, in place of judging
     subject: str = ""  # what reports of progress call it, once it has been handed out
     is_to_build: bool = False
-    build_ended: threading.Event | None = None
+    build: BuildAhead | None = None
     needs_quiet: bool = False
     has_quiet: bool = False  # it is being judged, and no build may start until that ends
 
     @property
     def is_built(self) -> bool:
-        return not self.is_to_build or bool(self.build_ended and self.build_ended.is_set())
+        return not self.is_to_build or bool(self.build and self.build.ended.is_set())
 
 
 def version_of(submission: Submission) -> VersionKey:

@@ -5,8 +5,7 @@ import functools
 import secrets
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
 
 from harness.checking.buffer_sizes import BufferSizes
 from harness.checking.cache_release import CacheReleaser
@@ -19,14 +18,15 @@ from harness.checking.validation import validate, weak_task_warnings
 from harness.common import clock, phases
 from harness.common.errors import JudgeLost, NeedsQuietHost
 from harness.common.locks import Lock, Progress, device_lock
-from harness.compat.dsl import can_interpret
 from harness.compat.fake_gpu import properties_of
 from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
 from harness.formats.competition import version_of
+from harness.judge.attempt import Attempt
 from harness.judge.findings import Findings
 from harness.judge.record import RunMetadata, make_record
-from harness.judge.steps import examine
+from harness.judge.steps import examine, load
+from harness.judge.workers import Workers
 from harness.launch.budget import budgets, setup_budget
 from harness.launch.compile_only import BuildTarget
 from harness.launch.error_text import read_error_text
@@ -38,8 +38,8 @@ from harness.model.competition import Competition
 from harness.model.job import Options
 from harness.model.run import Attachments, Run
 from harness.model.submission import Submission
-from harness.model.task import Shapes
 from harness.model.verdict import Failure, Verdict
+from harness.submission.python_text import parses
 from harness.timing.ceilings import Ceilings, kept_ceilings
 from harness.timing.control import Control, blame_machine, disturbance, take_control
 
@@ -48,19 +48,6 @@ _SEED_BITS = 53
 _SHAPE_REASON_LIMIT = 200
 _SLOW_INTERPRETER = "it hangs, or Triton's interpreter is too slow for it and it needs an NVIDIA GPU"
 _NEEDS_FLOATS = "it passes only with integer and boolean inputs cast to floats, as KernelBench casts them"
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    """One run that is under way."""
-
-    submission: Submission
-    options: Options
-    shapes: Shapes
-    seed: int
-    folder: EntryFolder
-    findings: Findings
-    progress: Progress
 
 
 class DeviceJudge:
@@ -97,7 +84,7 @@ class DeviceJudge:
     ) -> tuple[Run, Attachments, Findings]:
         seed = secrets.randbits(_SEED_BITS) if options.seed is None else options.seed
         shapes = options.shapes(submission.task, self.device.kind)
-        attempt = _Attempt(submission, options, shapes, seed, EntryFolder(submission), Findings(), progress)
+        attempt = Attempt(submission, options, shapes, seed, EntryFolder(submission), Findings(), progress)
         ran_at = clock.now()
         failure = None
         try:
@@ -147,7 +134,7 @@ class DeviceJudge:
         """The stopwatch and the gate. Making them is the first use of the device, so it needs the lock."""
         return self.device.start(), self.device.gate(self._gate_descriptor)
 
-    def _with_hints(self, failure: Failure, attempt: _Attempt) -> Failure:
+    def _with_hints(self, failure: Failure, attempt: Attempt) -> Failure:
         """Reword a failure for the entry's author: with their own file's name, and with hints."""
         failure = blame_machine(failure, attempt.findings.controls, self.device.kind)
         reason = attempt.folder.without_paths(failure.reason)
@@ -162,41 +149,47 @@ class DeviceJudge:
         names = [name for name, task in tasks.items() if len(task.input_names) == unpacked_count]
         return f"\nIf it is for {' or '.join(names)}, say so with TASK= or --task" if names else ""
 
-    def _run(self, attempt: _Attempt) -> None:
+    def _run(self, attempt: Attempt) -> None:
         if attempt.submission.problem:
             raise Failure(Verdict.BUILD_ERROR, attempt.submission.problem, Cause.UNREADABLE)
-        with attempt.folder.in_use(attempt.progress), device_lock(self.device.unit, attempt.progress) as lock:
+        lock = device_lock(self.device.unit, attempt.progress)
+        workers = Workers(self.launcher, self.device, self._gate_descriptor, lock)
+        with attempt.folder.in_use(attempt.progress), ExitStack() as cleanup:
+            cleanup.callback(lock.release)
+            cleanup.callback(workers.end, attempt)
+            if attempt.options.host_is_busy:  # so another judge may have the device meanwhile
+                workers.await_next(attempt)
+            lock.acquire()
             attempt.progress("starting")
-            stopwatch, gate = self._stopwatch_and_gate
-            task = attempt.submission.task
-            timed = attempt.options.mode != "test"
-            if timed and task.work:
-                attempt.findings.ceilings = self.ceilings(stopwatch)
-            cases = Cases(
-                TaskFunctions(task, self.device, attempt.options.run_limit_s),
-                attempt.seed,
-                attempt.options.original,
-            )
-            benchmark_sizes = _validate_task(attempt, cases)
-            with self._between_controls(stopwatch, lock, attempt.findings):
-                self._examine(attempt, cases, benchmark_sizes, gate, lock)
+            if attempt.options.import_has_failed or not parses(attempt.submission.source):
+                _try_import(attempt, workers)
+            self._validate_and_examine(attempt, workers, lock)
+
+    def _validate_and_examine(self, attempt: Attempt, workers: Workers, lock: Lock) -> None:
+        task = attempt.submission.task
+        options = attempt.options
+        workers.start_next(attempt)
+        stopwatch, _ = self._stopwatch_and_gate
+        cases = Cases(TaskFunctions(task, self.device, options.run_limit_s), attempt.seed, options.original)
+        benchmark_sizes = _validate_task(attempt, cases)
+        workers.await_next(attempt)
+        if options.mode != "test" and task.work:
+            attempt.findings.ceilings = self.ceilings(stopwatch)
+        with self._between_controls(stopwatch, lock, attempt.findings):
+            self._examine(attempt, cases, benchmark_sizes, workers)
 
     def _examine(
-        self,
-        attempt: _Attempt,
-        cases: Cases,
-        benchmark_sizes: Sequence[BufferSizes],
-        gate: HostGate,
-        lock: Lock,
+        self, attempt: Attempt, cases: Cases, benchmark_sizes: Sequence[BufferSizes], workers: Workers
     ) -> None:
         """Take the entry through the steps. One that lacks only tensor cores gets them in software.
 
         That comes second, so that an entry with a path of its own for this GPU is ranked on that path.
         """
         options = attempt.options
-        start_worker = functools.partial(self._context, attempt, cases, gate, lock)
+        start_worker = functools.partial(self._context, attempt, cases, workers)
+        interprets = workers.interprets(attempt)
         try:
-            timed = options.mode != "test" and not (options.tensor_cores or self._interprets(attempt))
+            timed = options.mode != "test" and not (options.tensor_cores or interprets)
             share = options.least_share(attempt.submission.task) if self.device.traits.is_gpu else None
             examine(
                 start_worker,
@@ -209,7 +202,7 @@ class DeviceJudge:
             )
             return
         except Failure as failure:
-            if failure.cause is Cause.RUN_TIMEOUT and self._interprets(attempt):
+            if failure.cause is Cause.RUN_TIMEOUT and interprets:
                 raise Failure(Verdict.UNSUPPORTED, f"{_SLOW_INTERPRETER}: {failure.reason}") from None
             details = failure.details
             obstacle = details.obstacle
@@ -223,22 +216,17 @@ class DeviceJudge:
                 f"as built for {self.device.target}, and so to be ranked, it failed: {how}"
             )
         emulating = dataclasses.replace(attempt, options=dataclasses.replace(options, tensor_cores=True))
-        self._examine(emulating, cases, benchmark_sizes, gate, lock)
-
-    def _interprets(self, attempt: _Attempt) -> bool:
-        """Whether the entry's Triton kernels are to run in the interpreter."""
-        may = attempt.options.emulate and not (self.device.traits.is_gpu or attempt.options.is_baseline)
-        return may and can_interpret(attempt.submission.code)
+        self._examine(emulating, cases, benchmark_sizes, workers)
 
     @contextmanager
     def _between_controls(self, stopwatch: Stopwatch, lock: Lock, findings: Findings) -> Iterator[None]:
-        """Time the control kernel before and after the block."""
+        """Time the control kernel before and after the block. The first worker is waiting by then."""
 
-        def control() -> None:
-            self._last_control = take_control(self.device, stopwatch, self._last_control)
+        def control(idle_workers: int = 0) -> None:
+            self._last_control = take_control(self.device, stopwatch, self._last_control, idle_workers)
             findings.controls.append(self._last_control)
 
-        control()
+        control(idle_workers=1)
         try:
             yield
         except Failure:
@@ -248,37 +236,21 @@ class DeviceJudge:
         control()
 
     @contextmanager
-    def _context(self, attempt: _Attempt, cases: Cases, gate: HostGate, lock: Lock) -> Iterator[RunContext]:
-        """Start a worker, with no entry in it yet."""
+    def _context(self, attempt: Attempt, cases: Cases, workers: Workers) -> Iterator[RunContext]:
+        """Use a worker, with no entry in it yet."""
         task = attempt.submission.task
         device = self.device
         options = attempt.options
-        if attempt.findings.sandbox is not None:
-            # Or a module that the last worker left could run in this one while it is still trusted.
-            attempt.folder.lay_stage()
-        environment = device.worker_environment()
-        worker = self.launcher.worker(
-            attempt.submission, attempt.folder, options, environment, attempt.progress, lock
-        )
+        build, calls = budgets(task, options)
         try:
-            with SharedMemory(device) as memory, worker:
-                self.launcher.start(
-                    worker,
-                    "start",
-                    options,
-                    device.target,
-                    self._gate_descriptor,
-                    kind=device.kind,
-                    interpret=self._interprets(attempt),
-                )
-                build, calls = budgets(task, options)
+            with SharedMemory(device) as memory, workers.using_next(attempt) as worker:
                 yield RunContext(
                     task=task,
                     device=device,
                     cases=cases,
                     memory=memory,
                     caches=CacheReleaser(device, lambda: worker.ask("release_cache", calls)),
-                    gate=gate,
+                    gate=self._stopwatch_and_gate[1],
                     worker=worker,
                     setup=setup_budget(),
                     build=build,
@@ -288,19 +260,28 @@ class DeviceJudge:
                     own_values_only=options.original or options.is_baseline,
                 )
         finally:
-            attempt.findings.log += worker.log
-            attempt.findings.sandbox = worker.sandbox
             attempt.findings.wider_dtype = cases.saw_wider_dtype
             attempt.findings.has_whole_inputs = cases.saw_whole_inputs
             attempt.findings.errors = cases.errors
             attempt.findings.met_tolerance = cases.met_tolerance
             if cases.overflow:
                 attempt.findings.notes.diagnose(cases.overflow)
-            attempt.findings.notes.take(worker.notes.to_json())
             device.release_cache()
 
 
-def _validate_task(attempt: _Attempt, cases: Cases) -> list[BufferSizes]:
+def _try_import(attempt: Attempt, workers: Workers) -> None:
+    """Import an entry that is unlikely to build, before anything is spent on its task."""
+    build, _ = budgets(attempt.submission.task, attempt.options)
+    try:
+        with workers.using_next(attempt) as worker:
+            load(worker, build, attempt.progress)
+    except Failure as failure:
+        if failure.verdict is Verdict.BUILD_ERROR:
+            raise
+    attempt.findings.start_again()
+
+
+def _validate_task(attempt: Attempt, cases: Cases) -> list[BufferSizes]:
     """Validate the task at each benchmark shape, unless the user chose it, and return their buffer sizes.
 
     `cases` gets the strong check of each shape that has one.

@@ -16,8 +16,8 @@ from harness.device.gate import Pace
 from harness.judge.calls import ShapeCalls
 from harness.judge.findings import Findings, ShapeVerdict, Timing
 from harness.judge.own_share import own_share, require_share
-from harness.launch.budget import after_wrong_budget
-from harness.launch.process import blame_missing_feature
+from harness.launch.budget import Budget, after_wrong_budget
+from harness.launch.process import WorkerProcess, blame_missing_feature
 from harness.model.cause import Cause
 from harness.model.task import Shape, Shapes, shape_label
 from harness.model.verdict import FLOOR_RULE, Failure, Verdict
@@ -67,7 +67,7 @@ def examine(
             costs = {}
             if timed:
                 costs = {number: measure_fixed_cost(context, sizes) for number, sizes in planned.items()}
-            _load(context, progress)
+            load(context.worker, context.build, progress)
             is_first_worker = worker_number == 0
             stage_shapes = _shapes_to_check(shapes, planned, with_tests=is_first_worker)
             for index, stage_shape in enumerate(stage_shapes):
@@ -116,23 +116,25 @@ def _shapes_to_check(
 
 
 @phase("import")
-def _load(context: RunContext, progress: Progress) -> None:
+def load(worker: WorkerProcess, build: Budget, progress: Progress) -> None:
     """Have the worker import the entry."""
     progress("importing")
     try:
-        context.worker.ask("load", context.build)
+        worker.ask("load", build)
     except Failure as failure:
-        raise blame_missing_feature(failure, context.worker.notes) from None
+        raise blame_missing_feature(failure, worker.notes) from None
 
 
 def _measure_overhead(context: RunContext) -> Overhead:
     """Measure it with the events that will time the entry, before that is there to slow them."""
 
-    def sample_us(launches: bool, delay_us: float) -> float:
-        reply = context.worker.ask("time_nothing", context.setup, launches=launches, delay_us=delay_us)
-        return float(reply["time_us"])
+    def samples_us(launches: bool, delay_us: float, count: int) -> list[float]:
+        reply = context.worker.ask(
+            "time_nothing", context.setup, launches=launches, delay_us=delay_us, count=count
+        )
+        return [*reply["times_us"]]
 
-    return measure_overhead(sample_us, context.device.traits)
+    return measure_overhead(samples_us, context.device.traits)
 
 
 def _check_and_time(

@@ -69,6 +69,7 @@ class Compiled:
     sandbox: list[str] | None = None
     log: str = ""
     duration_s: float = 0.0
+    import_has_failed: bool = False  # with a `build-error`
 
 
 def compile_only(
@@ -99,8 +100,10 @@ def _compile(
             no_gpu = {"CUDA_VISIBLE_DEVICES": ""}
             with launcher.worker(submission, folder, options, no_gpu, progress) as worker:
                 arguments = {"properties": target.properties, "link": target.for_a_run}
-                launcher.start(worker, "compile_only", options, target.gpu, report.fileno(), **arguments)
+                launcher.begin(worker, "compile_only", options, target.gpu, report.fileno(), **arguments)
+                launcher.await_start(worker, options)
                 load_error, call_error = _import_and_call(worker, submission, options, target)
+            compiled.import_has_failed = bool(load_error and load_error.verdict is Verdict.BUILD_ERROR)
             compiled.notes = worker.notes
             compiled.sandbox = worker.sandbox
             compiled.log = folder.without_paths(worker.log)

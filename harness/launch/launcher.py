@@ -64,12 +64,12 @@ class Launcher:
             "tool": tool,
             "loader": submission.task.format.entry_loader,
         }
-        worker = WorkerProcess(self._server, request, device_lock, progress)
+        worker = WorkerProcess(self._server, request, device_lock, progress, options.lends_device)
         self._workers.add(worker)
         return worker
 
     @staticmethod
-    def start(
+    def begin(
         worker: WorkerProcess,
         step: str,
         options: Options,
@@ -77,14 +77,19 @@ class Launcher:
         *descriptors: int,
         **others: Any,
     ) -> None:
-        """Have a worker take its first step, and learn which layers of the sandbox are in force."""
+        """Have a worker take its first step. Follow this with `await_start`."""
         arguments = {
             "gpu": str(gpu or ""),
             "emulate": options.emulate,
             "tensor_cores": options.tensor_cores,
             **others,
         }
-        sandbox = worker.ask(step, setup_budget(), descriptors, **arguments)["sandbox"]
+        worker.tell(step, descriptors, **arguments)
+
+    @staticmethod
+    def await_start(worker: WorkerProcess, options: Options) -> None:
+        """Wait for a worker's first step, and learn which layers of the sandbox are in force."""
+        sandbox = worker.reply(setup_budget())["sandbox"]
         worker.sandbox = sandbox
         if options.require_sandbox and gaps(sandbox):
             reason = f"not run (--require-sandbox): {'; '.join(gaps(sandbox))}.\n{cures(sandbox)}"

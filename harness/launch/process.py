@@ -33,12 +33,18 @@ class WorkerProcess:
     """A running worker. This sends it requests, limits their time, and turns its death into a verdict."""
 
     def __init__(
-        self, server: ForkServer, request: Message, device_lock: Lock | None, progress: Progress
+        self,
+        server: ForkServer,
+        request: Message,
+        device_lock: Lock | None,
+        progress: Progress,
+        lends_device: bool,
     ) -> None:
         self.notes = Notes()
         self.log = ""
         self.sandbox: list[str] | None = None
         self._device_lock = device_lock
+        self._lends_device = lends_device
         self._progress = progress
         self._number = 0
         self._untrusted = False
@@ -54,6 +60,9 @@ class WorkerProcess:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._end()
 
     def ask(self, step: str, budget: Budget, descriptors: Sequence[int] = (), **arguments: Any) -> Message:
@@ -87,7 +96,7 @@ class WorkerProcess:
             compiling = "compiling" in message
             if compiling:
                 self._progress(f"compiling {str(message['compiling'])[:40]}")
-                if budget.may_compile and self._device_lock:
+                if budget.may_compile and self._device_lock and self._lends_device:
                     self._device_lock.release()
                 continue
             if self._device_lock:

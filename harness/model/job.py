@@ -45,7 +45,10 @@ class Options:
     with_original: bool = False  # find how a run that only our further checks failed would fare that way
     validate_again: bool = False  # even if the task was found broken before
     is_baseline: bool = False  # the entry is the task's reference
-    host_is_busy: bool = False  # with a batch's builds, so an outcome that depends on the host is not kept
+    # With builds or a second judge, so an outcome that depends on the host is not kept.
+    host_is_busy: bool = False
+    lends_device: bool = True  # to other runs, while the entry compiles
+    import_has_failed: bool = False  # when it was built ahead, with no GPU
 
     def least_share(self, task: Task) -> float | None:
         """The share of GPU time that must be an entry's own. None if it is not even to be measured."""

@@ -114,7 +114,7 @@ class Drainer:
         while not self._stopped.is_set():
             ended = dispatcher.step()
             if isinstance(ended, Judged):
-                self.durations_s.append(ended.run.duration_s)
+                self.durations_s.append(ended.run.duration_s - ended.run.phases_s.get("waiting", 0))
                 self.on_recorded(service.complete(*ended))
             elif isinstance(ended, Answered):
                 self._queue.answer(ended.job, _answer(ended.result))

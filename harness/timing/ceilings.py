@@ -15,7 +15,7 @@ import torch
 
 from harness.builds.cache import ceilings_folder
 from harness.common.files import replace
-from harness.device.base import Device, Stopwatch, empty_sample_us
+from harness.device.base import Device, Stopwatch, empty_samples_us
 from harness.timing.overhead import measure_overhead
 from harness.timing.sampling import delay_us, middle_mean
 
@@ -85,7 +85,7 @@ def _read(file: Path) -> Ceilings | None:
 
 
 def measure_ceilings(device: Device, stopwatch: Stopwatch) -> Ceilings:
-    overhead = measure_overhead(functools.partial(empty_sample_us, stopwatch), device.traits)
+    overhead = measure_overhead(functools.partial(empty_samples_us, stopwatch), device.traits)
 
     def time_us(work: Callable[[], object]) -> float:
         work()

@@ -39,21 +39,23 @@ class Control:
         return self.sustained_us > other.sustained_us * (1 + tolerance)
 
 
-def take_control(device: Device, stopwatch: Stopwatch, last: Control | None = None) -> Control:
-    """Time the control kernel.
+def take_control(
+    device: Device, stopwatch: Stopwatch, last: Control | None = None, idle_workers: int = 0
+) -> Control:
+    """Time the control kernel. `idle_workers` are the judge's own, which do not count as other processes.
 
     A device that is slower than it was at the `last` measurement, though not shared, gets time to settle.
     """
     tolerance = device.traits.control_tolerance
     deadline = time.monotonic() + _SETTLING_S
     while True:
-        control = _measure(device, stopwatch)
+        control = _measure(device, stopwatch, idle_workers)
         settling = last and control.is_slower(last, tolerance) and not control.is_shared(tolerance)
         if not settling or time.monotonic() > deadline:
             return control
 
 
-def _measure(device: Device, stopwatch: Stopwatch) -> Control:
+def _measure(device: Device, stopwatch: Stopwatch, idle_workers: int) -> Control:
     def per_call_us(calls: int) -> float:
         def work() -> None:
             for _ in range(calls):
@@ -64,7 +66,7 @@ def _measure(device: Device, stopwatch: Stopwatch) -> Control:
 
     for _ in range(_ATTEMPTS):
         sustained_us = per_call_us(_SUSTAINED_CALLS)
-        control = Control(per_call_us(1), sustained_us, device.conditions())
+        control = Control(per_call_us(1), sustained_us, device.conditions(idle_workers))
         if not control.is_shared(device.traits.control_tolerance):
             break
     return control

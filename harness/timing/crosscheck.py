@@ -24,6 +24,8 @@ MARGIN_US = 1.0
 # this much also fits the launch queue, which holds about a thousand. On a CPU a longer round would run
 # on warmer caches than a single call does.
 _ROUND_US = 1000
+# A host that has waited at the gate is slow at first. That adds about 100 µs to a round of blocking calls.
+_BLOCKING_ROUND_US = 2000
 _QUEUE_TIMEOUT_S = 0.5
 # How far a round's own fixed cost may lie below the one that was measured for it.
 _FIXED_COST_NOISE = 0.25
@@ -85,7 +87,8 @@ class Crosschecker:
         A round that cannot be true is left out, and too many of them raise TimeUnconfirmed.
         """
         traits = self._context.device.traits
-        calls = min(self._fixed.most_calls, math.ceil(_ROUND_US / samples.time_us))
+        round_us = _BLOCKING_ROUND_US if samples.host_counted and traits.is_asynchronous else _ROUND_US
+        calls = min(self._fixed.most_calls, math.ceil(round_us / samples.time_us))
         if not reuses_case:
             self._warm_up(calls)
         elif calls > self._context.memory.ring_slots(self._rounds.layout):  # those are warm already

@@ -1,13 +1,14 @@
 """What a sample holds besides the entry's kernels, and so what is taken off it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from harness.model.device_kind import DeviceKind
-from harness.timing.sampling import own_kernel_us
+from harness.timing.sampling import OWN_SAMPLES, delay_us, middle_mean
 
-# Takes one sample after a delay in µs: of an empty kernel if told to launch one, and otherwise of nothing.
-EmptySample = Callable[[bool, float], float]
+# Takes samples of an empty kernel if told to launch one, and else of nothing.
+# Its other arguments are a delay in µs, and how many to take.
+EmptySamples = Callable[[bool, float, int], Sequence[float]]
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,9 @@ class Overhead:
         return self.events_us + self.launch_us
 
 
-def measure_overhead(sample_us: EmptySample, traits: DeviceKind) -> Overhead:
-    events_us = own_kernel_us(lambda delay_us: sample_us(False, delay_us))
+def measure_overhead(samples_us: EmptySamples, traits: DeviceKind) -> Overhead:
+    events_us = middle_mean(samples_us(False, delay_us(0), OWN_SAMPLES))
     if not traits.is_asynchronous:
         return Overhead(events_us)
-    with_kernel_us = own_kernel_us(lambda delay_us: sample_us(True, delay_us))
+    with_kernel_us = middle_mean(samples_us(True, delay_us(0), OWN_SAMPLES))
     return Overhead(events_us, max(0.0, with_kernel_us - events_us - traits.empty_kernel_us))

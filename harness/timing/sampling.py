@@ -30,7 +30,7 @@ _PRECISION_US = 0.033
 # Student's t at 95%, by the size of the middle half from one up. The last is for MIN_SAMPLES, and any more.
 _STUDENTS_T = (12.71, 12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 # The overhead's error goes into every shape alike, so a score does not average it out.
-_OWN_SAMPLES = 60
+OWN_SAMPLES = 60
 
 # A longer delay would hide a host that is too slow to be of use, and make runs crawl.
 _MAX_DELAY_US = 20_000
@@ -151,4 +151,4 @@ def own_kernel_us(time_us: Callable[[float], float]) -> float:
 
     `time_us` takes one sample after a given delay.
     """
-    return middle_mean([time_us(delay_us(100)) for _ in range(_OWN_SAMPLES)])
+    return middle_mean([time_us(delay_us(100)) for _ in range(OWN_SAMPLES)])

@@ -69,13 +69,26 @@ class Slot:
             self._objects_as_built = self._object_state()
         torch.autograd.graph.increment_version(self._tensors)
 
+    @property
+    def has_lone_target(self) -> bool:
+        return self._lone_outline is not None
+
+    @property
+    def lone_target(self) -> Tensor:
+        """Where a result that is one tensor goes."""
+        return self._targets[0]
+
+    def needs_only_a_copy(self, result: Any) -> bool:
+        """Whether a result is one tensor, of the same form as the last."""
+        return _is_plain_tensor(result) and _outline(result) == self._lone_outline
+
     def copy_out(self, result: Any) -> None:
         """Copy the tensors of a result, and of the inputs that are part of it, to the slot if they fit.
 
         An entry that synchronises is charged for the host's time in here, so the usual case comes first.
         """
-        if _is_plain_tensor(result) and _outline(result) == self._lone_outline:
-            self._targets[0].copy_(result)
+        if self.needs_only_a_copy(result):
+            self.lone_target.copy_(result)
             return
         try:
             self._skeleton, tensors = flatten(

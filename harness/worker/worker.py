@@ -25,7 +25,7 @@ from harness.compat.fake_gpu import RedirectToCpu, fake_gpu
 from harness.compat.notes import Notes
 from harness.compat.targets import HOPPER, Target
 from harness.compat.triton_interpreter import interpret_triton
-from harness.device.base import Reading, empty_sample_us
+from harness.device.base import Reading, empty_samples_us
 from harness.device.gate import Pace
 from harness.device.select import select_device
 from harness.model import emulation
@@ -36,6 +36,7 @@ from harness.transport.channel import Channel, Message
 from harness.transport.forms import Form
 from harness.transport.layout import Layout, Sizes
 from harness.worker.adapter import Adapter
+from harness.worker.blocking import BlockingCalls
 from harness.worker.compile_only import CompileOnly
 from harness.worker.compilers import CompilerState, watching_for_builds
 from harness.worker.faults import MissingTritonType, explain
@@ -179,6 +180,7 @@ class Worker:
             for (kind, nbytes), descriptor in zip(block_bytes.items(), self._descriptors, strict=True):
                 blocks[kind] = self._mappings.enter_context(self._device.memory[kind].map(descriptor, nbytes))
         self._slots.append(Slots(Blocks(Layout(*layout), blocks), updates))
+        self._blocking_calls = BlockingCalls(self._device.synchronize)
 
     def stand_in(self, forms: list[Any]) -> None:
         """Until an entry is loaded, do no work in its place and return tensors of these forms."""
@@ -245,12 +247,13 @@ class Worker:
     def report(self, slot: int) -> Message:
         return self._slots[-1][slot].report()
 
-    def time_nothing(self, launches: bool, delay_us: float) -> Message:
-        return {"time_us": empty_sample_us(self._stopwatch, launches, delay_us)}
+    def time_nothing(self, launches: bool, delay_us: float, count: int) -> Message:
+        return {"times_us": empty_samples_us(self._stopwatch, launches, delay_us, count)}
 
     def arm(self, count: int) -> None:
         """Get the first `count` slots ready for a round."""
         self._armed = [self._slots[-1].refreshed(slot) for slot in range(count)]
+        self._blocking_calls.rehearse(self._armed)
 
     def round(self, pace: str) -> Message | None:
         """Make one call on each armed slot, between the judge's flag and ours.
@@ -265,16 +268,13 @@ class Worker:
             time_us = sum(self._time(slot, 0).time_us for slot in self._armed) / len(self._armed)
             self._gate.signal_done()
             return {"time_us": time_us, "host_us": time_us}
-        waits_for_call = pace == Pace.BLOCKING
-        waits_for_copy = pace == Pace.STEPPED
-        for slot in self._armed:
-            result = self._kernel(slot.data)
-            if waits_for_call:
-                self._device.synchronize()
-            slot.copy_out(result)
-            del result  # or the next call would allocate another
-            if waits_for_copy:
-                self._device.synchronize()
+        if pace == Pace.BLOCKING:
+            self._blocking_calls.make(self._kernel, self._armed)
+        else:
+            for slot in self._armed:
+                slot.copy_out(self._kernel(slot.data))
+                if pace == Pace.STEPPED:
+                    self._device.synchronize()
         self._gate.signal_done()
         return None
 

@@ -12,6 +12,8 @@ from harness.common.errors import GaveUp, NeedsQuietHost
 from harness.executors import builds_ahead, request
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
+from harness.executors.work import Work
+from harness.model.job import Options
 from harness.submission.read import submission_from_text
 from tests.support import outcomes_on
 
@@ -26,7 +28,7 @@ class Machine:
     def __init__(self, competition, monkeypatch):
         self.competition, self.kind, self.judge_count = competition, "cuda", 0
         self.happened, self.calls = defaultdict(threading.Event), []
-        self.while_building, self.while_judging = {}, {}
+        self.while_building, self.while_judging, self.options = {}, {}, {}
         monkeypatch.setattr(builds_ahead.os, "sched_getaffinity", lambda _: range(16))
         monkeypatch.setattr(builds_ahead, "ForkServer", lambda cores: self)
         monkeypatch.setattr(builds_ahead, "compile_only", self.build)
@@ -37,6 +39,7 @@ class Machine:
     def build(self, launcher, submission, *_):
         self.while_building.get(submission.name, lambda: None)()
         self.happened[f"built {submission.name}"].set()
+        return SimpleNamespace(import_has_failed=submission.name == "broken")
 
     def start(self):
         self.judge_count += 1
@@ -47,6 +50,7 @@ class Machine:
             (name, busy), building = (arguments[0].name, arguments[1].host_is_busy), self.builder.running
             assert busy or not building
             self.calls.append((name, busy))
+            self.options[name] = arguments[1]
             self.while_judging.get(name, lambda *_: None)(busy, progress)
             self.happened[f"judged {name}"].set()
             return arguments[0].source.partition("\n")[0]
@@ -58,14 +62,32 @@ class Machine:
         pass
 
     def run(self, *versions, in_order=False, at_once=2):
+        with closing(self.executor(at_once)) as executor:
+            return [*outcomes_on(executor, self.submissions(versions), in_order)]
+
+    def serve(self, *versions):
+        """Judge them as a server would, which does not know how many will come."""
+        waiting = [Work(id, it, Options()) for id, it in enumerate(self.submissions(versions))]
+        outcomes = []
+        with closing(self.executor(2)) as executor:
+            take = lambda: waiting.pop(0) if waiting else None  # noqa: E731
+            schedule = executor.schedule(take, (), True, lambda most: waiting[:most])
+            while len(outcomes) < len(versions):
+                ended = executor.step(schedule)
+                outcomes += ended[1:] if ended else []
+            assert [*executor.subjects()] == ["here"]
+        return outcomes
+
+    def submissions(self, versions):
         """A version is a name, with anything after a dot."""
         sources = [f"{it}\nimport cpp_extension" if it[0] == "b" else it for it in versions]
-        submissions = [
+        return [
             submission_from_text(s, self.competition, None, s.split()[0].split(".")[0], "") for s in sources
         ]
+
+    def executor(self, at_once):
         self.builder = Builder(self.competition, (), at_once)
-        with closing(Executor({"here": self.start}.copy, None, lambda event: None, self.builder)) as executor:
-            return [*outcomes_on(executor, submissions, in_order)]
+        return Executor({"here": self.start}.copy, None, lambda event: None, self.builder)
 
 
 @pytest.fixture
@@ -80,7 +102,7 @@ def test_a_slow_build_holds_up_no_other_entry(machine):
     ]
     results = machine.run("b_slow", *others, "plain")
     assert results[-1] == "b_slow" and sorted(results[:-1]) == sorted([*others, "plain"])
-    assert dict(machine.calls) == {**dict.fromkeys(results, True), "b_slow": False}
+    assert all(busy for name, busy in machine.calls if name != "b_slow")
 
 
 def test_in_order_an_entry_is_still_judged_while_later_ones_build(machine):
@@ -154,6 +176,60 @@ def test_a_run_that_needs_a_quiet_host_gets_no_company_while_it_compiles(machine
     monkeypatch.setattr(request, "_LONG_COMPILING_S", 0)
     machine.while_judging["triton"] = judge
     assert machine.run("triton", "y") == ["triton", "y"] and machine.judge_count == 1
+
+
+def test_in_a_long_batch_a_second_judge_gets_the_next_entry_while_the_first_has_the_device(machine):
+    names = [f"plain{number}" for number in range(12)]
+    machine.while_judging["plain0"] = lambda *_: machine.until("judged plain1")
+    assert sorted(machine.run(*names)) == sorted(names)
+    assert machine.judge_count == 2
+    assert machine.options["plain0"].lends_device
+
+
+def test_a_short_batch_has_one_judge(machine):
+    assert len(machine.run(*(f"plain{number}" for number in range(11)))) == 11
+    assert machine.judge_count == 1
+    assert not any(busy for _, busy in machine.calls)
+
+
+def test_a_run_that_needs_a_quiet_host_has_the_device_to_itself_in_a_long_batch(machine):
+    running = set()
+
+    def judge(name):
+        def judging(busy, progress):
+            if busy and name == "plain3":
+                raise NeedsQuietHost
+            running.add(name)
+            threading.Event().wait(0.02)
+            company[name] = running - {name}
+            running.remove(name)
+
+        return judging
+
+    company = {}
+    names = [f"plain{number}" for number in range(16)]
+    machine.while_judging = {name: judge(name) for name in names}
+    assert sorted(machine.run(*names)) == sorted(names)
+    assert company["plain3"] == set()
+    assert any(company.values())
+
+
+@pytest.mark.parametrize(("count", "judges"), [(3, 1), (20, 2)])
+def test_a_servers_backlog_gets_a_second_judge_and_no_entry_lends_the_device_to_a_rival(
+    machine, count, judges
+):
+    names = [f"plain{number}" for number in range(count)]
+    if judges == 2:
+        machine.while_judging["plain0"] = lambda *_: machine.until("judged plain1")
+    assert sorted(machine.serve(*names)) == sorted(names)
+    assert machine.judge_count == judges
+    assert all(options.lends_device != options.host_is_busy for options in machine.options.values())
+
+
+def test_a_run_is_told_that_its_entry_could_not_be_imported(machine):
+    machine.run("broken", "b")
+    assert machine.options["broken"].import_has_failed
+    assert not machine.options["b"].import_has_failed
 
 
 def test_only_the_time_between_compiling_and_the_next_step_counts(monkeypatch):

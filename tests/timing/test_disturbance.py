@@ -8,6 +8,7 @@ import pytest
 
 from harness.common.locks import device_lock
 from harness.device.cpu import CpuDevice, HostStopwatch
+from harness.judge.steps import load
 from harness.launch.error_text import reported_failure
 from harness.model.device_kind import CUDA
 from harness.model.verdict import Verdict
@@ -24,8 +25,8 @@ def test_a_card_that_throttles_during_a_run_marks_it(cpu, monkeypatch):
     """Simulated: no test may change a real card's clocks."""
     control, repeats = HostStopwatch.control, [1]
     monkeypatch.setattr(HostStopwatch, "control", lambda self: [control(self) for _ in range(repeats[0])])
-    monkeypatch.setattr(CpuDevice, "conditions", lambda self: {"throttled_by": ["power cap"]})
-    monkeypatch.setattr(CpuDevice, "worker_environment", lambda self: repeats.insert(0, 10) or {})
+    monkeypatch.setattr(CpuDevice, "conditions", lambda *_: {"throttled_by": ["power cap"]})
+    monkeypatch.setattr("harness.judge.steps.load", lambda *it: repeats.insert(0, 10) or load(*it))
     run = cpu.run(RIGHT)
     assert_verdict(run, "passed")
     assert "throttled by power cap" in run.disturbed

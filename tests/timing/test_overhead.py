@@ -8,18 +8,18 @@ from harness.timing.overhead import measure_overhead
 from tests.support import record
 
 
-def sample_us(launches, delay_us):
-    return 4.5 if launches else 2.5
+def samples_us(launches, delay_us, count):
+    return [4.5 if launches else 2.5] * count
 
 
 def test_an_empty_kernel_is_left_with_its_own_time():
-    overhead = measure_overhead(sample_us, CUDA)
+    overhead = measure_overhead(samples_us, CUDA)
     assert overhead.events_us == 2.5
     assert 4.5 - overhead.total_us == pytest.approx(CUDA.empty_kernel_us)
 
 
 def test_a_cpu_has_no_launch_to_take_off():
-    assert measure_overhead(sample_us, CPU).total_us == 2.5
+    assert measure_overhead(samples_us, CPU).total_us == 2.5
 
 
 @pytest.mark.parametrize(("kind", "is_current"), [("cuda", False), ("cpu", True)])

@@ -4,7 +4,7 @@ import functools
 import time
 from collections.abc import Callable, Iterator
 
-from harness.device.base import Device, Stopwatch, empty_sample_us
+from harness.device.base import Device, Stopwatch, empty_samples_us
 from harness.timing import sampling
 from harness.timing.ceilings import Ceilings
 from harness.timing.control import disturbance, take_control
@@ -47,7 +47,7 @@ def _against_cupti(device: Device, stopwatch: Stopwatch) -> Iterator[Check]:
         return sampling.own_kernel_us(lambda us: stopwatch.time(launch, lambda _: None, us).time_us)
 
     launches = probe_launches(Kernels(), device.torch_device)
-    overhead = measure_overhead(functools.partial(empty_sample_us, stopwatch), device.traits)
+    overhead = measure_overhead(functools.partial(empty_samples_us, stopwatch), device.traits)
     # All of ours first: launches stay slower once CUPTI has attached.
     ours_us = {name: time_us(launch) - overhead.total_us for name, launch in launches.items()}
     for name, launch in launches.items():

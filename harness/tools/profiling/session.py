@@ -138,7 +138,8 @@ def _drive(
     if subject.submission.problem:
         raise Failure(Verdict.BUILD_ERROR, subject.submission.problem)
     subject.progress("starting")
-    subject.launcher.start(worker, "profile", options, subject.device.target, kind=subject.device.kind)
+    subject.launcher.begin(worker, "profile", options, subject.device.target, kind=subject.device.kind)
+    subject.launcher.await_start(worker, options)
     entry = LoadedEntry(worker, *budgets(subject.submission.task, options), subject.progress)
     worker.ask("profile_inputs", setup_budget(), shapes=shapes)
     subject.progress("importing")
