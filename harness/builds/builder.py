@@ -11,7 +11,7 @@ import re
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +20,10 @@ import torch
 
 from harness.builds import failures, inputs, tensor_cores, toolkit
 from harness.builds.artefacts import About, Artefacts, Key
+from harness.builds.bindings import Bindings
 from harness.builds.commands import CommandFailed, Commands
 from harness.builds.nvcc import CudaCompilation
-from harness.builds.slim_headers import SlimHeaders
+from harness.builds.slim_headers import SlimHeaders, flags_for, write_headers
 from harness.compat import features, targets
 from harness.compat.notes import Notes
 from harness.compat.targets import Target
@@ -47,6 +48,7 @@ class Setting:
     cache: Path
     cutlass: Path | None
     tensor_cores: bool = False  # whether code for a B200 is built as it is, on tensor cores in software
+    bindings: Path | None = None  # the folder of the precompiled headers that all entries share
 
     @property
     def lowers(self) -> bool:
@@ -97,6 +99,16 @@ class Build:
         abouts = [about for about in found if about]
         self._record_notes(steps, abouts)
         return abouts
+
+    def precompile_bindings(self) -> None:
+        """In place of a build, precompile the headers of its one host file for all entries."""
+        assert self._setting.bindings is not None
+        [step] = map(self._for_host, self._steps("compile"))
+        own = {"-c", str(step.source), "-o", step.output.name, "-MD", "-MF", f"{step.output.name}.d"}
+        own.add(f"-DTORCH_EXTENSION_NAME={self._folder.name}")
+        command = [argument for argument in step.arguments if argument not in own]
+        bindings = Bindings(self._setting.bindings, command[0], SlimHeaders(step.source).texts())
+        bindings.precompile(self._commands, command)
 
     def _steps(self, rule: str) -> list[_Step]:
         steps = []
@@ -187,7 +199,7 @@ class Build:
         return about
 
     def _preprocess(self, step: _Step) -> inputs.Preprocessed:
-        """Preprocess a source with torch's real headers, and keep the definitions of macros."""
+        """Preprocess a source, and keep the definitions of macros."""
         output = step.output.with_suffix(".whole")
         arguments = [str(output) if it == step.output.name else it for it in step.arguments if it != "-c"]
         keep_macros = ["-Xcompiler", "-dD"] if step.is_cuda else ["-dD"]
@@ -205,20 +217,39 @@ class Build:
         if not headers.may_serve:
             return None
         compiler, *flags = step.arguments
-        slim = dataclasses.replace(step, arguments=[compiler, *headers.write(step.output), *flags])
+        folder = self._folder_of_stand_ins(step, headers.texts())
+        slim = dataclasses.replace(step, arguments=[compiler, *flags_for(folder), *flags])
         try:
             about = self._run_compiler(slim, key, self._commands.attempt())
         except CommandFailed as failure:
             if _PTXAS_ERROR.search(str(failure)):  # which comes after all parsing
                 raise
+
+            @functools.cache
+            def missed_macros() -> bool:
+                slim_output = self._preprocess(slim)
+                missing = preprocessed().library_macros - slim_output.library_macros
+                return not missing.isdisjoint(re.findall(r"\w+", slim_output.own_code))
+
             certain = ""
             if failures.is_fault_of(step.source, str(failure)):
                 with suppress(CommandFailed):
-                    certain = failures.certain_part(str(failure), lambda: preprocessed().library_code)
+                    certain = failures.certain_part(
+                        str(failure), lambda: preprocessed().library_code, missed_macros
+                    )
             if certain and headers.have_served(preprocessed().headers):
                 raise CommandFailed(certain) from None
             return None
         return about if headers.have_served(about.headers) else None
+
+    def _folder_of_stand_ins(self, step: _Step, texts: Mapping[str, str]) -> Path:
+        if self._setting.bindings and not step.is_cuda:
+            bindings = Bindings(self._setting.bindings, step.arguments[0], texts)
+            if bindings.are_precompiled:
+                return bindings.folder
+        folder = step.output.with_suffix(inputs.SLIM_SUFFIX)
+        write_headers(folder, texts)
+        return folder
 
     def _run_compiler(self, step: _Step, key: Key, commands: Commands) -> About:
         if step.is_cuda:

@@ -43,6 +43,14 @@ def baselines_folder() -> Path:
     return cache_root() / "baselines"
 
 
+def bindings_folder() -> Path:
+    return cache_root() / "bindings"
+
+
+def bindings_lock() -> Lock:
+    return Lock(cache_root() / "bindings.lock", "", lambda step: None)
+
+
 def limit_bytes() -> float:
     """The cache's size limit, from KERNELRANK_CACHE_GB."""
     text = os.environ.get("KERNELRANK_CACHE_GB") or str(_DEFAULT_LIMIT_GB)

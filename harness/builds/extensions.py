@@ -59,7 +59,8 @@ class ExtensionBuilds:
         self._listener: Listener = listener or (lambda name, outcome: None)
         self._entry = EntryFiles()
         self._failures: list[tuple[BaseException, Failure]] = []
-        if has_hooks():
+        self._has_hooks = has_hooks()
+        if self._has_hooks:
             self._original_compile = cpp_extension._jit_compile
             self._original_arch_flags = cpp_extension._get_cuda_arch_flags
             cpp_extension._jit_compile = self._jit_compile
@@ -79,6 +80,16 @@ class ExtensionBuilds:
     def failure_behind(self, error: BaseException) -> Failure | None:
         """The build failure that caused `error`, if one did."""
         return next((failure for raised, failure in self._failures if raised is error), None)
+
+    def precompile_bindings(self) -> None:
+        """Have torch write the build file of an empty extension, and precompile with the flags in it."""
+
+        def precompile(build_directory: str, verbose: bool, error_prefix: str) -> None:
+            Build(Path(build_directory).resolve(), self._setting, self._notes).precompile_bindings()
+
+        if self._has_hooks:
+            cpp_extension._run_ninja_build = precompile
+            cpp_extension.load_inline("bindings", "", functions=[])
 
     def _plainly(self, load: Callable[..., Any]) -> Callable[..., Any]:
         """Wrap one of torch's public functions, which then builds as it would anywhere else."""

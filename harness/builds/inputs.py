@@ -56,6 +56,11 @@ class Preprocessed:
     def library_code(self) -> str:
         return "".join(code for name, code in self._parts if name not in self._own)
 
+    @functools.cached_property
+    def library_macros(self) -> set[str]:
+        """The macros that libraries define, if the preprocessor was told to keep definitions."""
+        return set(re.findall(r"^#define (\w+)", self.library_code, re.MULTILINE))
+
     @property
     def headers(self) -> list[str]:
         """The files that it read, except system headers."""

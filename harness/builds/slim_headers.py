@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from harness.builds.inputs import SLIM_SUFFIX, is_cutlass, text_of
+from harness.builds.inputs import is_cutlass, text_of
 from harness.builds.toolkit import torch_include
 
 _ALWAYS = (
@@ -51,16 +51,15 @@ class SlimHeaders:
         self._code = "\n".join(_with_own_headers(source, set()))
         self.may_serve = bool(_UMBRELLA.search(self._code)) and not _WOULD_DIFFER.search(self._code)
 
-    def write(self, output: Path) -> list[str]:
-        """Write the stand-ins beside a compiler's output, and give the flags that put them first."""
+    def texts(self) -> dict[str, str]:
+        """The text of each stand-in, by the name of the header that it hides."""
         include = torch_include()
-        folder = output.with_suffix(SLIM_SUFFIX)
         # TensorOperators.h includes that of `empty_like`.
         named = sorted({f"ATen/ops/{name}.h" for name in ("empty_like", *_OPERATOR.findall(self._code))})
         operators = {header: text_of(include / header) for header in named if (include / header).is_file()}
         # Its own text has the names that torch adds to ATen's, such as kFloat16.
         types = text_of(include / "torch/csrc/api/include/torch/types.h")
-        headers = {
+        return {
             **{name: _UNNEEDED.sub("", text) for name, text in operators.items() if "ListRef" not in text},
             "ATen/ATen.h": _including(*_ALWAYS, *operators, *_wanted(_OF_ATEN, self._code)),
             "torch/types.h": _including("ATen/ATen.h") + re.sub(r"(?m)^#include <(torch|ATen)/.*", "", types),
@@ -68,10 +67,6 @@ class SlimHeaders:
             "torch/torch.h": _including("torch/all.h"),
             "torch/extension.h": _including("torch/all.h"),
         }
-        for name, text in headers.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text)
-        return ["-isystem", str(folder), "-DAT_PER_OPERATOR_HEADERS"]
 
     def have_served(self, headers: Iterable[str]) -> bool:
         """Whether the stand-ins were enough for these headers too, which the compiler turned out to read."""
@@ -80,6 +75,17 @@ class SlimHeaders:
         )
         same_parts = _wanted(_OF_EXTENSION, code) == _wanted(_OF_EXTENSION, self._code)
         return same_parts and not _WOULD_DIFFER.search(code)
+
+
+def write_headers(folder: Path, texts: Mapping[str, str]) -> None:
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def flags_for(folder: Path) -> list[str]:
+    """The flags that put a folder of stand-ins ahead of torch's headers."""
+    return ["-isystem", str(folder), "-DAT_PER_OPERATOR_HEADERS"]
 
 
 def _with_own_headers(file: Path, seen: set[Path]) -> Iterator[str]:

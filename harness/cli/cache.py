@@ -14,6 +14,7 @@ def execute(arguments: Namespace) -> int:
         freed_bytes = sum(cached.nbytes for cached in cache.trim(0))
         cache.remove(cache.ceilings_folder())
         cache.remove(cache.baselines_folder())
+        cache.remove(cache.bindings_folder())
     kept = cache.contents()
     folder = str(cache.cache_root())
     nbytes = sum(cached.nbytes for cached in kept)

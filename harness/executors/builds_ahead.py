@@ -4,6 +4,7 @@ These builds cannot open a GPU, and leave some cores to the judges. One that fai
 cache, for the entry's own run to report.
 """
 
+import functools
 import os
 import threading
 import time
@@ -18,9 +19,11 @@ from harness.executors.work import BuildAhead
 from harness.launch.compile_only import BuildTarget, compile_only
 from harness.launch.forkserver import ForkServer
 from harness.launch.launcher import Launcher
+from harness.launch.precompile import precompile_bindings
 from harness.model.competition import Competition
 from harness.model.job import Options
 from harness.model.submission import Submission
+from harness.model.task import Task
 
 # A build with torch's headers keeps two or three compilers busy, and each takes up to 2 GB.
 _CORES_A_BUILD = 2
@@ -40,6 +43,7 @@ class Builder:
         # With one at a time nothing is built here, and this may be a cluster's client on any system.
         self._cores = sorted(os.sched_getaffinity(0)) if self.at_once > 1 else []
         self._launcher: Launcher | None = None
+        self._has_precompiled = False
         self._running: set[threading.Event] = set()
         # Whether the judges have cores that no build may use. If not, none judges while a build runs.
         self.leaves_cores = False
@@ -63,16 +67,32 @@ class Builder:
 
     def start(self, submission: Submission, options: Options, wake: Callable[[], None]) -> BuildAhead:
         """Start a build. When it ends, however it went, `wake` is called."""
+        build = BuildAhead()
+
+        def compile_entry(launcher: Launcher) -> None:
+            compiled = compile_only(launcher, submission, options, self._target, lambda step: None)
+            build.import_has_failed = compiled.import_has_failed
+
+        self._in_background(compile_entry, build.ended, wake)
+        return build
+
+    def precompile(self, task: Task, wake: Callable[[], None]) -> None:
+        """Start on the headers that most builds share, unless that has been done."""
+        if not self._has_precompiled:
+            self._has_precompiled = True
+            job = functools.partial(precompile_bindings, task=task, target=self._target)
+            self._in_background(job, threading.Event(), wake)
+
+    def _in_background(
+        self, job: Callable[[Launcher], None], ended: threading.Event, wake: Callable[[], None]
+    ) -> None:
         launcher = self._launcher
         assert launcher is not None
-        build = BuildAhead()
-        ended = build.ended
 
         def run() -> None:
             try:
-                with suppress(OSError, MachineError, UsageError):  # its run will meet these, and report them
-                    compiled = compile_only(launcher, submission, options, self._target, lambda step: None)
-                    build.import_has_failed = compiled.import_has_failed
+                with suppress(OSError, MachineError, UsageError):  # a run will meet these, and report them
+                    job(launcher)
             finally:
                 self._running.remove(ended)
                 ended.set()
@@ -80,7 +100,6 @@ class Builder:
 
         self._running.add(ended)
         threading.Thread(target=run, daemon=True).start()
-        return build
 
     def close(self) -> None:
         """End the builds, and give them a moment to tidy their folders."""

@@ -13,6 +13,8 @@ from harness.model.submission import Submission
 _TURNS_AHEAD = 4
 # A second judge takes about 5 s to start, and saves about half a second a job.
 _LEAST_JOBS_TO_PAIR = 12
+# Precompiling takes about 20 core-seconds, and saves a build about 5.
+_LEAST_BUILDS_TO_PRECOMPILE = 12
 
 
 class Schedule:
@@ -79,6 +81,8 @@ class Schedule:
             self._untaken = self._untaken - 1 if self._take_next() else 0
         if self._is_wanted_quiet or any(work.has_quiet for work in self._out.values()):
             return
+        if self._waiting and self.build_count >= _LEAST_BUILDS_TO_PRECOMPILE:
+            builder.precompile(self._waiting[0].submission.task, wake)
         for work in self._waiting:
             if work.is_to_build and not work.build and builder.running < builder.at_once:
                 work.build = builder.start(work.submission, work.options, wake)

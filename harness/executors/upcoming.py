@@ -45,6 +45,7 @@ class Upcoming:
         """Start as many builds as may run."""
         free = self._builder.at_once - self._builder.running
         for work in self.unbuilt(taken)[:free] if free else ():
+            self._builder.precompile(work.submission.task, wake)
             build = self._builder.start(work.submission, work.options, wake)
             self._builds[version_of(work.submission)] = build
 

@@ -31,6 +31,7 @@ from harness.transport.channel import Message
 # The time limit on an entry's own code between its builds, where nothing depends on its finishing.
 _RUN_LIMIT_S = 20
 _REPORT_LIMIT_BYTES = 256 << 20
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 _MISTAKES = ("NameError", "UnboundLocalError", "SyntaxError", "IndentationError")
 # Compilers that ask a real GPU what to build, by their packages.
 _NEED_A_GPU = {"helion": "Helion", "tilelang": "TileLang", "cupy": "CuPy", "numba": "Numba", "warp": "Warp"}
@@ -97,8 +98,7 @@ def _compile(
         if submission.problem:
             raise Failure(Verdict.BUILD_ERROR, submission.problem)
         with folder.in_use(progress), open(memory_file("report"), "rb") as report:
-            no_gpu = {"CUDA_VISIBLE_DEVICES": ""}
-            with launcher.worker(submission, folder, options, no_gpu, progress) as worker:
+            with launcher.worker(submission, folder, options, NO_GPU, progress) as worker:
                 arguments = {"properties": target.properties, "link": target.for_a_run}
                 launcher.begin(worker, "compile_only", options, target.gpu, report.fileno(), **arguments)
                 launcher.await_start(worker, options)

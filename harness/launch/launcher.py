@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.builds.cache import cache_root
+from harness.builds.cache import bindings_folder, cache_root
 from harness.common.locks import Lock, Progress
 from harness.common.machine import container_bytes
 from harness.compat.targets import Target
@@ -46,17 +46,22 @@ class Launcher:
         progress: Progress,
         device_lock: Lock | None = None,
         tool: Sequence[str] = (),
+        writes_bindings: bool = False,
     ) -> WorkerProcess:
         """Start a worker for this submission. `tool` is a command to run it under, such as a profiler."""
         hidden = [*self._hidden, cache_root(), submission.task.root]
         if submission.folder:
             hidden.append(Path(submission.folder))
+        writable = [folder.stage, folder.build, folder.artefacts]
+        if writes_bindings:  # which every entry's build reads, so this worker must load none
+            writable.append(bindings_folder())
         request = {
             "folder": str(folder.stage),
             "artefacts": str(folder.artefacts),
             "environment": {**folder.environment(), **environment},
             "layers": options.sandbox,
-            "writable": [str(folder.stage), str(folder.build), str(folder.artefacts)],
+            "writable": [*map(str, writable)],
+            "bindings": str(bindings_folder()),
             "hidden": [os.path.abspath(path) for path in hidden],
             "memory_gb": submission.task.memory_limit_gb,
             "container_bytes": container_bytes(),

@@ -60,7 +60,7 @@ class EntryFolder:
         entry = {"submission.py": self._submission.source.encode()}
         try:
             cache.remove(self.stage)
-            for folder in (self.stage / "tmp", self.build / "home", self.artefacts):
+            for folder in (self.stage / "tmp", self.build / "home", self.artefacts, cache.bindings_folder()):
                 folder.mkdir(parents=True, exist_ok=True)
             for name, content in (with_utils(task.format.staged_files(task)) | entry).items():
                 (self.stage / name).parent.mkdir(parents=True, exist_ok=True)

@@ -22,11 +22,16 @@ class Policy:
     links: Sequence[Path] = ()  # symlinks through which the worker reaches any of these
 
     @classmethod
-    def of(cls, writable: Sequence[str], hidden: Iterable[str], gpus: bool = True) -> "Policy":
-        """Allow reading the system, Python and the compilers, except `hidden`. Call it in the worker."""
+    def of(
+        cls, writable: Sequence[str], hidden: Iterable[str], gpus: bool = True, shared: Sequence[str] = ()
+    ) -> "Policy":
+        """Allow reading the system, Python and the compilers, except `hidden`. Call it in the worker.
+
+        The `shared` folders are readable even inside a hidden one.
+        """
         # The entries that ship inside the package are public.
         secrets = {path for path in _resolved(hidden) if not path.is_relative_to(PACKAGE)}
-        needed = [path for path in needed_paths() if os.path.isabs(path) and os.path.exists(path)]
+        needed = [path for path in (*needed_paths(), *shared) if os.path.isabs(path) and os.path.exists(path)]
         wanted = [path for path in _resolved(needed) if path not in secrets]
         devices = (*_DEVICES, *_GPUS) if gpus else _DEVICES
         return cls(

@@ -72,7 +72,7 @@ def _become_worker(request: Message, channel_fd: int, output: int) -> None:
         os.close(output)
         # The server's first path is the folder around the harness, which may hold the whole competition.
         sys.path[0] = request["folder"]
-        policy = Policy.of(request["writable"], request["hidden"], request["gpus"])
+        policy = Policy.of(request["writable"], request["hidden"], request["gpus"], [request["bindings"]])
         if NAMESPACES in request["layers"]:
             namespaces.become_init(policy)
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -41,7 +41,7 @@ from harness.worker.compile_only import CompileOnly
 from harness.worker.compilers import CompilerState, watching_for_builds
 from harness.worker.faults import MissingTritonType, explain
 from harness.worker.guard_bands import GuardedAllocations, can_guard
-from harness.worker.loaders import LOADERS, EntryLoader, as_if_on_gpu
+from harness.worker.loaders import LOADERS, as_if_on_gpu
 from harness.worker.own_kernels import EntryCode, kernel_times
 from harness.worker.profiling import ProfiledCalls
 from harness.worker.slots import Slot, Slots
@@ -64,17 +64,18 @@ def serve(request: Message, channel: Channel, sandbox: list[str]) -> None:
     stacks = os.dup(2)
     faulthandler.enable(stacks, all_threads=False)
     faulthandler.register(signal.SIGUSR1, stacks, all_threads=False)
-    Worker(channel, sandbox, Path(request["artefacts"]), LOADERS[request["loader"]]).run()
+    Worker(channel, sandbox, request).run()
 
 
 class Worker:
     """Loads and calls one entry. Each public method but `run` is a step that the judge can ask for."""
 
-    def __init__(self, channel: Channel, sandbox: list[str], artefacts: Path, loader: EntryLoader) -> None:
-        self._load_entry = loader
+    def __init__(self, channel: Channel, sandbox: list[str], request: Message) -> None:
+        self._load_entry = LOADERS[request["loader"]]
         self._channel = channel
         self._sandbox = sandbox
-        self._artefacts = artefacts
+        self._artefacts = Path(request["artefacts"])
+        self._bindings = Path(request["bindings"])
         self._notes = Notes()
         self._notes_sent: Message = {}
         self._interprets = False
@@ -132,6 +133,10 @@ class Worker:
             fake_gpu(self._gpu, properties, toolkit.cuda_version())
             RedirectToCpu().__enter__()
         return reply
+
+    def precompile_bindings(self) -> None:
+        assert self._adapter is not None
+        self._adapter.builds.precompile_bindings()
 
     def try_call(self, shape: Shape) -> None:
         assert self._compile_only is not None
@@ -317,7 +322,9 @@ class Worker:
         listener: Listener | None = None,
     ) -> Message:
         target = next(iter(Target.named_in(gpu)), None)
-        setting = Setting(target, emulate, link, self._artefacts, toolkit.cutlass_home(), tensor_cores)
+        setting = Setting(
+            target, emulate, link, self._artefacts, toolkit.cutlass_home(), tensor_cores, self._bindings
+        )
         self._adapter = Adapter(setting, device, self._notes, self._compiling, listener)
         return {"sandbox": self._sandbox}
 

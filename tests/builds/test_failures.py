@@ -11,6 +11,7 @@ from tests.support import assert_verdict, entry
 
 LIBRARY = "#define AT_DISPATCH(x) using scalar_t = x;\nTensor relu(Tensor);"
 UNKNOWN = 'cuda.cu(4): error: identifier "launch" is undefined\n    launch();\n'
+BAD_SYNTAX = 'cuda.cu(7): error: expected a ";"\n'
 CURABLE = 'cuda.cu(9): error: namespace "at" has no member "relu"\n'
 
 
@@ -25,11 +26,17 @@ CURABLE = 'cuda.cu(9): error: namespace "at" has no member "relu"\n'
         ("a.cpp:3:5: error: 'class T' has no member named 'sise'\n",) * 2,
         ("a.cpp:3:5: error: redefinition of ‘void f()’\n",) * 2,
         ("a.cpp:3:5: error: no match for ‘operator<<’\n", ""),
+        ('cuda.cu(4): error: class "uint3" has no member "relu"\n',) * 2,
+        (BAD_SYNTAX, BAD_SYNTAX),
         ("Segmentation fault\n", ""),
     ],
 )
 def test_only_errors_that_the_real_headers_cannot_cure_are_certain(output, certain):
-    assert failures.certain_part(output, lambda: LIBRARY) == certain
+    assert failures.certain_part(output, lambda: LIBRARY, lambda: False) == certain
+
+
+def test_bad_syntax_is_in_doubt_if_the_slim_headers_lack_a_macro_of_the_source():
+    assert not failures.certain_part(BAD_SYNTAX, lambda: LIBRARY, lambda: True)
 
 
 @pytest.mark.parametrize(
@@ -77,11 +84,22 @@ def test_a_failed_build_is_remembered_until_a_header_of_its_own_changes(cpu):
 
 @needs_nvcc
 @pytest.mark.slow
-def test_a_name_that_torch_lacks_too_fails_without_a_second_build(cpu):
-    cuda = "__global__ void k(float* x) { *x = misspelt; }"
+@pytest.mark.parametrize(
+    ("value", "error"),
+    [("misspelt", 'identifier "misspelt" is undefined'), ("1)", "expected"), ("threadIdx.w", "no member")],
+)
+def test_an_error_that_torch_cannot_cure_is_found_without_a_second_build(cpu, value, error):
+    cuda = f"__global__ void k(float* x) {{ *x = {value}; }}"
     source = COUNTING + entry("pass", f"{IMPORTS}load_inline('k', '', {cuda!r})")
     first, second = (check(cpu, source, name="misspelt") for _ in range(2))
-    assert_verdict(first, "build-error", 'identifier "misspelt" is undefined')
+    assert_verdict(first, "build-error", error)
     _, slim, afterwards = first.log.partition("with slim headers")
     assert slim and "with real headers" not in afterwards
     assert second.reason == first.reason and "slim headers" not in second.log
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_a_macro_that_only_the_real_headers_have_is_no_error_of_syntax(cpu):
+    code = "struct Options { TORCH_ARG(int, size) = 1; };"
+    assert_verdict(check(cpu, entry("pass", f"{IMPORTS}load_inline('macro', {code!r})")), "built")

@@ -32,6 +32,7 @@ class Machine:
         monkeypatch.setattr(builds_ahead.os, "sched_getaffinity", lambda _: range(16))
         monkeypatch.setattr(builds_ahead, "ForkServer", lambda cores: self)
         monkeypatch.setattr(builds_ahead, "compile_only", self.build)
+        monkeypatch.setattr(builds_ahead, "precompile_bindings", lambda *_, **__: None)
 
     def until(self, event):
         assert self.happened[event].wait(WAIT_S), event

@@ -1,0 +1,38 @@
+"""The precompiled headers that all entries' bindings share."""
+
+import pytest
+
+from harness.builds import cache
+from harness.launch.compile_only import BuildTarget
+from harness.launch.precompile import precompile_bindings
+from tests.cuda_entries import IMPORTS, needs_compiler
+from tests.support import assert_verdict, entry
+
+pytestmark = [needs_compiler, pytest.mark.slow]
+TWICE = "#include <torch/extension.h>\ntorch::Tensor twice(torch::Tensor x) { return x + x; }"
+ZEROS = "torch::Tensor twice(torch::Tensor x) { return x + x + torch::zeros_like(x); }"
+
+
+@pytest.fixture(scope="module")
+def shared(cpu):
+    precompile_bindings(cpu.launcher, cpu.competition.default_task, BuildTarget(None))
+    yield cache.bindings_folder()
+    cache.remove(cache.bindings_folder())
+
+
+@pytest.mark.parametrize(
+    ("code", "flags", "is_used"),
+    [(TWICE, [], True), (TWICE, ["-O2"], True), (TWICE, ["-DNDEBUG"], False), (ZEROS, [], False)],
+    ids=["plain", "optimised", "with a macro that changes them", "with an operator"],
+)
+def test_an_extension_works_whether_or_not_they_suit_it(cpu, shared, code, flags, is_used):
+    options = f"functions=['twice'], extra_cflags={[*flags, '-H']}, verbose=True"
+    top = f"{IMPORTS}lib = load_inline('shared', {code!r}, {options})\nassert lib.twice(torch.ones(1)) == 2"
+    assert_verdict(cpu.run(entry("return ref_kernel(data)", top), mode="test"), "passed")
+    assert (f"! {shared}" in cpu.attachments.log) is is_used  # as -H marks a precompiled header
+
+
+def test_no_entry_can_change_them(cpu, shared):
+    [header] = shared.glob("*/torch/extension.h")
+    top = f"open({str(header)!r}).read()\nopen({str(header)!r}, 'a')"
+    assert_verdict(cpu.run(entry("pass", top), mode="test"), "build-error", "line 3", "Error: [Errno")
