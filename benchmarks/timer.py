@@ -3,19 +3,23 @@
 import functools
 import importlib
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
+from torch.profiler import ProfilerActivity, profile
 from triton.testing import do_bench
 
 from benchmarks.common import ROOT, passed, print_table
 from benchmarks.probes.task import probe_input
 from harness import Judge
+from harness.device.base import Stopwatch
 from harness.device.probes import cupti_us
 from harness.device.select import select_device
+from harness.timing.sampling import middle_mean
 
 WRITE_FLUSH_BYTES = 4 << 30
 SAMPLES = 50
+DELAY_US = 500
 RUNS = 5
 ALLOWED_US = 0.3
 ALLOWED_SHARE = 0.01
@@ -37,6 +41,16 @@ def write_flush_us(launch: Callable[[], object]) -> float:
     return statistics.median(times_us)
 
 
+def over_empty_us(stopwatch: Stopwatch, launches: Sequence[Callable[[], object]]) -> list[float]:
+    """How much longer each launch takes between our events than an empty kernel does."""
+
+    def time_us(launch: Callable[[], object]) -> float:
+        return middle_mean([stopwatch.time(launch, lambda _: None, DELAY_US).time_us for _ in range(SAMPLES)])
+
+    empty_us = time_us(stopwatch.launch_empty)
+    return [time_us(launch) - empty_us for launch in launches]
+
+
 def main() -> int:
     probes = ROOT / "benchmarks" / "probes"
     source = (probes / "submissions" / "probe.py").read_text()
@@ -51,18 +65,21 @@ def main() -> int:
     launches = [functools.partial(entry.custom_kernel, data) for data in inputs]
     by_do_bench_us = [do_bench(launch, return_mode="median") * 1000 for launch in launches]
     by_writing_us = [write_flush_us(launch) for launch in launches]
+    untraced_us = over_empty_us(stopwatch, launches)
+    # Last, since launches stay slower once CUPTI has attached.
+    with profile(activities=[ProfilerActivity.CUDA], acc_events=True):
+        traced_us = over_empty_us(stopwatch, launches)
 
     rows = []
     missed = False
     for index, name in enumerate(names):
-        # Last, since launches stay slower once CUPTI has attached.
         true_us = cupti_us(stopwatch, launches[index]) or 0.0
         times_us = [run["benchmarks"][index]["time_us"] for run in runs]
         ours_us = statistics.median(times_us)
         allowed_us = ALLOWED_US + ALLOWED_SHARE * true_us
         missed |= abs(ours_us - true_us) > allowed_us
         figures = [true_us, ours_us, ours_us - true_us, allowed_us, max(times_us) - min(times_us)]
-        figures += [by_writing_us[index], by_do_bench_us[index]]
+        figures += [traced_us[index] - untraced_us[index], by_writing_us[index], by_do_bench_us[index]]
         rows.append([name, *(f"{time_us:.2f}" for time_us in figures)])
     scores_us = [run["score_us"] for run in runs]
     spread = (max(scores_us) - min(scores_us)) / statistics.median(scores_us)
@@ -76,6 +93,7 @@ def main() -> int:
         "Error",
         "Allowed",
         "Range",
+        "Tracing adds",
         "Write 4 GiB, then events",
         "`do_bench`",
     ]
