@@ -10,6 +10,8 @@ import torch
 
 import task
 from benchmarks.common import ROOT, judge, passed, print_table
+from harness.common.locks import device_lock
+from harness.device.select import select_device
 
 ENTRY = ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"
 SYNCHRONISING = """
@@ -52,7 +54,9 @@ def main() -> int:
     rows = []
     missed = False
     for benchmark in run["benchmarks"]:
-        plain_us = between_events_us(entry["custom_kernel"], task.gemv_input(**benchmark["shape"], seed=1))
+        with device_lock(select_device("cuda").unit, print):
+            data = task.gemv_input(**benchmark["shape"], seed=1)
+            plain_us = between_events_us(entry["custom_kernel"], data)
         allowed_us = plain_us * (1 + ALLOWED_SHARE) + ALLOWED_US
         missed |= benchmark["time_us"] > allowed_us
         figures = [plain_us, allowed_us, benchmark["time_us"], benchmark["worker_us"], benchmark["judge_us"]]

@@ -9,10 +9,11 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 from triton.testing import do_bench
 
-from benchmarks.common import ROOT, passed, print_table
+from benchmarks.common import ROOT, Record, passed, print_table
 from benchmarks.probes.task import probe_input
 from harness import Judge
-from harness.device.base import Stopwatch
+from harness.common.locks import device_lock
+from harness.device.base import Device, Stopwatch
 from harness.device.probes import cupti_us
 from harness.device.select import select_device
 from harness.timing.sampling import middle_mean
@@ -56,9 +57,13 @@ def main() -> int:
     source = (probes / "submissions" / "probe.py").read_text()
     with Judge(competition=probes, device="cuda") as judge:
         runs = passed([judge.run(source, name="probe").to_json() for _ in range(RUNS)])
-    names = [benchmark["shape"]["probe"] for benchmark in runs[0]["benchmarks"]]
-
     device = select_device("cuda")
+    with device_lock(device.unit, print):
+        return compare(runs, device)
+
+
+def compare(runs: Sequence[Record], device: Device) -> int:
+    names = [benchmark["shape"]["probe"] for benchmark in runs[0]["benchmarks"]]
     stopwatch = device.start()
     entry = importlib.import_module("benchmarks.probes.submissions.probe")  # which needs the device
     inputs = [probe_input(name, 0, device.torch_device) for name in names]

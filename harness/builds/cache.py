@@ -63,13 +63,19 @@ def limit_bytes() -> float:
 def folder_lock(folder: Path, progress: Progress = lambda step: None) -> Lock:
     """The lock that a run holds while it uses an entry's cache folder."""
     # Outside the folder, which can then be removed while its lock is held.
-    locks = folder.parent / "locks"
+    return Lock(_lock_file(folder.parent, folder.name), "waiting for another run of this entry", progress)
+
+
+def baseline_lock(file: Path, progress: Progress) -> Lock:
+    """The lock that a run holds while it times a reference. It takes that reference's `folder_lock` too."""
+    lock_file = _lock_file(cache_root(), file.name).with_suffix(".baseline")
+    return Lock(lock_file, "waiting for another run to time the reference", progress)
+
+
+def _lock_file(root: Path, name: str) -> Path:
+    locks = root / "locks"
     locks.mkdir(parents=True, exist_ok=True)
-    return Lock(
-        locks / str(zlib.crc32(folder.name.encode()) % _LOCKS),
-        "waiting for another run of this entry",
-        progress,
-    )
+    return locks / str(zlib.crc32(name.encode()) % _LOCKS)
 
 
 def note_use(folder: Path) -> None:

@@ -18,7 +18,7 @@ DONE_OFFSET = 128
 # Time for the worker to read its request and reach the gate, before the clock starts.
 HEAD_START_US = 1000
 # Waking from a long sleep can take hundreds of µs, so the judge polls for as long as that would show.
-_POLL_NS = 50_000_000
+POLL_NS = 50_000_000
 # It sleeps between polls: spinning would slow an entry on the core's other thread.
 _POLL_SLEEP_S = 20e-6
 
@@ -54,7 +54,7 @@ class HostGate:
     def open(self) -> None:
         self._go.value = 1
 
-    def time_round_us(self, copy_in: Step, wait: Step, copy_out: Step) -> float:
+    def time_round_us(self, pace: Pace, copy_in: Step, wait: Step, copy_out: Step) -> float:
         """Time one round, from before the inputs are copied in until the outputs are copied out.
 
         By then the outputs are out of the worker's reach. `wait` returns when the worker says that it has
@@ -64,7 +64,7 @@ class HostGate:
         start_ns = time.perf_counter_ns()
         copy_in()
         self.open()
-        while not self._done.value and time.perf_counter_ns() - start_ns < _POLL_NS:
+        while not self._done.value and time.perf_counter_ns() - start_ns < POLL_NS:
             time.sleep(_POLL_SLEEP_S)
         flagged = self._done.value
         if not flagged:

@@ -10,6 +10,7 @@ A polynomial is kept as an integer, with one bit for each term.
 import functools
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 # MT19937's parameters. Its state is one block of words.
@@ -17,6 +18,8 @@ BLOCK_WORDS = 624
 _MIDDLE_WORD = 397
 _TWIST = 0x9908B0DF
 _DEGREE = 19937
+# As many as stay in the processor's cache while they are summed.
+_BLOCKS_AT_ONCE = 48
 
 
 def jumped(block: NDArray[np.uint32], doublings: int) -> NDArray[np.uint32]:
@@ -24,10 +27,11 @@ def jumped(block: NDArray[np.uint32], doublings: int) -> NDArray[np.uint32]:
 
     The lower bits of its first word may be wrong. They have been drawn already, and no later word needs them.
     """
-    words = _continued(block)
+    nearby = sliding_window_view(_continued(block), BLOCK_WORDS)
+    exponents = np.array(_exponents(_jump_polynomial(doublings)))
     result = np.zeros_like(block)
-    for exponent in _exponents(_jump_polynomial(doublings)):
-        result ^= words[exponent : exponent + BLOCK_WORDS]
+    for start in range(0, len(exponents), _BLOCKS_AT_ONCE):
+        result ^= np.bitwise_xor.reduce(nearby[exponents[start : start + _BLOCKS_AT_ONCE]])
     return result
 
 

@@ -18,8 +18,10 @@ OF_INPUTS = ("cauchy_", "exponential_", "geometric_", "log_normal_")
 # Those with which torch's layers make their weights.
 OF_WEIGHTS = ("uniform_", "normal_")
 
-# A piece takes at least 2**12 of the generator's blocks, which is about 20 ms. A jump over it takes 5 ms.
+# A piece takes at least 2**12 of the generator's blocks, which is about 20 ms.
 _LEAST_DOUBLINGS = 12
+# A jump takes about as long as drawing this many.
+_BLOCKS_A_JUMP = 800
 _TRIAL_ELEMENTS = 64
 # Where a generator's state, as 64-bit numbers, has the place of its next word and its block of words.
 _NEXT_WORD = 2
@@ -67,8 +69,10 @@ def _fill_pieces(tensor: Tensor, fill: _Fill, generator: torch.Generator) -> boo
     if words not in (1, 2):
         return False
     threads = torch.get_num_threads()
-    blocks_a_thread = tensor.numel() * words / mersenne.BLOCK_WORDS / threads
-    doublings = max(_LEAST_DOUBLINGS, math.floor(math.log2(blocks_a_thread)) - 1)
+    blocks = tensor.numel() * words / mersenne.BLOCK_WORDS
+    # The jumps are made one after another, so more pieces help only until those take as long as a piece.
+    count = min(2 * threads, math.sqrt(blocks / _BLOCKS_A_JUMP))
+    doublings = max(_LEAST_DOUBLINGS, math.floor(math.log2(blocks / count)))
     size = (mersenne.BLOCK_WORDS << doublings) // words
     # The last piece takes the remainder too, since torch fills a short tensor in another way.
     pieces = tensor.detach().view(-1).tensor_split([*range(size, tensor.numel() - size + 1, size)])

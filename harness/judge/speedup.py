@@ -5,9 +5,10 @@ import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from harness.builds.cache import baselines_folder
+from harness.builds.cache import baseline_lock, baselines_folder
 from harness.common.files import replace
 from harness.common.locks import Progress
 from harness.formats.fingerprint import digest
@@ -56,16 +57,18 @@ def with_speedup(
         run.cast_inputs,
     ]
     file = baselines_folder() / digest([*setting, source])
-    baseline = None
-    with suppress(OSError, ValueError, TypeError):
-        baseline = _Baseline(*json.loads(file.read_bytes()))
-    if baseline is None or _has_drifted(baseline, run):
-        # No entry can have this name, so none shares its build cache.
-        reference = dataclasses.replace(submission, name="\0baseline", author="", source=source, folder="")
-        baseline, is_lasting = _measure(judge, reference, options, progress)
-        if is_lasting:
-            with suppress(OSError):
-                replace(file, json.dumps(baseline).encode())
+    # Another judge may be timing this very reference, and then its time will do.
+    with baseline_lock(file, progress):
+        baseline = _kept(file)
+        if baseline is None or _has_drifted(baseline, run):
+            # No entry can have this name, so none shares its build cache.
+            reference = dataclasses.replace(
+                submission, name="\0baseline", author="", source=source, folder=""
+            )
+            baseline, is_lasting = _measure(judge, reference, options, progress)
+            if is_lasting:
+                with suppress(OSError):
+                    replace(file, json.dumps(baseline).encode())
     run = dataclasses.replace(run, baseline=options.baseline)
     if baseline.disturbed and not run.disturbed:  # so that the whole run is tried again
         run = dataclasses.replace(run, disturbed=f"while the reference was timed: {baseline.disturbed}")
@@ -83,6 +86,12 @@ def with_speedup(
         speedup_noise=round(max(baseline.noise, _noise(run)), 4),
         original_speedup=speedup if run.original_verdict is Verdict.PASSED else None,
     )
+
+
+def _kept(file: Path) -> _Baseline | None:
+    with suppress(OSError, ValueError, TypeError):
+        return _Baseline(*json.loads(file.read_bytes()))
+    return None
 
 
 def _noise(run: Run) -> float:

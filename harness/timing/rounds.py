@@ -97,7 +97,7 @@ class Rounds:
             if must_drain:
                 worker.ask("drain", self._budget)
 
-        time_us = context.gate.time_round_us(copy_in, wait, copy_out)
+        time_us = context.gate.time_round_us(pace, copy_in, wait, copy_out)
         for kind in other_kinds:
             self._copy_out(kind, calls)()
         return time_us
