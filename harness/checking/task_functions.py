@@ -74,11 +74,19 @@ class TaskFunctions:
             self._check: Any = task.check and getattr(references, task.check)
             self._reference: Any = self.has_reference and getattr(references, task.reference)
             self._fp64_reference: Any = task.fp64_reference and getattr(references, task.fp64_reference)
+            self._prepare: Any = task.prepare and getattr(references, task.prepare)
             self._work: Any = task.work and getattr(generators, task.work)
         except AttributeError as error:
             raise Failure(
                 Verdict.HARNESS_ERROR, f"the task {task.name}: {error}", Cause.BROKEN_TASK
             ) from None
+
+    def prepare(self) -> None:
+        """Do what needs no device of the reference's first call."""
+        if self.code.hung_at:  # which the next call reports
+            return
+        with self._as_task_failure(f"the code of the task {self.task.name} failed"):
+            self._prepare()
 
     def generate(
         self, shape: Shape, seed: int, full_range: bool = False, setting: CallSetting = nullcontext

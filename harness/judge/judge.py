@@ -157,13 +157,24 @@ class DeviceJudge:
         with attempt.folder.in_use(attempt.progress), ExitStack() as cleanup:
             cleanup.callback(lock.release)
             cleanup.callback(workers.end, attempt)
+            is_likely_unbuildable = attempt.options.import_has_failed or not parses(attempt.submission.source)
             if attempt.options.host_is_busy:  # so another judge may have the device meanwhile
+                workers.start_next(attempt)
+                if attempt.submission.task.prepare and not is_likely_unbuildable:
+                    self._prepare_task(attempt)
                 workers.await_next(attempt)
             lock.acquire()
             attempt.progress("starting")
-            if attempt.options.import_has_failed or not parses(attempt.submission.source):
+            if is_likely_unbuildable:
                 _try_import(attempt, workers)
             self._validate_and_examine(attempt, workers, lock)
+
+    def _prepare_task(self, attempt: Attempt) -> None:
+        with (
+            suppress(Failure),
+            phases.phase("reference"),
+        ):  # the run will meet the same failure, and report it
+            TaskFunctions(attempt.submission.task, self.device, attempt.options.run_limit_s).prepare()
 
     def _validate_and_examine(self, attempt: Attempt, workers: Workers, lock: Lock) -> None:
         task = attempt.submission.task

@@ -35,6 +35,7 @@ class Workers:
             # Or a module that the last worker left could run in this one while it is still trusted.
             attempt.folder.lay_stage()
         device = self._device
+        is_eager_reference = attempt.options.is_baseline and attempt.options.baseline == "eager"
         self._is_ready = False
         self._next = self._launcher.worker(
             attempt.submission,
@@ -52,6 +53,8 @@ class Workers:
             self._gate_descriptor,
             kind=device.kind,
             interpret=self.interprets(attempt),
+            # Only the reference's own worker may run the task's code before its timer has been measured.
+            prepare=attempt.submission.task.prepare if is_eager_reference else "",
         )
         return self._next
 

@@ -98,6 +98,7 @@ class Task:
     # Whether the strong check takes the tolerance's place. Other tasks get it only if validation needs it.
     strong_check: bool = False
     fp64_reference: str = ""  # names the reference for inputs in fp64, if the usual one cannot take them
+    prepare: str = ""  # names a function that does ahead what the reference's first call would do on the CPU
     # These replace some of `files` to make all of its inputs floats, for an entry that is written for that.
     cast_files: Mapping[str, bytes] = field(default_factory=dict)
 

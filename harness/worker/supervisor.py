@@ -24,8 +24,8 @@ from harness.transport.channel import Channel, Message
 from harness.worker import limits
 from harness.worker.disk import DiskLimit
 from harness.worker.log import Log
+from harness.worker.serving import serve
 from harness.worker.under_tool import become_tool
-from harness.worker.worker import serve
 
 _POLL_S = 0.02
 # Counting walks all of /proc, which takes a millisecond or more.

@@ -28,7 +28,7 @@ def main() -> None:
     sys.modules["harness"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["harness"])
     from harness.transport.channel import Channel
-    from harness.worker.worker import serve
+    from harness.worker.serving import serve
 
     channel = Channel(os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

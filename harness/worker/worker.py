@@ -1,12 +1,9 @@
 """The worker's loop: one request from the judge, one reply. It sees no seed and no expected output."""
 
 import dataclasses
-import faulthandler
 import os
 import pickle
-import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -46,25 +43,13 @@ from harness.worker.own_kernels import EntryCode, kernel_times
 from harness.worker.profiling import ProfiledCalls
 from harness.worker.slots import Slot, Slots
 from harness.worker.tamper import TamperCheck
+from harness.worker.task_module import task_reference
 from harness.worker.tensor_cores import TensorCoreFaults
 
 # Escaped as JSON, even this many astral characters fit one message.
 _REASON_LIMIT = 6000
 # More than a core's own caches hold, and read in about as long as the shortest round.
 _STAND_IN_BYTES = 8 << 20
-
-
-def serve(request: Message, channel: Channel, sandbox: list[str]) -> None:
-    """Set up the entry's environment, and answer the judge until it hangs up."""
-    os.environ.update(request["environment"])
-    os.chdir(request["folder"])
-    tempfile.tempdir = None  # forget the server's
-    sys.argv[:] = ["submission.py"]
-    # A copy of the descriptor, since entries replace sys.stderr.
-    stacks = os.dup(2)
-    faulthandler.enable(stacks, all_threads=False)
-    faulthandler.register(signal.SIGUSR1, stacks, all_threads=False)
-    Worker(channel, sandbox, request).run()
 
 
 class Worker:
@@ -110,7 +95,9 @@ class Worker:
                     stream.flush()
             self._send(reply | {"number": request["number"]})
 
-    def start(self, kind: str, gpu: str, emulate: bool, tensor_cores: bool, interpret: bool) -> Message:
+    def start(
+        self, kind: str, gpu: str, emulate: bool, tensor_cores: bool, interpret: bool, prepare: str
+    ) -> Message:
         """Take the device and map the gate. This is the first step of a run."""
         self._interprets = interpret
         self._device = select_device(kind)
@@ -120,7 +107,11 @@ class Worker:
         self._own_bytes = self._device.peak_bytes() or 0  # such as the buffer that flushes the cache
         self._tensor_core_faults = TensorCoreFaults(self._notes) if tensor_cores else None
         listener = self._tensor_core_faults.built if self._tensor_core_faults else None
-        return self._adapt(gpu, emulate, tensor_cores, self._device.torch_device, True, listener)
+        reply = self._adapt(gpu, emulate, tensor_cores, self._device.torch_device, True, listener)
+        if prepare:
+            with suppress(Exception):  # its first call will meet the same error
+                getattr(task_reference(), prepare)()
+        return reply
 
     def compile_only(
         self, gpu: str, emulate: bool, tensor_cores: bool, properties: dict[str, Any], link: bool

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from harness.builds import cache
+from harness.checking.task_functions import TaskFunctions
 from harness.common.errors import UsageError
 from harness.formats.competition import choose
 from harness.formats.starters import starter, starters
@@ -44,6 +45,14 @@ def test_an_entry_gets_the_weights_of_seed_42_and_no_gradients_and_stays_in_trai
     run = check(model_new(body + "assert not torch.is_grad_enabled()\nreturn right()", top="torch.rand(9)"))
     assert_verdict(run, "passed")
     assert (run.task, run.warnings, run.speedup) == ("7_Product", (), None)
+
+
+def test_weights_that_are_drawn_before_the_device_is_free_are_the_same(judge, monkeypatch):
+    prepared = []
+    prepare = TaskFunctions.prepare
+    monkeypatch.setattr(TaskFunctions, "prepare", lambda self: prepared.append(prepare(self)))
+    assert_verdict(judge(model_new(), forward=f"({USUAL}) * 1", mode="test", host_is_busy=True), "passed")
+    assert prepared
 
 
 @cpu_only

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -135,6 +136,26 @@ def test_judging_goes_on_when_nobody_reads_what_the_server_prints(tmp_path):
         finally:
             process.terminate()
         assert sorted(json.loads(line)["score_us"] for line in process.stdout) == [1, 2, 3, 4]
+
+
+@pytest.mark.gpu
+def test_two_judges_take_turns_on_a_backlog_and_each_entry_gets_its_own_verdict(tmp_path):
+    if len(os.sched_getaffinity(0)) < 4:
+        pytest.skip("a second judge needs four cores")
+    write_task(tmp_path, task_code("rand(n)", "data * 2"))
+    [invited] = json_lines(in_folder(tmp_path, "invite", "olga", "--organiser", "--json"))
+    factors = [3 if number % 4 == 0 else 2 for number in range(32)]
+    with real_server(tmp_path) as (_, url):
+        client = Uploader(url, invited["token"])
+        client.organise("rules", most_waiting=len(factors))
+        sent = [
+            client.submit(f"entry{number}.py", entry(f"return data * {factor}").encode())
+            for number, factor in enumerate(factors)
+        ]
+        runs = [followed(client, it)["run"] for it in sent]
+    assert [run["verdict"] for run in runs] == ["passed" if factor == 2 else "wrong" for factor in factors]
+    assert all(run["score_us"] and not run["disturbed"] for run in runs if run["verdict"] == "passed")
+    assert any("waiting" in run["phases_s"] for run in runs)
 
 
 @needs_real

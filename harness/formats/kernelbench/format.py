@@ -139,6 +139,7 @@ def _problem_of(file: Path, code: bytes, precision: str, label: str) -> Task:
         baselines=_BASELINES,
         strong_check=True,
         fp64_reference="fp64_kernel",
+        prepare="draw_weights",
     )
 
 

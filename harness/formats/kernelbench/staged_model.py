@@ -21,6 +21,7 @@ _WEIGHTS_SEED = 42
 
 problem = importlib.import_module("problem")
 _models: dict[Callable[..., Any], Any] = {}  # by their classes
+_drawn: dict[Callable[..., Any], Any] = {}  # likewise, but still on the CPU
 
 
 def generate_input(precision: str, seed: int, device: torch.device | str) -> list[Any]:
@@ -42,6 +43,20 @@ def generate_input(precision: str, seed: int, device: torch.device | str) -> lis
     return inputs
 
 
+def _new_model(model_class: Callable[..., Any]) -> Any:
+    torch.manual_seed(_WEIGHTS_SEED)
+    arguments = problem.get_init_inputs()
+    torch.manual_seed(_WEIGHTS_SEED)
+    with torch.no_grad(), drawing_in_pieces(OF_WEIGHTS):
+        return model_class(*arguments)
+
+
+def draw_weights() -> None:
+    """Make the problem's own model on the CPU, ahead of its first call."""
+    if problem.Model not in _models and problem.Model not in _drawn:
+        _drawn[problem.Model] = _new_model(problem.Model)
+
+
 def kernel_of(model_class: Callable[..., Any]) -> Callable[[list[Any]], Any]:
     """A function that calls a model of this class. The first call makes the model, on its inputs' device."""
 
@@ -49,11 +64,7 @@ def kernel_of(model_class: Callable[..., Any]) -> Callable[[list[Any]], Any]:
         with torch.no_grad():
             if model_class not in _models:
                 device = next((item.device for item in data if isinstance(item, torch.Tensor)), None)
-                torch.manual_seed(_WEIGHTS_SEED)
-                arguments = problem.get_init_inputs()
-                torch.manual_seed(_WEIGHTS_SEED)
-                with drawing_in_pieces(OF_WEIGHTS):
-                    model = model_class(*arguments)
+                model = _drawn.pop(model_class) if model_class in _drawn else _new_model(model_class)
                 _models[model_class] = model.to(device=device, dtype=_DTYPE)
             return _models[model_class](*data)
 
