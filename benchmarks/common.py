@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 ROOT = Path(__file__).resolve().parent.parent
 Record = dict[str, Any]
@@ -26,8 +27,7 @@ def with_this_checkout() -> dict[str, str]:
 @contextmanager
 def empty_cache() -> Iterator[None]:
     """Give the commands of the block a build cache of their own."""
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["KERNELRANK_CACHE"] = cache
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, KERNELRANK_CACHE=cache):
         yield
 
 

@@ -53,10 +53,10 @@ def one_product_a_group(stopwatch: Stopwatch, shape: dict[str, Any]) -> Work:
 
 
 RIVALS = {
-    "nvfp4_gemv": ("a kernel that only reads", only_reading, 1.10),
-    "nvfp4_gemm": ("cuBLAS", one_product, 0.80),
-    "nvfp4_dual_gemm": ("cuBLAS, both B's in one product, no SiLU", both_products_as_one, 1.20),
-    "nvfp4_group_gemm": ("cuBLAS, one call a group", one_product_a_group, 0.80),
+    "nvfp4_gemv": ("a kernel that only reads", only_reading, 1.06),
+    "nvfp4_gemm": ("cuBLAS", one_product, 0.72),
+    "nvfp4_dual_gemm": ("cuBLAS, both B's in one product, no SiLU", both_products_as_one, 1.00),
+    "nvfp4_group_gemm": ("cuBLAS, one call a group", one_product_a_group, 0.62),
 }
 
 

@@ -1,12 +1,13 @@
 """A ranked run of each entry, beside the three stages of its GPU MODE problem's own evaluator.
 
-That evaluator runs the entry with no sandbox. A run that has to fill a cache is done again.
+That evaluator runs the entry with no sandbox. Our first validation of the task counts, and builds do not.
 A folder that is named like one of our tasks is judged as that task, and their side then gets our FP4
 `torch._scaled_mm`. It exits 1 if a target is missed.
 """
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,11 +19,21 @@ from pathlib import Path
 import psutil
 import yaml
 
-from benchmarks.common import ROOT, judge, parser_with_device, passed, print_table, with_this_checkout
+from benchmarks.common import (
+    ROOT,
+    empty_cache,
+    judge,
+    parser_with_device,
+    passed,
+    print_table,
+    with_this_checkout,
+)
+from harness.builds.cache import cache_root
 
-MOST_MEAN_SHARE = 0.6
+MOST_MEAN_SHARE = 0.25
+MOST_SHARE = 0.7
 STAGES = ("test", "benchmark", "leaderboard")
-# A run that spent more than this share on validating and compiling is done again. Less counts against us.
+# A run that spent more than this share on compiling is done again. Less counts against us.
 MOST_COLD_SHARE = 0.2
 SCALED_MM = """
 from harness.compat.scaled_mm import ScaledMmEmulation
@@ -78,10 +89,11 @@ def side_by_side(
 ) -> tuple[float, float, dict[str, float]]:
     """Our seconds, theirs, and our run's phases."""
     task = f"--task={problem.name if is_bundled_task(problem) else problem}"
-    runs, ours_s = judge(entry, task, device=given.device)
-    first = passed(runs)[0]["phases_s"]
-    if first.get("validation", 0) + first.get("compiling", 0) > MOST_COLD_SHARE * ours_s:
+    with empty_cache():
         runs, ours_s = judge(entry, task, device=given.device)
+        if passed(runs)[0]["phases_s"].get("compiling", 0) > MOST_COLD_SHARE * ours_s:
+            shutil.rmtree(cache_root() / "validated")
+            runs, ours_s = judge(entry, task, device=given.device)
     with tempfile.TemporaryDirectory() as folder:
         lay_out(problem, entry, Path(folder))
         if not given.warm:
@@ -114,8 +126,8 @@ def main() -> int:
     print(f"{len(os.sched_getaffinity(0))} cores")
     print_table(["Problem", "kernelrank", "Their three stages", "Share", "Our longest phases"], rows)
     mean = statistics.geometric_mean(shares)
-    print(f"The geometric mean share is {mean:.2f} (target: {MOST_MEAN_SHARE}, and none over 1)")
-    return int(mean > MOST_MEAN_SHARE or max(shares) > 1)
+    print(f"The geometric mean share is {mean:.2f} (target: {MOST_MEAN_SHARE}, and none over {MOST_SHARE})")
+    return int(mean > MOST_MEAN_SHARE or max(shares) > MOST_SHARE)
 
 
 if __name__ == "__main__":

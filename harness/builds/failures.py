@@ -10,11 +10,10 @@ _UNKNOWN_NAME = re.compile(
     r"(?:identifier |.* has no member (?:named )?|(?=.\w+. (was not declared|is not a member)))"
     r"[\"'‘](?P<name>\w+)[\"'’]"
 )
-# A class has the same members whichever headers are read. gcc's wording is among the unknown names.
-_NO_SUCH_MEMBER = re.compile(r'class "[^"]+" has no member "')
-_BAD_SYNTAX = re.compile(
-    r"expected an? (\"|expression|declaration|statement)|expected ['‘]|unrecognized token"
-)
+# A class has the same members whichever headers are read, unless they specialise its template.
+_NO_SUCH_MEMBER = re.compile(r'class "[^"<]+" has no member "')
+# Only as nvcc words it. gcc reports some unknown types as bad syntax.
+_BAD_SYNTAX = re.compile(r'expected a "|unrecognized token')
 _DEFINED_TWICE = re.compile(r"redefinition of|.* has already been defined")
 _OF_THE_MACHINE = re.compile(r"status -|status 1[23]\d|Killed|out of memory|No space left|internal compiler")
 

@@ -19,3 +19,7 @@ class NeedsQuietHost(MachineError):
 
 class GaveUp(MachineError):
     """A batch has ended, but some of its entries kept losing their judges, and have no run."""
+
+
+class NeedsWholeDevice(NeedsQuietHost):
+    """A run lacked memory, some of which even an idle second judge holds."""

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
-from harness.common.errors import JudgeLost, MachineError, NeedsQuietHost, UsageError
+from harness.common.errors import JudgeLost, MachineError, NeedsQuietHost, NeedsWholeDevice, UsageError
 from harness.common.locks import Progress
 from harness.common.text import some
 from harness.executors.builds_ahead import Builder
@@ -125,6 +125,7 @@ class Executor:
         work = schedule.finish(request)
         if isinstance(outcome, NeedsQuietHost):
             work.needs_quiet = True
+            work.needs_whole_device = isinstance(outcome, NeedsWholeDevice)
             schedule.put_back(work)
             return None
         return work, outcome
@@ -215,6 +216,8 @@ class Executor:
                 continue
             request = schedule.take(beside_a_run=bool(other))
             if request:
+                if request.needs_whole_device and partners.get(place) in self._judges:
+                    self._judges.pop(partners[place]).close()
                 self._hand_over(place, request)
                 return True
         return False
@@ -223,7 +226,9 @@ class Executor:
         """Start another judge on each device that one alone would often leave idle."""
         alone = [place for place in self._usable_judges() if self._second_of.get(place) not in self._judges]
         alone = [place for place in alone if place not in self._second_of.values()]
-        wanted = [place for place in alone if schedule.can_join(self._busy.get(place)) or schedule.is_long]
+        wanted = [
+            place for place in alone if schedule.can_join(self._busy.get(place)) or schedule.wants_pairs
+        ]
         if not wanted:
             return
         starters = self._starters()

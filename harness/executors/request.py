@@ -17,6 +17,7 @@ class Request:
     method: str
     arguments: Sequence[Any]
     patience_s: float  # a judge that reports no progress for this long has hung
+    needs_whole_device: bool = False
     _compiled_s: float = 0.0
     _compiling_since: float | None = None
 

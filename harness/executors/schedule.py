@@ -66,6 +66,11 @@ class Schedule:
         return self._may_pair and self._total >= _LEAST_JOBS_TO_PAIR
 
     @property
+    def wants_pairs(self) -> bool:
+        """Whether second judges should start now, which takes the host for some seconds."""
+        return not any(work.has_quiet for work in self._out.values()) and self.is_long
+
+    @property
     def is_done(self) -> bool:
         """Whether all the work that was expected has ended."""
         return bool(self._total) and not (self._untaken or self._waiting or self._out)
@@ -95,7 +100,8 @@ class Schedule:
         """The next job that can be judged now. `beside_a_run` is for a device that another run is using."""
         is_quiet = not (beside_a_run or self._builder.running)
         while True:
-            work = next((work for work in self._ready() if is_quiet or not self._needs_quiet(work)), None)
+            ready = (work for work in self._ready() if not (beside_a_run and self._must_run_alone(work)))
+            work = next((work for work in ready if is_quiet or not self._needs_quiet(work)), None)
             if work:
                 break
             if self._total or len(self._waiting) >= self._builder.at_once or not self._take_next():
@@ -115,7 +121,7 @@ class Schedule:
         )
         patience_s = options.patience_s(work.submission.task)
         method, arguments = work.tool or ("judge", (work.submission, options))
-        request = Request(work.subject, method, arguments, patience_s)
+        request = Request(work.subject, method, arguments, patience_s, work.needs_whole_device)
         self._out[request] = work
         return request
 
@@ -124,7 +130,7 @@ class Schedule:
         if not (self._may_pair and request and request in self._out) or self._out[request].has_quiet:
             return False
         if self._is_endless:
-            return not any(work.needs_quiet for work in self._waiting) and self.is_long
+            return not any(map(self._must_run_alone, [self._out[request], *self._waiting])) and self.is_long
         is_worth_it = (self.is_long or request.compiles_for_long) and not self._is_wanted_quiet
         return is_worth_it and not all(map(self._needs_quiet, self._ready()))
 
@@ -193,6 +199,10 @@ class Schedule:
             return self.is_long
         may_compile = work.submission.may_build or work.submission.may_tune
         return self._may_pair and bool(self._untaken or self._waiting) and (self.is_long or may_compile)
+
+    def _must_run_alone(self, work: Work) -> bool:
+        """On a server, a tool's request would lend the device to a rival's run, having options of its own."""
+        return work.needs_quiet or (self._is_endless and work.tool is not None)
 
     def _needs_quiet(self, work: Work) -> bool:
         return work.needs_quiet or not self._builder.leaves_cores

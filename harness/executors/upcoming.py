@@ -44,7 +44,7 @@ class Upcoming:
     def start(self, taken: Collection[Work], wake: Callable[[], None]) -> None:
         """Start as many builds as may run."""
         free = self._builder.at_once - self._builder.running
-        for work in self.unbuilt(taken)[:free] if free else ():
+        for work in self.unbuilt(taken)[:free] if free > 0 else ():
             self._builder.precompile(work.submission.task, wake)
             build = self._builder.start(work.submission, work.options, wake)
             self._builds[version_of(work.submission)] = build

@@ -28,6 +28,7 @@ class Work:
     is_to_build: bool = False
     build: BuildAhead | None = None
     needs_quiet: bool = False
+    needs_whole_device: bool = False  # so no second judge may hold memory there
     has_quiet: bool = False  # it is being judged, and no build may start until that ends
 
     @property

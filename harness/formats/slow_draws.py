@@ -82,9 +82,10 @@ def _fill_pieces(tensor: Tensor, fill: _Fill, generator: torch.Generator) -> boo
         for piece in pieces[1:]:
             starts.append(_jumped(starts[-1], doublings))
             jobs.append(pool.submit(_fill_from, starts[-1], fill, piece))
-    ends = [job.result() for job in jobs]
-    if not all(map(_go_on_alike, ends, starts[1:])):
-        return False
+        ends = [job.result() for job in jobs]
+        # Not in this thread, where a mode of torch's could take these draws for the task's.
+        if not all(pool.map(_go_on_alike, ends, starts[1:])):
+            return False
     generator.set_state(ends[-1])
     return True
 

@@ -16,7 +16,7 @@ from harness.checking.patches import Originals
 from harness.checking.task_functions import TaskFunctions
 from harness.checking.validation import validate, weak_task_warnings
 from harness.common import clock, phases
-from harness.common.errors import JudgeLost, NeedsQuietHost
+from harness.common.errors import JudgeLost, NeedsQuietHost, NeedsWholeDevice
 from harness.common.locks import Lock, Progress, device_lock
 from harness.compat.fake_gpu import properties_of
 from harness.device.base import Device, Stopwatch
@@ -104,7 +104,8 @@ class DeviceJudge:
         metadata = RunMetadata(self.device, options, seed, task_version, ran_at, phases_s)
         run, attachments = make_record(submission, metadata, failure, attempt.findings)
         if options.host_is_busy and _busy_host_may_explain(run, failure):
-            raise NeedsQuietHost(run.disturbed or run.reason)
+            needs = NeedsWholeDevice if failure and failure.details.lacked_memory else NeedsQuietHost
+            raise needs(run.disturbed or run.reason)
         return run, attachments, attempt.findings
 
     def build_target(self, progress: Progress) -> BuildTarget:
@@ -167,7 +168,20 @@ class DeviceJudge:
             attempt.progress("starting")
             if is_likely_unbuildable:
                 _try_import(attempt, workers)
-            self._validate_and_examine(attempt, workers, lock)
+                lock.acquire()  # which a worker that ended while it was compiling has left free
+            try:
+                self._validate_and_examine(attempt, workers, lock)
+            except Exception as error:
+                self._release_memory_of(error)
+                raise
+
+    def _release_memory_of(self, error: BaseException | None) -> None:
+        """Free the tensors that tracebacks hold. Or this judge would sit on memory that a second one needs."""
+        while error:
+            traceback.clear_frames(error.__traceback__)
+            error = error.__context__
+        if self.device.works():
+            self.device.release_cache()
 
     def _prepare_task(self, attempt: Attempt) -> None:
         with (
@@ -287,7 +301,7 @@ def _try_import(attempt: Attempt, workers: Workers) -> None:
         with workers.using_next(attempt) as worker:
             load(worker, build, attempt.progress)
     except Failure as failure:
-        if failure.verdict is Verdict.BUILD_ERROR:
+        if failure.verdict is Verdict.BUILD_ERROR or failure.cause is Cause.BUILD_TIMEOUT:
             raise
     attempt.findings.start_again()
 

@@ -121,6 +121,7 @@ def _measure(
         run_limit_s=None,
         build_limit_s=None,
         is_baseline=True,
+        import_has_failed=False,
     )
     run, _ = judge.judge(reference, options, lambda step: progress(f"timing the reference: {step}"))
     is_lasting = run.verdict in (Verdict.PASSED, Verdict.WRONG, Verdict.UNFAIR) and not run.disturbed

@@ -27,7 +27,9 @@ CURABLE = 'cuda.cu(9): error: namespace "at" has no member "relu"\n'
         ("a.cpp:3:5: error: redefinition of ‘void f()’\n",) * 2,
         ("a.cpp:3:5: error: no match for ‘operator<<’\n", ""),
         ('cuda.cu(4): error: class "uint3" has no member "relu"\n',) * 2,
+        ('cuda.cu(4): error: class "std::hash<T>" has no member "relu"\n', ""),
         (BAD_SYNTAX, BAD_SYNTAX),
+        ("a.cpp:3:5: error: expected ‘)’ before ‘&’ token\n", ""),
         ("Segmentation fault\n", ""),
     ],
 )
@@ -100,6 +102,9 @@ def test_an_error_that_torch_cannot_cure_is_found_without_a_second_build(cpu, va
 
 @needs_compiler
 @pytest.mark.slow
-def test_a_macro_that_only_the_real_headers_have_is_no_error_of_syntax(cpu):
-    code = "struct Options { TORCH_ARG(int, size) = 1; };"
+@pytest.mark.parametrize(
+    "code",
+    ["struct Options { TORCH_ARG(int, size) = 1; };", "struct Rows { Rows(at::TensorIterator& it) {} };"],
+)
+def test_a_name_that_only_the_real_headers_have_is_no_error_of_syntax(cpu, code):
     assert_verdict(check(cpu, entry("pass", f"{IMPORTS}load_inline('macro', {code!r})")), "built")

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.cli.run import _in_given_order
-from harness.common.errors import GaveUp, NeedsQuietHost
+from harness.common.errors import GaveUp, NeedsQuietHost, NeedsWholeDevice
 from harness.executors import builds_ahead, request
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
@@ -27,6 +27,7 @@ class Machine:
 
     def __init__(self, competition, monkeypatch):
         self.competition, self.kind, self.judge_count = competition, "cuda", 0
+        self.closed_count = 0
         self.happened, self.calls = defaultdict(threading.Event), []
         self.while_building, self.while_judging, self.options = {}, {}, {}
         monkeypatch.setattr(builds_ahead.os, "sched_getaffinity", lambda _: range(16))
@@ -60,7 +61,7 @@ class Machine:
         return True
 
     def close(self):
-        pass
+        self.closed_count += 1
 
     def run(self, *versions, in_order=False, at_once=2):
         with closing(self.executor(at_once)) as executor:
@@ -213,6 +214,33 @@ def test_a_run_that_needs_a_quiet_host_has_the_device_to_itself_in_a_long_batch(
     assert sorted(machine.run(*names)) == sorted(names)
     assert company["plain3"] == set()
     assert any(company.values())
+
+
+def test_a_run_that_lacked_memory_is_repeated_with_no_second_judge_on_the_device(machine):
+    def judge(busy, progress):
+        if busy:
+            machine.until("judged plain1")
+            raise NeedsWholeDevice
+        closed_before.append(machine.closed_count)
+
+    closed_before = []
+    names = [f"plain{number}" for number in range(16)]
+    machine.while_judging["plain0"] = judge
+    assert sorted(machine.run(*names)) == sorted(names)
+    assert closed_before == [1]
+
+
+def test_a_server_builds_no_more_at_once_for_precompiling(machine, monkeypatch):
+    running = []
+    monkeypatch.setattr(builds_ahead, "precompile_bindings", lambda *_, **__: threading.Event().wait(0.3))
+    names = [f"b{number}" for number in range(10)]
+    machine.while_judging["b0"] = lambda _, progress: [progress("step") for _ in range(5)]
+    for name in names:
+        machine.while_building[name] = lambda: running.append(
+            threading.Event().wait(0.1) or machine.builder.running
+        )
+    assert sorted(machine.serve(*names)) == sorted(names)
+    assert max(running) <= machine.builder.at_once + 1
 
 
 @pytest.mark.parametrize(("count", "judges"), [(3, 1), (20, 2)])

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from harness.checking.cases import Cases
+from harness.checking.draws import DrawTracer
 from harness.checking.task_functions import TaskFunctions
 from harness.device.select import select_device
 from harness.formats import slow_draws
@@ -95,6 +96,13 @@ def test_pieces_that_do_not_join_are_drawn_again_as_one(was_cut):
 )
 def test_other_draws_are_as_usual(draw):
     assert_as_usual(draw)
+
+
+def test_a_tasks_draws_keep_their_numbers(was_cut):
+    with drawing_in_pieces(OF_INPUTS), DrawTracer() as tracer:
+        torch.empty(COUNT).cauchy_()
+        torch.rand(4)
+    assert (was_cut, tracer.count) == ([True], 1)
 
 
 def test_autograd_still_refuses_to_overwrite_a_weight():

@@ -1,13 +1,16 @@
 """When a run starts its workers, and what it spares an entry that cannot be imported."""
 
 import threading
+import weakref
 
 import pytest
+import torch
 
+from harness.common.errors import NeedsWholeDevice
 from harness.common.locks import device_lock
 from harness.judge import judge
 from harness.judge.workers import Workers
-from tests.support import RIGHT, assert_verdict
+from tests.support import RIGHT, assert_verdict, cpu_only
 
 
 @pytest.fixture
@@ -75,3 +78,20 @@ def test_only_a_run_of_a_busy_batch_starts_its_worker_while_another_has_the_devi
     run, _ = bench.judge.judge(bench.submission(RIGHT), options, progress)
     assert_verdict(run, "passed")
     assert started_early[0] is host_is_busy
+
+
+@cpu_only
+def test_what_a_failed_validation_held_is_given_back(bench, monkeypatch):
+    held = []
+    was_freed = []
+
+    def validate(*_):
+        tensor = torch.ones(4)
+        held.append(weakref.ref(tensor))
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(judge, "_validate_task", validate)
+    monkeypatch.setattr(bench.judge.device, "release_cache", lambda: was_freed.append(held[0]() is None))
+    with pytest.raises(NeedsWholeDevice):
+        bench.run(RIGHT, host_is_busy=True)
+    assert was_freed == [True]

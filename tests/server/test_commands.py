@@ -153,6 +153,7 @@ def test_two_judges_take_turns_on_a_backlog_and_each_entry_gets_its_own_verdict(
             for number, factor in enumerate(factors)
         ]
         runs = [followed(client, it)["run"] for it in sent]
+    print([(run["event_pair_us"], run["score_us"], "waiting" in run["phases_s"]) for run in runs])
     assert [run["verdict"] for run in runs] == ["passed" if factor == 2 else "wrong" for factor in factors]
     assert all(run["score_us"] and not run["disturbed"] for run in runs if run["verdict"] == "passed")
     assert any("waiting" in run["phases_s"] for run in runs)
