@@ -176,7 +176,7 @@ class DeviceJudge:
                 raise
 
     def _release_memory_of(self, error: BaseException | None) -> None:
-        """Free the tensors that tracebacks hold. Or this judge would sit on memory that a second one needs."""
+        """Free the tensors that tracebacks hold. Or this judge could sit on memory that another needs."""
         while error:
             traceback.clear_frames(error.__traceback__)
             error = error.__context__

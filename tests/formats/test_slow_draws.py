@@ -22,6 +22,7 @@ def was_cut(monkeypatch):
     outcomes = []
     fill_pieces = slow_draws._fill_pieces
     monkeypatch.setattr(slow_draws, "_LEAST_DOUBLINGS", 4)
+    monkeypatch.setattr(slow_draws, "_BLOCKS_A_JUMP", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     monkeypatch.setattr(
         slow_draws, "_fill_pieces", lambda *it: outcomes.append(fill_pieces(*it)) or outcomes[-1]
