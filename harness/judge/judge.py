@@ -184,10 +184,8 @@ class DeviceJudge:
             self.device.release_cache()
 
     def _prepare_task(self, attempt: Attempt) -> None:
-        with (
-            suppress(Failure),
-            phases.phase("reference"),
-        ):  # the run will meet the same failure, and report it
+        """Do what the task can without the device. The run will meet any failure again, and report it."""
+        with suppress(Failure), phases.phase("reference"):
             TaskFunctions(attempt.submission.task, self.device, attempt.options.run_limit_s).prepare()
 
     def _validate_and_examine(self, attempt: Attempt, workers: Workers, lock: Lock) -> None:
