@@ -55,6 +55,7 @@ def test_a_result_that_outgrows_its_room_takes_no_further_case(own_task, bench, 
 def test_warming_up_takes_no_case_at_a_costly_shape(own_task, bench, capsys, monkeypatch):
     monkeypatch.setattr(sampling, "MAX_SAMPLES", 3)
     monkeypatch.setattr("harness.timing.crosscheck._ROUND_US", 1e-6)
+    monkeypatch.setattr("harness.timing.crosscheck._BLOCKING_ROUND_US", 1e-6)
     monkeypatch.setattr("harness.timing.crosscheck.is_slow", lambda _: True)
     monkeypatch.setattr("harness.timing.crosscheck.Crosschecker._can_be_true", lambda *_: True)
     judge = own_task(task_code(MADE, "data * 2", SPOILING_CHECK), check="is_right", tolerance=None)
