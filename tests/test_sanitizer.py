@@ -29,10 +29,12 @@ def test_house_entries_are_clean(competition, name, tool, tmp_path):
     device, task = select_device("cuda"), competition.task(name)
     if device.target != Target.of((9, 0)):
         pytest.skip("they are for Hopper")
-    # racecheck follows every access to shared memory, which takes too long at the larger shapes.
-    shapes = [dict(shape) for shape in task.shapes["cuda"].tests[: None if tool == "memcheck" else 2]]
+    shapes = [dict(shape) for shape in task.shapes["cuda"].tests]
+    if tool == "racecheck":  # it follows every access to shared memory, which takes too long at all shapes
+        shapes = [*shapes[:2], shapes[-1]]
     file = str(ROOT / "submissions" / name / "hopper.py")
-    options = [f"--tool={tool}", "--error-exitcode=9", "--kernel-name", "kns=gem", "--print-limit=5"]
+    own_kernels = ["--kernel-name", "kns=gem", "--kernel-name", "kns=decode_a"]
+    options = [f"--tool={tool}", "--error-exitcode=9", *own_kernels, "--print-limit=5"]
     program = PROGRAM.format(file=file, shapes=shapes, generator=task.generator)
     # Without torch's cache each tensor is an allocation, whose ends memcheck knows.
     environment = {"TORCH_EXTENSIONS_DIR": str(tmp_path), "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}

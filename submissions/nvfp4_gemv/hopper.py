@@ -2,9 +2,9 @@
 #!POPCORN gpus H100 H200
 """Hopper: `cuda_dp4a`'s integer sums, arranged so that memory never waits for them.
 
-A block takes four rows of A and spreads its threads along K. Each thread asks for all its bytes before it
-uses any, and decodes its piece of B once for the four rows. Blocks are small and short-lived, so the GPU
-reads A nearly in address order, as a kernel that only read it would.
+A block of one or two warps takes four rows of A and spreads its threads along K. Each thread asks for all of
+a step's bytes before it uses any, and decodes its piece of B once for the four rows. With an H200's memory
+the integer unit is nearly the limit, so shifts and conversions are left to other units.
 """
 
 import ctypes
@@ -19,13 +19,16 @@ CUDA = r"""
 #include <cuda_fp8.h>
 #include <stdint.h>
 
-constexpr int ROWS = 4, MOST_WARPS = 8;
+constexpr int ROWS = 4, MOST_WARPS = 2;
+// 1.5 * 2^23 as a float. A small integer that is added to these bits is added to the float.
+constexpr int FLOAT_BASE = 0x4b400000;
 
 // Twice each of four nibbles, a byte each. `prmt` gives zero for a nibble whose top bit, the sign, is set.
 __device__ __forceinline__ int positives(const uint4& step, int quad, uint32_t flip = 0) {
+    const uint32_t word = (&step.x)[quad / 2] ^ flip;
+    const uint32_t nibbles = quad % 2 ? __dp2a_lo(word, 0x0100u, 0u) : word;  // word >> 16, by the multiplier
     int bytes;
-    asm("prmt.b32 %0, 0x03020100, 0x0c080604, %1;"
-        : "=r"(bytes) : "r"(((&step.x)[quad / 2] ^ flip) >> quad % 2 * 16));
+    asm("prmt.b32 %0, 0x03020100, 0x0c080604, %1;" : "=r"(bytes) : "r"(nibbles));
     return bytes;
 }
 
@@ -45,7 +48,7 @@ __device__ __forceinline__ float fold(float low, float high, int bit) {
 
 // A step is 16 bytes: two blocks of 16 elements, and their two scales. The bounds leave the compiler
 // registers enough to keep all of a step's loads in flight.
-__global__ void __launch_bounds__(512, 1) gemv(
+__global__ void __launch_bounds__(32 * MOST_WARPS, 32 / MOST_WARPS) gemv(
         const uint4* __restrict__ a, const uint4* __restrict__ b, const uint16_t* __restrict__ sfa,
         const uint16_t* __restrict__ sfb, half* __restrict__ c, int m, int steps) {
     const int first_row = blockIdx.y * m + blockIdx.x * ROWS, b_start = blockIdx.y * 128 * steps;
@@ -73,38 +76,47 @@ __global__ void __launch_bounds__(512, 1) gemv(
         int b_quads[8];
         #pragma unroll
         for (int i = 0; i < 8; ++i)  // byte by byte, 128 + positive - negative never borrows
-            b_quads[i] = ((positives(b_step, i) | 0x80808080) - negatives(b_step, i)) ^ 0x80808080;
+            b_quads[i] = (positives(b_step, i) + 0x80808080 - negatives(b_step, i)) ^ 0x80808080;
         #pragma unroll
         for (int row = 0; row < ROWS; ++row) {
             const float2 a_scales = scale_pair(a_pairs[row]);
-            int plus[2] = {}, minus[2] = {};
+            int plus[2] = {FLOAT_BASE, FLOAT_BASE}, minus[2] = {FLOAT_BASE, FLOAT_BASE};
             #pragma unroll
             for (int i = 0; i < 8; ++i) {
                 plus[i / 4] = __dp4a(positives(a_steps[row], i), b_quads[i], plus[i / 4]);
                 minus[i / 4] = __dp4a(negatives(a_steps[row], i), b_quads[i], minus[i / 4]);
             }
-            sums[row] += (plus[0] - minus[0]) * (a_scales.x * b_scales.x);
-            sums[row] += (plus[1] - minus[1]) * (a_scales.y * b_scales.y);
+            sums[row] += (__int_as_float(plus[0]) - __int_as_float(minus[0])) * (a_scales.x * b_scales.x);
+            sums[row] += (__int_as_float(plus[1]) - __int_as_float(minus[1])) * (a_scales.y * b_scales.y);
         }
     }
 
     // Each eight lanes end with one row's sum.
     float sum = fold(fold(sums[0], sums[2], 16), fold(sums[1], sums[3], 16), 8);
     for (int bit = 4; bit; bit /= 2) sum += __shfl_xor_sync(~0u, sum, bit);
-    __shared__ float parts[MOST_WARPS][ROWS];
     const int row = threadIdx.x % 32 / 8;
-    if (threadIdx.x % 8 == 0) parts[threadIdx.x / 32][row] = sum;
-    __syncthreads();
-    if (threadIdx.x < 32 && threadIdx.x % 8 == 0) {
-        for (int warp = 1; warp < blockDim.x / 32; ++warp) sum += parts[warp][row];
-        c[first_row + row] = __float2half(sum / 4);  // both operands were doubled
+    if (blockDim.x > 32) {
+        __shared__ float second_warp[ROWS];
+        if (threadIdx.x >= 32 && threadIdx.x % 8 == 0) second_warp[row] = sum;
+        __syncthreads();
+        sum += second_warp[row];
     }
+    if (threadIdx.x < 32 && threadIdx.x % 8 == 0)
+        c[first_row + row] = __float2half(sum / 4);  // both operands were doubled
+}
+
+int multiprocessors() {
+    int device, count;
+    cudaGetDevice(&device);
+    cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
+    return count;
 }
 
 extern "C" int launch(uint4* a, uint4* b, uint16_t* sfa, uint16_t* sfb, half* c, cudaStream_t stream,
                       int m, int k, int l) {
-    // One step a thread where a small block can do that; on longer rows, four warps measure best.
-    const int steps = k / 32, warps = steps <= 32 * MOST_WARPS ? (steps + 31) / 32 : 4;
+    // A multiprocessor holds 32 of these warps. A second one a block pays where the card is not yet full.
+    static const int resident_warps = 32 * multiprocessors();
+    const int steps = k / 32, warps = m / ROWS * l < resident_warps ? MOST_WARPS : 1;
     gemv<<<dim3(m / ROWS, l), 32 * warps, 0, stream>>>(a, b, sfa, sfb, c, m, steps);
     return cudaGetLastError();
 }

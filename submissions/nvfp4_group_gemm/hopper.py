@@ -1,6 +1,6 @@
 #!POPCORN leaderboard nvfp4_group_gemm
 #!POPCORN gpus H100 H200
-"""Hopper: the GEMM entry over the tiles of up to eight groups in one launch."""
+"""Hopper: the GEMM entry over the tiles of many groups at once, each tile only as tall as its group needs."""
 
 import ctypes
 
@@ -10,106 +10,92 @@ from torch.utils.cpp_extension import load_inline
 from task import input_t, output_t
 
 CUDA = r"""
+#include <cuda.h>
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 #include <stdint.h>
 
 #include <algorithm>
+#include <vector>
 
-// A step is 128 of K, and one `wgmma` takes a slice of 16. A stage holds a step of A as [16][128 rows][8].
-constexpr int THREADS = 512, STAGES = 3, SLICE_BYTES = 128 * 16 * 2, STAGE_BYTES = 8 * SLICE_BYTES;
+// A step is 128 of K, and one `wgmma` takes a slice of 16. A decoded step of A is [rows / 8][16][8 rows][8].
+constexpr int EIGHT_ROWS_BYTES = 8 * 128 * 2, A_BYTES = 16 * EIGHT_ROWS_BYTES;
+constexpr int STAGES = 4;  // shared memory is a ring of them, each with one step
 
-// A block is TEAMS teams and a cluster is SPLITS blocks. Each team takes a part of K for one and the same
-// tile, in which WIDE of its warpgroups multiply. Any other only helps to decode A.
-template <int wide, int teams, int splits>
+// WIDE warpgroups multiply.
+template <int wide>
 struct Plan {
-    static constexpr int WIDE = wide, TEAMS = teams, SPLITS = splits, TEAM_THREADS = THREADS / teams;
-    // A thread has 16 fours of sums. Its team finishes FOURS of them, dealt out among the blocks.
-    static constexpr int FOURS = 16 / teams, OWNED = (FOURS + splits - 1) / splits;
-    static constexpr int FOUR_BYTES = 128 * wide * teams * 16;
-    static constexpr int INBOX_BYTES = (splits - 1) * OWNED * FOUR_BYTES;
-    // Where other blocks deliver their sums: after the place where two teams swap theirs.
-    static constexpr int INBOX = teams == 1 ? 0 : FOURS * FOUR_BYTES;
-    static constexpr int SHARED_BYTES = std::max(teams * STAGES * STAGE_BYTES, INBOX + INBOX_BYTES);
+    static constexpr int WIDE = wide;
+    static constexpr int THREADS = 128 * wide + 32;  // one more warp loads
+    // After A, a stage has a strip of B, and the scales of each 128 rows that it touches.
+    static constexpr int STRIP = 64 * wide, SCALE_BLOCKS = 128 % STRIP ? 2 : 1;
+    static constexpr int SCALES_AT = A_BYTES + 64 * STRIP, STAGE_BYTES = SCALES_AT + 1024 * SCALE_BLOCKS;
 };
 
 struct Matrix {
     const uint8_t *elements, *scales;  // the permuted scales
-    int rows, k;
+    uint32_t rows, k;
+};
+
+// The rows of A that one tile has, and where `decode_a` puts them.
+struct Band {
+    Matrix a;
+    char* decoded;
+    uint32_t first_row;
+    uint32_t rows;  // 64 to 128, in sixteens
+};
+
+// The rows of B that one tile has.
+struct Strip {
+    const CUtensorMap* map;
+    Matrix b;
+    uint32_t first_row;
+};
+
+struct Tile {
+    Band band;
+    Strip strip;
+    half* c;
+
+    __device__ uint32_t steps() const { return band.a.k / 128; }
 };
 
 // 32 elements of one row, and their two scales. Four neighbouring threads hold a step between them.
 struct Piece {
-    uint32_t words[4];
-    half2 scales;
+    uint4 words;
+    uint16_t scales;
+
+    // Where this thread's scales are, among the 1024 bytes of a step of 128 rows.
+    __device__ static uint32_t scales_at(uint32_t row) {
+        const uint32_t quarter = threadIdx.x % 4;
+        return row % 32 * 16 + row % 128 / 32 * 4 + quarter / 2 * 512 + quarter % 2 * 2;
+    }
+
+    __device__ static Piece load(const Matrix& from, uint32_t row, uint32_t step) {
+        const uint8_t* const elements = from.elements + (row * (from.k / 2) + 64 * step);
+        const uint8_t* const scales = from.scales + (row / 128 * 8 * from.k + 1024 * step + scales_at(row));
+        return {__ldg((const uint4*)elements + threadIdx.x % 4), __ldg((const uint16_t*)scales)};
+    }
 
     // Four elements, at 2^-14 of their value: that is what fp16 makes of their three low bits at bit 9,
     // subnormals and all. They are not in the order of K, but A's and B's are in the same.
     __device__ uint2 decode(int slice) const {
-        const uint32_t word = words[slice / 2];
+        const uint32_t word = (&words.x)[slice / 2];
         uint32_t bytes;  // each with a sign at bit 7 and three bits at bit 1
         if (slice % 2)  // the high nibbles of one, and the low nibbles of the other
             asm("lop3.b32 %0, %1, %2, 0xf0f0f0f0, 0xe4;" : "=r"(bytes) : "r"(word), "r"(word >> 3));
         // Two copies of each nibble. The sum takes off the bit where they overlap; where there is none, it
         // borrows from bits that are dropped, or turns 0 into -0.
         else bytes = (word & 0x0f0f0f0f) * 0x12 + 0xf0f0f0f0;
-        const half2 scale = slice < 4 ? __low2half2(scales) : __high2half2(scales);
+        const half2 both = __nv_cvt_fp8x2_to_halfraw2(scales, __NV_E4M3);
+        const half2 scale = slice < 4 ? __low2half2(both) : __high2half2(both);
         const uint32_t x = bytes << 8 & 0x8e008e00, y = bytes & 0x8e008e00;
         const half2 values[2] = {__hmul2((const half2&)x, scale), __hmul2((const half2&)y, scale)};
         return {(const uint32_t&)values[0], (const uint32_t&)values[1]};
     }
 };
 
-// A piece on its way from global memory.
-struct Load {
-    uint32_t words[4];
-    uint16_t scales;
-
-    // To wait for one load is to wait for all. Adding a zero that the compiler cannot see keeps this copy,
-    // and so that wait, ahead of the next loads.
-    __device__ Piece take(uint32_t zero) const {
-        const half2 both = __nv_cvt_fp8x2_to_halfraw2(scales, __NV_E4M3);
-        return {{words[0] + zero, words[1] + zero, words[2] + zero, words[3] + zero}, both};
-    }
-};
-
-// A thread's way along one row. Readers that differ only in their pointers share the offsets' registers.
-struct Reader {
-    const uint8_t *elements, *scales;
-    uint32_t element, scale;
-
-    __device__ Reader(const Matrix& matrix, uint32_t row) : elements(matrix.elements), scales(matrix.scales) {
-        const uint32_t quarter = threadIdx.x % 4, k = matrix.k;
-        element = row * (k / 2) + 16 * quarter;
-        scale = row / 128 * 8 * k + row % 32 * 16 + row % 128 / 32 * 4 + quarter / 2 * 512 + quarter % 2 * 2;
-    }
-
-    // The scales' layout allows one row down from an even row, and 32 down from a row whose bit 5 is clear.
-    __device__ Reader below(int rows, uint32_t k) const {
-        Reader other = *this;
-        other.elements += rows * (k / 2), other.scales += rows % 32 * 16 + rows / 32 * 4;
-        return other;
-    }
-
-    __device__ Load load(uint32_t step) const {
-        Load it;
-        asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(it.words[0]), "=r"(it.words[1]), "=r"(it.words[2]), "=r"(it.words[3])
-                     : "l"(elements + (element + 64 * step)) : "memory");
-        asm volatile("ld.global.u16 %0, [%1];"
-                     : "=h"(it.scales) : "l"(scales + (scale + 1024 * step)) : "memory");
-        return it;
-    }
-};
-
 __device__ uint32_t address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
-
-// The same place in the shared memory of another block of the cluster.
-__device__ uint32_t in_block(int rank, const void* pointer) {
-    uint32_t there;
-    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(there) : "r"(address(pointer)), "r"(rank));
-    return there;
-}
 
 struct Barrier {
     uint64_t state;
@@ -117,8 +103,9 @@ struct Barrier {
     __device__ void init(int arrivals) {
         asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"(address(this)), "r"(arrivals) : "memory");
     }
-    __device__ void arrive() {
-        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(address(this)) : "memory");
+    __device__ void arrive_if(bool wanted) {
+        asm volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0]; }"
+                     :: "r"(address(this)), "r"(int(wanted)) : "memory");
     }
     __device__ void expect(int bytes) {
         asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
@@ -129,306 +116,326 @@ struct Barrier {
                      "again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; }"
                      :: "r"(address(this)), "r"(parity) : "memory");
     }
+    // The copy engine counts the bytes of these two off against those expected.
+    __device__ void copy(void* to, const void* from, int bytes) {
+        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                     :: "r"(address(to)), "l"(from), "r"(bytes), "r"(address(this)) : "memory");
+    }
+    __device__ void copy_box(void* to, const CUtensorMap* from, int x, int y) {
+        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                     " [%0], [%1, {%2, %3}], [%4];"
+                     :: "r"(address(to)), "l"(from), "r"(x), "r"(y), "r"(address(this)) : "memory");
+    }
 };
 
 extern __shared__ __align__(128) char shared[];
-__shared__ Barrier decoded[2], delivered;
+__shared__ Barrier full[STAGES], empty[STAGES];
+
+template <class P>
+__device__ __forceinline__ void load_strip(const Strip& strip, uint32_t step, Barrier& loaded, char* elements,
+                                           char* scales) {
+    loaded.copy_box(elements, strip.map, 64 * step, strip.first_row);
+    for (int i = 0; i < P::SCALE_BLOCKS; ++i) {
+        const uint32_t block = min(strip.first_row + 128 * i, strip.b.rows - 1) / 128;
+        loaded.copy(scales + 1024 * i, strip.b.scales + (block * 8 * strip.b.k + 1024 * step), 1024);
+    }
+}
+
+// One thread has the copy engine load a tile's steps. `turn` counts the block's steps, over all its tiles.
+template <class P>
+__device__ __forceinline__ void load(const Tile& tile, uint32_t& turn) {
+    const int a_bytes = tile.band.rows * 256;
+    for (uint32_t step = 0; step < tile.steps(); ++step, ++turn) {
+        char* const stage = shared + turn % STAGES * P::STAGE_BYTES;
+        Barrier& loaded = full[turn % STAGES];
+        empty[turn % STAGES].wait(~turn / STAGES % 2);
+        loaded.expect(P::STAGE_BYTES - A_BYTES + a_bytes);
+        load_strip<P>(tile.strip, step, loaded, stage + A_BYTES, stage + P::SCALES_AT);
+        cudaGridDependencySynchronize();  // waits for `decode_a`
+        loaded.copy(stage, tile.band.decoded + step * a_bytes, a_bytes);
+    }
+}
 
 #define FOUR(i) "+f"(sums[i].x), "+f"(sums[i].y), "+f"(sums[i].z), "+f"(sums[i].w)
 #define SIXTEEN(i) FOUR(i), FOUR(i + 1), FOUR(i + 2), FOUR(i + 3)
+#define SUMS_64 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15," \
+                "%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define SUMS_80 SUMS_64 ",%32,%33,%34,%35,%36,%37,%38,%39"
+#define SUMS_96 SUMS_80 ",%40,%41,%42,%43,%44,%45,%46,%47"
+#define SUMS_112 SUMS_96 ",%48,%49,%50,%51,%52,%53,%54,%55"
+#define SUMS_128 SUMS_112 ",%56,%57,%58,%59,%60,%61,%62,%63"
+#define WGMMA_IF(N) if constexpr (ROWS == N) asm volatile( \
+    "wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 {" SUMS_##N "}," \
+    "{%64, %65, %66, %67}, %68, 1, 1, 1, 0; wgmma.commit_group.sync.aligned;" \
+    : SIXTEEN(0), SIXTEEN(4), SIXTEEN(8), SIXTEEN(12) \
+    : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "l"(descriptor) : "memory")
 
 // `slice` is an address in shared memory, in units of 16 bytes.
+template <int ROWS>
 __device__ __forceinline__ void wgmma(float4 (&sums)[16], uint2 upper, uint2 lower, uint32_t slice) {
-    // No swizzle: the next 8 of K lie 2048 bytes on, and the next 8 rows 128.
-    const uint64_t descriptor = uint64_t(128 / 16) << 32 | slice + (2048 / 16 << 16);
-    asm volatile(
-        "wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {"
-        "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,"
-        "%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,"
-        "%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-        "}, {%64, %65, %66, %67}, %68, 1, 1, 1, 0; wgmma.commit_group.sync.aligned;"
-        : SIXTEEN(0), SIXTEEN(4), SIXTEEN(8), SIXTEEN(12)
-        : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "l"(descriptor) : "memory");
+    // No swizzle: the next 8 of K lie 128 bytes on.
+    const uint64_t descriptor = uint64_t(EIGHT_ROWS_BYTES / 16) << 32 | slice + (128 / 16 << 16);
+    WGMMA_IF(64);
+    WGMMA_IF(80);
+    WGMMA_IF(96);
+    WGMMA_IF(112);
+    WGMMA_IF(128);
 }
 
-// A thread's place in its block.
-template <class P>
-struct Place {
-    unsigned warpgroup = __shfl_sync(~0u, threadIdx.x / 128, 0);  // tells the compiler that it is uniform
-    int team = P::TEAMS == 1 ? 0 : warpgroup / 2;
-    bool multiplies = P::WIDE * P::TEAMS == 4 || warpgroup < P::WIDE;
-    int pair = threadIdx.x % P::TEAM_THREADS / 4;  // which of the tile's pairs of rows of B is its own
+// Where in a stage a thread finds one of its two rows of B.
+struct Row {
+    uint32_t elements, scales;
+
+    template <class P>
+    __device__ static Row of(const Tile& tile, uint32_t row_in_strip) {
+        const uint32_t row = tile.strip.first_row % 128 + row_in_strip;
+        return {A_BYTES + 64 * row_in_strip + threadIdx.x % 4 * 16,
+                P::SCALES_AT + 1024 * (row / 128) + Piece::scales_at(row)};
+    }
+
+    __device__ Piece read(const char* stage) const {
+        return {*(const uint4*)(stage + elements), *(const uint16_t*)(stage + scales)};
+    }
 };
 
-template <class P>
-__device__ __forceinline__ void set_up_barriers() {
-    if (threadIdx.x == 0) {
-        for (int team = 0; team < P::TEAMS; ++team) decoded[team].init(P::TEAM_THREADS);
-        if (P::SPLITS > 1) {
-            delivered.init(1);
-            asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-        }
-    }
-    asm volatile("bar.sync 0;" ::: "memory");
-}
-
-// Sums the team's part of K. During each step, the team also decodes the next step of A.
-// With three stages, whoever finds one step decoded knows that the stage after it is no longer read.
-template <class P, bool MULTIPLIES>
-__device__ __forceinline__ void accumulate(float4 (&sums)[16], const Matrix& a, int m0, Reader upper,
-                                           Reader lower, int team) {
-    constexpr int TEAMS = P::TEAMS, PARTS = TEAMS * P::SPLITS;
-    const uint32_t all = uint32_t(a.k) / 128, part = (P::SPLITS > 1 ? blockIdx.x : 0) * TEAMS + team;
-    const uint32_t first = all * part / PARTS, last = all * (part + 1) / PARTS - 1;
-    // A thread decodes one row of A or, where there are two teams, rows r and r + 32. The second team has
-    // the halves of A swapped, so that each team finishes its own first half.
-    const uint32_t thread = threadIdx.x % P::TEAM_THREADS, lane = thread % 32;
-    const uint32_t warp_row = thread / 128 * 32 * TEAMS + thread % 128 / 32 * 8;
-    const Reader reader(a, min(m0 + (warp_row ^ 64 * team) + lane / 4, a.rows - 1));
-    const Reader readers[2] = {reader, reader.below(32, a.k)};
-    const uint32_t stages = address(shared) + team * STAGES * STAGE_BYTES;
-    const uint32_t mine = stages + lane / 8 * 2048 + (warp_row + lane % 8) * 16;
-
-    // What a step needs: its own B, and the next step's A.
-    struct Loads { Load a[TEAMS], b[2]; };
-    const auto load = [&](uint32_t step) {
-        Loads loads;
-        if (MULTIPLIES) loads.b[0] = upper.load(min(step, last)), loads.b[1] = lower.load(min(step, last));
-        for (int i = 0; i < TEAMS; ++i) loads.a[i] = readers[i].load(min(step + 1, last));
-        return loads;
-    };
-    // Decodes one word of the thread's pieces of A into a stage.
-    const auto share = [&](const Piece* pieces, int word, uint32_t stage) {
-        const uint2 even = pieces[word % TEAMS].decode(word / TEAMS * 2);
-        const uint2 odd = pieces[word % TEAMS].decode(word / TEAMS * 2 + 1);
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                     :: "r"(mine + stage + word / TEAMS * 2 * SLICE_BYTES + word % TEAMS * 32 * 16),
-                        "r"(even.x), "r"(even.y), "r"(odd.x), "r"(odd.y) : "memory");
-    };
-    const auto publish = [&] {
-        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-        decoded[team].arrive();
-    };
-
-    Load opening[TEAMS];
-    for (int i = 0; i < TEAMS; ++i) opening[i] = readers[i].load(first);
-    Loads next = load(first);
-    set_up_barriers<P>();
-    Piece of_a[TEAMS], of_b[2];
-    for (int i = 0; i < TEAMS; ++i) of_a[i] = opening[i].take(0);
-    #pragma unroll
-    for (int word = 0; word < 4 * TEAMS; ++word) share(of_a, word, 0);
-    publish();
-
-    uint32_t stage = 0, step = first;
+// The tensor cores work on one slice while the thread decodes the next. So a stage is free only once the
+// next step's first slice is under way.
+template <class P, int ROWS>
+__device__ __forceinline__ void accumulate(float4 (&sums)[16], Row upper_row, Row lower_row, uint32_t steps,
+                                           uint32_t& turn) {
+    const uint32_t first = turn;
     #pragma unroll 1
     do {
-        const uint32_t zero = step >> 31;
-        for (int i = 0; i < TEAMS; ++i) of_a[i] = next.a[i].take(zero);
-        if (MULTIPLIES) of_b[0] = next.b[0].take(zero), of_b[1] = next.b[1].take(zero);
-        next = load(step + 1);
-        const uint32_t following = stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
-        decoded[team].wait((step - first) % 2);  // the compiler moves no load past this
+        const char* const stage = shared + turn % STAGES * P::STAGE_BYTES;
+        full[turn % STAGES].wait(turn / STAGES % 2);
+        const Piece upper = upper_row.read(stage), lower = lower_row.read(stage);
         #pragma unroll
         for (int slice = 0; slice < 8; ++slice) {
-            if (MULTIPLIES)
-                wgmma(sums, of_b[0].decode(slice), of_b[1].decode(slice),
-                      (stages + stage) % 0x40000 / 16 + slice * SLICE_BYTES / 16);
-            // Spread over the slices, so that the tensor cores are never long without work.
-            #pragma unroll
-            for (int word = 0; word < 4 * TEAMS; ++word)
-                if (word * 6 / (4 * TEAMS) == slice) share(of_a, word, following);
-            if (slice == 6) publish();
-            if (MULTIPLIES) asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+            const uint32_t of_a = address(stage) % 0x40000 / 16 + 16 * slice;
+            wgmma<ROWS>(sums, upper.decode(slice), lower.decode(slice), of_a);
+            asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+            if (slice == 0) empty[(turn - 1) % STAGES].arrive_if(turn != first);
         }
-        if (MULTIPLIES) asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-        stage = following;
-    } while (++step <= last);
+    } while (++turn != first + steps);
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    empty[(turn - 1) % STAGES].arrive_if(true);
     #pragma unroll
     for (int i = 0; i < 16; ++i) asm volatile("" : FOUR(i));  // or they could be read ahead of the wait
 }
 
-__device__ void operator+=(float4& sum, float4 x) { sum.x += x.x, sum.y += x.y, sum.z += x.z, sum.w += x.w; }
+// Each element was decoded at 2^-14 of its value.
+constexpr float RESCALE = 0x1p28f;
 
-// Multiplies 128 rows of A by two rows of B for each thread, and calls store(row of A, upper, lower).
-template <class P, class Store>
-__device__ __forceinline__ void multiply(Place<P> place, const Matrix& a, int m0, Reader upper, Reader lower,
-                                         Store store) {
-    constexpr int SPLITS = P::SPLITS, FOUR_BYTES = P::FOUR_BYTES;
-    const int rank = SPLITS > 1 ? blockIdx.x : 0;
+// A thread has two neighbouring rows of B, and so stores two neighbouring columns of C. Every other thread
+// takes them in reverse, which spreads its reads over the banks of shared memory.
+template <class P, int ROWS>
+__device__ __forceinline__ void multiply(const Tile& tile, uint32_t& turn) {
+    const uint32_t pair = threadIdx.x / 4, reversed = pair % 2;
+    const Row upper = Row::of<P>(tile, 2 * pair + reversed);
+    const Row lower = Row::of<P>(tile, 2 * pair + 1 - reversed);
     float4 sums[16] = {};
-    if (place.multiplies) accumulate<P, true>(sums, a, m0, upper, lower, place.team);
-    else accumulate<P, false>(sums, a, m0, upper, lower, place.team);
+    accumulate<P, ROWS>(sums, upper, lower, tile.steps(), turn);
 
-    if constexpr (SPLITS > 1) {
-        const int owned = (P::FOURS - rank + SPLITS - 1) / SPLITS;
-        if (threadIdx.x == 0) delivered.expect((SPLITS - 1) * owned * FOUR_BYTES);
-        // The inbox takes the stages' place, so no block sends until every block has finished with them.
-        asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
-    }
-    if constexpr (P::TEAMS == 2) {  // each gives the other its second half
-        float4* const swap = (float4*)shared;
-        __syncthreads();
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) swap[THREADS * i + (threadIdx.x ^ 256)] = sums[8 + i];
-        __syncthreads();
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) sums[i] += swap[THREADS * i + threadIdx.x];
-    }
-    if (SPLITS > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
-    if (!place.multiplies) return;
-
-    const char* const inbox = shared + P::INBOX + 16 * threadIdx.x;
-    if constexpr (SPLITS > 1) {
-        #pragma unroll
-        for (int i = 0; i < P::FOURS; ++i) {
-            const int owner = i % SPLITS;
-            const uint32_t slots = in_block(owner, inbox + (rank - (rank > owner)) * FOUR_BYTES);
-            asm volatile("{ .reg .pred p; setp.ne.s32 p, %0, %1; @p st.async.shared::cluster"
-                         ".mbarrier::complete_tx::bytes.v4.f32 [%2], {%3, %4, %5, %6}, [%7]; }"
-                         :: "r"(owner), "r"(rank), "r"(slots + i / SPLITS * (SPLITS - 1) * FOUR_BYTES),
-                            "f"(sums[i].x), "f"(sums[i].y), "f"(sums[i].z), "f"(sums[i].w),
-                            "r"(in_block(owner, &delivered)) : "memory");
-        }
-        delivered.wait(0);
-    }
-    // Each element was decoded at 2^-14 of its value.
+    const uint32_t columns = tile.strip.b.rows, column = tile.strip.first_row + 2 * pair;
+    const uint32_t end = column < columns ? tile.band.a.rows : 0;
+    const auto store = [&](uint32_t m, float first, float second) {
+        const half2 both = __floats2half2_rn(first, second);
+        // A plain `if` would get a branch around each store and its address.
+        asm volatile("{ .reg .pred p; setp.lt.u32 p, %0, %1; @p st.global.b32 [%2], %3; }"
+                     :: "r"(m), "r"(end), "l"(tile.c + (m * columns + column)),
+                        "r"(__byte_perm((const uint32_t&)both, 0, reversed ? 0x1032 : 0x3210)) : "memory");
+    };
     #pragma unroll
-    for (int owned = 0; owned < P::OWNED; ++owned) {
-        const int i = owned * SPLITS + rank;
-        if (P::FOURS % SPLITS && i >= P::FOURS) break;
-        float4 sum = sums[owned * SPLITS];
-        #pragma unroll
-        for (int other = 1; other < SPLITS; ++other)  // registers cannot be indexed at run time
-            if (rank == other) sum = sums[min(owned * SPLITS + other, 15)];
-        #pragma unroll
-        for (int other = 0; other < SPLITS - 1; ++other)
-            sum += *(const float4*)(inbox + (owned * (SPLITS - 1) + other) * FOUR_BYTES);
-        const int row = m0 + 64 * place.team + 8 * i + threadIdx.x % 4 * 2;
-        store(row, sum.x * 0x1p28f, sum.z * 0x1p28f);
-        store(row + 1, sum.y * 0x1p28f, sum.w * 0x1p28f);
+    for (int i = 0; i < ROWS / 8; ++i) {
+        const uint32_t m = tile.band.first_row + 8 * i + threadIdx.x % 4 * 2;
+        store(m, sums[i].x * RESCALE, sums[i].z * RESCALE);
+        store(m + 1, sums[i].y * RESCALE, sums[i].w * RESCALE);
     }
 }
 
-// One plan's kernel, and what it would take to run it.
+constexpr int MOST_BANDS = 16;
+
+struct Problem {
+    // A band, and what its group multiplies it by.
+    struct Part {
+        Band band;
+        Matrix b;
+        half* c;
+
+        __host__ __device__ uint32_t tiles(int strip) const { return (b.rows - 1) / strip + 1; }
+    };
+    Part parts[MOST_BANDS];
+    uint32_t count;
+    CUtensorMap maps[MOST_BANDS];
+
+    __device__ Band band(uint32_t i) const { return parts[i].band; }
+
+    uint32_t tiles(int strip) const {
+        uint32_t sum = 0;
+        for (uint32_t at = 0; at < count; ++at) sum += parts[at].tiles(strip);
+        return sum;
+    }
+
+    __device__ Tile tile(uint32_t i, int strip) const {
+        uint32_t at = 0;
+        while (i >= parts[at].tiles(strip)) i -= parts[at++].tiles(strip);
+        const auto& [band, b, c] = parts[at];
+        return {band, {&maps[at], b, i * strip}, c};
+    }
+};
+
+// A warp takes eight rows of a step at a time, and asks for two such before it decodes either. Both kernels
+// are held to few registers, so that the main one can start beside this one's last blocks.
+__global__ void __maxnreg__(32) decode_a(const __grid_constant__ Problem problem) {
+    cudaTriggerProgrammaticLaunchCompletion();  // the main kernel may start
+    const Band band = problem.band(blockIdx.y);
+    const uint32_t lane = threadIdx.x % 32, warps = 4 * gridDim.x, count = band.a.k / 128 * 16;
+    #pragma unroll 1
+    for (uint32_t first = 4 * blockIdx.x + threadIdx.x / 32; first < count; first += 2 * warps) {
+        Piece pieces[2];
+        #pragma unroll
+        for (int i = 0; i < 2; ++i) {
+            const uint32_t dealt = min(first + i * warps, count - 1);
+            const uint32_t row = min(band.first_row + dealt % 16 * 8 + lane / 4, band.a.rows - 1);
+            pieces[i] = Piece::load(band.a, row, dealt / 16);
+        }
+        #pragma unroll
+        for (int i = 0; i < 2; ++i) {
+            const uint32_t dealt = first + i * warps, step = dealt / 16, eight = dealt % 16;
+            if (dealt >= count || 8 * eight >= band.rows) continue;
+            auto* const to = (uint32_t*)(band.decoded + (step * band.rows / 8 + eight) * EIGHT_ROWS_BYTES);
+            #pragma unroll
+            for (int slice = 0; slice < 8; ++slice) {
+                const uint2 four = pieces[i].decode(slice);
+                to[64 * slice + lane] = four.x;
+                to[64 * slice + 32 + lane] = four.y;
+            }
+        }
+    }
+}
+
+// The tiles, tallest first, are dealt to the blocks back and forth, which evens out their work.
+__device__ uint32_t dealt_tile(uint32_t round) {
+    return round * gridDim.y + (round % 2 ? gridDim.y - 1 - blockIdx.y : blockIdx.y);
+}
+
+template <class P>
+__global__ void __maxnreg__(120) group_gemm(const __grid_constant__ Problem problem, uint32_t tiles) {
+    if (threadIdx.x == 0) {
+        for (int i = 0; i < STAGES; ++i) full[i].init(1), empty[i].init(128 * P::WIDE);
+        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    }
+    __syncthreads();
+    const uint32_t warp = __shfl_sync(~0u, threadIdx.x / 32, 0);  // tells the compiler that it is uniform
+    uint32_t turn = 0;
+    if (warp >= 4 * P::WIDE) {
+        if (threadIdx.x > 128 * P::WIDE) return;
+        for (uint32_t round = 0; dealt_tile(round) < tiles; ++round)
+            load<P>(problem.tile(dealt_tile(round), P::STRIP), turn);
+    } else {
+        for (uint32_t round = 0; dealt_tile(round) < tiles; ++round) {
+            const Tile tile = problem.tile(dealt_tile(round), P::STRIP);
+            if (tile.band.rows == 64) multiply<P, 64>(tile, turn);
+            else if (tile.band.rows == 80) multiply<P, 80>(tile, turn);
+            else if (tile.band.rows == 96) multiply<P, 96>(tile, turn);
+            else if (tile.band.rows == 112) multiply<P, 112>(tile, turn);
+            else multiply<P, 128>(tile, turn);
+        }
+    }
+}
+
+// One plan's kernel, and what it would take on this card.
 struct Candidate {
     const void* kernel;
-    int wide, teams, splits, shared_bytes;
-    int at_once = 0;  // clusters
+    unsigned wide, strip, threads, shared_bytes;
 
     template <class P, class Kernel>
     Candidate(P, Kernel* kernel)
-        : kernel((const void*)kernel), wide(P::WIDE), teams(P::TEAMS), splits(P::SPLITS),
-          shared_bytes(P::SHARED_BYTES) {}
+        : kernel((const void*)kernel), wide(P::WIDE), strip(P::STRIP), threads(P::THREADS),
+          shared_bytes(STAGES * P::STAGE_BYTES) {
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+    }
 
-    // Clock cycles on an H100: for each step, for starting a block, and for sending sums to other blocks.
-    int64_t cost(dim3 tiles, int steps) {
-        if (steps < teams * splits) return INT64_MAX;
-        if (!at_once) {
-            cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
-            const cudaLaunchConfig_t config = configure(tiles, 0);
-            cudaOccupancyMaxActiveClusters(&at_once, kernel, &config);
+    // The rounds of tiles, times the measured clock cycles of a step.
+    int cost(const Problem& problem, unsigned multiprocessors) const {
+        return ((problem.tiles(strip) - 1) / multiprocessors + 1) * (wide == 2 ? 1130 : 520 * wide);
+    }
+
+    int launch(const Problem& problem, unsigned multiprocessors, cudaStream_t stream) const {
+        cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+        early.val.programmaticStreamSerializationAllowed = 1;
+        const uint32_t tiles = problem.tiles(strip);
+        const dim3 grid(1, std::min(tiles, multiprocessors));
+        const cudaLaunchConfig_t config = {grid, threads, shared_bytes, stream, &early, 1};
+        const void* arguments[] = {&problem, &tiles};
+        return cudaLaunchKernelExC(&config, kernel, (void**)arguments);
+    }
+};
+
+template <int WIDE> Candidate plan() { return {Plan<WIDE>(), group_gemm<Plan<WIDE>>}; }
+
+// What the first call finds out.
+struct Card {
+    Candidate candidates[2] = {plan<2>(), plan<3>()};
+    int multiprocessors;
+    decltype(cuTensorMapEncodeTiled)* encode;
+
+    Card() {
+        int device;
+        cudaGetDevice(&device);
+        cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+        cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", (void**)&encode, 12000, cudaEnableDefault);
+        // Two kernels share a multiprocessor only if they agree on how much of its memory is shared.
+        cudaFuncSetAttribute(decode_a, cudaFuncAttributePreferredSharedMemoryCarveout, 100);
+    }
+
+    // Describes B to the copy engine, in boxes of one step of a strip. Rows past the end read as zero.
+    CUtensorMap map(const Matrix& b, unsigned strip) const {
+        const cuuint64_t sizes[] = {b.k / 2, b.rows}, pitch = b.k / 2;
+        const cuuint32_t box[] = {64, strip}, strides[] = {1, 1};
+        CUtensorMap map;
+        encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2, (void*)b.elements, sizes, &pitch, box, strides,
+               CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        return map;
+    }
+
+    // Runs the plan that should finish soonest.
+    int run(Problem& problem, cudaStream_t stream) const {
+        const Candidate* best = &candidates[0];
+        for (const Candidate& it : candidates)
+            if (it.cost(problem, multiprocessors) < best->cost(problem, multiprocessors)) best = &it;
+        for (uint32_t i = 0; i < problem.count; ++i) problem.maps[i] = map(problem.parts[i].b, best->strip);
+        decode_a<<<dim3(4 * multiprocessors / problem.count, problem.count), 128, 0, stream>>>(problem);
+        return best->launch(problem, multiprocessors, stream);
+    }
+};
+
+struct Group { uint8_t *a, *b, *sfa, *sfb; half* c; uint64_t m, n, k; };
+
+// Cuts each group's A into bands of about the same height, and runs the tallest first.
+extern "C" int launch(const Group* groups, int count, char* decoded, cudaStream_t stream) {
+    static const Card card;
+    std::vector<Problem::Part> parts;
+    for (const Group* it = groups; it < groups + count; ++it) {
+        const uint32_t m = it->m, n = it->n, k = it->k, bands = (m + 127) / 128, sixteens = (m + 15) / 16;
+        for (uint32_t i = 0; i < bands; ++i) {
+            const uint32_t first = sixteens * i / bands * 16, end = sixteens * (i + 1) / bands * 16;
+            const Band band = {{it->a, it->sfa, m, k}, decoded, first, std::max(end - first, 64u)};
+            parts.push_back({band, {it->b, it->sfb, n, k}, it->c});
+            decoded += 2 * band.rows * k;
         }
-        if (!at_once) return INT64_MAX;
-        const int64_t step = teams == 2 ? 2950 : wide == 4 ? 2500 : 2050;
-        const int block = (steps - 1) / (teams * splits) + 1, sending = 1800 * wide * (splits - 1) / splits;
-        return ((tiles.x * tiles.y - 1) / at_once + 1) * (block * step + 3500 + sending);
     }
-
-    int launch(dim3 tiles, cudaStream_t stream, void* problem) {
-        const cudaLaunchConfig_t config = configure(tiles, stream);
-        return cudaLaunchKernelExC(&config, kernel, &problem);
+    std::sort(parts.begin(), parts.end(), [](auto& x, auto& y) { return x.band.rows > y.band.rows; });
+    for (size_t first = 0; first < parts.size(); first += MOST_BANDS) {
+        Problem problem = {};
+        problem.count = std::min<size_t>(MOST_BANDS, parts.size() - first);
+        std::copy_n(&parts[first], problem.count, problem.parts);
+        if (const int error = card.run(problem, stream)) return error;
     }
-
-  private:
-    cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
-
-    cudaLaunchConfig_t configure(dim3 tiles, cudaStream_t stream) {
-        cluster.val.clusterDim = {unsigned(splits), 1, 1};
-        return {dim3(splits, tiles.x, tiles.y), THREADS, size_t(shared_bytes), stream, &cluster, 1};
-    }
-};
-
-// Runs the plan that should finish soonest. problem.tiles(wide) counts its tiles, down and across.
-template <class Problem, int COUNT>
-int launch_best(Candidate (&candidates)[COUNT], Problem problem, int k, cudaStream_t stream) {
-    const auto cost = [&](Candidate& it) { return it.cost(problem.tiles(it.wide), k / 128); };
-    Candidate* best = candidates;
-    for (Candidate& it : candidates)
-        if (cost(it) < cost(*best)) best = &it;
-    return best->launch(problem.tiles(best->wide), stream, &problem);
-}
-
-// A plain `if` would get a branch around each store and its address.
-__device__ void store_if(bool wanted, half* to, half2 pair) {
-    asm volatile("{ .reg .pred p; setp.ne.s32 p, %0, 0; @p st.global.b32 [%1], %2; }"
-                 :: "r"(int(wanted)), "l"(to), "r"((uint32_t&)pair) : "memory");
-}
-
-struct Product {
-    Matrix a, b;
-    half* c;
-
-    __host__ __device__ dim3 tiles(int wide) const {
-        return dim3((a.rows + 127) / 128, (b.rows - 1) / (64 * wide) + 1);
-    }
-
-    // A thread has two neighbouring rows of B, so that it stores two neighbouring columns of C.
-    template <class P>
-    __device__ __forceinline__ void compute(int down, int across) const {
-        const Place<P> place;
-        const int m0 = down * 128, n = across * 64 * P::WIDE + 2 * place.pair;
-        const Reader even(b, min(n, b.rows - 2));
-        const int rows = n < b.rows ? a.rows : 0;
-        multiply(place, a, m0, even, even.below(1, b.k), [&](int m, float left, float right) {
-            store_if(m < rows, c + n + uint32_t(m * b.rows), __floats2half2_rn(left, right));
-        });
-    }
-};
-
-constexpr int MOST_GROUPS = 8;
-
-struct Groups {
-    Product at[MOST_GROUPS];
-    int count;
-
-    __host__ __device__ int tiles_of(int g, int wide) const {
-        return at[g].tiles(wide).x * at[g].tiles(wide).y;
-    }
-    dim3 tiles(int wide) const {
-        int sum = 0;
-        for (int g = 0; g < count; ++g) sum += tiles_of(g, wide);
-        return sum;
-    }
-};
-
-template <class P>
-__global__ void __launch_bounds__(THREADS, 1) group_gemm(const __grid_constant__ Groups groups) {
-    int g = 0, tile = blockIdx.y;
-    while (tile >= groups.tiles_of(g, P::WIDE)) tile -= groups.tiles_of(g++, P::WIDE);
-    const Product product = groups.at[g];
-    const unsigned down = product.tiles(P::WIDE).x;
-    product.compute<P>(tile % down, tile / down);
-}
-
-template <int... N> Candidate plan() { return {Plan<N...>(), group_gemm<Plan<N...>>}; }
-static Candidate candidates[] = {plan<4, 1, 1>(), plan<4, 1, 2>(), plan<3, 1, 1>()};
-
-struct Given { uint8_t *a, *b, *sfa, *sfb; half* c; int64_t m, n, k; };
-
-extern "C" int launch(const Given* given, int count, cudaStream_t stream) {
-    Groups groups = {{}, count};
-    int least_k = INT32_MAX;
-    for (int g = 0; g < count; ++g) {
-        const Given& it = given[g];
-        const int m = it.m, n = it.n, k = it.k;
-        groups.at[g] = {{it.a, it.sfa, m, k}, {it.b, it.sfb, n, k}, it.c};
-        least_k = std::min(least_k, k);
-    }
-    return launch_best(candidates, groups, least_k, stream);
+    return 0;
 }
 """
-MOST_GROUPS = 8
 
 # A plain library keeps torch's headers, and most of the compile time, out of the build.
 FLAGS = ["-O3", "-gencode=arch=compute_90a,code=sm_90a"]
@@ -445,9 +452,9 @@ def custom_kernel(data: input_t) -> output_t:
         (*(tensor.data_ptr() for tensor in (a, b, sfa, sfb, c)), m, n, k)
         for (a, b, c), (sfa, sfb), (m, n, k, _) in zip(operands, permuted, sizes, strict=True)
     ]
-    stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-    for first in range(0, len(groups), MOST_GROUPS):
-        some = groups[first : first + MOST_GROUPS]
-        if error := library.launch((ctypes.c_int64 * 8 * len(some))(*some), len(some), stream):
-            raise torch.cuda.CudaError(error)
+    room = sum((m + 63) * k for m, _, k, _ in sizes)  # a band has at least 64 rows
+    decoded = torch.empty(room, dtype=torch.half, device=operands[0][0].device)
+    pointers = map(ctypes.c_void_p, [decoded.data_ptr(), torch.cuda.current_stream().cuda_stream])
+    if error := library.launch((ctypes.c_int64 * 8 * len(groups))(*groups), len(groups), *pointers):
+        raise torch.cuda.CudaError(error)
     return [c for _, _, c in operands]
