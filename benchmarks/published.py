@@ -17,6 +17,8 @@ from typing import NamedTuple
 from benchmarks.batch import print_changes
 from benchmarks.common import Record, empty_cache, judge, parser_with_device, print_phases, print_table
 from benchmarks.served import Server, Uploader
+from harness.model.cause import Cause
+from harness.model.refusal import Refusal
 
 LEAST_AN_HOUR = 2000
 MOST_LOSS_ON_A_SERVER = 0.15
@@ -83,10 +85,14 @@ def seconds_on_a_server(
             [token] = server.invite("organiser", "--organiser")
             client = Uploader(server.url, token)
             client.organise("rules", most_waiting=len(runs))
-            entries = [
-                client.submit(file_name(run), kernels[file_name(run)].file.read_bytes(), task=run["task"])
-                for run in runs
-            ]
+            entries = []
+            for run in runs:
+                content = kernels[file_name(run)].file.read_bytes()
+                try:
+                    entries.append(client.submit(file_name(run), content, task=run["task"]))
+                except Refusal:
+                    if run["cause"] != Cause.UNREADABLE:  # for such a file, the refusal is the answer
+                        raise
             for entry in entries:
                 while client.get(f"entries/{entry['id']}")["state"] in ("waiting", "running"):
                     time.sleep(0.2)

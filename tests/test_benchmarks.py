@@ -124,10 +124,13 @@ def test_half_of_the_published_kernels_are_right_and_none_takes_anothers_name(tm
 @pytest.mark.slow
 def test_published_kernels_go_through_a_suite_and_a_server(tmp_path):
     (level := tmp_path / "problems" / "level1").mkdir(parents=True)
-    for name in ("1_a.py", "2_b.py"):
+    for name in ("1_a.py", "2_b.py", "3_c.py", "4_d.py"):
         (level / name).write_text(plain_problem("x + x"))
-    run = published_run(tmp_path / "run", "x * 2", "x")
-    command = [sys.executable, "-m", "benchmarks.published", level.parent, run, "--count=2", "--device=cpu"]
+    run = published_run(tmp_path / "run", "x * 2", "x", "x * 2", "x")
+    bare_cuda = "#include <torch/extension.h>\n__global__ void twice(float* x) { x[0] *= 2; }\n"
+    (run / "level_1_problem_4_sample_0_kernel.py").write_text(bare_cuda)  # which a server turns down
+    command = [sys.executable, "-m", "benchmarks.published", level.parent, run, "--count=4", "--device=cpu"]
     said = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True).stdout
-    assert "| right | passed | 1 |" in said and "| wrong | wrong | 1 |" in said
+    assert "| right | passed | 2 |" in said and "| wrong | wrong | 1 |" in said
+    assert "| wrong | build-error | 1 |" in said
     assert "Alone," in said and "Through a server" in said
