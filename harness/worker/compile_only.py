@@ -33,9 +33,9 @@ class CompileOnly:
 
         class Library(ctypes.CDLL):
             def __new__(cls, name: Any, *_: object, **__: object) -> Any:
-                return _MockModule(use) if str(name) in libraries else super().__new__(cls)
+                return _MockModule(call_c) if str(name) in libraries else super().__new__(cls)
 
-        use = self.record_use
+        call_c = self._mock_c_function
         libraries = self._libraries
         ctypes.CDLL = Library  # type: ignore[misc]
         # Whatever torch.compile made for the CPU would be of no use to the real run.
@@ -59,6 +59,11 @@ class CompileOnly:
         self.record_use()  # its operators are missing from `torch.ops`, which we cannot watch
         self._libraries.append(os.path.join(path, f"{module_name}.so"))
         return self._libraries[-1]
+
+    def _mock_c_function(self, *_: object) -> int:
+        """Stand in for a function of a plain library, whose caller takes anything but 0 for an error."""
+        self.record_use()
+        return 0
 
     def record_failure(self, failure: Failure) -> None:
         """Report a build that failed. Unlike most errors of an entry with no GPU, that is its verdict."""

@@ -8,6 +8,7 @@ from tests.cuda_entries import IMPORTS, check, cuda_entry, gemv_source, inline, 
 from tests.support import CUDA_ENTRY, RIGHT, assert_verdict, entry, in_folder, json_lines, kernelrank
 
 pytestmark = needs_nvcc
+GEMV_HOUSE_ENTRY = CUDA_ENTRY.with_name("hopper.py")
 EMPTY = "__global__ void empty() {}"
 HUNGRY = """
 template <int N> __global__ void hungry(float* x) {
@@ -104,6 +105,11 @@ def test_what_an_entry_does_around_its_build(cpu, source, verdict, phrase, kerne
     compiled = check(cpu, source, name="around", build_limit_s=1 if verdict == "timeout" else None)
     assert_verdict(compiled, verdict, phrase)
     assert sum(len(extension.kernels) for extension in compiled.extensions) == kernels
+
+
+def test_a_plain_librarys_function_reports_no_error(cpu):
+    compiled = check(cpu, GEMV_HOUSE_ENTRY.read_text(), name="plain")
+    assert (compiled.verdict, compiled.reason) == ("built", "")
 
 
 @pytest.mark.skipif(not cutlass_home(), reason="no CUTLASS headers")
