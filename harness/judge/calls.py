@@ -137,14 +137,8 @@ class ShapeCalls:
         """Warm up, and then take samples until there are enough. May raise BufferTooSmall."""
         host_us = self._warm_up()
         self._context.worker.ask("forget_peak", self._context.calls)
-        readings: list[Reading] = []
-        started = time.monotonic()
-        while not sampling.enough(
-            [r.time_us for r in readings], time.monotonic() - started, self._context.replay
-        ):
-            readings.append(self._ring_call(sampling.delay_us(host_us)))
-            if not self._context.device.traits.has_steady_speed and len(readings) == _UNSTEADY_SAMPLES:
-                break
+        most = sampling.MAX_SAMPLES if self._context.device.traits.has_steady_speed else _UNSTEADY_SAMPLES
+        readings = sampling.take_readings(self._ring_call, host_us, self._context.replay, most)
         return sampling.Samples(readings, overhead_us, host_us)
 
     def peak_memory_bytes(self) -> int | None:

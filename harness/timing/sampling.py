@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -61,17 +62,20 @@ class Samples:
 
     @property
     def host_counted(self) -> bool:
-        """Whether the times include host time, which they do if at least half of the samples did.
-
-        Fewer than half means that the host stalled now and then, and those samples are left out.
-        """
-        return 2 * sum(reading.host_counted for reading in self.readings) >= len(self.readings)
+        """Whether the times include host time. If not, any samples that did are left out."""
+        return _are_mostly_late(self.readings)
 
     @property
     def host_us(self) -> float:
         if self.host_counted:
             return self.undelayed_host_us
         return statistics.median(reading.host_us for reading in self.readings)
+
+
+def _are_mostly_late(readings: Sequence[Reading]) -> bool:
+    """Whether the device waited for the host in at least half of the calls."""
+    late_count = sum(reading.host_counted for reading in readings)
+    return late_count > 0 and 2 * late_count >= len(readings)
 
 
 def reading_of(reply: Message) -> Reading:
@@ -126,7 +130,7 @@ def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
 
     A replay goes on to the most samples that any run takes, so that it reaches the call that failed.
     """
-    if len(times_us) >= MAX_SAMPLES or is_slow(times_us):
+    if is_slow(times_us):
         return True
     if replay:
         return False
@@ -144,6 +148,26 @@ def delay_us(host_us: float) -> float:
     It leaves room for a host that stalls.
     """
     return min(_MAX_DELAY_US, _MIN_DELAY_US + 2 * host_us)
+
+
+def take_readings(call: Callable[[float], Reading], host_us: float, replay: bool, most: int) -> list[Reading]:
+    """Time calls until there are enough. `call` makes one, after a given delay.
+
+    A call is late if the entry synchronises, and also if the host stalls. Only the first is late after any
+    delay. So no host time counts until a call has been late after the longest one.
+    """
+    readings: list[Reading] = []
+    is_always_late = False
+    started = time.monotonic()
+    while len(readings) < most:
+        if _are_mostly_late(readings) and not is_always_late:
+            readings.append(call(_MAX_DELAY_US))
+            is_always_late = readings[-1].host_counted
+        elif enough([reading.time_us for reading in readings], time.monotonic() - started, replay):
+            break
+        else:
+            readings.append(call(delay_us(host_us)))
+    return readings
 
 
 def own_kernel_us(time_us: Callable[[float], float]) -> float:

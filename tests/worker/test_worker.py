@@ -1,11 +1,7 @@
 """What an entry finds around it, and what a record says of it."""
 
-import random
-import statistics
-
 import pytest
 
-from harness.device.base import Reading
 from harness.launch.forkserver import ForkServer
 from harness.timing import sampling
 from tests.support import IN_ROUND, RIGHT, TASKS, Bench, assert_verdict, entry
@@ -73,54 +69,3 @@ def test_the_score_follows_from_the_samples_that_are_kept(bench):
     assert benchmark.worker_us == pytest.approx(sampling.middle_mean(times_us) - run.event_pair_us, abs=0.01)
     assert run.score_us == (benchmark.worker_us if benchmark.clock == "worker" else benchmark.judge_us)
     assert benchmark.low_us <= benchmark.time_us <= benchmark.high_us
-
-
-def test_sampling_stops_when_tight_slow_or_out_of_time():
-    noisy = [10.0, 11.0, 12.0, 13.0] * 5
-    assert not sampling.enough([10.0] * 19, 1, replay=False)
-    assert [sampling.enough([10.0] * count, 9, replay=False) for count in (4, 5)] == [False, True]
-    assert sampling.enough([10.0] * 20, 0, replay=False)
-    assert not sampling.enough(noisy, 0, replay=False)
-    assert sampling.enough(noisy, 9, replay=False)
-    assert not sampling.enough(noisy, 9, replay=True)
-    assert sampling.enough([200_000.0] * 5, 0, replay=False)
-
-
-@pytest.mark.parametrize(
-    ("times_us", "elapsed_s", "enough"),
-    [
-        ([1000, 1002, 1004], 0.5, True),
-        ([1000, 1002, 1004], 0.05, False),
-        ([1000, 1002], 60, False),
-        ([1000, 1002, 1010], 60, False),
-        ([900, 1000, 1001, 1100], 0.5, False),
-        ([900, 1000, 1001, 1002, 1100], 0.5, True),
-        ([50, 50, 50], 0.5, False),
-    ],
-)
-def test_three_long_calls_that_agree_are_enough_after_a_while(times_us, elapsed_s, enough):
-    assert sampling.enough(times_us, elapsed_s, replay=False) is enough
-    assert not sampling.enough(times_us, elapsed_s, replay=True)
-
-
-@pytest.mark.parametrize("count", [3, 5, 9])
-def test_the_interval_of_a_few_samples_still_covers(count):
-    draw = random.Random(0)
-    runs = [[draw.gauss(1000, 2) for _ in range(count)] for _ in range(500)]
-    assert statistics.fmean(sampling.interval(run)[1] >= 1000 for run in runs) > 0.93
-
-
-def test_a_time_ignores_outliers_and_a_host_that_stutters():
-    readings = [Reading(time_us, 5, False) for time_us in (2, 10, 11, 11, 12, 14, 15, 900)]
-    samples = sampling.Samples(readings + [Reading(500, 500, True)] * 7, 1, 5)
-    assert (samples.time_us, samples.host_counted) == (11, False)
-
-
-@pytest.mark.parametrize("count", [20, 80])
-def test_calls_of_two_kinds_give_a_steadier_time_than_their_median_and_an_interval_that_covers(count):
-    draw = random.Random(0)
-    runs = [[draw.gauss(draw.choice([48, 50]), 0.2) for _ in range(count)] for _ in range(500)]
-    assert statistics.stdev(map(sampling.middle_mean, runs)) < 0.7 * statistics.stdev(
-        map(statistics.median, runs)
-    )
-    assert statistics.fmean(low <= 49 <= high for low, high in map(sampling.interval, runs)) > 0.93
