@@ -138,8 +138,7 @@ class ShapeCalls:
         host_us = self._warm_up()
         self._context.worker.ask("forget_peak", self._context.calls)
         most = sampling.MAX_SAMPLES if self._context.device.traits.has_steady_speed else _UNSTEADY_SAMPLES
-        readings = sampling.take_readings(self._ring_call, host_us, self._context.replay, most)
-        return sampling.Samples(readings, overhead_us, host_us)
+        return sampling.take_samples(self._ring_call, overhead_us, host_us, self._context.replay, most)
 
     def peak_memory_bytes(self) -> int | None:
         """The most device memory that the entry held during its samples, by its worker's word."""

@@ -50,6 +50,7 @@ class Samples:
     readings: list[Reading]
     overhead_us: float  # what each reading holds besides the entry's kernels
     undelayed_host_us: float  # a call's host time with no delay kernel for it to wait on
+    outlasted_longest_delay: bool = False  # as any call that synchronises does
 
     @property
     def times_us(self) -> list[float]:
@@ -63,7 +64,7 @@ class Samples:
     @property
     def host_counted(self) -> bool:
         """Whether the times include host time. If not, any samples that did are left out."""
-        return _are_mostly_late(self.readings)
+        return self.outlasted_longest_delay and _are_mostly_late(self.readings)
 
     @property
     def host_us(self) -> float:
@@ -130,10 +131,10 @@ def enough(times_us: Sequence[float], elapsed_s: float, replay: bool) -> bool:
 
     A replay goes on to the most samples that any run takes, so that it reaches the call that failed.
     """
+    if replay:
+        return is_slow(times_us[:-1])  # a run may add a call after the longest delay
     if is_slow(times_us):
         return True
-    if replay:
-        return False
     if len(times_us) < MIN_SAMPLES:
         has_waited = len(times_us) >= _MIN_SLOW_SAMPLES and elapsed_s > _LONG_WAIT_S
         return has_waited or (elapsed_s > _STEADY_WAIT_S and _is_steady(times_us))
@@ -150,24 +151,26 @@ def delay_us(host_us: float) -> float:
     return min(_MAX_DELAY_US, _MIN_DELAY_US + 2 * host_us)
 
 
-def take_readings(call: Callable[[float], Reading], host_us: float, replay: bool, most: int) -> list[Reading]:
+def take_samples(
+    call: Callable[[float], Reading], overhead_us: float, host_us: float, replay: bool, most: int
+) -> Samples:
     """Time calls until there are enough. `call` makes one, after a given delay.
 
-    A call is late if the entry synchronises, and also if the host stalls. Only the first is late after any
-    delay. So no host time counts until a call has been late after the longest one.
+    A call is late if the entry synchronises, and also if the host stalls. A longer delay hides a short stall,
+    but never a synchronisation. So while most calls are late, the longest delay is tried.
     """
     readings: list[Reading] = []
-    is_always_late = False
+    outlasted_longest_delay = False
     started = time.monotonic()
     while len(readings) < most:
-        if _are_mostly_late(readings) and not is_always_late:
+        if _are_mostly_late(readings) and not outlasted_longest_delay:
             readings.append(call(_MAX_DELAY_US))
-            is_always_late = readings[-1].host_counted
+            outlasted_longest_delay = readings[-1].host_counted
         elif enough([reading.time_us for reading in readings], time.monotonic() - started, replay):
             break
         else:
             readings.append(call(delay_us(host_us)))
-    return readings
+    return Samples(readings, overhead_us, host_us, outlasted_longest_delay)
 
 
 def own_kernel_us(time_us: Callable[[float], float]) -> float:

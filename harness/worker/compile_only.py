@@ -61,7 +61,7 @@ class CompileOnly:
         return self._libraries[-1]
 
     def _mock_c_function(self, *_: object) -> int:
-        """Stand in for a function of a plain library, whose caller takes anything but 0 for an error."""
+        """Stand in for a plain library's function. It returns 0, which most C functions use for success."""
         self.record_use()
         return 0
 

@@ -49,7 +49,7 @@ def test_the_interval_of_a_few_samples_still_covers(count):
 
 def test_a_time_ignores_outliers_and_a_host_that_stutters():
     readings = [Reading(time_us, 5, False) for time_us in (2, 10, 11, 11, 12, 14, 15, 900)]
-    samples = sampling.Samples(readings + [Reading(500, 500, True)] * 7, 1, 5)
+    samples = sampling.Samples(readings + [Reading(500, 500, True)] * 7, 1, 5, True)
     assert (samples.time_us, samples.host_counted) == (11, False)
 
 
@@ -69,7 +69,7 @@ def long_wait(monkeypatch):
     monkeypatch.setattr("harness.timing.sampling._STEADY_WAIT_S", -1)
 
 
-def sampled(hosts_us, most=sampling.MAX_SAMPLES):
+def sampled(hosts_us, replay=False, time_us=2500):
     """The samples of a steady kernel whose calls take these times to queue, and the delays that they got."""
     hosts_us = iter(hosts_us)
     delays_us = []
@@ -77,10 +77,9 @@ def sampled(hosts_us, most=sampling.MAX_SAMPLES):
     def call(delay_us):
         delays_us.append(delay_us)
         host_us = next(hosts_us)
-        return Reading(2500, host_us, host_counted=host_us > delay_us)
+        return Reading(time_us, host_us, host_counted=host_us > delay_us)
 
-    readings = sampling.take_readings(call, HOST_US, replay=False, most=most)
-    return sampling.Samples(readings, 0, HOST_US), delays_us
+    return sampling.take_samples(call, 0, HOST_US, replay, sampling.MAX_SAMPLES), delays_us
 
 
 @pytest.mark.parametrize("first_us", list(itertools.product([HOST_US, 7000], repeat=3)), ids=str)
@@ -100,5 +99,15 @@ def test_an_entry_that_synchronises_gets_the_longest_delay_only_once():
     assert [delay_us for delay_us in delays_us if delay_us != sampling.delay_us(HOST_US)] == [20_000]
 
 
-def test_there_are_never_more_samples_than_the_most():
-    assert len(sampled(itertools.repeat(7000), most=2)[1]) == 2
+def test_a_slow_host_does_not_count_in_a_replay_either():
+    samples, delays_us = sampled(itertools.repeat(7000), replay=True, time_us=30)
+    assert not samples.host_counted and len(delays_us) == sampling.MAX_SAMPLES
+
+
+def test_a_quiet_replay_makes_every_call_that_a_stalled_run_did(monkeypatch):
+    monkeypatch.setattr("harness.timing.sampling._STEADY_WAIT_S", 3600)
+    monkeypatch.setattr("harness.timing.sampling._LONG_WAIT_S", 3600)
+    stalls_us = [HOST_US, HOST_US, 7000, HOST_US, 7000, 7000, HOST_US]
+    run_delays_us = sampled(stalls_us, time_us=90_000)[1]
+    replay_delays_us = sampled(itertools.repeat(HOST_US), replay=True, time_us=90_000)[1]
+    assert len(run_delays_us) == len(replay_delays_us) == 7
