@@ -107,16 +107,18 @@ def test_a_real_blackwell_only_entry(gpu):
 @needs_nvcc
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "task"),
+    ("name", "task", "caveat"),
     [
-        ("gemv_108659.txt", "nvfp4_gemv"),
-        ("dual_gemm_340626.txt", "nvfp4_dual_gemm"),
-        pytest.param("gemm_158766.py", "nvfp4_gemm", marks=needs_cutlass),
+        ("gemv_108659.txt", "nvfp4_gemv", ""),
+        # It hands its kernel's results to torch.
+        ("dual_gemm_340626.txt", "nvfp4_dual_gemm", "With no GPU its call ended early"),
+        pytest.param("gemm_158766.py", "nvfp4_gemm", "", marks=needs_cutlass),
     ],
 )
-def test_real_entries_build_for_a_b200(name, task):
+def test_real_entries_build_for_a_b200(name, task, caveat):
     (report,) = json_lines(kernelrank("check", REAL / name, "--task", task, "--json"))
-    assert (report["verdict"], report["reason"], report["emulated"]) == ("built", "", [])
+    assert (report["verdict"], report["emulated"]) == ("built", [])
+    assert report["reason"].partition(",")[0] == caveat
     assert report["kernels"]
 
 
