@@ -30,5 +30,6 @@ class RunContext:
     build: Budget
     calls: Budget
     replay: bool
+    few_samples: bool
     host_is_busy: bool
     own_values_only: bool  # so no full range, other values or guard bands

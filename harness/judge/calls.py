@@ -29,6 +29,8 @@ _MOST_GROWTHS = 8
 # Where a device's speed is unsteady, the samples that count are taken in the judge's rounds. These few only
 # say how long a round is.
 _UNSTEADY_SAMPLES = 3
+# Enough to tell which of a sweep's variants are near the best.
+_FEW_SAMPLES = 8
 # A first case also maps memory and loads kernels, so on its own it must take this many times as long.
 _FIRST_CASE_FACTOR = 10
 _SLOW_CALL_US = 100_000
@@ -137,8 +139,14 @@ class ShapeCalls:
         """Warm up, and then take samples until there are enough. May raise BufferTooSmall."""
         host_us = self._warm_up()
         self._context.worker.ask("forget_peak", self._context.calls)
-        most = sampling.MAX_SAMPLES if self._context.device.traits.has_steady_speed else _UNSTEADY_SAMPLES
-        return sampling.take_samples(self._ring_call, overhead_us, host_us, self._context.replay, most)
+        replay = self._context.replay
+        return sampling.take_samples(self._ring_call, overhead_us, host_us, replay, self._most_samples)
+
+    @property
+    def _most_samples(self) -> int:
+        if not self._context.device.traits.has_steady_speed:
+            return _UNSTEADY_SAMPLES
+        return _FEW_SAMPLES if self._context.few_samples else sampling.MAX_SAMPLES
 
     def peak_memory_bytes(self) -> int | None:
         """The most device memory that the entry held during its samples, by its worker's word."""

@@ -279,6 +279,7 @@ class DeviceJudge:
                     build=build,
                     calls=calls,
                     replay=options.seed is not None,
+                    few_samples=options.few_samples,
                     host_is_busy=options.host_is_busy,
                     own_values_only=options.original or options.is_baseline,
                 )

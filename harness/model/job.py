@@ -17,7 +17,7 @@ _JUDGES_OWN_S = 600
 # The fields of `Options` that a client may set. The others are the server's to choose.
 ASKED_OF_A_SERVER = (
     *("mode", "seed", "shape", "run_limit_s", "build_limit_s", "emulate", "skip_tests", "baseline"),
-    *("min_own_share", "original"),
+    *("min_own_share", "original", "few_samples"),
 )
 # poll() counts milliseconds in 31 bits.
 LONGEST_POLL_S = 24 * 86400
@@ -38,6 +38,7 @@ class Options:
     tensor_cores: bool = False  # in software; set for a second attempt, once the entry has been refused them
     shape: str | None = None  # as `--shape` gives it, in place of the task's own
     skip_tests: bool = False  # for a version that has just passed them; never with the leaderboard mode
+    few_samples: bool = False  # for a sweep's first look at a variant; never with the leaderboard mode
     given_shapes: Shapes | None = None  # in place of the task's own, for GPU MODE's runner
     baseline: str = "eager"  # what a speed-up is over, for a task that has `baselines`
     min_own_share: float | None = None  # of GPU time, in kernels that the entry built

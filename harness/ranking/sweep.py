@@ -12,6 +12,8 @@ from harness.model.verdict import Verdict
 
 _MOST_LEADERS = 6
 _MOST_LEADERS_A_SHAPE = 2
+# The rounds that also time the leaders at each shape. Later ones only choose the best overall.
+_ROUNDS_BY_SHAPE = 2
 Setting = Mapping[str, str]
 
 
@@ -51,9 +53,9 @@ class Variant:
 
     @property
     def _counted(self) -> list[Run]:
-        """Its first run chose it as a leader, so was likely lucky, and counts only until it has two more."""
+        """The runs that give its times. The first is rough, and likely lucky if it led to another."""
         timed = [run for run in self.runs if run.score_us]
-        return timed[1:] if len(timed) > 2 else timed
+        return timed[1:] or timed
 
 
 @dataclass(frozen=True)
@@ -145,13 +147,16 @@ class Sweep:
             effects.append(Effect(name, best_us))
         return sorted(effects, key=lambda effect: -effect.share)
 
-    def leaders(self, rounds: int) -> list[Variant]:
-        """Those that could still be the best, overall or at a shape, after so many runs."""
+    def leaders(self, round_number: int) -> list[Variant]:
+        """Those that could still be the best, overall or at a shape, and so are timed in this round."""
         contenders = self.contenders
         if not contenders:
             return []
-        margin = 1 + 2 * kind_named(contenders[0].runs[0].device_kind).enough_interval / math.sqrt(rounds)
+        # Each round makes the times surer, so the margin narrows.
+        margin = 1 + 2 * kind_named(contenders[0].runs[0].device_kind).enough_interval / round_number
         found = [it for it in contenders[:_MOST_LEADERS] if it.score_us <= contenders[0].score_us * margin]
+        if round_number > _ROUNDS_BY_SHAPE:
+            return found
         for at in range(len(contenders[0].times_us)):
             fastest = sorted(contenders, key=lambda it: it.times_us[at])[:_MOST_LEADERS_A_SHAPE]
             found += [it for it in fastest if it.times_us[at] <= fastest[0].times_us[at] * margin]

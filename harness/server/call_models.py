@@ -22,6 +22,7 @@ class AskedOptions(BaseModel):
     build_limit_s: _Seconds | None = None
     emulate: bool = True
     skip_tests: bool = False
+    few_samples: bool = False
     baseline: Literal["eager", "compile"] = "eager"
     min_own_share: Annotated[float, Field(ge=0, le=1)] | None = None
     original: bool = False

@@ -100,8 +100,9 @@ def _submission(site: Site, task: Task, call: Call) -> Submission:
 def _options(site: Site, person: Person, task: Task, call: Call) -> dict[str, Any]:
     """The fields of `Options` that the caller has set, where the server lets them."""
     asked = call.options
-    if asked.skip_tests and asked.mode != "benchmark":
-        raise Refusal("`skip_tests` goes only with the mode `benchmark`")
+    for name in ("skip_tests", "few_samples"):
+        if getattr(asked, name) and asked.mode != "benchmark":
+            raise Refusal(f"`{name}` goes only with the mode `benchmark`")
     if asked.min_own_share and site.device_kind == "cpu":
         raise Refusal("--min-own-share is a share of GPU time, and the server's device is a CPU")
     if asked.shape is not None:

@@ -25,7 +25,7 @@ from harness.store.records import parse_run
 from harness.submission.constants import definitions_of, with_values
 
 MOST_VARIANTS = 10_000
-_ROUNDS = 4
+_ROUNDS = 3
 # The rest of a budget is for timing the leaders again.
 _SHARE_FOR_FIRST_RUNS = 0.8
 # Variants are queued this many at a time, so that few are left waiting at the end of a budget.
@@ -150,23 +150,25 @@ class Sweeper:
         return waiting
 
     def _first_runs(self, settings: Sequence[Setting]) -> Generator[Variant, None, None]:
+        """Check each variant in full, and time it roughly."""
+        options = dataclasses.replace(self._options, few_samples=True)
         for start in range(0, len(settings), _AT_A_TIME):
             variants = [Variant(setting) for setting in settings[start : start + _AT_A_TIME]]
-            yield from self._judge(variants, self._options, in_order=False)
+            yield from self._judge(variants, options, in_order=False)
 
     def _time_leaders(self, deadline: float) -> None:
         """Each round drops those that are now clearly behind. Past the deadline, only a doubt gets one."""
         options = dataclasses.replace(self._options, skip_tests=True)
-        for rounds in range(1, _ROUNDS + 1):
+        for round_number in range(1, _ROUNDS + 1):
             sweep = self._so_far()
-            leaders = sweep.leaders(rounds)
+            leaders = sweep.leaders(round_number)
             is_decided = len(leaders) == 1 and len(leaders[0].runs) > 2
             if not leaders or is_decided or (sweep.has_tested_leader and time.monotonic() > deadline):
                 return
             self._backend.listener(
-                f"Timing {plural(len(leaders), 'leader')} again, in turns: round {rounds}."
+                f"Timing {plural(len(leaders), 'leader')} again, in turns: round {round_number}."
             )
-            turns = in_turns(leaders, rounds)[-len(leaders) :]
+            turns = in_turns(leaders, round_number)[-len(leaders) :]
             for _ in self._judge(turns, options, in_order=True):
                 pass
 

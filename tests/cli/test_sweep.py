@@ -54,10 +54,16 @@ class Bench:
     def __init__(self, folder, monkeypatch):
         self.folder = folder
         self.judged = []
+        self.options = []
         self.times = lambda a, b, earlier: [10.0 * a + b] * 3
         (folder / "mine.py").write_text(ENTRY)
         believe = StandIn.call
-        monkeypatch.setattr(StandIn, "call", lambda judge, *given: self.judge(*believe(judge, *given)))
+
+        def call(judge, method, arguments, *rest):
+            self.options.append(arguments[1])
+            return self.judge(*believe(judge, method, arguments, *rest))
+
+        monkeypatch.setattr(StandIn, "call", call)
 
     def judge(self, run, kept):
         setting = tuple(map(int, re.findall(r"= (\d+)", kept.source)))
@@ -96,6 +102,14 @@ def test_luck_and_a_fast_variant_that_is_sometimes_wrong_pick_nothing_and_losers
     bench.times = times
     assert bench.sweep("--set", "A=1,2,3,4")["best"] == {"A": 3}
     assert bench.judged.count((4, 1)) == 1 and bench.judged.count((3, 1)) > 2
+
+
+def test_only_first_runs_are_rough_and_they_have_every_check(bench):
+    bench.times = lambda a, b, earlier: [10.0 * a + (0 if earlier else 1)] * 3
+    assert bench.sweep("--set", "A=1,2,3")["score_us"] == 10
+    first, later = bench.options[:3], bench.options[3:]
+    assert all(options.few_samples and not options.skip_tests for options in first)
+    assert later and not any(options.few_samples for options in later)
 
 
 def test_the_best_at_each_shape_its_gain_and_what_matters(bench):
@@ -161,6 +175,7 @@ def test_through_a_server_no_variant_is_on_its_board_or_in_its_records(tmp_path,
         assert bench.sweep("--set", "A=3,2,4", f"--server={site.url}", f"--token={site.tokens['ann']}")[
             "best"
         ] == {"A": 2}
+        assert bench.options[0].few_samples
         assert site.records() == [] == site.get("ann", "/api/entries").json()
 
 
@@ -171,6 +186,16 @@ def test_a_cuda_entrys_constants(tmp_path):
     assert [it["verdict"] for it in variants] == ["passed"] * 2 + ["build-error"] * 2 and last["best"][
         "WARPS"
     ] == 4
+
+
+@pytest.mark.gpu
+def test_a_rough_run_has_eight_samples_and_nearly_the_same_time(gpu):
+    rough, full = (
+        gpu.run_around_kernel("return kernel(data)", mode="benchmark", few_samples=few)
+        for few in (True, False)
+    )
+    assert rough.benchmarks[0].samples == 8 < full.benchmarks[0].samples
+    assert rough.score_us == pytest.approx(full.score_us, rel=0.1)
 
 
 def test_past_its_budget_a_lucky_leader_still_gives_way(bench, monkeypatch):

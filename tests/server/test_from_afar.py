@@ -173,6 +173,7 @@ def test_the_organiser_decides_who_may_use_which_tool_and_reports_come_back(site
     [
         ({"options": {"sandbox": []}}, 422, "sandbox"),
         ({"options": {"skip_tests": True}}, 400, "only with the mode `benchmark`"),
+        ({"options": {"few_samples": True}}, 400, "only with the mode `benchmark`"),
         ({"options": {"shape": "m=1048576"}}, 400, "`m` is at most"),
         ({"options": {"shape": "m=7168,k=16384,l=8"}}, 400, "may not multiply to more"),
         ({"tool": "describe", "options": {"shape": "l=99999"}}, 400, "`l` is at most"),
