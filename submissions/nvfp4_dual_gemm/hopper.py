@@ -1,6 +1,6 @@
 #!POPCORN leaderboard nvfp4_dual_gemm
 #!POPCORN gpus H100 H200
-"""Hopper: the GEMM entry with a row of each B for a thread, which so ends with both sums for its SiLU."""
+"""Hopper: the GEMM entry, but a thread takes the same row of each B, and so has both sums for its SiLU."""
 
 import ctypes
 
@@ -85,11 +85,15 @@ struct Piece {
     __device__ uint2 decode(int slice) const {
         const uint32_t word = (&words.x)[slice / 2];
         uint32_t bytes;  // each with a sign at bit 7 and three bits at bit 1
-        if (slice % 2)  // the high nibbles of one, and the low nibbles of the other
+        if (slice % 2) {
+            // Each byte's high element: its sign is in place in `word`, and its other bits in `word >> 3`.
             asm("lop3.b32 %0, %1, %2, 0xf0f0f0f0, 0xe4;" : "=r"(bytes) : "r"(word), "r"(word >> 3));
-        // Two copies of each nibble. The sum takes off the bit where they overlap; where there is none, it
-        // borrows from bits that are dropped, or turns 0 into -0.
-        else bytes = (word & 0x0f0f0f0f) * 0x12 + 0xf0f0f0f0;
+        } else {
+            // Each byte's low element: the product has a copy at bit 4, for the sign, and one at bit 1.
+            // The two overlap at bit 4, where a carry could reach the sign, so 0x10 is taken off each byte.
+            // A zero then borrows, which only makes it -0 and changes bits that are dropped.
+            bytes = (word & 0x0f0f0f0f) * 0x12 + 0xf0f0f0f0;
+        }
         const half2 both = __nv_cvt_fp8x2_to_halfraw2(scales, __NV_E4M3);
         const half2 scale = slice < 4 ? __low2half2(both) : __high2half2(both);
         const uint32_t x = bytes << 8 & 0x8e008e00, y = bytes & 0x8e008e00;
@@ -267,6 +271,12 @@ __device__ __forceinline__ void add_up(const float4 (&sums)[16], Finish finish) 
 // Each element was decoded at 2^-14 of its value.
 constexpr float RESCALE = 0x1p28f;
 
+// SiLU(gate) * value, from their sums.
+__device__ __forceinline__ float gated(float gate, float value) {
+    gate *= RESCALE;
+    return gate / (1 + __expf(-gate)) * (value * RESCALE);
+}
+
 // A thread has the same row of each B, and so ends with both sums for its SiLU.
 template <class P>
 __device__ __forceinline__ void multiply(const Tile& tile, uint32_t& turn) {
@@ -275,15 +285,22 @@ __device__ __forceinline__ void multiply(const Tile& tile, uint32_t& turn) {
     float4 sums[16] = {};
     accumulate<P>(sums, upper, lower, tile.end_step<P>() - tile.first_step<P>(), turn);
 
-    const uint32_t columns = tile.strips[0].b.rows, column = tile.strips[0].first_row + row;
-    const auto store = [&](uint32_t m, float gate, float value) {
-        const half result = __float2half(value * gate / (1 + __expf(-gate)));
-        if (column < columns) tile.c[m * columns + column] = result;
-    };
-    add_up<P>(sums, [&](int i, float4 sum) {
-        const uint32_t m = tile.band.first_row + 8 * i + threadIdx.x % 4 * 2;
-        store(m, sum.x * RESCALE, sum.z * RESCALE);
-        store(m + 1, sum.y * RESCALE, sum.w * RESCALE);
+    // A warp finishes 8 x 8 results at a time, which is only 16 bytes of each row of C. So after every four
+    // such pieces, a warpgroup's warps swap them through a tray, and each stores 64 bytes of eight rows.
+    __shared__ uint4 trays[P::WIDE][2][4][4][10];  // [piece][warp][row], padded to spread over the banks
+    const uint32_t lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4, warpgroup = threadIdx.x / 128;
+    const uint32_t columns = tile.strips[0].b.rows;
+    const uint32_t column = tile.strips[0].first_row + 32 * warpgroup + 8 * (lane % 4);
+    add_up<P>(sums, [&](uint32_t i, float4 sum) {
+        const uint32_t piece = i / P::SPLITS;
+        auto& tray = trays[warpgroup][piece / 4 % 2];
+        const half2 two = __floats2half2_rn(gated(sum.x, sum.z), gated(sum.y, sum.w));
+        asm volatile("stmatrix.sync.aligned.m8n8.x1.trans.shared.b16 [%0], {%1};"
+                     :: "r"(address(&tray[piece % 4][warp][lane % 8])), "r"((const uint32_t&)two) : "memory");
+        if (piece % 4 < 3) return;
+        asm volatile("bar.sync %0, 128;" :: "r"(1 + warpgroup) : "memory");
+        const uint32_t m = tile.band.first_row + 8 * (i - (3 - warp) * P::SPLITS) + lane / 4;
+        if (column < columns) *(uint4*)(tile.c + (m * columns + column)) = tray[warp][lane % 4][lane / 4];
     });
 }
 
@@ -459,8 +476,9 @@ def custom_kernel(data: input_t) -> output_t:
     a, b1, b2, _, _, _, sfa, sfb1, sfb2, c = data
     m, n, k = len(a), len(b1), 2 * a.shape[1]
     decoded = torch.empty(m, k, dtype=torch.half, device=a.device)
-    pointers = [tensor.data_ptr() for tensor in (a, b1, b2, sfa, sfb1, sfb2, c, decoded)]
-    pointers.append(torch.cuda.current_stream().cuda_stream)
-    if error := library.launch(*map(ctypes.c_void_p, pointers), m, n, k):
-        raise torch.cuda.CudaError(error)
+    for batch in range(c.shape[2]):
+        pointers = [tensor[..., batch].data_ptr() for tensor in (a, b1, b2, sfa, sfb1, sfb2, c)]
+        pointers += [decoded.data_ptr(), torch.cuda.current_stream().cuda_stream]
+        if error := library.launch(*map(ctypes.c_void_p, pointers), m, n, k):
+            raise torch.cuda.CudaError(error)
     return c

@@ -91,11 +91,15 @@ struct Piece {
     __device__ uint2 decode(int slice) const {
         const uint32_t word = (&words.x)[slice / 2];
         uint32_t bytes;  // each with a sign at bit 7 and three bits at bit 1
-        if (slice % 2)  // the high nibbles of one, and the low nibbles of the other
+        if (slice % 2) {
+            // Each byte's high element: its sign is in place in `word`, and its other bits in `word >> 3`.
             asm("lop3.b32 %0, %1, %2, 0xf0f0f0f0, 0xe4;" : "=r"(bytes) : "r"(word), "r"(word >> 3));
-        // Two copies of each nibble. The sum takes off the bit where they overlap; where there is none, it
-        // borrows from bits that are dropped, or turns 0 into -0.
-        else bytes = (word & 0x0f0f0f0f) * 0x12 + 0xf0f0f0f0;
+        } else {
+            // Each byte's low element: the product has a copy at bit 4, for the sign, and one at bit 1.
+            // The two overlap at bit 4, where a carry could reach the sign, so 0x10 is taken off each byte.
+            // A zero then borrows, which only makes it -0 and changes bits that are dropped.
+            bytes = (word & 0x0f0f0f0f) * 0x12 + 0xf0f0f0f0;
+        }
         const half2 both = __nv_cvt_fp8x2_to_halfraw2(scales, __NV_E4M3);
         const half2 scale = slice < 4 ? __low2half2(both) : __high2half2(both);
         const uint32_t x = bytes << 8 & 0x8e008e00, y = bytes & 0x8e008e00;
@@ -464,8 +468,9 @@ def custom_kernel(data: input_t) -> output_t:
     a, b, _, _, sfa, sfb, c = data
     m, n, k = len(a), len(b), 2 * a.shape[1]
     decoded = torch.empty(m + 127, k, dtype=torch.half, device=a.device)
-    pointers = [tensor.data_ptr() for tensor in (a, b, sfa, sfb, c, decoded)]
-    pointers.append(torch.cuda.current_stream().cuda_stream)
-    if error := library.launch(*map(ctypes.c_void_p, pointers), m, n, k):
-        raise torch.cuda.CudaError(error)
+    for batch in range(c.shape[2]):
+        pointers = [tensor[..., batch].data_ptr() for tensor in (a, b, sfa, sfb, c)]
+        pointers += [decoded.data_ptr(), torch.cuda.current_stream().cuda_stream]
+        if error := library.launch(*map(ctypes.c_void_p, pointers), m, n, k):
+            raise torch.cuda.CudaError(error)
     return c

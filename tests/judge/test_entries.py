@@ -57,6 +57,14 @@ def test_house_entries(gpu, task):
     assert run.emulated == () and all(b.floor_us < b.time_us for b in run.benchmarks)
 
 
+@pytest.mark.gpu
+@needs_hopper
+@pytest.mark.parametrize("task", ["nvfp4_gemm", "nvfp4_dual_gemm"])
+def test_house_gemms_take_several_batches(gpu, task):
+    file = ROOT / "submissions" / task / "hopper.py"
+    assert_verdict(gpu.run_file(file, mode="test", shape="m=256,n=384,k=512,l=3"), "passed")
+
+
 @needs_nvcc
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.slow
