@@ -134,6 +134,12 @@ class Slot:
         return pickled, [*map(id, tensors)]
 
 
+def stand_in_result(forms: Sequence[Form]) -> Tensor | list[Tensor]:
+    """Tensors of these forms, as a slot takes them most quickly: a fixed cost must not exceed an entry's."""
+    tensors = [form.packed_in(form.empty(form.device)) for form in forms]
+    return tensors[0] if len(tensors) == 1 else tensors
+
+
 def _is_plain_tensor(result: Any) -> bool:
     is_dense = type(result) is Tensor and result.layout is torch.strided and not result.is_nested
     return is_dense and not result.requires_grad

@@ -41,7 +41,7 @@ from harness.worker.guard_bands import GuardedAllocations, can_guard
 from harness.worker.loaders import LOADERS, as_if_on_gpu
 from harness.worker.own_kernels import EntryCode, kernel_times
 from harness.worker.profiling import ProfiledCalls
-from harness.worker.slots import Slot, Slots
+from harness.worker.slots import Slot, Slots, stand_in_result
 from harness.worker.tamper import TamperCheck
 from harness.worker.task_module import task_reference
 from harness.worker.tensor_cores import TensorCoreFaults
@@ -180,7 +180,7 @@ class Worker:
 
     def stand_in(self, forms: list[Any]) -> None:
         """Until an entry is loaded, do no work in its place and return tensors of these forms."""
-        result = [form.packed_in(form.empty(form.device)) for form in map(Form.from_json, forms)]
+        result = stand_in_result([*map(Form.from_json, forms)])
         self._kernel = lambda data: result
         if not self._device.traits.is_asynchronous:
             # An entry leaves the caches cold for the copies that follow it, and so must its stand-in.

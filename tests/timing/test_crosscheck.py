@@ -3,9 +3,14 @@
 import dataclasses
 
 import pytest
+import torch
 
 from harness.judge import steps
-from tests.support import RIGHT, assert_verdict
+from harness.transport.forms import Form
+from harness.transport.tree import flatten
+from harness.worker.slots import stand_in_result
+from tests.problems import task_code
+from tests.support import RIGHT, assert_verdict, cpu_only, entry
 
 
 @pytest.fixture
@@ -37,3 +42,20 @@ def test_if_that_never_helps_it_is_the_machines_fault(cpu, busy_moments, monkeyp
     run = cpu.run(RIGHT)
     assert_verdict(run, "harness-error", "could not confirm its time")
     assert (run.cause, run.score_us) == ("machine", None)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_stand_in_is_handed_over_as_quickly_as_an_entrys_result_can_be(count):
+    """Or the fixed cost is overstated, and every round of a short call seems impossibly fast."""
+    forms = [Form.of(torch.ones(4))] * count
+    result = stand_in_result(forms)
+    assert isinstance(result, torch.Tensor) == (count == 1)
+    assert [*map(Form.of, flatten(result)[1])] == forms
+
+
+@cpu_only
+@pytest.mark.parametrize("answer", ["data + 1", "(data + 1, data * 2)"])
+def test_a_call_of_a_few_microseconds_is_ranked(own_task, answer):
+    run = own_task(task_code("rand(n)", answer))(entry(f"return {answer}"))
+    assert_verdict(run, "passed")
+    assert run.score_us
