@@ -184,6 +184,8 @@ def how_far(distance: Distance, own_error: Distance, dtype: torch.dtype) -> str:
         return "It is not finite where the exact answer is, or the other way round."
     if not own_rms:
         return "The exact answer is zero."
+    if distance.rms < own_rms:
+        return "On average it is as accurate as the reference, so look at single elements."
     text = (
         f"Its error is {_rounded(distance.rms / own_rms)} times the reference's own: "
         f"{distance.rms:.2g} against {own_rms:.2g} as root mean squares, "

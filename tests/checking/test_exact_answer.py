@@ -17,6 +17,13 @@ def test_an_exact_entry_passes_and_a_wrong_one_is_told_how_far_off_it_is(own_tas
     assert wrong.cause == "values"
 
 
+def test_one_small_element_that_is_off_is_not_called_a_large_error(own_task):
+    judge = own_task(task_code("rand(n) * 100", "torch.cat([data, data[:1] * 0]).half()"), tolerance=TIGHT)
+    run = judge(entry("return torch.cat([data, data[:1] * 0 + 0.001]).half()"), mode="test")
+    assert_verdict(run, "wrong", "On average it is as accurate as the reference")
+    assert "times the reference's own" not in run.reason
+
+
 def test_a_tasks_own_check_stays_the_authority(own_task):
     check = "\nclose = lambda data, output: torch.allclose(output, answer(data), rtol=1e-4)"
     run = own_task(VARIANCE + check, check="close", tolerance=None)(entry(EXACT), mode="test")
