@@ -13,6 +13,7 @@ from harness.common.errors import UsageError
 from harness.server.app import make_app
 from harness.server.connection import Connection
 from harness.server.site import Site
+from harness.server.templating import compile_templates
 
 _GRACE_S = 2
 # A request takes Python's lock many times, and by default waits 5 ms for it each time that a board is ranked.
@@ -22,6 +23,7 @@ _SWITCH_INTERVAL_S = 0.0005
 @contextmanager
 def serving(site: Site, address: str, port: int, url: str | None = None) -> Iterator[str]:
     """Answer requests for the block, and give the address that people use. Port 0 takes a free one."""
+    compile_templates()
     listener = _listen(address, port)
     url = url or f"http://{_name_in_url(address)}:{listener.getsockname()[1]}"
     site.accounts.database.set("url", url)

@@ -17,6 +17,9 @@ from harness.server.access import form_key
 from harness.server.accounts import Person
 from harness.views.page.render import make_environment, whole
 
+_TEMPLATES = jinja2.PackageLoader("harness.server")
+# Those of the report's templates that the site's use.
+_SHARED_TEMPLATES = ("head.html", "plots.html", "standings.html")
 # A time as `clock.label` writes it.
 _LABELLED_TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?) UTC([+-]\d\d:\d\d)?")
 
@@ -47,9 +50,15 @@ def go_to(path: str) -> RedirectResponse:
     return RedirectResponse(path, HTTPStatus.SEE_OTHER)
 
 
+def compile_templates() -> None:
+    """Compile ahead what the first requests would otherwise each compile, all at once."""
+    for name in (*_TEMPLATES.list_templates(), *_SHARED_TEMPLATES):
+        _environment().get_template(name)
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
-    environment = make_environment(jinja2.PackageLoader("harness.server"))
+    environment = make_environment(_TEMPLATES)
     environment.filters.update(when=_when, utc=_utc, with_times=_with_times, points=shown_points)
     return environment
 
