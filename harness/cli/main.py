@@ -1,5 +1,6 @@
 """The entry point: pick the verb, and turn errors into messages and exit codes."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -46,6 +47,7 @@ def _execute(argv: Sequence[str], root: Path | None) -> int:
     arguments.root = root
     if arguments.verb == "leaderboard":  # which keeps nearly all that it makes, and then ends
         gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)  # or Python spends a third of the time on looking for cycles as it exits
     verb = importlib.import_module(f"harness.cli.{arguments.verb}")
     # These need no workspace, and so work beside a broken competition; or they make their own.
     if arguments.verb in ("init", "cache", "submit", "suite"):

@@ -75,7 +75,7 @@ class Boards:
 
     def all(self) -> list[Board]:
         """Every board that has something to show, by task, with GPUs before CPUs."""
-        sql = "SELECT DISTINCT task, device, device_kind FROM runs ORDER BY task, device_kind = 'cpu', device"
+        sql = "SELECT task, device, device_kind FROM board_keys ORDER BY task, device_kind = 'cpu', device"
         boards = [self.board(key) for key in self._store.index.query(sql) if key[0] in self._task_versions]
         return [board for board in boards if not board.is_blank]
 

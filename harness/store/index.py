@@ -27,13 +27,14 @@ from harness.store.summary import Summary
 _Result = TypeVar("_Result")
 # Raise it with any change to how runs are summarised or ranked, or to what counts as a sound record.
 _LAYOUT = 4
-# A row's id in `runs` is its place in the order of recording. shared_runs.py fills `shared`, and
-# ranking/boards.py the last two tables.
+# A row's id in `runs` is its place in the order of recording. `board_keys` spares a scan of all runs to find
+# the boards. shared_runs.py fills `shared`, and ranking/boards.py the last two tables.
 _SCHEMA = f"""
 CREATE TABLE extent (stamp, bytes, lines, checksum, ends_a_line);
 INSERT INTO extent VALUES ('', 0, 0, 0, 1);
 CREATE TABLE problems (text);
 CREATE TABLE runs ({", ".join(Summary._fields)}, UNIQUE (id));
+CREATE TABLE board_keys (task, device, device_kind, PRIMARY KEY (task, device, device_kind)) WITHOUT ROWID;
 CREATE TABLE shared (item, file, PRIMARY KEY (item, file)) WITHOUT ROWID;
 CREATE INDEX by_file ON shared (file);
 CREATE TABLE boards (board PRIMARY KEY, last_run, basis, usual_control_us, withdrawn);
@@ -167,6 +168,7 @@ def _read_on(
         crc = _checksum(file, size, end, crc)
         last_byte = os.pread(file.fileno(), 1, max(0, end - 1))
         ended = last_byte in (b"", b"\n")
+    (last_run,) = database.execute("SELECT ifnull(max(rowid), 0) FROM runs").fetchone()
     for lines in scan(path, size, end):
         # Of lines with one id, the first stands.
         sql = f"INSERT OR IGNORE INTO runs VALUES (?{', ?' * (len(Summary._fields) - 1)})"
@@ -176,6 +178,8 @@ def _read_on(
                 problem = f"skipped line {number} of results/runs.jsonl: {line}"
                 database.execute("INSERT INTO problems VALUES (?)", [problem])
         count += len(lines)
+    sql = "INSERT OR IGNORE INTO board_keys SELECT task, device, device_kind FROM runs WHERE rowid > ?"
+    database.execute(sql, [last_run])
     for index in _INDEXES:
         database.execute(f"CREATE INDEX IF NOT EXISTS {index}")
     database.execute(

@@ -1,11 +1,14 @@
 """What a run is doing, on standard error: a spinner in a terminal, and a line for slow steps elsewhere."""
 
 import threading
+from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from harness.common.text import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _SLOW_STEP_S = 5
 
@@ -25,6 +28,9 @@ class ProgressLine:
             self._timer.start()
             return
         if self._spinner is None:
+            # Imported late, since most commands show no step.
+            from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
             columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
             self._spinner = Progress(
                 *columns, console=self._console, transient=True, refresh_per_second=4, redirect_stdout=False
