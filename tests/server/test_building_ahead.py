@@ -27,6 +27,7 @@ class Host:
     def build(self, launcher, submission, *_):
         self.built.append(submission.name)
         assert self.may_end[submission.name].wait(60)
+        return SimpleNamespace(import_has_failed=False)
 
     def service(host):
         class Watched(Judge):
@@ -55,6 +56,7 @@ def host(monkeypatch):
     monkeypatch.setattr(builds_ahead.os, "sched_getaffinity", lambda _: range(16))
     monkeypatch.setattr(builds_ahead, "ForkServer", lambda cores: SimpleNamespace(close=lambda: None))
     monkeypatch.setattr(builds_ahead, "compile_only", host.build)
+    monkeypatch.setattr(builds_ahead, "precompile_bindings", lambda launcher, task, target: None)
     return host
 
 
