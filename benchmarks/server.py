@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from http.client import IncompleteRead
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ PAGES_A_SECOND = 10
 def _until_answered(request: Callable[[], Any]) -> tuple[Any, float]:
     """The answer, and the milliseconds of the try that got it."""
     while True:
-        with suppress(Unreachable, OSError):
+        with suppress(Unreachable, OSError, IncompleteRead):
             started = time.monotonic()
             return request(), 1000 * (time.monotonic() - started)
         time.sleep(random.uniform(0.5, 3))
