@@ -99,7 +99,8 @@ class Executor:
         peek: Peek | None = None,
     ) -> Schedule:
         """A schedule for the work that `take` gives. What is `expected`, or `peek` shows, is built ahead."""
-        schedule = Schedule(take, expected, self._builder, in_order, peek)
+        has_second_judge = any(place in self._judges for place in self._second_of.values())
+        schedule = Schedule(take, expected, self._builder, in_order, peek, has_second_judge)
         if schedule.may_build:
             self._builder.open(lambda: self.call(Request("kernelrank", "build_target", (), _ANSWER_S)))
         return schedule

@@ -13,6 +13,8 @@ from harness.model.submission import Submission
 _TURNS_AHEAD = 4
 # A second judge takes about 5 s to start, and saves about half a second a job.
 _LEAST_JOBS_TO_PAIR = 12
+# One that an earlier batch started costs nothing more.
+_LEAST_JOBS_ONCE_PAIRED = 2
 # Precompiling takes about 20 core-seconds, and saves a build about 5.
 _LEAST_BUILDS_TO_PRECOMPILE = 12
 
@@ -30,7 +32,8 @@ class Schedule:
         expected: Sequence[Submission],
         builder: Builder,
         in_order: bool,
-        peek: Peek | None = None,
+        peek: Peek | None,
+        has_second_judge: bool,
     ) -> None:
         self._take = take
         self._builder = builder
@@ -45,6 +48,7 @@ class Schedule:
         self._untaken_builds = {version_of(it) for it in expected if builds_ahead and it.may_build}
         self._is_endless = not expected
         self._may_pair = builder.leaves_cores and (self._is_endless or not in_order)
+        self._least_to_pair = _LEAST_JOBS_ONCE_PAIRED if has_second_judge else _LEAST_JOBS_TO_PAIR
         self._builds: list[BuildAhead] = []
         self.build_count = len(self._untaken_builds)
         has_cores = builder.at_once > 1 and builder.leaves_cores
@@ -63,7 +67,7 @@ class Schedule:
         """Whether there are so many jobs that each device should have two judges, which take turns on it."""
         if self._upcoming:
             return self._upcoming.has_at_least(_LEAST_JOBS_TO_PAIR)
-        return self._may_pair and self._total >= _LEAST_JOBS_TO_PAIR
+        return self._may_pair and self._total >= self._least_to_pair
 
     @property
     def wants_pairs(self) -> bool:

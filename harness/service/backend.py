@@ -58,8 +58,8 @@ class Backend(Protocol):
     ) -> Iterator[Recorded]:
         """Have submissions judged and recorded."""
 
-    def try_out(self, submissions: Sequence[Submission], options: Options, in_order: bool) -> Iterator[Run]:
-        """Have submissions judged, and record nothing."""
+    def try_out(self, submissions: Sequence[Submission], options: Options) -> Iterator[Run]:
+        """Have submissions judged in any order, and record nothing."""
 
     def use_tool(self, call: ToolCall, submission: Submission, options: Options) -> Any:
         """Have a judge do something that leaves no record. service/tools.py gives each result its type."""

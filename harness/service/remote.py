@@ -86,7 +86,7 @@ class RemoteService:
     ) -> Iterator[Recorded]:
         return self._judge_all([self._call(None, it, options) for it in submissions], deque())
 
-    def try_out(self, submissions: Sequence[Submission], options: Options, in_order: bool) -> Iterator[Run]:
+    def try_out(self, submissions: Sequence[Submission], options: Options) -> Iterator[Run]:
         calls = [self._call(None, it, options) | {"is_recorded": False} for it in submissions]
         sent: _Sent = deque()
         try:

@@ -182,11 +182,11 @@ class Service:
                 yield Recorded(run, Attachments("", "", []), self.boards.placing(run))
             yield from self.drain(batch, waiting, options, in_order, is_wanted)
 
-    def try_out(self, submissions: Sequence[Submission], options: Options, in_order: bool) -> Iterator[Run]:
+    def try_out(self, submissions: Sequence[Submission], options: Options) -> Iterator[Run]:
         self._require_fitting(submissions, options)
         with open_batch(self.queue, None) as batch:
             batch.fill(submissions, [], options.mode, method="judge")
-            with closing(self.drain(batch, submissions, options, in_order)) as answers:
+            with closing(self.drain(batch, submissions, options, in_order=False)) as answers:
                 for answer in answers:
                     yield answer.run
 

@@ -154,7 +154,7 @@ class Sweeper:
         options = dataclasses.replace(self._options, few_samples=True)
         for start in range(0, len(settings), _AT_A_TIME):
             variants = [Variant(setting) for setting in settings[start : start + _AT_A_TIME]]
-            yield from self._judge(variants, options, in_order=False)
+            yield from self._judge(variants, options)
 
     def _time_leaders(self, deadline: float) -> None:
         """Each round drops those that are now clearly behind. Past the deadline, only a doubt gets one."""
@@ -169,7 +169,7 @@ class Sweeper:
                 f"Timing {plural(len(leaders), 'leader')} again, in turns: round {round_number}."
             )
             turns = in_turns(leaders, round_number)[-len(leaders) :]
-            for _ in self._judge(turns, options, in_order=True):
+            for _ in self._judge(turns, options):
                 pass
 
     def _rules_out_best(self) -> bool:
@@ -179,11 +179,11 @@ class Sweeper:
             return False
         self._backend.listener(f"Judging {best.label} as for a rank.")
         trial = Variant(best.setting)
-        for _ in self._judge([trial], dataclasses.replace(self._options, mode="leaderboard"), in_order=True):
+        for _ in self._judge([trial], dataclasses.replace(self._options, mode="leaderboard")):
             best.runs += [run for run in trial.runs if run.faulty]
         return not best.is_timed
 
-    def _judge(self, variants: Sequence[Variant], options: Options, in_order: bool) -> Iterator[Variant]:
+    def _judge(self, variants: Sequence[Variant], options: Options) -> Iterator[Variant]:
         """Give each variant one more run, and yield it then."""
         by_name = {self._name_of(variant.setting): variant for variant in variants}
         submissions = [
@@ -191,7 +191,7 @@ class Sweeper:
             for name, variant in by_name.items()
         ]
         with suppress(GaveUp):  # which has been told of, and leaves those variants without a run
-            for run in self._backend.try_out(submissions, options, in_order):
+            for run in self._backend.try_out(submissions, options):
                 variant = by_name[run.submission]
                 variant.runs.append(run)
                 yield variant

@@ -194,6 +194,16 @@ def test_a_short_batch_has_one_judge(machine):
     assert not any(busy for _, busy in machine.calls)
 
 
+def test_a_short_batch_uses_a_second_judge_that_an_earlier_one_started(machine):
+    machine.while_judging["plain0"] = lambda *_: machine.until("judged plain1")
+    machine.while_judging["x"] = lambda *_: machine.until("judged y")
+    with closing(machine.executor(2)) as executor:
+        for names in ([f"plain{number}" for number in range(12)], ["x", "y"], ["single"]):
+            assert sorted(outcomes_on(executor, machine.submissions(names), False)) == sorted(names)
+    assert machine.judge_count == 2
+    assert not machine.options["single"].host_is_busy
+
+
 def test_a_run_that_needs_a_quiet_host_has_the_device_to_itself_in_a_long_batch(machine):
     running = set()
 
