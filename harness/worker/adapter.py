@@ -9,6 +9,7 @@ import torch
 from harness.builds.builder import Setting
 from harness.builds.cute_kernels import CuteBuilds
 from harness.builds.extensions import ExtensionBuilds, Listener
+from harness.builds.torch_compile import announce_torch_compile
 from harness.builds.triton_kernels import announce_triton_builds, compile_triton_only
 from harness.compat.dsl import imports, watch_dsls
 from harness.compat.features import ANY_BLACKWELL
@@ -44,8 +45,14 @@ class Adapter:
         if device.type == "cpu" or not (setting.gpu and setting.gpu.is_blackwell):
             self._scaled_mm = ScaledMmEmulation(device, self._on_scaled_mm)
 
-    def hook_dsls(self, source: str, compile_only: CompileOnly | None, compiling: Compiling) -> None:
-        """Have Triton and the CuTe DSL report their builds, and lower the latter's kernels for Hopper."""
+    def hook_dsls(
+        self,
+        source: str,
+        compile_only: CompileOnly | None,
+        compiling: Compiling,
+        using_device: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        """Have the compilers of kernels report their builds, and lower the CuTe DSL's for Hopper."""
         setting = self.setting
         if setting.gpu is None:
             return
@@ -55,6 +62,7 @@ class Adapter:
             compile_triton_only(setting.gpu, self._listener)
         elif not compile_only and USES_TRITON.search(source) and importlib.util.find_spec("triton"):
             announce_triton_builds(compiling)
+            announce_torch_compile(compiling, using_device)
         if self._listener and (checking or setting.tensor_cores) and imports(source, "cutlass"):
             cute = CuteBuilds(setting, self._notes, self._listener)
             if compile_only:

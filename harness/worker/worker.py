@@ -4,9 +4,8 @@ import dataclasses
 import os
 import pickle
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +37,7 @@ from harness.worker.compile_only import CompileOnly
 from harness.worker.compilers import CompilerState, watching_for_builds
 from harness.worker.faults import MissingTritonType, explain
 from harness.worker.guard_bands import GuardedAllocations, can_guard
+from harness.worker.lending import DeviceLender
 from harness.worker.loaders import LOADERS, as_if_on_gpu
 from harness.worker.own_kernels import EntryCode, kernel_times
 from harness.worker.profiling import ProfiledCalls
@@ -58,6 +58,7 @@ class Worker:
     def __init__(self, channel: Channel, sandbox: list[str], request: Message) -> None:
         self._load_entry = LOADERS[request["loader"]]
         self._channel = channel
+        self._lender = DeviceLender(self._send, channel.receive)
         self._sandbox = sandbox
         self._artefacts = Path(request["artefacts"])
         self._bindings = Path(request["bindings"])
@@ -154,7 +155,9 @@ class Worker:
         entry.write_helpers()
         self._source = entry.code
         assert self._adapter is not None
-        self._adapter.hook_dsls(entry.code, self._compile_only, self._compiling_in_first_call)
+        self._adapter.hook_dsls(
+            entry.code, self._compile_only, self._compiling_in_first_call, self._lender.using_device
+        )
         load = self._load_entry
         if self._interprets:
             self._notes.emulated.add(emulation.INTERPRETER)
@@ -316,7 +319,7 @@ class Worker:
         setting = Setting(
             target, emulate, link, self._artefacts, toolkit.cutlass_home(), tensor_cores, self._bindings
         )
-        self._adapter = Adapter(setting, device, self._notes, self._compiling, listener)
+        self._adapter = Adapter(setting, device, self._notes, self._lender.compiling, listener)
         return {"sandbox": self._sandbox}
 
     def _send(self, message: Message) -> None:
@@ -326,20 +329,7 @@ class Worker:
 
     def _compiling_in_first_call(self, name: str) -> AbstractContextManager[None]:
         """Not in a round, where a message would tell the judge that the calls are queued."""
-        return self._compiling(name) if self._is_first else nullcontext()
-
-    @contextmanager
-    def _compiling(self, name: str) -> Iterator[None]:
-        """Let other runs have the device while a compiler works."""
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-        self._send({"compiling": name})
-        try:
-            yield
-        finally:
-            self._send({"compiled": name})
-            self._channel.receive()
+        return self._lender.compiling(name) if self._is_first else nullcontext()
 
 
 def _reply_for(failure: Failure) -> Message:
