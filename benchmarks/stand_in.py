@@ -12,6 +12,7 @@ from benchmarks.common import ROOT
 from harness.cli.main import main
 from harness.common import clock
 from harness.common.locks import Progress
+from harness.executors.build_host import nowhere
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
 from harness.model.competition import Competition
@@ -50,6 +51,7 @@ class StandIn:
         self._competition = competition
         self._duration_s = duration_s
         self.model = shipped_run().device
+        self.host = ""
         self.kind = "cuda"
         self.cautions: list[str] = []
 
@@ -90,7 +92,7 @@ class StandIn:
 def _executor(service: Service) -> Executor:
     start = functools.partial(StandIn, service.competition, _DURATION_S)
     places = {f"stand-in {number}": start for number in range(_DEVICES)}
-    return Executor(places.copy, None, service.listener, Builder(service.competition, (), 1))
+    return Executor(places.copy, None, service.listener, Builder(nowhere))
 
 
 if __name__ == "__main__":

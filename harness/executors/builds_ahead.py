@@ -1,117 +1,125 @@
-"""Building a batch's entries in the background, while the judges go on.
+"""Building the next entries in the background, on the hosts that will judge them, while the judges go on.
 
-These builds cannot open a GPU, and leave some cores to the judges. One that fails leaves its error in the
-cache, for the entry's own run to report.
+A build that fails leaves its error in that host's cache, for the entry's own run to report.
 """
 
 import functools
-import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
-
-import psutil
 
 from harness.common.errors import MachineError, UsageError
-from harness.executors.work import BuildAhead
-from harness.launch.compile_only import BuildTarget, compile_only
-from harness.launch.forkserver import ForkServer
-from harness.launch.launcher import Launcher
-from harness.launch.precompile import precompile_bindings
-from harness.model.competition import Competition
-from harness.model.job import Options
-from harness.model.submission import Submission
+from harness.executors.build_host import BuildHost, OpenHost
+from harness.executors.work import BuildAhead, Work
+from harness.launch.compile_only import BuildTarget
 from harness.model.task import Task
 
-# A build with torch's headers keeps two or three compilers busy, and each takes up to 2 GB.
-_CORES_A_BUILD = 2
-_BYTES_A_BUILD = 6e9
-# One for the judge, and one for its worker. A second judge mostly waits.
-_CORES_A_JUDGE = 2
 _TIDYING_S = 2
 
 
 class Builder:
-    """Compiles entries into their caches, up to `at_once` at a time, from a fork server of its own."""
+    """Spreads builds over the hosts, which are known by name. Off a cluster there is at most one."""
 
-    def __init__(self, competition: Competition, hidden: Sequence[Path], at_once: int | None) -> None:
-        self._competition = competition
-        self._hidden = hidden
-        self.at_once = at_once or _builds_that_fit()
-        # With one at a time nothing is built here, and this may be a cluster's client on any system.
-        self._cores = sorted(os.sched_getaffinity(0)) if self.at_once > 1 else []
-        self._launcher: Launcher | None = None
-        self._has_precompiled = False
-        self._running: set[threading.Event] = set()
-        # Whether the judges have cores that no build may use. If not, none judges while a build runs.
-        self.leaves_cores = False
+    def __init__(self, open_host: OpenHost) -> None:
+        self._open_host = open_host
+        self._hosts: dict[str, BuildHost] = {}
+        self._gpu_judges: dict[str, int] = {}  # by host, for all that have been offered
+        self._target: BuildTarget | None = None
+        self._precompiled: set[str] = set()
+        self._running: set[BuildAhead] = set()
+        self.hosts_with_judges: Collection[str] = ()  # which the executor keeps up to date
+
+    @property
+    def at_once(self) -> int:
+        return max(1, sum(self._hosts[name].at_once for name in self._useful_hosts))
+
+    @property
+    def leaves_cores(self) -> bool:
+        """Whether the judges have cores that no build may use. If not, none judges while a build runs."""
+        return bool(self._hosts) and all(host.leaves_cores for host in self._hosts.values())
 
     @property
     def running(self) -> int:
         return len(self._running)
 
-    def share_host(self, judges: int, device_kind: str) -> None:
-        """Set cores aside for this many judges of GPUs, if the builds would still have half."""
-        kept = judges * _CORES_A_JUDGE
-        if device_kind == "cuda" and len(self._cores) >= 2 * kept:
-            self.leaves_cores = True
-            self._cores = self._cores[kept:]
+    def add_hosts(self, gpu_judges: Mapping[str, int]) -> None:
+        """Get ready to build on those of these hosts that are new. Each has this many judges of GPUs."""
+        new = {name: count for name, count in gpu_judges.items() if name not in self._gpu_judges}
+        self._gpu_judges |= new
+        with ThreadPoolExecutor() as pool:
+            opened = zip(new, pool.map(self._open_host, new, new.values()), strict=True)
+            self._hosts |= {name: host for name, host in opened if host}
 
-    def open(self, find_target: Callable[[], BuildTarget]) -> None:
-        """Get ready to build, if this has not been done."""
-        if self._launcher is None:
+    def aim(self, find_target: Callable[[], BuildTarget]) -> None:
+        """Learn what to build for, if that is not known yet."""
+        if self._target is None:
             self._target = find_target()
-            self._launcher = Launcher(self._competition, ForkServer(self._cores), self._hidden)
 
-    def start(self, submission: Submission, options: Options, wake: Callable[[], None]) -> BuildAhead:
-        """Start a build. When it ends, however it went, `wake` is called."""
-        build = BuildAhead()
+    def builds_on(self, host: str) -> bool:
+        return host in self._hosts
 
-        def compile_entry(launcher: Launcher) -> None:
-            compiled = compile_only(launcher, submission, options, self._target, lambda step: None)
-            build.import_has_failed = compiled.import_has_failed
+    def suits(self, work: Work, host: str) -> bool:
+        """Whether a judge on this host should take the work, or leave it to one that has its build."""
+        if work.build is None or work.build.host == host:
+            return True
+        return not (self.builds_on(host) and work.build.host in self.hosts_with_judges)
 
-        self._in_background(compile_entry, build.ended, wake)
+    def start(self, work: Work, unused: Iterable[BuildAhead], wake: Callable[[], None]) -> BuildAhead:
+        """Start a build, on a host with room and with few builds that are still `unused` by a judge.
+
+        When it ends, however it went, `wake` is called.
+        """
+        running = Counter(build.host for build in self._running.copy())
+        backlog = Counter(build.host for build in unused)
+
+        def load(name: str) -> tuple[bool, float]:
+            is_full = running[name] >= self._hosts[name].at_once
+            return is_full, backlog[name] / max(1, self._gpu_judges[name])
+
+        build = BuildAhead(min(self._useful_hosts, key=load))
+
+        def compile_entry(target: BuildTarget) -> None:
+            build.import_has_failed = self._hosts[build.host].build(work.submission, work.options, target)
+
+        self._in_background(compile_entry, build, wake)
         return build
 
     def precompile(self, task: Task, wake: Callable[[], None]) -> None:
-        """Start on the headers that most builds share, unless that has been done."""
-        if not self._has_precompiled:
-            self._has_precompiled = True
-            job = functools.partial(precompile_bindings, task=task, target=self._target)
-            self._in_background(job, threading.Event(), wake)
+        """Start on the headers that most builds share, wherever that has not been done."""
+        for name in self._hosts.keys() - self._precompiled:
+            self._precompiled.add(name)
+            self._in_background(functools.partial(self._hosts[name].precompile, task), BuildAhead(name), wake)
+
+    def close(self) -> None:
+        """End the builds, and give them a moment to tidy their folders."""
+        for host in self._hosts.values():
+            host.close()
+        deadline = time.monotonic() + _TIDYING_S
+        for build in self._running.copy():
+            build.ended.wait(max(0, deadline - time.monotonic()))
+
+    @property
+    def _useful_hosts(self) -> list[str]:
+        """The hosts that have a judge. While none has, one may be starting on any."""
+        return [name for name in self._hosts if name in self.hosts_with_judges] or [*self._hosts]
 
     def _in_background(
-        self, job: Callable[[Launcher], None], ended: threading.Event, wake: Callable[[], None]
+        self, job: Callable[[BuildTarget], None], build: BuildAhead, wake: Callable[[], None]
     ) -> None:
-        launcher = self._launcher
-        assert launcher is not None
+        target = self._target
+        assert target is not None
 
         def run() -> None:
             try:
                 with suppress(OSError, MachineError, UsageError):  # a run will meet these, and report them
-                    job(launcher)
+                    job(target)
             finally:
-                self._running.remove(ended)
-                ended.set()
+                self._running.remove(build)
+                build.ended.set()
                 wake()
 
-        self._running.add(ended)
+        self._running.add(build)
         threading.Thread(target=run, daemon=True).start()
-
-    def close(self) -> None:
-        """End the builds, and give them a moment to tidy their folders."""
-        if self._launcher:
-            self._launcher.close()
-            self._launcher = None
-        deadline = time.monotonic() + _TIDYING_S
-        for ended in self._running.copy():
-            ended.wait(max(0, deadline - time.monotonic()))
-
-
-def _builds_that_fit() -> int:
-    cores = len(os.sched_getaffinity(0))
-    free_bytes = psutil.virtual_memory().available
-    return max(1, min(cores // _CORES_A_BUILD, int(free_bytes / _BYTES_A_BUILD)))

@@ -10,12 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from harness.common.errors import JudgeLost, MachineError, UsageError
-from harness.common.locks import Progress
+from harness.common.errors import MachineError, UsageError
+from harness.executors.build_host import BuildHost, OpenHost
+from harness.executors.cluster_actors import NodeActor, RayBuildHost, RayJudge, actor_for_judges, gist
 from harness.executors.executor import JudgeStarters
-from harness.executors.process import JudgeProcess
 from harness.model.competition import Competition
 from harness.model.events import Listener
+from harness.model.job import Devices
 
 _ADDRESS = re.compile(r"(?:ray://)?\[?([\w.:-]+?)\]?:([0-9]{1,5})")
 _CONNECT_LIMIT_S = 10
@@ -23,9 +24,10 @@ _CONNECT_LIMIT_S = 10
 
 @contextmanager
 def ray_cluster(
-    address: str, device: str, competition: Competition, hidden: Sequence[Path], listener: Listener
-) -> Iterator[JudgeStarters]:
-    """Join a cluster, and yield a function that lists its places: the devices where a judge can run."""
+    address: str, devices: Devices, competition: Competition, hidden: Sequence[Path], listener: Listener
+) -> Iterator[tuple[JudgeStarters, OpenHost]]:
+    """Join a cluster. Yields the functions that start judges on its devices, and builds on its nodes."""
+    device = devices.name
     names_one_gpu = device.partition(":")[2] not in ("", "all")
     if names_one_gpu:
         raise UsageError(f"--device {device}: Ray hands out the GPUs; use cuda, and choose with --model")
@@ -39,16 +41,20 @@ def ray_cluster(
             raise UsageError(f"--ray {address}: no node there has a {resource}")
         if ray.available_resources().get(resource, 0) < 1:
             listener(f"Other jobs hold every {resource} of the cluster; waiting for one. Ctrl-C gives up.")
+        actors: dict[str, NodeActor] = {}  # by place
 
         def starters() -> dict[str, Any]:
+            places = places_on(ray.nodes(), kind)
+            for place in places.keys() - actors.keys():
+                actors[place] = actor_for_judges(ray, places[place], kind)
             return {
-                place: functools.partial(_RayJudge, ray, node_id, kind, competition, hidden)
-                for place, node_id in places_on(ray.nodes(), kind).items()
+                place: functools.partial(RayJudge, actors[place], kind, competition, hidden)
+                for place in places
             }
 
-        yield starters
+        yield starters, functools.partial(_open_build_host, ray, competition, hidden, devices.builds_at_once)
     except (ray.exceptions.RayError, ConnectionError) as error:
-        raise MachineError(f"--ray {address}: {_gist(error)}") from None
+        raise MachineError(f"--ray {address}: {gist(error)}") from None
     finally:
         ray.shutdown()
 
@@ -84,67 +90,27 @@ def _connect(address: str) -> Any:
         package = {"py_modules": [str(Path(__file__).resolve().parents[1])], "excludes": ["__pycache__"]}
         ray.init(address, runtime_env=package, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:
-        message = f"--ray {address}: cannot join that cluster: {_gist(error).rstrip('.')}"
+        message = f"--ray {address}: cannot join that cluster: {gist(error).rstrip('.')}"
         if not address.startswith("ray://"):
             message += ". From a machine that is not a node, use ray://HOST:10001"
         raise MachineError(message) from None
     return ray
 
 
-class _Actor:
-    """Holds a `JudgeProcess` on a node. An error of ours is returned, so that it arrives as it is."""
-
-    def perform(self, method: str, *arguments: Any) -> Any:
-        try:
-            if method != "start":
-                return getattr(self._judge, method)(*arguments)
-            self._judge: JudgeProcess = JudgeProcess(*arguments)
-            return self._judge.model, self._judge.cautions
-        except (UsageError, MachineError, OSError) as error:
-            return error
-
-
-class _RayJudge:
-    """A `RemoteJudge` on one node of a cluster."""
-
-    def __init__(
-        self, ray: Any, node: str, kind: str, competition: Competition, hidden: Sequence[Path]
-    ) -> None:
-        there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
-        needs = {"num_cpus": int(kind == "cpu"), "num_gpus": int(kind == "cuda")}
-        self._ray = ray
-        self.kind = kind
-        self._actor = ray.remote(_Actor).options(**needs, scheduling_strategy=there).remote()
-        try:
-            self.model, self.cautions = self._ask("start", competition, kind, hidden)
-        except Exception:
-            self.close()
-            raise
-
-    def is_alive(self) -> bool:
-        with suppress(MachineError):
-            return bool(self._ask("is_alive"))
-        return False
-
-    def call(self, method: str, arguments: Sequence[Any], patience_s: float, progress: Progress) -> Any:
-        progress("judging on the cluster")
-        return self._ask("call", method, arguments, patience_s)
-
-    def close(self) -> None:
-        with suppress(Exception):  # it may be gone, and the cluster with it
-            self._ray.kill(self._actor)
-
-    def _ask(self, method: str, *arguments: Any) -> Any:
-        try:
-            reply = self._ray.get(self._actor.perform.remote(method, *arguments))
-        except self._ray.exceptions.RayError as error:
-            raise JudgeLost(f"its node or its process died: {_gist(error)}") from None
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
-
-
-def _gist(error: Exception) -> str:
-    """The last line of an error's message, or else the name of its class."""
-    last_line = str(error).strip().rpartition("\n")[2]
-    return last_line[:200] or type(error).__name__
+def _open_build_host(
+    ray: Any,
+    competition: Competition,
+    hidden: Sequence[Path],
+    at_once: int | None,
+    node: str,
+    gpu_judges: int,
+) -> BuildHost | None:
+    """Build ahead only on a node with cores to spare. Elsewhere, judges would wait for the builds."""
+    if not gpu_judges or at_once == 1:
+        return None
+    with suppress(MachineError, OSError):
+        host = RayBuildHost(ray, node, competition, hidden, at_once, gpu_judges)
+        if host.leaves_cores:
+            return host
+        host.close()
+    return None

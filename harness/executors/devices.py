@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.common.errors import MachineError, UsageError
 from harness.common.machine import platform_problem
 from harness.device import nvml
+from harness.executors.build_host import nowhere, on_this_machine
 from harness.executors.builds_ahead import Builder
 from harness.executors.cluster import ray_cluster
 from harness.executors.executor import Executor, JudgeStarters
@@ -31,10 +32,11 @@ def open_executor(
         if problem:
             raise MachineError(problem)
     listener(Step("kernelrank", "loading torch"))
+    open_host = nowhere if devices.is_remote else on_this_machine(competition, hidden, devices.builds_at_once)
     with ExitStack() as cleanup:
         if devices.ray is not None:
-            starters = cleanup.enter_context(
-                ray_cluster(devices.ray, devices.name, competition, hidden, listener)
+            starters, open_host = cleanup.enter_context(
+                ray_cluster(devices.ray, devices, competition, hidden, listener)
             )
         elif devices.ssh is not None:
             starters = over_ssh(devices.ssh, devices.name, competition, hidden)
@@ -44,9 +46,7 @@ def open_executor(
             starters = _one_device(competition, devices.name, hidden)
         else:
             raise UsageError("--model chooses among the devices of --device cuda:all or of --ray")
-        # Builds ahead are made on this machine, and would be of no use on another.
-        builder = Builder(competition, hidden, 1 if devices.is_remote else devices.builds_at_once)
-        yield cleanup.enter_context(closing(Executor(starters, devices.model, listener, builder)))
+        yield cleanup.enter_context(closing(Executor(starters, devices.model, listener, Builder(open_host))))
 
 
 def _one_device(competition: Competition, device: str, hidden: Sequence[Path]) -> JudgeStarters:

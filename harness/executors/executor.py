@@ -22,6 +22,7 @@ from harness.executors.request import Request
 from harness.executors.schedule import Schedule
 from harness.executors.upcoming import Peek
 from harness.executors.work import Work
+from harness.model.device_kind import kind_named
 from harness.model.events import Listener, Step
 from harness.model.retry import TRIES
 from harness.model.submission import Submission
@@ -36,6 +37,7 @@ _ANSWER_S = 60
 class RemoteJudge(Protocol):
     """A judge in another process, here or on another machine. `JudgeProcess` is the local kind."""
 
+    host: str  # the name of its node, or empty off a cluster
     model: str
     kind: str
     cautions: list[str]  # what the user should be told of its machine
@@ -72,10 +74,11 @@ class Executor:
         self._is_closed = False
         self._status = ""  # of the builds, as it was last reported
         self._events: queue.SimpleQueue[Step | _Ended | None] = queue.SimpleQueue()
-        # The next four are all by place.
+        # The next five are all by place.
         self._judges: dict[str, RemoteJudge] = {}
         self._busy: dict[str, Request | None] = {}  # None while its judge starts
         self._second_of: dict[str, str] = {}  # the place of another judge on the same device
+        self._hosts: dict[str, str] = {}  # of the first judges, even those that have since ended
         self._failures: Counter[str] = Counter()
         self._last_error: Exception = MachineError("there is no device to judge on")
         self._start(starters())
@@ -89,7 +92,7 @@ class Executor:
                 f"a batch is for one model of device, and here are {models}; choose with --model"
             )
         [(self.model, self.kind)] = fitting.items()
-        builder.share_host(len(self._usable_judges()), self.kind)
+        self._note_hosts()
 
     def schedule(
         self,
@@ -99,10 +102,14 @@ class Executor:
         peek: Peek | None = None,
     ) -> Schedule:
         """A schedule for the work that `take` gives. What is `expected`, or `peek` shows, is built ahead."""
+        self._note_hosts()
+        if len(expected) != 1:  # a single job gains nothing, and on a cluster this takes a moment
+            judges = Counter(self._hosts.values())
+            self._builder.add_hosts(judges if kind_named(self.kind).is_gpu else dict.fromkeys(judges, 0))
         has_second_judge = any(place in self._judges for place in self._second_of.values())
         schedule = Schedule(take, expected, self._builder, in_order, peek, has_second_judge)
         if schedule.may_build:
-            self._builder.open(lambda: self.call(Request("kernelrank", "build_target", (), _ANSWER_S)))
+            self._builder.aim(lambda: self.call(Request("kernelrank", "build_target", (), _ANSWER_S)))
         return schedule
 
     def step(self, schedule: Schedule) -> tuple[Work, Any] | None:
@@ -110,6 +117,7 @@ class Executor:
 
         Returns the work that has ended, if any has, with its run and attachments or with its exception.
         """
+        self._note_hosts()
         schedule.start_builds(self.wake)
         if schedule.is_done:
             return None
@@ -208,6 +216,11 @@ class Executor:
         """The judges whose device is of the chosen model, by place."""
         return {place: judge for place, judge in self._judges.items() if judge.model == self.model}
 
+    def _note_hosts(self) -> None:
+        hosts = {place: judge.host for place, judge in self._usable_judges().items()}
+        self._hosts |= {place: host for place, host in hosts.items() if place not in self._second_of.values()}
+        self._builder.hosts_with_judges = {*hosts.values()}
+
     def _hand_out(self, schedule: Schedule) -> bool:
         """Give one idle judge a job, if there is one for it."""
         partners = self._second_of | {second: first for first, second in self._second_of.items()}
@@ -215,7 +228,7 @@ class Executor:
             other = self._busy.get(partners[place]) if place in partners else None
             if other and not schedule.can_join(other):
                 continue
-            request = schedule.take(beside_a_run=bool(other))
+            request = schedule.take(self._judges[place].host, beside_a_run=bool(other))
             if request:
                 if request.needs_whole_device and partners.get(place) in self._judges:
                     self._judges.pop(partners[place]).close()
@@ -227,6 +240,7 @@ class Executor:
         """Start another judge on each device that one alone would often leave idle."""
         alone = [place for place in self._usable_judges() if self._second_of.get(place) not in self._judges]
         alone = [place for place in alone if place not in self._second_of.values()]
+        alone = [place for place in alone if self._builder.builds_on(self._judges[place].host)]
         wanted = [
             place for place in alone if schedule.can_join(self._busy.get(place)) or schedule.wants_pairs
         ]

@@ -29,6 +29,7 @@ _START_LIMIT_S = 600
 class ConnectedJudge:
     """A judge that is reached through a connection to a child process."""
 
+    host = ""
     model: str
     kind: str
     cautions: list[str]

@@ -94,24 +94,32 @@ class Schedule:
             builder.precompile(self._waiting[0].submission.task, wake)
         for work in self._waiting:
             if work.is_to_build and not work.build and builder.running < builder.at_once:
-                work.build = builder.start(work.submission, work.options, wake)
+                unused = [other.build for other in self._waiting if other.build]
+                work.build = builder.start(work, unused, wake)
                 self._builds.append(work.build)
         # With nothing taken a judge is free, and builds the next entry sooner in its own run.
         if self._upcoming and self._taken and not any(work.needs_quiet for work in self._waiting):
             self._upcoming.start(self._taken, wake)
 
-    def take(self, beside_a_run: bool) -> Request | None:
-        """The next job that can be judged now. `beside_a_run` is for a device that another run is using."""
+    def take(self, host: str, beside_a_run: bool) -> Request | None:
+        """The next job for a judge on this host. `beside_a_run` is for a device that another run is using."""
         is_quiet = not (beside_a_run or self._builder.running)
+        # A host with no builds of its own may look past all those that the others are making.
+        most_waiting = self._builder.at_once + (0 if self._builder.builds_on(host) else 1)
         while True:
-            ready = (work for work in self._ready() if not (beside_a_run and self._must_run_alone(work)))
+            ready = (
+                work for work in self._ready_for(host) if not (beside_a_run and self._must_run_alone(work))
+            )
             work = next((work for work in ready if is_quiet or not self._needs_quiet(work)), None)
             if work:
                 break
-            if self._total or len(self._waiting) >= self._builder.at_once or not self._take_next():
+            if self._total or len(self._waiting) >= most_waiting or not self._take_next():
                 return None
         has_builds_to_start = bool(self._upcoming and self._upcoming.unbuilt(self._taken))
         self._waiting.remove(work)
+        if not work.is_built:  # so its own run builds it
+            work.is_to_build = False
+            self.build_count -= 1
         has_builds_to_start |= len(self._builds) < self.build_count
         will_share_host = has_builds_to_start or self._may_be_joined(work)
         work.has_quiet = is_quiet and (self._needs_quiet(work) or not will_share_host)
@@ -180,11 +188,20 @@ class Schedule:
         count = f"[{self._handed_out}/{self._total}] " if self._total > 1 else ""
         return count + work.submission.name
 
-    def _ready(self) -> Iterator[Work]:
+    def _ready_for(self, host: str) -> Iterator[Work]:
+        """The work that could start on a host. One with no builds of its own waits for nobody else's."""
+        ready = self._ready(unbuilt_too=not self._builder.builds_on(host))
+        return (work for work in ready if self._builder.suits(work, host))
+
+    def _ready(self, unbuilt_too: bool = False) -> Iterator[Work]:
         """The work that could start. An entry's versions keep their order, and wait for their builds."""
         held = {work.submission.row for work in self._waiting if work.build and not work.is_built}
         for work in self._waiting[:1] if self._in_order and self._total else self._waiting:
-            if work.is_built and work.submission.row not in held and not self._could_overtake(work):
+            if (
+                (work.is_built or unbuilt_too)
+                and work.submission.row not in held
+                and not self._could_overtake(work)
+            ):
                 yield work
             held.add(work.submission.row)
 

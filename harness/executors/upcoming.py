@@ -46,7 +46,7 @@ class Upcoming:
         free = self._builder.at_once - self._builder.running
         for work in self.unbuilt(taken)[:free] if free > 0 else ():
             self._builder.precompile(work.submission.task, wake)
-            build = self._builder.start(work.submission, work.options, wake)
+            build = self._builder.start(work, self._builds.values(), wake)
             self._builds[version_of(work.submission)] = build
 
     def hand_over(self, work: Work) -> None:

@@ -12,6 +12,7 @@ from harness.model.submission import Submission, VersionKey
 class BuildAhead:
     """A build in the background, and what the entry's run can learn from it."""
 
+    host: str  # the name of the machine whose cache gets it
     ended: threading.Event = field(default_factory=threading.Event)
     import_has_failed: bool = False
 

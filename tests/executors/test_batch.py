@@ -9,10 +9,11 @@ import pytest
 
 from harness.cli.run import _in_given_order
 from harness.common.errors import GaveUp, NeedsQuietHost, NeedsWholeDevice
-from harness.executors import builds_ahead, request
+from harness.executors import build_host, request
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
 from harness.executors.work import Work
+from harness.launch.compile_only import BuildTarget
 from harness.model.job import Options
 from harness.submission.read import submission_from_text
 from tests.support import outcomes_on
@@ -23,17 +24,19 @@ WAIT_S = 60
 class Machine:
     """One device. An entry whose name starts with `b` builds ahead."""
 
-    model, cautions = "card", ()
+    host = ""
+    model = "card"
+    cautions = ()
 
     def __init__(self, competition, monkeypatch):
         self.competition, self.kind, self.judge_count = competition, "cuda", 0
         self.closed_count = 0
         self.happened, self.calls = defaultdict(threading.Event), []
         self.while_building, self.while_judging, self.options = {}, {}, {}
-        monkeypatch.setattr(builds_ahead.os, "sched_getaffinity", lambda _: range(16))
-        monkeypatch.setattr(builds_ahead, "ForkServer", lambda cores: self)
-        monkeypatch.setattr(builds_ahead, "compile_only", self.build)
-        monkeypatch.setattr(builds_ahead, "precompile_bindings", lambda *_, **__: None)
+        monkeypatch.setattr(build_host.os, "sched_getaffinity", lambda _: range(16))
+        monkeypatch.setattr(build_host, "ForkServer", lambda cores: self)
+        monkeypatch.setattr(build_host, "compile_only", self.build)
+        monkeypatch.setattr(build_host, "precompile_bindings", lambda *_, **__: None)
 
     def until(self, event):
         assert self.happened[event].wait(WAIT_S), event
@@ -56,6 +59,7 @@ class Machine:
             self.while_judging.get(name, lambda *_: None)(busy, progress)
             self.happened[f"judged {name}"].set()
             return arguments[0].source.partition("\n")[0]
+        return BuildTarget(None)
 
     def is_alive(self):
         return True
@@ -88,7 +92,7 @@ class Machine:
         ]
 
     def executor(self, at_once):
-        self.builder = Builder(self.competition, (), at_once)
+        self.builder = Builder(build_host.on_this_machine(self.competition, (), at_once))
         return Executor({"here": self.start}.copy, None, lambda event: None, self.builder)
 
 
@@ -242,7 +246,7 @@ def test_a_run_that_lacked_memory_is_repeated_with_no_second_judge_on_the_device
 
 def test_a_server_builds_no_more_at_once_for_precompiling(machine, monkeypatch):
     running = []
-    monkeypatch.setattr(builds_ahead, "precompile_bindings", lambda *_, **__: threading.Event().wait(0.3))
+    monkeypatch.setattr(build_host, "precompile_bindings", lambda *_, **__: threading.Event().wait(0.3))
     names = [f"b{number}" for number in range(10)]
     machine.while_judging["b0"] = lambda _, progress: [progress("step") for _ in range(5)]
     for name in names:

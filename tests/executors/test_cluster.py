@@ -6,6 +6,7 @@ import tempfile
 
 import pytest
 
+from tests.cuda_entries import needs_compiler
 from tests.problems import QR_ENTRY, write_problem
 from tests.support import in_folder, installed
 
@@ -25,13 +26,14 @@ needs_ray = pytest.mark.skipif(
 )
 
 
-def on_two_nodes(way, command, options):
-    """Run a command that is to succeed, though it loses a judge."""
+def on_two_nodes(way, command, options, loses_a_judge=True):
+    """Run a command that is to succeed, even if it loses a judge."""
     with tempfile.TemporaryDirectory() as scratch:  # a short path, for Ray's sockets
         cluster = [*ISOLATED, sys.executable, "-m", "tests.executors.two_nodes", scratch, way]
         done = subprocess.run([*cluster, *command], capture_output=True, **options)
     print(done.stdout, done.stderr)
-    assert done.returncode == 0 and "its judge was lost" in done.stderr
+    assert done.returncode == 0
+    assert ("its judge was lost" in done.stderr) == loses_a_judge
     return done
 
 
@@ -54,6 +56,49 @@ def test_a_node_is_killed_and_each_entry_is_recorded_once(tmp_path, verb, way):
     assert sorted((run["submission"], run["verdict"]) for run in records) == [
         (name, "passed") for name in names
     ]
+
+
+# The command, with each node taken for one that has a GPU and cores to spare. It counts its judges.
+AS_IF_WITH_GPUS = """
+from harness.cli.main import main
+from harness.executors.builds_ahead import Builder
+from harness.executors.cluster_actors import RayBuildHost
+from harness.executors.executor import Executor
+add_hosts, close = Builder.add_hosts, Executor.close
+Builder.add_hosts = lambda builder, judges: add_hosts(builder, dict.fromkeys(judges, 1))
+RayBuildHost.leaves_cores = property(lambda host: True, lambda host, value: None)
+Executor.close = lambda executor: (print(len(executor._judges), "judges"), close(executor))
+raise SystemExit(main())
+"""
+BUILDS = """
+import os, time
+from torch.utils.cpp_extension import load_inline
+load_inline("nothing", "int number = {};", no_implicit_headers=True, is_python_module=False)
+if "TORCHDYNAMO_DISABLE" not in os.environ:  # as it is in a build ahead
+    open({!r}, "w")
+    time.sleep(1)
+"""
+
+
+@needs_ray
+@needs_compiler
+@pytest.mark.alone
+@pytest.mark.slow
+@pytest.mark.parametrize(("way", "loses_a_node"), [("node", False), ("client", False), ("node", True)])
+def test_nodes_build_ahead_and_have_second_judges(tmp_path, way, loses_a_node):
+    write_problem(tmp_path / "qr")
+    names = [f"entry{number:02}" for number in range(14)]
+    for number, name in enumerate(names):
+        top = BUILDS.format(number, "judging" if loses_a_node else "unwatched")
+        (tmp_path / f"{name}.py").write_text(top + QR_ENTRY.format("q, r"))
+    arguments = ["run", "entry*.py", "--task=qr", "--device=cpu", "--mode=test", "--jobs=2"]
+    command = [sys.executable, "-c", AS_IF_WITH_GPUS, *arguments]
+    done = on_two_nodes(way, command, installed(tmp_path)[1], loses_a_node)
+    records = [*map(json.loads, (tmp_path / "results" / "runs.jsonl").read_text().splitlines())]
+    assert sorted((run["submission"], run["verdict"]) for run in records) == [(it, "passed") for it in names]
+    if not loses_a_node:
+        assert "4 judges" in done.stdout
+        assert not any("compiling" in run["phases_s"] for run in records)
 
 
 IN_PYTHON = """

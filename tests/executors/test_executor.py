@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness.common.errors import JudgeLost, MachineError, UsageError
+from harness.executors.build_host import nowhere
 from harness.executors.builds_ahead import Builder
 from harness.executors.cluster import places_on
 from harness.executors.executor import Executor
@@ -17,7 +18,7 @@ from tests.support import RIGHT, in_folder, json_lines, outcomes_on
 
 class FakeJudge:
     cautions = ()
-
+    host = ""
     kind = "cuda"
 
     def __init__(self, model, work):
@@ -41,7 +42,7 @@ class FakeJudge:
 def results(competition):
     def run(places, count, model=None):
         submissions = [submission_from_text("x", competition, None, str(at), "") for at in range(count)]
-        with closing(Executor(places, model, lambda event: None, Builder(competition, (), 1))) as executor:
+        with closing(Executor(places, model, lambda event: None, Builder(nowhere))) as executor:
             yield from outcomes_on(executor, submissions, True)
 
     return run

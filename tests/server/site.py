@@ -13,6 +13,7 @@ import httpx
 
 from benchmarks.stand_in import StandIn
 from harness.cli.main import main
+from harness.executors.build_host import nowhere
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
 from harness.model.job import Devices, Options
@@ -54,7 +55,7 @@ class StandInService(Service):
     @functools.cached_property
     def executor(self):
         places = {f"card {number}": lambda: Judge(self) for number in range(self.device_count)}
-        return Executor(places.copy, None, self.listener, Builder(self.competition, (), 1))
+        return Executor(places.copy, None, self.listener, Builder(nowhere))
 
 
 class Visitors:

@@ -8,9 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from harness.common.errors import NeedsQuietHost
-from harness.executors import builds_ahead
+from harness.executors import build_host
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
+from harness.launch.compile_only import BuildTarget
 from tests.server.site import Judge, StandInService, running_site
 from tests.support import wait_for
 
@@ -33,7 +34,7 @@ class Host:
         class Watched(Judge):
             def call(self, method, arguments, *others):
                 if method != "judge":
-                    return None
+                    return BuildTarget(None)
                 name, is_busy = arguments[0].name, arguments[1].host_is_busy
                 assert is_busy or not host.builder.running
                 host.judged.append((name, is_busy))
@@ -44,7 +45,7 @@ class Host:
         class WithBuilder(StandInService):
             @functools.cached_property
             def executor(self):
-                host.builder = Builder(self.competition, (), 2)
+                host.builder = Builder(build_host.on_this_machine(self.competition, (), 2))
                 return Executor({"card": lambda: Watched(self)}.copy, None, self.listener, host.builder)
 
         return WithBuilder
@@ -53,10 +54,10 @@ class Host:
 @pytest.fixture
 def host(monkeypatch):
     host = Host()
-    monkeypatch.setattr(builds_ahead.os, "sched_getaffinity", lambda _: range(16))
-    monkeypatch.setattr(builds_ahead, "ForkServer", lambda cores: SimpleNamespace(close=lambda: None))
-    monkeypatch.setattr(builds_ahead, "compile_only", host.build)
-    monkeypatch.setattr(builds_ahead, "precompile_bindings", lambda launcher, task, target: None)
+    monkeypatch.setattr(build_host.os, "sched_getaffinity", lambda _: range(16))
+    monkeypatch.setattr(build_host, "ForkServer", lambda cores: SimpleNamespace(close=lambda: None))
+    monkeypatch.setattr(build_host, "compile_only", host.build)
+    monkeypatch.setattr(build_host, "precompile_bindings", lambda launcher, task, target: None)
     return host
 
 
