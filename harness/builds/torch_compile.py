@@ -11,8 +11,10 @@ import torch
 
 _Block = Callable[[], AbstractContextManager[None]]
 _NAME = "with torch.compile"
-# The steps of Inductor that run real kernels: to fold constants, and to time its choices.
+# The steps that run real kernels: to work out constants and lazy modules, and to time Inductor's choices.
 _RUN_KERNELS = (
+    ("torch._dynamo.variables.functions", "invoke_and_store_as_constant"),
+    ("torch._dynamo.variables.nn_module", "initialize_lazy_module"),
     ("torch._inductor.compile_fx", "joint_graph_passes"),
     ("torch._inductor.compile_fx", "fw_compiler_freezing"),
     ("torch._inductor.select_algorithm:AlgorithmSelectorCache", "benchmark_in_current_process"),
@@ -38,14 +40,15 @@ def announce_torch_compile(
 
     @functools.cache
     def hook() -> None:
+        if torch.compile is hooking:
+            torch.compile = original
         with compiling(_NAME):
             _hook_dynamo(lambda: compiling(_NAME), using_device)
 
     @functools.wraps(original)
     def hooking(*args: Any, **kwargs: Any) -> Any:
-        if torch.compile is hooking:
-            torch.compile = original
-        hook()
+        if not torch.compiler.is_compiling():  # as it is if compiled code calls this by another name
+            hook()
         return original(*args, **kwargs)
 
     torch.compile = hooking

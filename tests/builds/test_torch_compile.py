@@ -60,6 +60,29 @@ def test_the_device_is_lent_for_tracing_and_taken_back_for_a_backend_of_the_entr
     assert steps_of(code, tmp_path) == [*importing, *tracing, "call", "call"]
 
 
+def test_the_device_is_taken_back_for_an_entrys_code_that_is_run_while_it_is_traced(tmp_path):
+    code = """
+    lazy = torch.nn.LazyLinear(1)
+    lazy.reset_parameters = lambda: steps.append("real")
+    @torch.compiler.assume_constant_result
+    def constant():
+        steps.append("real")
+        return 2
+    torch.compile(lambda x: lazy(x) * constant(), backend="eager")(torch.ones(1))
+    """
+    steps = steps_of(code, tmp_path)
+    assert [steps[at - 1] for at, step in enumerate(steps) if step == "real"] == ["taken"] * 2
+
+
+def test_compiled_code_may_call_torch_compile_by_a_name_that_it_got_earlier(tmp_path):
+    code = """
+    other_name = torch.compile
+    nested = lambda x: other_name(lambda y: y * 2, backend="eager")(x)
+    assert other_name(nested, backend="eager", fullgraph=True)(torch.ones(1)).item() == 2
+    """
+    assert steps_of(code, tmp_path)[-1] == "taken"
+
+
 def test_a_torch_with_other_steps_keeps_the_device_while_it_compiles(tmp_path):
     code = """
     torch_compile._RUN_KERNELS += (("torch._inductor.compile_fx", "renamed"),)
