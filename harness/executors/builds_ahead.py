@@ -7,7 +7,7 @@ import functools
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -26,11 +26,11 @@ class Builder:
     def __init__(self, open_host: OpenHost) -> None:
         self._open_host = open_host
         self._hosts: dict[str, BuildHost] = {}
-        self._gpu_judges: dict[str, int] = {}  # by host, for all that have been offered
+        self._offered: set[str] = set()
         self._target: BuildTarget | None = None
         self._precompiled: set[str] = set()
         self._running: set[BuildAhead] = set()
-        self.hosts_with_judges: Collection[str] = ()  # which the executor keeps up to date
+        self.judges: Counter[str] = Counter()  # by host; the executor keeps it up to date
 
     @property
     def at_once(self) -> int:
@@ -47,11 +47,11 @@ class Builder:
 
     def add_hosts(self, gpu_judges: Mapping[str, int]) -> None:
         """Get ready to build on those of these hosts that are new. Each has this many judges of GPUs."""
-        new = {name: count for name, count in gpu_judges.items() if name not in self._gpu_judges}
-        self._gpu_judges |= new
+        new = {name: count for name, count in gpu_judges.items() if name not in self._offered}
         with ThreadPoolExecutor() as pool:
             opened = zip(new, pool.map(self._open_host, new, new.values()), strict=True)
             self._hosts |= {name: host for name, host in opened if host}
+        self._offered |= new.keys()
 
     def aim(self, find_target: Callable[[], BuildTarget]) -> None:
         """Learn what to build for, if that is not known yet."""
@@ -60,12 +60,6 @@ class Builder:
 
     def builds_on(self, host: str) -> bool:
         return host in self._hosts
-
-    def suits(self, work: Work, host: str) -> bool:
-        """Whether a judge on this host should take the work, or leave it to one that has its build."""
-        if work.build is None or work.build.host == host:
-            return True
-        return not (self.builds_on(host) and work.build.host in self.hosts_with_judges)
 
     def start(self, work: Work, unused: Iterable[BuildAhead], wake: Callable[[], None]) -> BuildAhead:
         """Start a build, on a host with room and with few builds that are still `unused` by a judge.
@@ -77,7 +71,7 @@ class Builder:
 
         def load(name: str) -> tuple[bool, float]:
             is_full = running[name] >= self._hosts[name].at_once
-            return is_full, backlog[name] / max(1, self._gpu_judges[name])
+            return is_full, backlog[name] / max(1, self.judges[name])
 
         build = BuildAhead(min(self._useful_hosts, key=load))
 
@@ -104,7 +98,7 @@ class Builder:
     @property
     def _useful_hosts(self) -> list[str]:
         """The hosts that have a judge. While none has, one may be starting on any."""
-        return [name for name in self._hosts if name in self.hosts_with_judges] or [*self._hosts]
+        return [name for name in self._hosts if self.judges[name]] or [*self._hosts]
 
     def _in_background(
         self, job: Callable[[BuildTarget], None], build: BuildAhead, wake: Callable[[], None]
@@ -113,10 +107,13 @@ class Builder:
         assert target is not None
 
         def run() -> None:
+            started_at = time.monotonic()
             try:
                 with suppress(OSError, MachineError, UsageError):  # a run will meet these, and report them
                     job(target)
             finally:
+                build.ended_at = time.monotonic()
+                build.duration_s = build.ended_at - started_at
                 self._running.remove(build)
                 build.ended.set()
                 wake()

@@ -108,8 +108,10 @@ def _open_build_host(
     """Build ahead only on a node with cores to spare. Elsewhere, judges would wait for the builds."""
     if not gpu_judges or at_once == 1:
         return None
+    # Judges may yet start on its other GPUs, once other jobs have left them.
+    gpus = [*places_on(ray.nodes(), "cuda").values()].count(node)
     with suppress(MachineError, OSError):
-        host = RayBuildHost(ray, node, competition, hidden, at_once, gpu_judges)
+        host = RayBuildHost(ray, node, competition, hidden, at_once, gpus)
         if host.leaves_cores:
             return host
         host.close()

@@ -219,7 +219,7 @@ class Executor:
     def _note_hosts(self) -> None:
         hosts = {place: judge.host for place, judge in self._usable_judges().items()}
         self._hosts |= {place: host for place, host in hosts.items() if place not in self._second_of.values()}
-        self._builder.hosts_with_judges = {*hosts.values()}
+        self._builder.judges = Counter(hosts.values())
 
     def _hand_out(self, schedule: Schedule) -> bool:
         """Give one idle judge a job, if there is one for it."""

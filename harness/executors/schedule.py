@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
 from harness.executors.builds_ahead import Builder
+from harness.executors.placement import Placement
 from harness.executors.request import Request
 from harness.executors.upcoming import Peek, Upcoming
 from harness.executors.work import BuildAhead, Work, version_of
@@ -37,6 +38,7 @@ class Schedule:
     ) -> None:
         self._take = take
         self._builder = builder
+        self._placement = Placement(builder)
         self._in_order = in_order
         self._total = len(expected)
         self._untaken = len(expected)
@@ -72,7 +74,7 @@ class Schedule:
     @property
     def wants_pairs(self) -> bool:
         """Whether second judges should start now, which takes the host for some seconds."""
-        return not any(work.has_quiet for work in self._out.values()) and self.is_long
+        return not self._is_kept_quiet and self.is_long
 
     @property
     def is_done(self) -> bool:
@@ -88,7 +90,7 @@ class Schedule:
         builder = self._builder
         while self._untaken and len(self._waiting) < builder.at_once * _TURNS_AHEAD:
             self._untaken = self._untaken - 1 if self._take_next() else 0
-        if self._is_wanted_quiet or any(work.has_quiet for work in self._out.values()):
+        if self._is_wanted_quiet or self._is_kept_quiet:
             return
         if self._waiting and self.build_count >= _LEAST_BUILDS_TO_PRECOMPILE:
             builder.precompile(self._waiting[0].submission.task, wake)
@@ -103,14 +105,15 @@ class Schedule:
 
     def take(self, host: str, beside_a_run: bool) -> Request | None:
         """The next job for a judge on this host. `beside_a_run` is for a device that another run is using."""
-        is_quiet = not (beside_a_run or self._builder.running)
+        has_builds = self._builder.builds_on(host)
+        is_quiet = not (beside_a_run or (has_builds and self._builder.running))
         # A host with no builds of its own may look past all those that the others are making.
-        most_waiting = self._builder.at_once + (0 if self._builder.builds_on(host) else 1)
+        most_waiting = self._builder.at_once + (0 if has_builds else 1)
         while True:
-            ready = (
-                work for work in self._ready_for(host) if not (beside_a_run and self._must_run_alone(work))
-            )
-            work = next((work for work in ready if is_quiet or not self._needs_quiet(work)), None)
+            ready = [*self._ready(unbuilt_too=not has_builds)]
+            ready = [work for work in ready if not (beside_a_run and self._must_run_alone(work))]
+            ready = [work for work in ready if is_quiet or not self._needs_quiet(work)]
+            work = self._placement.choose(ready, host)
             if work:
                 break
             if self._total or len(self._waiting) >= most_waiting or not self._take_next():
@@ -121,7 +124,8 @@ class Schedule:
             work.is_to_build = False
             self.build_count -= 1
         has_builds_to_start |= len(self._builds) < self.build_count
-        will_share_host = has_builds_to_start or self._may_be_joined(work)
+        will_share_host = has_builds and (has_builds_to_start or self._may_be_joined(work))
+        work.host = host
         work.has_quiet = is_quiet and (self._needs_quiet(work) or not will_share_host)
         work.subject = work.subject or self._next_subject(work)
         options = dataclasses.replace(
@@ -178,6 +182,11 @@ class Schedule:
         return not self._builder.running and any(map(self._needs_quiet, self._ready()))
 
     @property
+    def _is_kept_quiet(self) -> bool:
+        """Whether a run needs quiet where builds are made. No build starts then, on any host."""
+        return any(work.has_quiet and self._builder.builds_on(work.host) for work in self._out.values())
+
+    @property
     def _taken(self) -> list[Work]:
         return [*self._waiting, *self._out.values()]
 
@@ -187,11 +196,6 @@ class Schedule:
         self._handed_out += 1
         count = f"[{self._handed_out}/{self._total}] " if self._total > 1 else ""
         return count + work.submission.name
-
-    def _ready_for(self, host: str) -> Iterator[Work]:
-        """The work that could start on a host. One with no builds of its own waits for nobody else's."""
-        ready = self._ready(unbuilt_too=not self._builder.builds_on(host))
-        return (work for work in ready if self._builder.suits(work, host))
 
     def _ready(self, unbuilt_too: bool = False) -> Iterator[Work]:
         """The work that could start. An entry's versions keep their order, and wait for their builds."""

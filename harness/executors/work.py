@@ -15,6 +15,8 @@ class BuildAhead:
     host: str  # the name of the machine whose cache gets it
     ended: threading.Event = field(default_factory=threading.Event)
     import_has_failed: bool = False
+    ended_at: float = 0.0  # by the monotonic clock
+    duration_s: float = 0.0
 
 
 @dataclass(eq=False)
@@ -30,7 +32,8 @@ class Work:
     build: BuildAhead | None = None
     needs_quiet: bool = False
     needs_whole_device: bool = False  # so no second judge may hold memory there
-    has_quiet: bool = False  # it is being judged, and no build may start until that ends
+    host: str = ""  # where it was last handed out
+    has_quiet: bool = False  # it is being judged, and no build may start beside it
 
     @property
     def is_built(self) -> bool:

@@ -64,6 +64,8 @@ from harness.cli.main import main
 from harness.executors.builds_ahead import Builder
 from harness.executors.cluster_actors import RayBuildHost
 from harness.executors.executor import Executor
+from harness.executors.placement import Placement
+Placement._is_overdue = lambda *_: False  # or it would depend on the machine's speed
 add_hosts, close = Builder.add_hosts, Executor.close
 Builder.add_hosts = lambda builder, judges: add_hosts(builder, dict.fromkeys(judges, 1))
 RayBuildHost.leaves_cores = property(lambda host: True, lambda host, value: None)

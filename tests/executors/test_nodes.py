@@ -4,16 +4,19 @@ import random
 import threading
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from harness.common.errors import JudgeLost, NeedsQuietHost
+from harness.executors import placement
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
 from harness.executors.work import Work
 from harness.launch.compile_only import BuildTarget
 from harness.model.job import Options
 from harness.submission.read import submission_from_text
+from tests.support import wait_for
 
 WAIT_S = 60
 NAMES = [f"entry{number}" for number in range(30)]
@@ -114,7 +117,8 @@ def take_a_while(*nodes, seed=0):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_every_node_builds_and_an_entry_is_judged_where_it_was_built(judge_all, seed):
+def test_every_node_builds_and_an_entry_is_judged_where_it_was_built(judge_all, monkeypatch, seed):
+    monkeypatch.setattr(placement, "time", SimpleNamespace(monotonic=lambda: 0))  # so that no wait is long
     nodes = Node("a"), Node("b"), Node("c")
     take_a_while(*nodes, seed=seed)
     judge_all(*nodes)
@@ -130,11 +134,40 @@ def test_a_node_with_no_cores_to_spare_has_one_judge_and_waits_for_no_build(judg
     small_has_judged = threading.Event()
     if not judge_all.is_in_order:
         large.while_building = lambda name: small_has_judged.wait(WAIT_S)
-    small.while_judging = lambda name, options: small_has_judged.set()
+    were_busy = []
+    small.while_judging = lambda name, options: (
+        were_busy.append(options.host_is_busy),
+        small_has_judged.set(),
+    )
     judge_all(large, small)
     assert small.judged
     assert not small.built
+    assert not any(were_busy)
     assert small.judge_count == 1
+
+
+def test_entries_that_hang_on_one_node_hold_up_no_other(judge_all):
+    stuck = Node("stuck")
+    free = Node("free")
+    take_a_while(stuck, free)
+    hanging = []
+
+    def hang(name, options):
+        hanging.append(name)
+        wait_for(lambda: len(free.judged) + len(hanging) == len(NAMES), WAIT_S)
+
+    stuck.while_judging = hang
+    judge_all(stuck, free)
+    assert len(stuck.judged) <= 2
+
+
+def test_a_node_with_nothing_to_do_takes_over_anothers_backlog(judge_all):
+    slow = Node("slow")
+    slow.at_once = len(NAMES)
+    slow.while_judging = lambda name, options: time.sleep(0.1)
+    quick = Node("quick")
+    judge_all(slow, quick)
+    assert set(quick.judged) & set(slow.built)
 
 
 def test_what_a_lost_node_had_built_is_judged_elsewhere_and_the_rest_is_built_there(judge_all):
