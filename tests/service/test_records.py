@@ -10,6 +10,8 @@ from unittest.mock import MagicMock
 import pytest
 
 from harness.common import clock
+from harness.executors.build_host import LocalBuildHost
+from harness.executors.cluster import ray_cluster
 from harness.executors.devices import open_executor
 from harness.model.job import Devices, Options
 from harness.model.run import Attachments
@@ -174,7 +176,7 @@ def test_every_executor_hides_the_same_paths(competition, monkeypatch, devices):
         {"Alive": True, "Resources": {"CPU": 1}, "NodeManagerHostname": "", "NodeID": ""}
     ]
     ray.available_resources.return_value = {}
-    ray.remote().options().remote().perform.remote = start
+    ray.remote().options().remote().make.remote = lambda number, kind, arguments, *_: start(*arguments)
     monkeypatch.setattr("harness.executors.cluster._connect", lambda address: ray)
     monkeypatch.setattr("harness.executors.devices.JudgeProcess", start)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
@@ -185,6 +187,21 @@ def test_every_executor_hides_the_same_paths(competition, monkeypatch, devices):
         pass
     assert [ROOT / "results"] in started.value.args[0]
     assert any("Other jobs hold every CPU" in str(event) for event in said) == bool(devices.ray)
+
+
+def test_a_nodes_builds_hide_the_same_paths_and_leave_cores_for_all_its_gpus(competition, monkeypatch):
+    ray = MagicMock()
+    ray.nodes.return_value = [
+        {"Alive": True, "Resources": {"GPU": 8}, "NodeManagerHostname": "", "NodeID": "node"}
+    ]
+    ray.available_resources.return_value = {"GPU": 1}
+    ray.get.return_value = [4, True]
+    monkeypatch.setattr("harness.executors.cluster._connect", lambda address: ray)
+    hidden = [ROOT / "results"]
+    with ray_cluster("head:1", Devices("cuda"), competition, hidden, print) as (_, open_host):
+        assert open_host("node", 1).at_once == 4
+    _, kind, arguments, *_ = ray.remote().options().remote().make.remote.call_args.args
+    assert (kind, arguments) == (LocalBuildHost, (competition, hidden, None, 8))
 
 
 def test_a_task_that_was_deleted_has_no_board_and_gets_it_back(tmp_path):
