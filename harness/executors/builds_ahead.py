@@ -53,7 +53,7 @@ class Builder:
             self._hosts |= {name: host for name, host in opened if host}
         self._offered |= new.keys()
 
-    def aim(self, find_target: Callable[[], BuildTarget]) -> None:
+    def learn_target(self, find_target: Callable[[], BuildTarget]) -> None:
         """Learn what to build for, if that is not known yet."""
         if self._target is None:
             self._target = find_target()

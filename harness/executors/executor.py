@@ -109,7 +109,9 @@ class Executor:
         has_second_judge = any(place in self._judges for place in self._second_of.values())
         schedule = Schedule(take, expected, self._builder, in_order, peek, has_second_judge)
         if schedule.may_build:
-            self._builder.aim(lambda: self.call(Request("kernelrank", "build_target", (), _ANSWER_S)))
+            self._builder.learn_target(
+                lambda: self.call(Request("kernelrank", "build_target", (), _ANSWER_S))
+            )
         return schedule
 
     def step(self, schedule: Schedule) -> tuple[Work, Any] | None:

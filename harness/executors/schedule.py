@@ -201,11 +201,8 @@ class Schedule:
         """The work that could start. An entry's versions keep their order, and wait for their builds."""
         held = {work.submission.row for work in self._waiting if work.build and not work.is_built}
         for work in self._waiting[:1] if self._in_order and self._total else self._waiting:
-            if (
-                (work.is_built or unbuilt_too)
-                and work.submission.row not in held
-                and not self._could_overtake(work)
-            ):
+            has_its_turn = work.submission.row not in held and not self._could_overtake(work)
+            if has_its_turn and (work.is_built or unbuilt_too):
                 yield work
             held.add(work.submission.row)
 
