@@ -89,6 +89,9 @@ class Device(Protocol):
 
     def synchronize(self) -> None: ...
 
+    def finish_work(self) -> bool:
+        """Wait until nothing of this process is running on the device. Returns False if it cannot wait."""
+
     def works(self) -> bool:
         """Whether the device is usable. Permanently false once a kernel of this process has faulted."""
 

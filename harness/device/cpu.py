@@ -91,6 +91,9 @@ class CpuDevice:
     def synchronize(self) -> None:
         """Do nothing: a CPU operation is done when it returns."""
 
+    def finish_work(self) -> bool:
+        return True
+
     def works(self) -> bool:
         return True
 

@@ -58,6 +58,12 @@ class CudaDevice:
     def synchronize(self) -> None:
         check(cu.cuCtxSynchronize())
 
+    def finish_work(self) -> bool:
+        with suppress(RuntimeError):  # a kernel has faulted, which the entry's own call will report
+            # Synchronising would break a graph that is being captured.
+            return not torch.cuda.is_current_stream_capturing() and self.works()
+        return False
+
     def works(self) -> bool:
         unused = cu.CUresult.CUDA_ERROR_INVALID_CONTEXT
         return cu.cuCtxSynchronize()[0] in (cu.CUresult.CUDA_SUCCESS, unused)

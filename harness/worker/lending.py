@@ -13,10 +13,12 @@ class DeviceLender:
     def __init__(self, send: Callable[[Message], None], await_judge: Callable[[], object]) -> None:
         self._send = send
         self._await_judge = await_judge
+        # Waits for queued kernels, which would disturb the borrower. Set it once there is a device.
+        self.finish_work: Callable[[], bool] = lambda: True
         self._lent_for: str | None = None  # the name of what is being compiled
 
     def compiling(self, name: str) -> AbstractContextManager[None]:
-        """Lend the device for the block."""
+        """Lend the device for the block, unless work on it cannot be waited for."""
         return self._for_block(name)
 
     def using_device(self) -> AbstractContextManager[None]:
@@ -37,9 +39,10 @@ class DeviceLender:
             self._change_to(before)
 
     def _change_to(self, lent_for: str | None) -> None:
-        if lent_for is None:
+        if self._lent_for is not None:
             self._send({"compiled": self._lent_for})
             self._await_judge()
-        else:
+            self._lent_for = None
+        if lent_for is not None and self.finish_work():
             self._send({"compiling": lent_for})
-        self._lent_for = lent_for
+            self._lent_for = lent_for

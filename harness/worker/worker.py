@@ -102,6 +102,7 @@ class Worker:
         """Take the device and map the gate. This is the first step of a run."""
         self._interprets = interpret
         self._device = select_device(kind)
+        self._lender.finish_work = self._device.finish_work
         self._stopwatch = self._device.start()
         self._gate = self._device.gate(self._descriptors[0])
         self._device.forget_peak()
@@ -137,6 +138,7 @@ class Worker:
     def profile(self, kind: str, gpu: str, emulate: bool, tensor_cores: bool) -> Message:
         """Take the device. This is the first step under a profiler or a sanitizer."""
         device = select_device(kind)
+        self._lender.finish_work = device.finish_work
         self._profiled = ProfiledCalls(device)
         return self._adapt(gpu, emulate, tensor_cores, device.torch_device, link=True)
 

@@ -7,8 +7,10 @@ import sys
 import textwrap
 
 import pytest
+import torch
 
 from harness.common.locks import Lock
+from harness.device.select import select_device
 from harness.model.job import Options
 from harness.worker.lending import DeviceLender
 from tests.cuda_entries import needs_compiler
@@ -45,6 +47,33 @@ def test_only_a_change_between_lending_and_using_the_device_is_sent():
     lend = [{"compiling": "outer"}]
     take_back = [{"compiled": "outer"}, "waited"]
     assert steps == [*lend, "compiles", *take_back, *lend, *take_back]
+
+
+@pytest.mark.parametrize("can_wait", [True, False])
+def test_the_device_is_lent_only_once_its_queued_work_has_ended(can_wait):
+    steps = []
+    lender = DeviceLender(steps.append, lambda: None)
+    lender.finish_work = lambda: steps.append("finishing") or can_wait
+    with lender.compiling("kernel"):
+        pass
+    messages = [{"compiling": "kernel"}, {"compiled": "kernel"}] if can_wait else []
+    assert steps == ["finishing", *messages]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+def test_a_gpu_finishes_its_work_unless_a_graph_is_being_captured(device):
+    gpu = select_device("cuda")
+    count = torch.zeros(1, device=device)
+    torch.cuda._sleep(100_000_000)
+    assert gpu.finish_work()
+    assert torch.cuda.current_stream().query()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        count += 1
+        assert not gpu.finish_work()
+    graph.replay()
+    assert count.item() == 1
 
 
 def test_the_device_is_lent_for_tracing_and_taken_back_for_a_backend_of_the_entrys_own(tmp_path):
