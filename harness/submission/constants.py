@@ -1,25 +1,17 @@
-"""Finding an entry's top-level constants, in its Python and in its CUDA, and giving them other values."""
+"""An entry's top-level constants, in its Python and in its CUDA, and giving them other values."""
 
 import ast
-import re
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from harness.common.errors import UsageError
 from harness.model import bundle
+from harness.submission.c_constants import values_in_c
+from harness.submission.python_constants import is_plain_string, strings_in, values_in_python
+from harness.submission.python_text import syntax_error_in, tree_of
 
-# A statement that declares constants, from the start of a line or of a string.
-_DECLARATION = re.compile(
-    r"""(?:^|(?<=["']))(?:(?:static|inline|__device__)[ \t]+)*(?:constexpr|const)\b[^;]{0,2000};""",
-    re.MULTILINE,
-)
-_INDENTED_DECLARATION = re.compile(
-    r"^[ \t]+(?:(?:static|inline)[ \t]+)*(?:constexpr|const)\b[^;]{0,2000};", re.MULTILINE
-)
-_C_COMMENT = re.compile(r"//[^\n]*|/\*[^\n]*?\*/")
-# A place where Python writes a value into the CUDA.
-_PLACEHOLDER = re.compile(r"\{\s*[A-Za-z_]|%[(ds]|\$|\{\}")
+Language = Literal["c", "python", "python string"]
 
 
 class Definition(NamedTuple):
@@ -28,22 +20,37 @@ class Definition(NamedTuple):
     file: str
     start: int
     end: int
-    language: str  # "c", "python", or "python string" if the value is in quotes
+    line: int
+    language: Language
+    value: str  # as it is written, but with no brackets around it, and a string as `repr` gives it
+    is_written_out: bool  # false if there is no value there to replace
+    is_local: bool = False  # to a function or a class of the CUDA
+
+    @property
+    def place(self) -> str:
+        return f"line {self.line}" if self.file == bundle.MAIN else f"line {self.line} of {self.file}"
 
 
 def definitions_of(name: str, source: str) -> list[Definition]:
-    """Every top-level definition of a name. There are several where Python and CUDA each have their own."""
+    """The places that must all change for a constant to have another value. Empty if the entry has none.
+
+    Raises UsageError if changing them would not be enough, so that no variant differs from its label.
+    """
     files = bundle.split(source)
-    found: list[Definition] = []
-    for file, text in files.items():
-        if file.endswith(".py"):
-            found += _in_python(name, file, text)
-        found += _in_c(name, file, text, _DECLARATION)
-    if found:
-        return found
-    # CUDA in a namespace, or in an indented string. Several would be different functions' own.
-    indented = [it for file, text in files.items() for it in _in_c(name, file, text, _INDENTED_DECLARATION)]
-    return indented if len(indented) == 1 else []
+    error = syntax_error_in(files[bundle.MAIN])
+    if error:
+        raise UsageError(f"the entry cannot be swept, since it is not valid Python: {error}")
+    found = sorted(definition for file, text in files.items() for definition in _in_file(name, file, text))
+    found = _without_unrelated_locals(name, found)
+    if any(definition.language != "c" for definition in found):  # from which Python fills in the CUDA's
+        found = [it for it in found if it.is_written_out or it.language != "c"]
+    for definition in found:
+        if not definition.is_written_out:
+            raise UsageError(
+                f"{name} cannot be swept: {definition.place} sets it with no value of its own to replace. "
+                f"Write a plain value there, as in `{name} = 4`, or sweep the constant that it comes from"
+            )
+    return found
 
 
 def with_values(
@@ -52,90 +59,94 @@ def with_values(
     """The source with other values for these constants. Its lines keep their numbers."""
     files = bundle.split(source)
     places = [(definition, name) for name in values for definition in definitions[name]]
-    for (file, start, end, language), name in sorted(places, reverse=True):
-        text = files[file]
-        value = _spelled(values[name], language)
-        line_ends = "\n" * text.count("\n", start, end)
-        if line_ends and language != "c":
+    for definition, name in sorted(places, reverse=True):
+        text = files[definition.file]
+        value = _spelled(values[name], definition.language)
+        line_ends = "\n" * text.count("\n", definition.start, definition.end)
+        if line_ends and definition.language != "c":
             value = f"({value}{line_ends})"
             line_ends = ""
-        files[file] = text[:start] + value + line_ends + text[end:]
+        files[definition.file] = text[: definition.start] + value + line_ends + text[definition.end :]
     main = files.pop(bundle.MAIN)
     return bundle.join(main, files)
 
 
-def _spelled(value: str, language: str) -> str:
-    if language == "python string":
-        return repr(value)
+def has_value(definitions: Sequence[Definition], value: str) -> bool:
+    """Whether a constant has this value already, in all of its definitions."""
+    return all(it.value == _spelled(value, it.language) for it in definitions)
+
+
+def is_quoted(definitions: Sequence[Definition], value: str) -> bool:
+    """Whether this value would be written as a string."""
+    return any(_spelled(value, it.language) == repr(value) for it in definitions)
+
+
+def _spelled(value: str, language: Language) -> str:
     if value.lower() in ("true", "false"):
         return value.lower() if language == "c" else value.capitalize()
-    return value
+    return repr(value) if language == "python string" and value != "None" else value
 
 
-def _in_python(name: str, file: str, text: str) -> Iterator[Definition]:
-    lines = text.split("\n")
-
-    def offset(line: int, column_bytes: int) -> int:
-        return sum(len(it) + 1 for it in lines[: line - 1]) + len(
-            lines[line - 1].encode()[:column_bytes].decode()
-        )
-
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        for statement in ast.parse(text).body:
-            for value in _values_given(name, statement):
-                if isinstance(statement, ast.Assign) and len(statement.targets) > 1:
-                    where = f"{file}, line {statement.lineno}"
-                    raise UsageError(f"{where} gives {name} and another name one value; give each its own")
-                is_wrapped = isinstance(value, ast.Call) and ast.unparse(value.func).endswith("constexpr")
-                inner = value.args[0] if isinstance(value, ast.Call) and is_wrapped and value.args else value
-                is_string = isinstance(inner, ast.Constant) and isinstance(inner.value, str)
-                start = offset(inner.lineno, inner.col_offset)
-                end = offset(inner.end_lineno or 0, inner.end_col_offset or 0)
-                yield Definition(file, start, end, "python string" if is_string else "python")
+def _without_unrelated_locals(name: str, found: Sequence[Definition]) -> list[Definition]:
+    """A function's own constant counts only if it repeats the value of the others, or there are none."""
+    outer = [definition for definition in found if not definition.is_local]
+    if outer:
+        values = {definition.value.lower() for definition in outer}
+        return [definition for definition in found if definition.value.lower() in values]
+    for other in found[1:]:
+        if other.value != found[0].value:
+            raise UsageError(
+                f"{name} cannot be swept: {found[0].place} and {other.place} give different functions "
+                "their own values. Rename one, or move it to the top level"
+            )
+    return [*found]
 
 
-def _values_given(name: str, statement: ast.stmt) -> Iterator[ast.expr]:
-    if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
+def _in_file(name: str, file: str, text: str) -> Iterator[Definition]:
+    if not file.endswith(".py"):
+        yield from _in_c(name, file, text, 0, len(text))
         return
-    for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
-        pairs = [(target, statement.value)]
-        if isinstance(target, ast.Tuple) and isinstance(statement.value, ast.Tuple):
-            pairs = [*zip(target.elts, statement.value.elts, strict=False)]
-        yield from (value for left, value in pairs if isinstance(left, ast.Name) and left.id == name)
+    tree = tree_of(text)
+    if tree is None:  # importing it will report the error
+        return
+    spans = _Spans(text)
+    for node, is_written_out in values_in_python(name, tree):
+        start, end = spans.of(node)
+        if is_plain_string(node):
+            yield Definition(file, start, end, node.lineno, "python string", ast.unparse(node), True)
+        else:
+            yield Definition(file, start, end, node.lineno, "python", text[start:end], is_written_out)
+    for node in strings_in(tree):
+        yield from _in_c(name, file, text, *spans.of(node))
 
 
-def _in_c(name: str, file: str, text: str, declarations: re.Pattern[str]) -> Iterator[Definition]:
-    code = _C_COMMENT.sub(lambda comment: " " * len(comment[0]), text)
-    spans = []
-    if declarations is _DECLARATION:
-        macros = re.finditer(
-            rf"""(?:^|(?<=["']))[ \t]*#[ \t]*define[ \t]+{name}[ \t]+([^\n"'\\]*[^\s"'\\])""",
-            code,
-            re.MULTILINE,
+def _in_c(name: str, file: str, text: str, start: int, end: int) -> Iterator[Definition]:
+    """The definitions in the part of a file from `start` to `end`."""
+    part = text[start:end]
+    for found in values_in_c(name, part) if name in part else ():
+        value = part[found.start : found.end]
+        yield Definition(
+            file,
+            start + found.start,
+            start + found.end,
+            text.count("\n", 0, start + found.start) + 1,
+            "c",
+            value.removeprefix("(").removesuffix(")"),
+            found.is_written_out,
+            found.is_local,
         )
-        flags = re.finditer(rf"""["']-D{name}=([^\s"']+)["']""", text)
-        spans += [found.span(1) for found in (*macros, *flags)]
-    for declaration in declarations.finditer(code):
-        given = re.search(rf"(?<![\w.:]){name}\s*=(?!=)\s*", declaration[0])
-        if given and "{" not in _without_placeholders(
-            declaration[0][: given.start()]
-        ):  # as in a function's body
-            start = declaration.start() + given.end()
-            spans.append((start, _end_of_value(code, start, declaration.end())))
-    for start, end in spans:
-        if not _PLACEHOLDER.search(text, start, end):
-            yield Definition(file, start, end, "c")
 
 
-def _without_placeholders(text: str) -> str:
-    return re.sub(r"\{\w*\}", "", text)
+class _Spans:
+    """Turns a syntax tree's lines and columns, which count bytes, into places in the text."""
 
+    def __init__(self, text: str) -> None:
+        self._lines = text.split("\n")
+        self._starts = [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
 
-def _end_of_value(code: str, start: int, limit: int) -> int:
-    """Where an initialiser ends: at the first comma or semicolon outside brackets."""
-    depth = 0
-    for at in range(start, limit):
-        depth += (code[at] in "([{") - (code[at] in ")]}")
-        if code[at] in ",;" and depth <= 0:
-            return start + len(code[start:at].rstrip())
-    return limit - 1
+    def of(self, node: ast.expr) -> tuple[int, int]:
+        start = self._place(node.lineno, node.col_offset)
+        return start, self._place(node.end_lineno or 0, node.end_col_offset or 0)
+
+    def _place(self, line: int, column_bytes: int) -> int:
+        return self._starts[line - 1] + len(self._lines[line - 1].encode()[:column_bytes].decode())

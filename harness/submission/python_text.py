@@ -9,6 +9,7 @@ _DEFINES_ENTRY = re.compile(
     r"|^[ \t]*(custom_kernel|ModelNew)\s*=",
     re.MULTILINE,
 )
+_PARSE_ERRORS = SyntaxError, ValueError, RecursionError, MemoryError
 
 
 def defines_entry(text: str) -> bool:
@@ -19,12 +20,27 @@ def defines_entry(text: str) -> bool:
 def tree_of(text: str) -> ast.Module | None:
     """Its syntax tree, or None if it is not valid Python."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return _parse(text)
+    except _PARSE_ERRORS:
         return None
+
+
+def syntax_error_in(text: str) -> str:
+    """Why it is not valid Python, with the line. Empty if it is valid."""
+    try:
+        _parse(text)
+    except SyntaxError as error:
+        return f"line {error.lineno}: {error.msg}"
+    except _PARSE_ERRORS as error:
+        return str(error) or "it is nested too deeply"
+    return ""
 
 
 def parses(text: str) -> bool:
     return tree_of(text) is not None
+
+
+def _parse(text: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(text)
