@@ -1,13 +1,17 @@
 """`kernelrank sweep`"""
 
+import signal
 from argparse import Namespace
 from pathlib import Path
 
 from harness.cli.lookup import candidates, only
+from harness.cli.runner.protocol import Exit
 from harness.cli.workspace import Workspace, short
 from harness.common.errors import UsageError
+from harness.model.submission import BY_DEFAULT
 from harness.ranking.sweep import Variant
 from harness.service.sweep import Sweeper
+from harness.submission.task_choice import with_task_line
 from harness.views.page.destination import require_writable, write_page
 from harness.views.page.sweep import render_sweep
 from harness.views.sweep import show_sweep, sweep_json, why_no_time
@@ -34,7 +38,10 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
         require_writable(arguments.page)
     workspace.prepare_results()
     sweeper = Sweeper(workspace.backend, submission, values, workspace.options("benchmark"))
-    sweep = sweeper.run(arguments.budget, show_progress)
+    try:
+        sweep = sweeper.run(arguments.budget, show_progress)
+    except KeyboardInterrupt:
+        raise Exit(128 + signal.SIGINT, "interrupted; the same command goes on with this sweep") from None
 
     if workspace.json:
         for line in sweep_json(sweep):
@@ -44,11 +51,20 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     if arguments.page:
         write_page(arguments.page, render_sweep(sweep))
         workspace.note(f"Wrote {short(arguments.page)}")
-    if arguments.write and sweep.best:
+    if sweep.best is None:
+        return 1
+    if sweep.doubt:
+        if arguments.write:
+            workspace.note(f"{short(arguments.write)} was not written, since the best is not confirmed")
+        return 3
+    if arguments.write:
+        source = sweeper.source_of(sweep.best.setting)
+        if submission.task_from != BY_DEFAULT:  # the new file may lie outside the task's folder
+            source = with_task_line(source, submission.task)
         with arguments.write.open("x", encoding="utf-8") as file:
-            file.write(sweeper.source_of(sweep.best.setting))
+            file.write(source)
         workspace.note(f"Wrote {short(arguments.write)}, with the best setting")
-    return 0 if sweep.best else 1
+    return 0
 
 
 def _require_new(file: Path) -> None:

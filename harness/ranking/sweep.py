@@ -2,18 +2,22 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness.model.device_kind import kind_named
 from harness.model.run import Run
-from harness.model.task import Shape
+from harness.model.task import Shape, Task
 from harness.model.verdict import Verdict
 
 _MOST_LEADERS = 6
 _MOST_LEADERS_A_SHAPE = 2
 # The rounds that also time the leaders at each shape. Later ones only choose the best overall.
 _ROUNDS_BY_SHAPE = 2
+# The rounds that time all of the leaders. Later ones time only the best's challengers.
+_ROUNDS_OF_LEADERS = 3
+# A variant's rough run, and two in full.
+_ENOUGH_RUNS = 3
 Setting = Mapping[str, str]
 
 
@@ -23,6 +27,7 @@ class Variant:
 
     setting: Setting
     runs: list[Run] = field(default_factory=list)
+    passed_for_rank: bool = False  # whether it was also judged as for a rank, and passed
 
     @property
     def label(self) -> str:
@@ -64,6 +69,7 @@ class Effect:
 
     name: str
     best_us: Mapping[str, float | None]  # the best score with each value; None if no such variant has a time
+    untried: Collection[str]  # the values that no judged variant has
 
     @property
     def share(self) -> float:
@@ -77,12 +83,14 @@ class Sweep:
     """The variants that were judged, out of a space that may be larger."""
 
     entry: str
-    task: str
+    task: Task
     device: str
     values: Mapping[str, Sequence[str]]  # of each constant that the entry has
     missing: Sequence[str]  # the names that it lacks
     variants: Sequence[Variant]
     written: Setting | None  # the setting that the file has, if that is one of the space's
+    strings: Mapping[str, Collection[str]]  # each constant's values that are written in quotes
+    interruption: str = ""  # why a run that the sweep needed was not made
 
     @property
     def space(self) -> int:
@@ -107,14 +115,31 @@ class Sweep:
     def best(self) -> Variant | None:
         """The fastest of the variants that were timed again, so that one lucky run wins nothing."""
         contenders = self.contenders
-        enough_runs = min(3, max((len(variant.runs) for variant in contenders), default=0))
+        enough_runs = min(_ENOUGH_RUNS, max((len(variant.runs) for variant in contenders), default=0))
         return next((variant for variant in contenders if len(variant.runs) >= enough_runs), None)
 
     @property
-    def has_tested_leader(self) -> bool:
-        """Whether the fastest variant has been timed again, and is still the fastest."""
+    def challengers(self) -> list[Variant]:
+        """Those that seem clearly faster than the best, but have had too few runs to take its place."""
         best = self.best
-        return best is not None and best is self.contenders[0] and len(best.runs) > 1
+        if best is None:
+            return []
+        margin = 1 + kind_named(best.runs[0].device_kind).enough_interval / 2
+        return [variant for variant in self.contenders if variant.score_us * margin < best.score_us]
+
+    @property
+    def doubt(self) -> str:
+        """Why the best may not be right, or may not be the fastest. Empty if it is both, or there is none."""
+        best = self.best
+        if best is None or (best.passed_for_rank and not self.challengers):
+            return ""
+        return self.interruption
+
+    @property
+    def has_tested_leader(self) -> bool:
+        """Whether the best has been timed again, and no other is clearly faster."""
+        best = self.best
+        return best is not None and len(best.runs) > 1 and not self.challengers
 
     @property
     def shapes(self) -> list[Shape]:
@@ -127,12 +152,12 @@ class Sweep:
 
     @property
     def gain_by_shape(self) -> float:
-        """The share of the best's time that would be saved by taking each shape's own best."""
+        """The share of the best's score that would be saved by taking each shape's own best."""
         if self.best is None:
             return 0.0
         own_us = self.best.times_us
-        ratios = [min(1, it.times_us[at] / own_us[at]) for at, it in enumerate(self.best_by_shape)]
-        return 1 - statistics.geometric_mean(ratios)
+        least_us = [min(own_us[at], it.times_us[at]) for at, it in enumerate(self.best_by_shape)]
+        return 1 - self.task.score_us(least_us) / self.task.score_us(own_us)
 
     @property
     def effects(self) -> list[Effect]:
@@ -144,20 +169,23 @@ class Sweep:
                 value: next((it.score_us for it in contenders if it.setting[name] == value), None)
                 for value in values
             }
-            effects.append(Effect(name, best_us))
+            untried = {*values} - {variant.setting[name] for variant in self.variants}
+            effects.append(Effect(name, best_us, untried))
         return sorted(effects, key=lambda effect: -effect.share)
 
     def leaders(self, round_number: int) -> list[Variant]:
         """Those that could still be the best, overall or at a shape, and so are timed in this round."""
         contenders = self.contenders
-        if not contenders:
+        best = self.best
+        if best is None:
             return []
+        if round_number > _ROUNDS_OF_LEADERS:
+            return self.challengers[:_MOST_LEADERS]
         # Each round makes the times surer, so the margin narrows.
         margin = 1 + 2 * kind_named(contenders[0].runs[0].device_kind).enough_interval / round_number
         found = [it for it in contenders[:_MOST_LEADERS] if it.score_us <= contenders[0].score_us * margin]
-        if round_number > _ROUNDS_BY_SHAPE:
-            return found
-        for at in range(len(contenders[0].times_us)):
+        for at in range(len(best.times_us)) if round_number <= _ROUNDS_BY_SHAPE else ():
             fastest = sorted(contenders, key=lambda it: it.times_us[at])[:_MOST_LEADERS_A_SHAPE]
             found += [it for it in fastest if it.times_us[at] <= fastest[0].times_us[at] * margin]
-        return [*dict.fromkeys(found)]
+        is_decided = {*found} == {best} and len(best.runs) >= _ENOUGH_RUNS
+        return [] if is_decided else [*dict.fromkeys(found)]

@@ -13,19 +13,20 @@ from pathlib import Path
 
 from harness.common import files
 from harness.common.errors import GaveUp, UsageError
-from harness.common.text import plural
+from harness.common.text import plural, some
 from harness.model import retry
 from harness.model.job import Options
 from harness.model.refusal import Refusal
+from harness.model.run import Run
 from harness.model.submission import Submission
+from harness.model.verdict import Verdict
 from harness.ranking.sweep import Setting, Sweep, Variant
 from harness.service.backend import Backend
 from harness.service.rejudge import in_turns
 from harness.store.records import parse_run
-from harness.submission.constants import definitions_of, with_values
+from harness.submission.constants import definitions_of, has_value, is_quoted, with_values
 
 MOST_VARIANTS = 10_000
-_ROUNDS = 3
 # The rest of a budget is for timing the leaders again.
 _SHARE_FOR_FIRST_RUNS = 0.8
 # Variants are queued this many at a time, so that few are left waiting at the end of a budget.
@@ -47,6 +48,7 @@ class Sweeper:
         self._values = {name: own for name, own in values.items() if self._definitions[name]}
         self._missing = [name for name in values if name not in self._values]
         self._variants: list[Variant] = []
+        self._interruption = ""
 
     def source_of(self, setting: Setting) -> str:
         return with_values(self._submission.source, self._definitions, setting)
@@ -59,6 +61,7 @@ class Sweeper:
             raise UsageError(f"{problem}; give --budget to sample them")
         if not space:
             return self._so_far()
+        self._tell_of_several_definitions()
         started = time.monotonic()
         settings = self._settings(space, is_sampled=budget_s is not None)
         kept_file = self._kept_file()
@@ -79,31 +82,42 @@ class Sweeper:
         except Refusal as refusal:  # such as a server's hourly limit
             if not self._variants:
                 raise
-            self._backend.listener(f"The sweep was cut short, so its best is not confirmed: {refusal}.")
-            return self._so_far()
-        if len(self._variants) == space:
+            self._interruption = str(refusal)
+            self._backend.listener(f"The sweep was cut short: {refusal}.")
+        sweep = self._so_far()
+        if len(self._variants) == space and not sweep.doubt:
             kept_file.unlink(missing_ok=True)
-        return self._so_far()
+        return sweep
+
+    def _tell_of_several_definitions(self) -> None:
+        for name, definitions in self._definitions.items():
+            if len(definitions) > 1:
+                places = some([definition.place for definition in definitions])
+                self._backend.listener(f"{name} has several definitions, and each is changed: {places}.")
 
     def _so_far(self) -> Sweep:
-        submission = self._submission
+        strings = {
+            name: {value for value in values if is_quoted(self._definitions[name], value)}
+            for name, values in self._values.items()
+        }
         return Sweep(
-            submission.name,
-            submission.task.name,
+            self._submission.name,
+            self._submission.task,
             self._backend.model if self._variants else "",
             self._values,
             self._missing,
             self._variants,
             self._written(),
+            strings,
+            self._interruption,
         )
 
     def _written(self) -> Setting | None:
-        source = self._submission.source
         setting = {
             name: value
             for name, values in self._values.items()
             for value in values
-            if self.source_of({name: value}) == source
+            if has_value(self._definitions[name], value)
         }
         return setting if len(setting) == len(self._values) else None
 
@@ -123,7 +137,8 @@ class Sweeper:
 
     def _kept_file(self) -> Path:
         task = self._submission.task
-        facts = [self._submission.sha256, self._backend.model, self._options]
+        values = sorted((name, sorted(own)) for name, own in self._values.items())
+        facts = [self._submission.sha256, values, self._backend.model, self._options]
         facts += [task.name, task.shapes, task.tolerance, task.format.shown_code(task)]
         folder = self._backend.reports_folder.with_name("sweeps")
         folder.mkdir(parents=True, exist_ok=True)
@@ -154,23 +169,30 @@ class Sweeper:
         options = dataclasses.replace(self._options, few_samples=True)
         for start in range(0, len(settings), _AT_A_TIME):
             variants = [Variant(setting) for setting in settings[start : start + _AT_A_TIME]]
-            yield from self._judge(variants, options)
+            for variant, run in self._judge(variants, options):
+                variant.runs.append(run)
+                yield variant
 
     def _time_leaders(self, deadline: float) -> None:
         """Each round drops those that are now clearly behind. Past the deadline, only a doubt gets one."""
         options = dataclasses.replace(self._options, skip_tests=True)
-        for round_number in range(1, _ROUNDS + 1):
+        for round_number in itertools.count(1):
             sweep = self._so_far()
             leaders = sweep.leaders(round_number)
-            is_decided = len(leaders) == 1 and len(leaders[0].runs) > 2
-            if not leaders or is_decided or (sweep.has_tested_leader and time.monotonic() > deadline):
+            if not leaders or (sweep.has_tested_leader and time.monotonic() > deadline):
                 return
             self._backend.listener(
                 f"Timing {plural(len(leaders), 'leader')} again, in turns: round {round_number}."
             )
             turns = in_turns(leaders, round_number)[-len(leaders) :]
-            for _ in self._judge(turns, options):
-                pass
+            is_any_timed = False
+            for variant, run in self._judge(turns, options):
+                if not retry.needs_another_run(run):  # which would be no fault of the variant's
+                    variant.runs.append(run)
+                    is_any_timed = True
+            if not is_any_timed:
+                self._interruption = "the leaders could not be timed again, through no fault of theirs"
+                return
 
     def _rules_out_best(self) -> bool:
         """Judge the best as for a rank, which takes in a task's hidden shapes. Returns whether it failed."""
@@ -178,13 +200,18 @@ class Sweeper:
         if best is None:
             return False
         self._backend.listener(f"Judging {best.label} as for a rank.")
-        trial = Variant(best.setting)
-        for _ in self._judge([trial], dataclasses.replace(self._options, mode="leaderboard")):
-            best.runs += [run for run in trial.runs if run.faulty]
+        ended = [*self._judge([best], dataclasses.replace(self._options, mode="leaderboard"))]
+        run = ended[0][1] if ended else None
+        if run is None or run.verdict is Verdict.HARNESS_ERROR:
+            self._interruption = "it could not be judged as for a rank, through no fault of its own"
+        elif run.verdict is Verdict.PASSED:
+            best.passed_for_rank = True
+        else:
+            best.runs.append(run)
         return not best.is_timed
 
-    def _judge(self, variants: Sequence[Variant], options: Options) -> Iterator[Variant]:
-        """Give each variant one more run, and yield it then."""
+    def _judge(self, variants: Sequence[Variant], options: Options) -> Iterator[tuple[Variant, Run]]:
+        """Yield each variant with a new run of it."""
         by_name = {self._name_of(variant.setting): variant for variant in variants}
         submissions = [
             dataclasses.replace(self._submission, name=name, source=self.source_of(variant.setting))
@@ -192,9 +219,7 @@ class Sweeper:
         ]
         with suppress(GaveUp):  # which has been told of, and leaves those variants without a run
             for run in self._backend.try_out(submissions, options):
-                variant = by_name[run.submission]
-                variant.runs.append(run)
-                yield variant
+                yield by_name[run.submission], run
 
     def _name_of(self, setting: Setting) -> str:
         """A name of its own gives a variant a build folder of its own, so that several build at once."""

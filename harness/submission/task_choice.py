@@ -65,6 +65,14 @@ def default_choice(competition: Competition) -> TaskChoice:
     return TaskChoice(competition.default_task, BY_DEFAULT)
 
 
+def with_task_line(source: str, task: Task) -> str:
+    """The source with a `#!POPCORN leaderboard` line that names this task, if it has none yet."""
+    line = _LEADERBOARD_LINE.search(source)
+    if line and _task_of_leaderboard(line[1], [task.name]):
+        return source
+    return f"#!POPCORN leaderboard {task.name}\n{source}"
+
+
 def _task_of_leaderboard(leaderboard: str, tasks: Iterable[str]) -> str | None:
     # GPU MODE's site had boards such as modal_nvfp4_gemv and final_nvfp4_gemm for the same tasks.
     matches = [name for name in tasks if leaderboard == name or leaderboard.endswith(f"_{name}")]

@@ -1,5 +1,6 @@
 """A sweep in the terminal, and as JSON."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from harness.model.run import NARROW_TEXT
 from harness.model.shape import read_value
 from harness.model.task import shape_label
 from harness.model.verdict import Verdict
-from harness.ranking.sweep import Setting, Sweep, Variant
+from harness.ranking.sweep import Effect, Setting, Sweep, Variant
 from harness.views.result import standing_of
 from harness.views.terminal import figure, make_table, plain, print_section, reason_line, verdict_text
 
@@ -32,7 +33,9 @@ def conclusions(sweep: Sweep) -> Iterator[str]:
             "No variant passed with a time, so there is no best." if sweep.variants else "Nothing was judged."
         )
         return
-    yield f"Best: {best.label}, at {figure(best.score_us)} µs."
+    yield f"{'Best so far' if sweep.doubt else 'Best'}: {best.label}, at {figure(best.score_us)} µs."
+    if sweep.doubt:
+        yield f"That is not confirmed: {sweep.doubt}. The same command goes on."
     if best.is_narrow:
         yield f"Like every variant, {NARROW_TEXT}."
     written = next((variant for variant in sweep.ranked if variant.setting == sweep.written), None)
@@ -50,8 +53,8 @@ def conclusions(sweep: Sweep) -> Iterator[str]:
 
 def show_sweep(console: Console, sweep: Sweep) -> None:
     if sweep.ranked:
-        title = f"{sweep.entry} for {sweep.task} on {sweep.device}: {plural(len(sweep.variants), 'variant')}"
-        print_section(console, title, _variants(sweep))
+        title = f"{sweep.entry} for {sweep.task.name} on {sweep.device}"
+        print_section(console, f"{title}: {plural(len(sweep.variants), 'variant')}", _variants(sweep))
         if len(sweep.shapes) > 1:
             print_section(console, "The best at each shape", _by_shape(sweep))
         print_section(console, "What matters: the best score with each value, in µs", _effects(sweep))
@@ -100,12 +103,16 @@ def _by_shape(sweep: Sweep) -> Table:
 def _effects(sweep: Sweep) -> Table:
     table = make_table("Constant", ">Worst value costs", "Values")
     for effect in sweep.effects:
-        values = [
-            f"{value}: {figure(score_us) if score_us else 'none'}"
-            for value, score_us in effect.best_us.items()
-        ]
+        values = [f"{value}: {_best_with(value, effect)}" for value in effect.best_us]
         table.add_row(plain(effect.name), f"{effect.share:.1%}", plain("   ".join(values)))
     return table
+
+
+def _best_with(value: str, effect: Effect) -> str:
+    score_us = effect.best_us[value]
+    if score_us:
+        return figure(score_us)
+    return "not tried" if value in effect.untried else "failed"
 
 
 def _failures(sweep: Sweep) -> Table:
@@ -127,7 +134,7 @@ def sweep_json(sweep: Sweep) -> Iterator[dict[str, Any]]:
     for variant in (*sweep.ranked, *sweep.failed):
         run = variant.deciding_run
         yield {
-            "setting": _typed(variant.setting),
+            "setting": _typed(variant.setting, sweep),
             "verdict": run.verdict.value,
             "cause": run.cause,
             "reason": "" if variant.is_timed else run.reason_without_hints or why_no_time(variant),
@@ -140,12 +147,17 @@ def sweep_json(sweep: Sweep) -> Iterator[dict[str, Any]]:
     by_shape = zip(sweep.shapes, sweep.best_by_shape, strict=True)
     yield {
         "entry": sweep.entry,
-        "task": sweep.task,
+        "task": sweep.task.name,
         "device": sweep.device,
-        "best": best and _typed(best.setting),
+        "best": best and _typed(best.setting, sweep),
+        "confirmed": best is not None and not sweep.doubt,
         "score_us": best and round(best.score_us, 3),
         "shapes": [
-            {"shape": shape, "best": _typed(variant.setting), "time_us": round(variant.times_us[at], 3)}
+            {
+                "shape": shape,
+                "best": _typed(variant.setting, sweep),
+                "time_us": round(variant.times_us[at], 3),
+            }
             for at, (shape, variant) in enumerate(by_shape)
         ],
         "gain_by_shape": round(sweep.gain_by_shape, 4),
@@ -156,5 +168,13 @@ def sweep_json(sweep: Sweep) -> Iterator[dict[str, Any]]:
     }
 
 
-def _typed(setting: Setting) -> dict[str, Any]:
-    return {name: read_value(value) for name, value in setting.items()}
+def _typed(setting: Setting, sweep: Sweep) -> dict[str, Any]:
+    """A setting's values as the entry got them, as far as JSON has such values."""
+    return {
+        name: text if text in sweep.strings[name] else _json_value(text) for name, text in setting.items()
+    }
+
+
+def _json_value(text: str) -> Any:
+    value = None if text == "None" else read_value(text)
+    return text if isinstance(value, float) and not math.isfinite(value) else value

@@ -77,6 +77,17 @@ class Bench:
         score_us = (times_us[0] * times_us[1] * times_us[2]) ** (1 / 3)
         return dataclasses.replace(run, benchmarks=tuple(benchmarks), score_us=score_us), kept
 
+    def fail(self, verdict, is_due):
+        """From now on, give this verdict wherever `is_due(run, source)`."""
+        timed = self.judge
+
+        def judge(run, kept):
+            if is_due(run, kept.source):
+                return dataclasses.replace(run, verdict=verdict, score_us=None), kept
+            return timed(run, kept)
+
+        self.judge = judge
+
     def sweep(self, *flags):
         code, printed = local(self.folder, "sweep", self.folder / "mine.py", "--json", *flags)
         lines = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
@@ -136,7 +147,9 @@ def test_a_sweep_that_was_stopped_goes_on_and_one_that_ended_starts_afresh(bench
     run = Sweeper.run
     with monkeypatch.context() as patch:
         patch.setattr(Sweeper, "run", lambda self, budget_s, progress: run(self, budget_s, stop))
-        assert bench.sweep("--set", "A=1,2,3,4,5")[0] == 130
+        code, printed = bench.sweep("--set", "A=1,2,3,4,5")
+    assert code == 130 and "the same command goes on" in printed
+    assert bench.sweep("--set", "A=6")["judged"] == 1
     assert bench.sweep("--set", "A=1,2,3,4,5")["judged"] == 5 and bench.judged.count((2, 1)) == 1
     bench.sweep("--set", "A=1,2,3,4,5")
     assert bench.judged.count((2, 1)) == 2
@@ -172,9 +185,8 @@ def test_a_value_is_a_number_or_a_word(given, capsys):
 def test_through_a_server_no_variant_is_on_its_board_or_in_its_records(tmp_path, monkeypatch):
     bench = Bench(tmp_path, monkeypatch)
     with running_site(tmp_path / "served") as site:
-        assert bench.sweep("--set", "A=3,2,4", f"--server={site.url}", f"--token={site.tokens['ann']}")[
-            "best"
-        ] == {"A": 2}
+        last = bench.sweep("--set", "A=3,2,4", f"--server={site.url}", f"--token={site.tokens['ann']}")
+        assert (last["best"], last["confirmed"]) == ({"A": 2}, True)
         assert bench.options[0].few_samples
         assert site.records() == [] == site.get("ann", "/api/entries").json()
 
@@ -183,9 +195,8 @@ def test_through_a_server_no_variant_is_on_its_board_or_in_its_records(tmp_path,
 def test_a_cuda_entrys_constants(tmp_path):
     done = in_folder(tmp_path, "sweep", CUDA_ENTRY, "--set", "ROWS=1,2", "WARPS=4,nothing", "--json")
     *variants, last = json_lines(done)
-    assert [it["verdict"] for it in variants] == ["passed"] * 2 + ["build-error"] * 2 and last["best"][
-        "WARPS"
-    ] == 4
+    assert [it["verdict"] for it in variants] == ["passed"] * 2 + ["build-error"] * 2
+    assert last["best"]["WARPS"] == 4
 
 
 @pytest.mark.gpu
@@ -204,30 +215,83 @@ def test_past_its_budget_a_lucky_leader_still_gives_way(bench, monkeypatch):
     assert bench.sweep("--set", "A=1,2,3", "--budget=0.001")["best"] == {"A": 2}
 
 
-def test_a_variant_that_is_wrong_only_at_a_hidden_shape_does_not_win(bench):
-    timed = bench.judge
+@pytest.mark.parametrize("lucky", [{1}, {1, 2, 3}])
+def test_a_lead_that_changes_in_the_last_round_is_followed_up(bench, lucky):
+    def times(a, b, earlier):
+        if a not in lucky:
+            return [12.0 if a == 4 else 100.0] * 3
+        lucky_runs = 2 if len(lucky) == 1 else 1
+        return [3.0 * a if earlier < lucky_runs else 30.0] * 3
 
-    def judge(run, kept):
-        if run.mode == "leaderboard" and "A = 1" in kept.source:
-            return dataclasses.replace(run, verdict=Verdict.WRONG, score_us=None), kept
-        return timed(run, kept)
+    bench.times = times
+    last = bench.sweep("--set", "A=1,2,3,4")
+    assert (last["best"], last["score_us"], last["confirmed"]) == ({"A": 4}, 12, True)
 
-    bench.judge = judge
+
+@pytest.mark.parametrize("verdict", [Verdict.WRONG, Verdict.CRASHED, Verdict.TIMEOUT])
+def test_a_variant_that_fails_only_at_a_hidden_shape_does_not_win(bench, verdict):
+    bench.fail(verdict, lambda run, source: run.mode == "leaderboard" and "A = 1" in source)
     assert bench.sweep("--set", "A=1,2,3")["best"] == {"A": 2}
+
+
+def test_a_best_that_could_not_be_judged_as_for_a_rank_is_not_confirmed_or_written(bench):
+    bench.fail(Verdict.HARNESS_ERROR, lambda run, source: run.mode == "leaderboard")
+    flags = ["--set=A=1,2", f"--write={bench.folder}/best.py", f"--page={bench.folder}/page.html"]
+    code, printed = local(bench.folder, "sweep", bench.folder / "mine.py", *flags)
+    assert (code, "Best so far: A=1" in printed, (bench.folder / "best.py").exists()) == (3, True, False)
+    assert "not confirmed" in (bench.folder / "page.html").read_text()
+    del bench.judge
+    assert bench.sweep(*flags)["confirmed"] and bench.judged.count((2, 1)) == 1
+    assert (bench.folder / "best.py").read_text() == ENTRY
+
+
+def test_a_harness_error_in_a_later_run_does_not_cost_a_leader_its_place(bench):
+    bench.fail(Verdict.HARNESS_ERROR, lambda run, source: run.mode != "leaderboard" and len(bench.judged) > 1)
+    assert bench.sweep("--set", "A=1,2")["best"] == {"A": 1}
+
+
+@pytest.mark.parametrize(("ranking_by", "gain"), [("mean", 10 / 40), ("last", 0)])
+def test_the_gain_by_shape_is_in_the_tasks_own_score(bench, monkeypatch, ranking_by, gain):
+    make = Sweeper.__init__
+
+    def with_ranking(sweeper, backend, submission, *rest):
+        task = dataclasses.replace(submission.task, ranking_by=ranking_by)
+        make(sweeper, backend, dataclasses.replace(submission, task=task), *rest)
+
+    monkeypatch.setattr(Sweeper, "__init__", with_ranking)
+    bench.times = lambda a, b, _: {1: [10, 10, 80], 2: [15, 15, 10]}[a]
+    assert bench.sweep("--set=A=1,2")["gain_by_shape"] == gain
+
+
+def test_the_written_winner_keeps_a_task_that_its_folder_gave(bench):
+    file = bench.folder / "nvfp4_gemm" / "mine.py"
+    file.parent.mkdir()
+    file.write_text(ENTRY)
+    assert local(bench.folder, "sweep", file, "--set=A=1", f"--write={bench.folder}/best.py")[0] == 0
+    assert (bench.folder / "best.py").read_text() == f"#!POPCORN leaderboard nvfp4_gemm\n{ENTRY}"
+
+
+def test_json_has_each_value_as_the_entry_got_it(bench):
+    (bench.folder / "mine.py").write_text(f'{ENTRY}TEXT = "x"\nLIMIT = float("1")\n')
+    bench.judge = lambda run, kept: (run, kept)
+    flags = ["--json", "--set=TEXT=90,None,false", "--set=LIMIT=inf"]
+    printed = local(bench.folder, "sweep", bench.folder / "mine.py", *flags)[1]
+    settings = [json.loads(line)["setting"] for line in printed.splitlines() if line.startswith('{"setting')]
+    assert {it["TEXT"] for it in settings} == {"90", None, False}
+    assert {it["LIMIT"] for it in settings} == {"inf"}
 
 
 def test_two_names_with_one_value_are_refused(bench):
     (bench.folder / "mine.py").write_text("# passed 1\nA = B = 64\n")
-    assert "line 2 gives A and another name one value" in bench.sweep("--set", "A=1,2")[1]
+    assert "A cannot be swept: line 2 sets it" in bench.sweep("--set", "A=1,2")[1]
 
 
 def test_a_servers_hourly_limit_loses_no_result_and_a_budget_leaves_nothing_waiting(tmp_path, monkeypatch):
     bench = Bench(tmp_path, monkeypatch)
     with running_site(tmp_path / "served") as site:
         site.organise("rules", most_an_hour=3)
-        assert bench.sweep("--set", "A=3,2,4", f"--server={site.url}", f"--token={site.tokens['ann']}")[
-            "best"
-        ] == {"A": 2}
+        last = bench.sweep("--set", "A=3,2,4", f"--server={site.url}", f"--token={site.tokens['ann']}")
+        assert (last["best"], last["confirmed"]) == ({"A": 2}, False)
         site.organise("rules", most_an_hour=100)
         site.service.after_judging = lambda run: time.sleep(0.2)
         flags = ["--budget=0.001", f"--server={site.url}", f"--token={site.tokens['bob']}"]
