@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.common.errors import UsageError
 from harness.common.text import plural, some
-from harness.server.accounts import Invitation
+from harness.server.accounts import Invitation, folded
 from harness.server.class_list_columns import NOBODY, Columns, find_columns, heading_score
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers"}
@@ -86,8 +86,14 @@ def read_class_list(text: str, file: Path) -> ClassList:
     return found
 
 
+def _team_sizes(people: list[Invitation]) -> Counter[str]:
+    """How many are in each team, by its first spelling. Case does not tell teams apart."""
+    spellings: dict[str, str] = {}
+    return Counter(spellings.setdefault(folded(it.team), it.team) for it in people if it.team)
+
+
 def _notes_on_teams(people: list[Invitation], columns: Columns) -> list[str]:
-    sizes = Counter(person.team for person in people if person.team)
+    sizes = _team_sizes(people)
     if sizes:
         [(largest, size)] = sizes.most_common(1)
         return [f"It has {plural(len(sizes), 'team')}; the largest is {largest[:40]!r}, with {size}."]
@@ -112,7 +118,8 @@ def _people_in(cells: list[str], columns: Columns, where: str) -> list[Invitatio
         if not name:
             raise UsageError(f"{where}: it has no name")
         if not any(map(str.isalpha, name)):
-            raise UsageError(f"{where}: {name[:40]!r} is no name; head the column of names `name`")
+            cure = "If the names are in another column, head that one `name`"
+            raise UsageError(f"{where}: {name[:40]!r} is no name, since it has no letter. {cure}")
         if NOBODY.fullmatch(name) and "@" not in email:
             email = ""
         if "@" in team or (email and "@" not in email):
@@ -129,7 +136,7 @@ def _people_in(cells: list[str], columns: Columns, where: str) -> list[Invitatio
 def _require_small_groups(people: list[Invitation], columns: Columns, file: Path) -> None:
     if columns.team is None or "team" in columns.headings[columns.team].lower():
         return
-    for group, size in Counter(person.team for person in people if person.team).most_common(1):
+    for group, size in _team_sizes(people).most_common(1):
         if size > _LARGEST_GROUP:
             raise UsageError(
                 f"{file}: {size} people are in the group {group[:40]!r}. If they submit together, head that "

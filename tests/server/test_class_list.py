@@ -48,3 +48,13 @@ def test_both_parts_of_a_name_are_found(headings):
 
 def test_a_column_that_may_hold_teams_is_named():
     assert "If 'Group Code' names teams" in read("name,Group Code\nAnn,G1").notes[1]
+
+
+def test_teams_that_differ_only_in_case_are_counted_as_one():
+    def listed(count):
+        rows = [f"person {number}x,{'Lab A' if number % 2 else 'lab a'}" for number in range(count)]
+        return read_class_list("\n".join(["name,group", *rows]), Path("class.csv"))
+
+    assert "It has 1 team; the largest is 'lab a', with 2." in listed(2).notes
+    with pytest.raises(UsageError, match="12 people are in the group"):
+        listed(12)
