@@ -185,6 +185,8 @@ def test_a_late_upload_is_called_late_during_a_freeze_too(site):
     site.judged("ann", "# passed 20")
     site.server.publisher.refresh()
     assert "it is late" in site.judged("ann", "# passed 10")["standing"]
+    page = site.get("ann", f"/tasks/{GEMV}").text
+    assert "submitted late" in page and "cost of being late" not in page
 
 
 def test_a_person_comes_before_a_team_of_their_name(site):
