@@ -15,6 +15,8 @@ from harness.model.task_version import TaskVersion, TaskVersions
 
 PACKAGE = Path(__file__).resolve().parent.parent
 _PARTS = ("task.py", "reference.py", "tasks", "starters", "submissions")
+# The first two are made from results/, and would conflict in a merge. The guides' class list is private.
+_IGNORED = ("leaderboard.csv", "report.html", "class.csv", "__pycache__/")
 
 
 def read_competition(root: Path) -> Competition:
@@ -162,8 +164,8 @@ def copy_bundled(folder: Path) -> None:
             shutil.copytree(source, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
         else:
             shutil.copyfile(source, folder / part)
-    if not (folder / ".gitignore").exists():  # both are made from results/, and would conflict in a merge
-        (folder / ".gitignore").write_text("leaderboard.csv\nreport.html\n__pycache__/\n")
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("".join(f"{name}\n" for name in _IGNORED))
 
 
 def _task_files(root: Path) -> list[Path]:

@@ -28,6 +28,8 @@ def test_git_stages_nothing_of_a_server_or_of_its_backup(tmp_path, users_own):
         site.judged("ann", "# passed 10\nsecret = 1")
         assert local(tmp_path, "backup", tmp_path / "backup")[0] == 0
         local(tmp_path, "leaderboard")
+        for as_in_the_guide in ("class.csv", "results/server/links.csv"):
+            (tmp_path / as_in_the_guide).write_text("private")
         assert staged(tmp_path) == {".gitignore"}
     for folder in (tmp_path, tmp_path / "backup"):
         assert (folder / "results").stat().st_mode & 0o077 == 0
