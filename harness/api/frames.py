@@ -36,7 +36,8 @@ def load_board(out: _Folder = ".", *, competition: _Folder | None = None) -> pan
     """
     with _service_of(out, competition) as service:
         service.note_problems()
-        rows = [row_json(board, row) for board in service.boards.all() for row in board.rows]
+        service.note_boards_left_out()
+        rows = [row_json(board, row) for board in service.opened_boards() for row in board.rows]
     numbers = ["score_us", "speedup", "gb_s", "tflop_s", "light_share"]
     frame = pandas.DataFrame(rows, columns=[*COLUMNS])
     return _with_times(frame.astype(dict.fromkeys(numbers, float)), "submitted_at")

@@ -12,6 +12,6 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     if workspace.json:
         workspace.emit({"folder": str(arguments.folder)})
     else:
-        said = f"Backed up to {arguments.folder}. To go on from there, give it to --out."
-        workspace.console.print(plain(said), soft_wrap=True)
+        next_step = "To go on from there, stay in the competition's folder and give it to --out."
+        workspace.console.print(plain(f"Backed up to {arguments.folder}. {next_step}"), soft_wrap=True)
     return 0

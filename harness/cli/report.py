@@ -13,7 +13,7 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     boards = workspace.boards(arguments.task)
     file = arguments.file or workspace.store.folder / "report.html"
     descriptions = {name: task.description for name, task in workspace.competition.tasks.items()}
-    others = workspace.service.boards.all() if arguments.task else []
+    others = workspace.service.opened_boards() if arguments.task else []
     write_page(file, render_page(boards, arguments.title, descriptions, others))
     if workspace.json:
         workspace.emit({"file": str(file.absolute()), "boards": len(boards)})

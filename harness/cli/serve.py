@@ -10,12 +10,14 @@ from harness.cli.printer import Print, printing_in_background
 from harness.cli.workspace import Workspace
 from harness.common.errors import MachineError, UsageError
 from harness.common.machine import platform_problem
+from harness.common.text import some
 from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.sandbox_layers import cures, gaps
 from harness.sandbox.available import available_layers
 from harness.server.accounts import NOW_SERVED
 from harness.server.site import Site
+from harness.service.uploads import tasks_with_uploads
 from harness.views.export import run_json
 from harness.views.terminal import entry_name, figure, headline, plain
 
@@ -48,6 +50,8 @@ def _serve(workspace: Workspace, arguments: Namespace, later: Print) -> None:
     if arguments.task:
         workspace.service.competition = workspace.competition.only(arguments.task)
     is_first_time = not workspace.store.is_served
+    if not is_first_time:
+        _require_earlier_tasks(workspace)
     site = Site(workspace.service, options, arguments.accept_problems)
     if is_first_time:
         workspace.note(NOW_SERVED)
@@ -65,6 +69,21 @@ def _serve(workspace: Workspace, arguments: Namespace, later: Print) -> None:
             workspace.note(f"There is no organiser yet: {workspace.command('invite', 'NAME', 'YOU')}{flag}")
         with suppress(KeyboardInterrupt):
             site.drainer.run()
+
+
+def _require_earlier_tasks(workspace: Workspace) -> None:
+    """Refuse to serve a competition's results from a folder that has none of its tasks."""
+    competition = workspace.service.competition
+    earlier = tasks_with_uploads(workspace.service.queue)
+    if earlier and earlier.isdisjoint(competition.task_versions):
+        raise UsageError(
+            f"these results have uploads for {some(sorted(earlier))}, and there is no such task here. "
+            "Start the server in the competition's folder, with its --task or --competition as before. "
+            "A new competition needs its own --out DIR"
+        )
+    left_out = sorted(earlier - competition.tasks.keys())
+    if left_out:
+        workspace.note(f"Not served: {some(left_out)}. The site and the export leave out the points there.")
 
 
 def _options(workspace: Workspace, arguments: Namespace) -> Options:

@@ -1,11 +1,15 @@
 """`kernelrank withdraw`"""
 
 from argparse import Namespace
+from collections.abc import Sequence
 
 from harness.cli.lookup import recorded
 from harness.cli.workspace import Workspace
 from harness.common import clock
+from harness.common.errors import UsageError
 from harness.common.text import plural
+from harness.service.uploads import why_disqualified
+from harness.store.history import Version
 from harness.store.withdrawal import Withdrawal
 from harness.views.terminal import entry_name, figure, plain
 
@@ -14,6 +18,8 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
     found = recorded(workspace, arguments.entry, arguments)
     withdrawn = not arguments.undo
     versions = found.versions if found.whole_entry else (found.version,)
+    if arguments.undo and workspace.store.is_served:
+        _require_none_disqualified(workspace, versions)
     workspace.store.create()
     workspace.store.withdraw(Withdrawal(*v.latest.version, withdrawn, clock.now()) for v in versions)
     boards = [board for board in workspace.service.publish() if board.task == found.run.task]
@@ -41,3 +47,13 @@ def execute(workspace: Workspace, arguments: Namespace) -> int:
                 )
     workspace.console.print(plain("\n".join(lines)))
     return 0
+
+
+def _require_none_disqualified(workspace: Workspace, versions: Sequence[Version]) -> None:
+    for version in versions:
+        reason = why_disqualified(workspace.service.queue, version.latest.version)
+        if reason:
+            raise UsageError(
+                f"{entry_name(version.latest)}@{version.number} is disqualified ({reason}), "
+                "so only an organiser can put it back, on its page of the site"
+            )

@@ -45,7 +45,7 @@ class Workspace:
         self._progress = ProgressLine(self.errors)
         self._said: set[str] = set()
         self.json: bool = arguments.json
-        self.home: Path = arguments.root or Path.cwd()
+        self.home: Path = arguments.root or _home_beside(arguments.out)
         named = given("task")
         self.remote: RemoteService | None = None
         self.backend: Backend
@@ -72,6 +72,8 @@ class Workspace:
             self._on_event,
         )
         service.ignores_deadline = arguments.ignore_deadline
+        if arguments.root is None and self.home != Path.cwd():
+            service.hidden.append(Path.cwd())
         return service
 
     def _open_remote(self) -> "RemoteService":
@@ -184,6 +186,14 @@ class Workspace:
             self.note(event)
         else:
             self._progress.show(f"{event.subject}: {event.text}")
+
+
+def _home_beside(out: Path | None) -> Path:
+    """The folder whose tasks a command uses: the current one, unless only `out` is a competition."""
+    here = Path.cwd()
+    if out and is_competition(out) and not is_competition(here):
+        return out.absolute()
+    return here
 
 
 def short(path: Path) -> Path:

@@ -8,7 +8,7 @@ from harness.model.device_kind import kind_named
 from harness.model.run import Run
 from harness.model.verdict import Verdict
 from harness.ranking.boards import Boards
-from harness.ranking.counting import is_current
+from harness.ranking.counting import Exclusion, is_current
 from harness.store.history import Version
 from harness.store.summary import Summary
 
@@ -44,7 +44,13 @@ def _standing(number: int, runs: Sequence[Run], boards: Boards) -> Standing:
     first = runs[0]
     row = boards.placing(first).row
     counting = boards.counting((first.task, first.device, first.device_kind))
-    current = [run for run in runs if is_current(Summary.of(run), counting.task_version)]
+    exclusions = counting.exclusions([Summary.of(run) for run in runs])
+    current = [
+        run
+        for run in runs
+        if is_current(Summary.of(run), counting.task_version)
+        and exclusions.get(run.id) not in (Exclusion.REPLACED, Exclusion.STALE)
+    ]
     own = [run for run in current or runs if not (run.custom_shape or run.original)]
     steady = [run for run in own if not counting.is_disturbed(Summary.of(run))]
     if kind_named(first.device_kind).ranks_disturbed_runs:

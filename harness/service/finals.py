@@ -13,7 +13,7 @@ from harness.service.batches import reclaim_uploads
 from harness.service.publisher import Publisher
 from harness.service.rejudge import in_turns, untimed_leaders
 from harness.service.service import Service
-from harness.service.uploads import forget_old_answers, is_due, queue_again, unsettled_jobs
+from harness.service.uploads import forget_old_answers, is_due, queue_again, unserved_jobs, unsettled_jobs
 from harness.store.queue import FINALS, LOCAL, Job
 from harness.views.terminal import entry_name
 
@@ -80,6 +80,9 @@ class Finals:
         if unsettled:
             names = some([f"{job.author}/{job.name} (entry {job.id})" for job in unsettled])
             yield f"no verdict counts for {names}, through no fault of theirs"
+        unserved = sorted({job.task for job in unserved_jobs(self._service)})
+        if unserved:
+            yield f"uploads for {some(unserved)} have no verdict, and that task is not being served"
         for task, board in self._publisher.live.boards.items():
             if lacks_baseline(board, self._service.store.rules.of_task(task)):
                 yield f"{task} gives points for a speed-up, and its entry `baseline` has no time to beat"

@@ -270,13 +270,30 @@ class Service:
         _share(self.store, self.listener)
         with self.store.reading():
             self.note_problems()
-            boards = self._public_boards(ignores_deadline=False).all()
+            boards = self._opened(self._public_boards(ignores_deadline=False).all())
             try:
-                if self.store.writable:
+                if self.store.writable and not self._knows_no_recorded_task():
                     self._write_files(boards)
             except OSError as error:
                 self.listener(f"leaderboard.csv could not be written, and stays as it was: {error}")
-            return self.boards.all() if self.ignores_deadline else boards
+            return self.opened_boards() if self.ignores_deadline else boards
+
+    def opened_boards(self) -> list[Board]:
+        """Those of `boards` that anyone may see, since their tasks have opened."""
+        return self._opened(self.boards.all())
+
+    def note_boards_left_out(self) -> None:
+        """Say which tasks have runs on record and no board to show, and why."""
+        recorded = self.store.index.tasks()
+        unknown = sorted(recorded - self._task_versions.keys())
+        if unknown:
+            self.listener(
+                f"Left out the runs of {some(unknown)}, since there is no such task here. "
+                "To see them, work in the folder of their competition."
+            )
+        unopened = sorted(task for task in recorded if not self._has_opened(task))
+        if unopened:
+            self.listener(f"Left out until the opening: {some(unopened)}.")
 
     def use_tool(self, call: ToolCall, submission: Submission, options: Options) -> Any:
         from harness.executors.request import Request
@@ -302,6 +319,7 @@ class Service:
         return [*standings(found.versions, self.boards)]
 
     def shown_boards(self, top: int | None) -> list[Board]:
+        self.note_boards_left_out()
         return self.publish()
 
     def stamp(self) -> object:
@@ -332,6 +350,17 @@ class Service:
     def _public_boards(self, ignores_deadline: bool) -> Boards:
         freeze = self.store.rules.freeze_at(clock.read(clock.now()))
         return Boards(self.store, self._task_versions, freeze, ignores_deadline)
+
+    def _opened(self, boards: Sequence[Board]) -> list[Board]:
+        return [board for board in boards if self._has_opened(board.task)]
+
+    def _has_opened(self, task: str) -> bool:
+        return self.store.rules.is_open(clock.read(clock.now()), task)
+
+    def _knows_no_recorded_task(self) -> bool:
+        """Whether these seem to be another competition's results, whose CSV must not be emptied."""
+        recorded = self.store.index.tasks()
+        return bool(recorded) and recorded.isdisjoint(self._task_versions)
 
     def _write_files(self, boards: Sequence[Board]) -> None:
         # A deadline may have moved. A look at another folder of one name must change nothing.

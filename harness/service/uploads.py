@@ -9,7 +9,7 @@ from harness.common import clock
 from harness.model import retry
 from harness.model.refusal import Refusal
 from harness.model.rules import Rules
-from harness.model.submission import Submission
+from harness.model.submission import Submission, VersionKey
 from harness.service.service import Service
 from harness.store.queue import LOCAL, Job, Queue
 
@@ -82,6 +82,31 @@ def uploads_of_source(queue: Queue, author: str, task: str, sha256: str) -> list
     """An author's uploads of one source for a task, from the oldest."""
     condition = "author = ? AND person != '' AND method = '' AND task = ? AND sha256 = ? ORDER BY id"
     return queue.where(condition, author, task, sha256)
+
+
+def why_disqualified(queue: Queue, version: VersionKey) -> str:
+    """The reason for which an organiser has disqualified a version. Empty if none has."""
+    task, author, name, sha256 = version
+    jobs = uploads_of_source(queue, author, task, sha256)
+    return next((job.disqualified for job in jobs if job.name == name), "")
+
+
+def tasks_with_uploads(queue: Queue) -> set[str]:
+    """The names of the tasks that people have submitted to for a rank."""
+    sql = """SELECT DISTINCT task FROM jobs
+        WHERE person != '' AND mode = 'leaderboard' AND state != 'cancelled'"""
+    return {task for (task,) in queue.database.query(sql)}
+
+
+def unserved_jobs(service: Service) -> list[Job]:
+    """The uploads that could take a rank, and lack a verdict for as long as their task is not served."""
+    rules = service.store.rules
+    return [
+        job
+        for job in ended_jobs(service.queue)
+        if job.task not in service.competition.tasks
+        if job.person and job.error and not rules.takes_no_rank(job.author)
+    ]
 
 
 def jobs_of_author(queue: Queue, author: str, task: str | None = None, most: int = -1) -> list[Job]:

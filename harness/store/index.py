@@ -86,6 +86,10 @@ class Index:
             files.append_line(self._runs_file, lines)
             self.use(lambda _: None, appended=True)
 
+    def tasks(self) -> set[str]:
+        """The names of the tasks that have runs."""
+        return {task for (task,) in self.query("SELECT task FROM board_keys")}
+
     def entries(self) -> list[EntryKey]:
         return self.query("SELECT DISTINCT task, author, submission FROM runs")
 

@@ -11,10 +11,20 @@ from benchmarks.served import Uploader
 from harness.common import clock
 from harness.formats.competition import read_competition
 from harness.model.job import Devices, Options
+from harness.model.verdict import Verdict
 from harness.server.accounts import Invitation
 from harness.service.rejudge import rerank
 from tests.problems import task_code, write_task
-from tests.server.site import GEMV, StandInService, csv_rows, in_hours, local, real_server
+from tests.server.site import (
+    GEMV,
+    StandInService,
+    assert_refused,
+    csv_rows,
+    in_hours,
+    local,
+    real_server,
+    running_site,
+)
 from tests.support import ROOT, in_folder, json_lines, record, store_of, wait_for
 
 
@@ -100,6 +110,69 @@ def test_joining_a_team_drops_no_decision(site, decision, phrase):
     site.organise("people", name="red", **decision)
     site.invite(Invitation("ann", "red"))
     assert site.server.accounts.named("ann").team == "red"
+
+
+def test_no_view_that_is_published_has_a_task_that_has_not_opened(site, tmp_path):
+    site.judged("ann", "# passed 10")
+    site.judged("bob", "# passed 5", task="nvfp4_gemm")
+    site.organise("task", task="nvfp4_gemm", opens=in_hours(1))
+    assert "Left out until the opening: nvfp4_gemm" in local(tmp_path, "report")[1]
+    page = (tmp_path / "report.html").read_text()
+    assert GEMV in page and "nvfp4_gemm" not in page
+    assert [row["task"] for row in csv_rows(tmp_path)] == [GEMV]
+    with pytest.warns(match="until the opening"):
+        assert [*harness.load_board(tmp_path).task] == [GEMV]
+
+
+def test_history_leaves_out_the_runs_that_were_replaced(site, tmp_path):
+    outcomes = iter([{"verdict": Verdict.WRONG, "score_us": None}, {"score_us": 30.0}, {"score_us": 10.0}])
+    site.service.after_judging = lambda run: dataclasses.replace(run, **next(outcomes))
+    id = site.judged("ann", "# passed 1")["id"]
+    for _ in range(2):
+        site.organise("entry", id=id, action="retry")
+        site.result("ann", id)
+    site.organise("entry", id=id, action="disqualify", reason="copied")
+    standing = json.loads(local(tmp_path, "history", "entry", "--author=ann", "--json")[1])
+    assert (standing["verdict"], standing["score_us"]) == ("passed", 10)
+
+
+def test_undoing_a_withdrawal_lifts_no_disqualification(site, tmp_path):
+    id = site.judged("ann", "# passed 10")["id"]
+    site.organise("entry", id=id, action="disqualify", reason="copied")
+    code, printed = local(tmp_path, "withdraw", "entry", "--author=ann", "--undo")
+    assert (code, "is disqualified (copied)" in printed, site.board()) == (2, True, [])
+
+
+def test_a_look_from_another_folder_empties_no_csv(tmp_path):
+    contest = tmp_path / "contest"
+    contest.mkdir()
+    write_task(contest, task_code("rand(n)", "data + 1"))
+    with running_site(contest, home=contest) as site:
+        site.judged("ann", "# passed 10")
+    local(contest, "backup", tmp_path / "backup", home=contest)
+    assert [
+        row["author"] for row in json_lines(in_folder(tmp_path, "leaderboard", "--out=contest", "--json"))
+    ] == ["ann"]
+    assert "no such task here" in local(contest, "leaderboard")[1]
+    assert [row["author"] for row in csv_rows(contest)] == ["ann"]
+    with pytest.warns(match="no such task here"):
+        assert harness.load_board(tmp_path / "backup").empty
+
+
+def test_results_are_not_served_or_exported_without_their_tasks(tmp_path):
+    write_task(tmp_path, task_code("rand(n)", "data + 1"))
+    with running_site(tmp_path, home=tmp_path) as site:
+        site.organise("queue", action="pause")
+        id = site.submit("ann", "# passed 10")
+    code, printed = local(tmp_path, "serve", "--partial-sandbox", "--port=0")
+    assert code == 2 and "no such task here" in printed
+    with running_site(tmp_path) as site:
+        site.organise("queue", action="resume")
+        assert site.result("ann", id)["state"] == "failed"
+        assert_refused(site.get("olga", "/api/export.csv"), 409, "not being served")
+    with running_site(tmp_path, home=tmp_path) as site:
+        site.settle()
+        assert site.exported()["ann"]["status"] == "ranked"
 
 
 def test_a_server_for_one_task_has_no_other(tmp_path):
