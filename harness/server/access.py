@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Form, Request
 from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer
+from starlette.concurrency import run_in_threadpool
 
 from harness.model.refusal import Refusal
 from harness.server.accounts import Person
@@ -34,15 +35,17 @@ async def _site(request: Request) -> Site:
 TheSite = Annotated[Site, Depends(_site)]
 
 
-def _viewer(request: Request, site: TheSite, bearer: _Bearer, popcorn_id: _PopcornId) -> Person | None:
+async def _viewer(request: Request, site: TheSite, bearer: _Bearer, popcorn_id: _PopcornId) -> Person | None:
     """Browsers send cookies unasked, so a cookie counts here only for reading."""
     token = bearer.credentials if bearer else popcorn_id
     if token:
-        person = site.accounts.with_token(token)
+        person = await run_in_threadpool(site.accounts.with_token, token)
         if person is None:
             raise Refusal(UNKNOWN_TOKEN, HTTPStatus.UNAUTHORIZED)
         return person
-    return signed_in(request) if request.method == "GET" else None
+    if request.method == "GET" and COOKIE in request.cookies:
+        return await run_in_threadpool(signed_in, request)
+    return None
 
 
 def signed_in(request: Request) -> Person | None:

@@ -10,17 +10,16 @@ from fastapi import APIRouter, Depends, Form, Query, Request, UploadFile
 from fastapi.responses import PlainTextResponse, Response
 from pydantic import BaseModel, Field
 
-from harness.formats.starters import starters
 from harness.model.error_map import ErrorMap
 from harness.model.refusal import Refusal
 from harness.ranking.board import Board
 from harness.ranking.points import Overall
 from harness.server.access import Member, TheSite, Viewer, organiser
-from harness.server.accounts import Person
 from harness.server.roster import roster_csv
+from harness.server.status import Status
 from harness.server.upload import Mode, take
 from harness.service.uploads import jobs_of_author
-from harness.store.queue import Job, State
+from harness.store.queue import State
 from harness.views.export import row_json
 
 router = APIRouter(prefix="/api", tags=["API"])
@@ -76,12 +75,11 @@ class EntryJson(ListedEntry):
     error_maps: Sequence[ErrorMap]
 
 
-def _entry_json(site: TheSite, viewer: Person | None, job: Job) -> EntryJson:
-    status = site.status(viewer, job)
+def _entry_json(site: TheSite, status: Status) -> EntryJson:
     return EntryJson(
-        **vars(job),
+        **vars(status.job),
         **{key: getattr(status, key) for key in ("message", "place", "wait_s", "standing")},
-        url=f"{site.url}/entries/{job.id}",
+        url=f"{site.url}/entries/{status.job.id}",
         run=status.run.to_json() if status.run else None,
         error_maps=site.store.attachments(status.run).error_maps if status.run else (),
     )
@@ -96,7 +94,7 @@ def tasks(site: TheSite, viewer: Viewer) -> list[TaskJson]:
             description=task.description,
             default=task is site.competition.default_task,
             deadline=site.schedule(task, viewer).deadline,
-            starters=[*starters(task)],
+            starters=site.starter_languages(task),
             files=[*task.format.staged_files(task)],
             **dataclasses.asdict(task.shapes[site.device_kind]),
         )
@@ -133,7 +131,7 @@ def submit(
     mode: Annotated[Mode, Form()] = "leaderboard",
 ) -> EntryJson:
     """Submit a file or a zip. With no task, its `#!POPCORN leaderboard` line or the default task decides."""
-    return _entry_json(site, person, take(request, person, file, task, mode))
+    return _entry_json(site, take(request, person, file, task, mode))
 
 
 @router.get("/entries")
@@ -145,14 +143,14 @@ def entries(site: TheSite, person: Member, limit: _Limit = 100) -> list[ListedEn
 @router.get("/entries/{id}")
 def entry(site: TheSite, viewer: Viewer, id: int) -> EntryJson:
     """How an entry stands."""
-    return _entry_json(site, viewer, site.job(viewer, id))
+    return _entry_json(site, site.status(viewer, site.job(viewer, id)))
 
 
 @router.delete("/entries/{id}")
 def cancel(site: TheSite, person: Member, id: int) -> EntryJson:
     """Cancel an entry that is still waiting."""
     site.cancel(person, id)
-    return _entry_json(site, person, site.job(person, id))
+    return _entry_json(site, site.status(person, site.job(person, id)))
 
 
 @router.get("/entries/{id}/source", response_class=PlainTextResponse)

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from markupsafe import Markup
 
-from harness.formats.starters import starter, starters
+from harness.formats.starters import starter
 from harness.model.refusal import Refusal
 from harness.ranking.board import Row
 from harness.ranking.points import Overall
@@ -66,7 +66,7 @@ def task(request: Request, site: TheSite, viewer: Viewer, name: str, view: TheVi
         contract=contract_of(task),
         tensors=site.tensors.of(task),
         shapes=task.shapes[site.device_kind],
-        starters=starters(task),
+        starters=site.starter_languages(task),
         files=task.format.staged_files(task),
         standings=standings,
         board=board,

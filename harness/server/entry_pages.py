@@ -50,7 +50,7 @@ def submit(
     task: Annotated[str, Form()] = "",
     mode: Annotated[Mode, Form()] = "leaderboard",
 ) -> Response:
-    return go_to(f"/entries/{take(request, person, file, task, mode, may_be_double_tap=True).id}")
+    return go_to(f"/entries/{take(request, person, file, task, mode, may_be_double_tap=True).job.id}")
 
 
 @router.get("/entries/{id}")

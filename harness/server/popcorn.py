@@ -109,8 +109,8 @@ def submit(
     request: Request, site: TheSite, person: Member, board: str, gpu: str, mode: str, file: UploadFile
 ) -> dict[str, Any]:
     """Any GPU may be named, so that an entry with a `#!POPCORN gpu` line runs unchanged."""
-    job = _take(request, person, board, mode, file)
-    return {"details": {"id": job.id}, "runner_queue": _queue(site, site.status(person, job))}
+    status = _take(request, person, board, mode, file)
+    return {"details": {"id": status.job.id}, "runner_queue": _queue(site, status)}
 
 
 @router.post("/{board}/{gpu}/{mode}", response_class=StreamingResponse)
@@ -118,11 +118,11 @@ def stream(
     request: Request, site: TheSite, person: Member, board: str, gpu: str, mode: str, file: UploadFile
 ) -> StreamingResponse:
     """Submit, and follow the entry as server-sent events. Clients before 1.3.16 use this."""
-    events = _events(site, person, _take(request, person, board, mode, file).id)
+    events = _events(site, person, _take(request, person, board, mode, file).job.id)
     return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
-def _take(request: Request, person: Person, board: str, mode: Any, file: UploadFile) -> Job:
+def _take(request: Request, person: Person, board: str, mode: Any, file: UploadFile) -> Status:
     if mode not in MODES:
         raise Refusal(f"the modes here are {', '.join(MODES)}; to profile, run `kernelrank profile` on a GPU")
     return take(request, person, file, board, mode)

@@ -16,6 +16,7 @@ from harness.common import clock
 from harness.common.errors import UsageError
 from harness.common.locks import Lock
 from harness.common.text import printable
+from harness.formats.starters import starters
 from harness.model.job import Options
 from harness.model.refusal import Refusal
 from harness.model.rules import Rules
@@ -73,6 +74,7 @@ class Site:
         self.organising = Organising(service, self.drainer.wake)
         self.tensors = Tensors(service, self.drainer)
         self.copies = Copies(service)
+        self._starter_languages: dict[str, list[str]] = {}  # by task
         self._notices: dict[str, tuple[float, str]] = {}  # each with when it was given
         self._lock_file = self.store.results / ".server.lock"
         self._lock = Lock(self._lock_file, "", lambda step: None)
@@ -154,6 +156,11 @@ class Site:
         self.require_open(viewer, now(), task.name)
         return as_shown_now(task, self.competition, self.rules)
 
+    def starter_languages(self, task: Task) -> list[str]:
+        if task.name not in self._starter_languages:
+            self._starter_languages[task.name] = [*starters(task)]
+        return self._starter_languages[task.name]
+
     def schedule(self, task: Task, person: Person | None) -> Schedule:
         return schedule_of(task, self.rules, person.author if person else "", now())
 
@@ -185,7 +192,7 @@ class Site:
         mode: str,
         received_at: str,
         may_be_double_tap: bool = False,
-    ) -> Job:
+    ) -> Status:
         """Take an upload whose last byte came at `received_at`. It is on disk when this returns."""
         self.require_open(person, clock.read(received_at))
         submission = self._read(file_name, content, task and self.task(person, task).name)
@@ -193,7 +200,10 @@ class Site:
             same = may_be_double_tap and uploads.just_sent(
                 self.queue, submission, person.author, mode, received_at
             )
-            return same or self.queue_upload(person, submission, mode, received_at)
+            if not same:
+                # After the commit, its place could be read only once a judge's own commit had ended.
+                return self.status(person, self.queue_upload(person, submission, mode, received_at))
+        return self.status(person, same)
 
     def queue_upload(
         self,

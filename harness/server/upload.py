@@ -9,7 +9,7 @@ from harness.model.refusal import Refusal
 from harness.server.accounts import Person
 from harness.server.guard import TOO_LARGE
 from harness.server.site import Site
-from harness.store.queue import Job
+from harness.server.status import Status
 from harness.submission.source import SIZE_LIMIT_BYTES
 
 Mode = Literal["test", "benchmark", "leaderboard"]
@@ -17,7 +17,7 @@ Mode = Literal["test", "benchmark", "leaderboard"]
 
 def take(
     request: Request, person: Person, file: UploadFile, task: str, mode: Mode, may_be_double_tap: bool = False
-) -> Job:
+) -> Status:
     content = file.file.read()
     if len(content) > SIZE_LIMIT_BYTES:
         raise Refusal(TOO_LARGE, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)

@@ -48,6 +48,8 @@ class Helpers:
 
     def collect(self, source: str) -> dict[str, str]:
         """Read each file that `source` leads to, and return them by name. Raises Unreadable."""
+        if self._is_alone():  # as an upload is; following its source would take a fifth of the request
+            return self.texts
         waiting = [(self._main, source)]
         while waiting:
             for file in self._used_by(*waiting.pop()):
@@ -57,6 +59,12 @@ class Helpers:
                     self.texts[name] = self._read(file, name)
                     waiting.append((file, self.texts[name]))
         return self.texts
+
+    def _is_alone(self) -> bool:
+        """Whether the main file is known to be all that its folder holds."""
+        with suppress(OSError), os.scandir(self._folder) as found:
+            return all(file.name == self._main.name for file in found)
+        return False
 
     def _used_by(self, file: Path, text: str) -> Iterator[Path]:
         # CUTLASS's headers are ours to supply, and far over the limit.
