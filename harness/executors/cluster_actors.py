@@ -155,7 +155,7 @@ class RayJudge:
 
 
 class RayBuildHost:
-    """The `BuildHost` of one node of a cluster."""
+    """The `BuildHost` of one node of a cluster. If its process dies, it gets another."""
 
     def __init__(
         self,
@@ -167,18 +167,39 @@ class RayBuildHost:
         gpu_judges: int,
     ) -> None:
         self._actor = NodeActor(ray, node, num_cpus=0, max_concurrency=_CALLS_FOR_BUILDS)
-        arguments = competition, hidden, at_once, gpu_judges
-        self._number, facts = self._actor.make(LocalBuildHost, arguments, "at_once", "leaves_cores")
+        self._arguments = competition, hidden, at_once, gpu_judges
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._number, facts = self._actor.make(LocalBuildHost, self._arguments, "at_once", "leaves_cores")
         self.at_once, self.leaves_cores = facts
 
     def build(self, submission: Submission, options: Options, target: BuildTarget) -> bool:
-        return bool(self._actor.perform(self._number, "build", submission, options, target))
+        return bool(self._perform("build", submission, options, target))
 
     def precompile(self, task: Task, target: BuildTarget) -> None:
-        self._actor.perform(self._number, "precompile", task, target)
+        self._perform("precompile", task, target)
 
     def close(self) -> None:
+        self._is_closed = True
         self._actor.close(self._number)
+
+    def _perform(self, method: str, *arguments: Any) -> Any:
+        """A build that is lost is not tried again: its entry's own run makes it."""
+        number = self._number
+        try:
+            return self._actor.perform(number, method, *arguments)
+        except JudgeLost:
+            self._replace(number)
+            raise
+
+    def _replace(self, lost_number: int) -> None:
+        with self._lock:
+            if self._is_closed or self._number != lost_number:  # another build has noticed first
+                return
+            self._actor.close(lost_number)
+            self._number, _ = self._actor.make(LocalBuildHost, self._arguments)
+            if self._is_closed:  # meanwhile
+                self._actor.close(self._number)
 
 
 def gist(error: Exception) -> str:

@@ -103,6 +103,33 @@ def test_nodes_build_ahead_and_have_second_judges(tmp_path, way, loses_a_node):
         assert not any("compiling" in run["phases_s"] for run in records)
 
 
+LOSING_ITS_BUILDS = """
+import sys
+from harness.common.errors import JudgeLost
+from harness.executors.cluster import _connect
+from harness.executors.cluster_actors import RayBuildHost
+from harness.formats.competition import bundled_root, read_competition
+ray = _connect(sys.argv[1].removeprefix("--ray="))
+host = RayBuildHost(ray, ray.nodes()[0]["NodeID"], read_competition(bundled_root()), [], 2, 1)
+ray.kill(host._actor._current)
+while True:
+    try:
+        host._perform("__repr__")
+    except JudgeLost:
+        break
+print(host._perform("__repr__"))
+host.close()
+"""
+
+
+@needs_ray
+@pytest.mark.alone
+@pytest.mark.slow
+def test_a_nodes_builds_go_on_after_their_process_is_killed(tmp_path):
+    done = on_two_nodes("node", [sys.executable, "-c", LOSING_ITS_BUILDS], installed(tmp_path)[1], False)
+    assert "LocalBuildHost" in done.stdout
+
+
 IN_PYTHON = """
 import sys, harness
 address = sys.argv[1].removeprefix("--ray=")
