@@ -6,15 +6,21 @@ from typing import NamedTuple
 
 # What stands for each character of a short pair of braces: Python's `{rows}`, or C++'s `N{4}`.
 _BRACED = "\0"
-_COMMENT_OR_BRACED = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|(\{(?:\w[^{};\n]{0,200})?\})", re.DOTALL)
+# The parts of a text that would be mistaken for the end of a statement, or for a definition.
+_MISLEADING = re.compile(
+    r"""(?P<comment>(?<!:)//[^\n]*|/\*(?!["'.]).*?(?:\*/|\Z)|\btemplate\s*<[^<>;]*>)"""
+    r"|(?P<braced>\{(?:\w[^{};\n]{0,200})?\})"
+    r"|(?P<number>\b\d\w*(?:'\w+)+)",
+    re.DOTALL,
+)
+_MASKS = {"comment": " ", "braced": _BRACED, "number": "0"}
 # A place where Python writes a value into the CUDA.
 _PLACEHOLDER = re.compile(rf"{_BRACED}|%[(ds]|\$")
 # A quote ends a statement too, since one string may follow another.
-_STATEMENT = re.compile(
-    r"""(?P<namespace>(?:namespace\b[\w:\s]{0,200}|extern\s*\\?"C\\?"\s*)\{+)"""
-    r"""|(?P<directive>\#[^\n"']*)|[{}]|(?P<words>[^\s;{}"'#][^;{}"'#]*)"""
-)
-_DECLARES_CONSTANTS = re.compile(r"(?:[\w:]+\s+){0,6}(?:constexpr|const)\s+[\w:]")
+_STATEMENT = re.compile(r"""(?P<words>[^;{}"']+)|[{}]""")
+_OPENS_NAMESPACE = re.compile(r"""(?:\bnamespace\b[\w:\s]*|\bextern\s*\\?"C\\?"\s*)\{{1,2}\Z""")
+_LONGEST_NAMESPACE_HEAD = 200
+_BRACKET_OR_CONST = re.compile(r"[()]|\b(?:constexpr|const)\s+[\w:]")
 _NEXT_DECLARATOR = re.compile(rf",\s*\w+\s*[=\[{_BRACED}]")
 
 
@@ -29,27 +35,26 @@ class CValue(NamedTuple):
 
 def values_in_c(name: str, text: str) -> Iterator[CValue]:
     """Each value that a name is given, outside comments. The text may be a Python string with its quotes."""
-    code = _COMMENT_OR_BRACED.sub(_blanked, text).replace("\\n", "\n ")
-    for flag in re.finditer(rf"""(?<![^\s"'])-D ?{name}(?:=|(?=["']))([^\s"']*)""", code):
-        yield _value(code, *flag.span(1))
-    scopes: list[bool] = []  # for each open brace, whether what it holds is local
+    code = _MISLEADING.sub(_masked, text).replace("\\n", "\n ")
+    flag = rf"""(?<![^\s"'])-D ?{name}(?:=|(?=["']))([^\s"']*)"""
+    macro = rf"""#[ \t]*define[ \t]+{name}(?![\w(])[ \t]*([^\n"']*)"""
+    for found in (*re.finditer(flag, code), *re.finditer(macro, code)):
+        yield _value(code, *found.span(1))
+    is_local = [False]  # at the top, and then within each brace that is open
     for statement in _STATEMENT.finditer(code):
-        if statement["namespace"]:
-            scopes += [False] * statement[0].count("{")
-        elif statement["directive"]:
-            yield from _in_macro(name, code, statement)
-        elif statement["words"]:
+        if statement["words"]:
             for value in _in_declaration(name, code, statement):
-                yield value._replace(is_local=any(scopes))
+                yield value._replace(is_local=is_local[-1])
         elif statement[0] == "{":
-            scopes.append(True)
-        elif scopes:
-            scopes.pop()
+            head_start = max(0, statement.start() - _LONGEST_NAMESPACE_HEAD)
+            is_local.append(not _OPENS_NAMESPACE.search(code, head_start, statement.end()))
+        elif len(is_local) > 1:
+            is_local.pop()
 
 
-def _blanked(found: re.Match[str]) -> str:
-    """What replaces a comment or a short pair of braces, so that every other character keeps its place."""
-    return re.sub(".", _BRACED if found[1] else " ", found[0])
+def _masked(found: re.Match[str]) -> str:
+    """What replaces a misleading part, so that every other character keeps its place."""
+    return re.sub(".", _MASKS[found.lastgroup or ""], found[0])
 
 
 def _value(code: str, start: int, end: int) -> CValue:
@@ -59,20 +64,18 @@ def _value(code: str, start: int, end: int) -> CValue:
     return CValue(start, start + len(value), is_written_out)
 
 
-def _in_macro(name: str, code: str, directive: re.Match[str]) -> Iterator[CValue]:
-    head = re.match(rf"#[ \t]*define[ \t]+{name}(?![\w(])[ \t]*", directive[0])
-    if head:
-        yield _value(code, directive.start() + head.end(), directive.end())
-
-
 def _in_declaration(name: str, code: str, statement: re.Match[str]) -> Iterator[CValue]:
-    if not _DECLARES_CONSTANTS.match(statement[0]):
+    first = _start_of_constants(code, statement) if name in statement[0] else None
+    if first is None:
         return
     is_whole = code.startswith(";", statement.end())
     head = re.compile(rf"(?<![\w.:]){name}\s*(?:=(?!=)\s*|({_BRACED}+)\s*$)")
-    for start, end in _between_commas(code, *statement.span()):
+    for start, end in _between_commas(code, first, statement.end()):
         given = head.search(code, start, end)
-        if given is None or "(" in code[start : given.start()]:  # a parameter's default
+        if given is None:
+            continue
+        is_parameter = code.count("(", start, given.start()) > code.count(")", start, given.start())
+        if is_parameter:
             continue
         if given[1]:
             yield CValue(given.start(1) + 1, given.end(1) - 1, is_written_out=True)
@@ -80,6 +83,19 @@ def _in_declaration(name: str, code: str, statement: re.Match[str]) -> Iterator[
             yield _value(code, given.end(), end)
         else:  # the string ends, and Python adds the value to it
             yield CValue(given.end(), end, is_written_out=False)
+
+
+def _start_of_constants(code: str, statement: re.Match[str]) -> int | None:
+    """Where a statement says `const` or `constexpr` outside brackets. Macros may stand before that."""
+    depth = 0
+    for found in _BRACKET_OR_CONST.finditer(code, *statement.span()):
+        if found[0] == "(":
+            depth += 1
+        elif found[0] == ")":
+            depth = max(0, depth - 1)
+        elif depth == 0:
+            return found.start()
+    return None
 
 
 def _between_commas(code: str, start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -1,7 +1,9 @@
 """An entry's top-level constants, in its Python and in its CUDA, and giving them other values."""
 
 import ast
+import bisect
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -42,8 +44,8 @@ def definitions_of(name: str, source: str) -> list[Definition]:
         raise UsageError(f"the entry cannot be swept, since it is not valid Python: {error}")
     found = sorted(definition for file, text in files.items() for definition in _in_file(name, file, text))
     found = _without_unrelated_locals(name, found)
-    if any(definition.language != "c" for definition in found):  # from which Python fills in the CUDA's
-        found = [it for it in found if it.is_written_out or it.language != "c"]
+    if any(definition.language != "c" for definition in found):
+        found = [it for it in found if not _is_filled_from(name, it, files[it.file])]
     for definition in found:
         if not definition.is_written_out:
             raise UsageError(
@@ -87,6 +89,15 @@ def _spelled(value: str, language: Language) -> str:
     return repr(value) if language == "python string" and value != "None" else value
 
 
+def _is_filled_from(name: str, definition: Definition, text: str) -> bool:
+    """Whether a place in the CUDA seems to get the value of Python's constant of that name."""
+    if definition.language != "c" or definition.is_written_out:
+        return False
+    rest_of_line = text[definition.end :].partition("\n")[0]  # as in `"-DN=" + str(N)`
+    is_unnamed = re.search(r"\{\d*\}|%[ds]", definition.value)
+    return bool(is_unnamed or re.search(rf"\b{name}\b", definition.value or rest_of_line, re.IGNORECASE))
+
+
 def _without_unrelated_locals(name: str, found: Sequence[Definition]) -> list[Definition]:
     """A function's own constant counts only if it repeats the value of the others, or there are none."""
     outer = [definition for definition in found if not definition.is_local]
@@ -103,13 +114,13 @@ def _without_unrelated_locals(name: str, found: Sequence[Definition]) -> list[De
 
 
 def _in_file(name: str, file: str, text: str) -> Iterator[Definition]:
+    spans = _Spans(text)
     if not file.endswith(".py"):
-        yield from _in_c(name, file, text, 0, len(text))
+        yield from _in_c(name, file, spans, 0, len(text))
         return
     tree = tree_of(text)
     if tree is None:  # importing it will report the error
         return
-    spans = _Spans(text)
     for node, is_written_out in values_in_python(name, tree):
         start, end = spans.of(node)
         if is_plain_string(node):
@@ -117,19 +128,19 @@ def _in_file(name: str, file: str, text: str) -> Iterator[Definition]:
         else:
             yield Definition(file, start, end, node.lineno, "python", text[start:end], is_written_out)
     for node in strings_in(tree):
-        yield from _in_c(name, file, text, *spans.of(node))
+        yield from _in_c(name, file, spans, *spans.of(node))
 
 
-def _in_c(name: str, file: str, text: str, start: int, end: int) -> Iterator[Definition]:
+def _in_c(name: str, file: str, spans: "_Spans", start: int, end: int) -> Iterator[Definition]:
     """The definitions in the part of a file from `start` to `end`."""
-    part = text[start:end]
+    part = spans.text[start:end]
     for found in values_in_c(name, part) if name in part else ():
         value = part[found.start : found.end]
         yield Definition(
             file,
             start + found.start,
             start + found.end,
-            text.count("\n", 0, start + found.start) + 1,
+            spans.line_at(start + found.start),
             "c",
             value.removeprefix("(").removesuffix(")"),
             found.is_written_out,
@@ -138,9 +149,10 @@ def _in_c(name: str, file: str, text: str, start: int, end: int) -> Iterator[Def
 
 
 class _Spans:
-    """Turns a syntax tree's lines and columns, which count bytes, into places in the text."""
+    """A text, with the means to go between its places and a syntax tree's lines and columns of bytes."""
 
     def __init__(self, text: str) -> None:
+        self.text = text
         self._lines = text.split("\n")
         self._starts = [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
 
@@ -148,5 +160,10 @@ class _Spans:
         start = self._place(node.lineno, node.col_offset)
         return start, self._place(node.end_lineno or 0, node.end_col_offset or 0)
 
+    def line_at(self, place: int) -> int:
+        return bisect.bisect(self._starts, place)
+
     def _place(self, line: int, column_bytes: int) -> int:
-        return self._starts[line - 1] + len(self._lines[line - 1].encode()[:column_bytes].decode())
+        text = self._lines[line - 1]
+        column = column_bytes if text.isascii() else len(text.encode()[:column_bytes].decode())
+        return self._starts[line - 1] + column

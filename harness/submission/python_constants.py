@@ -63,11 +63,13 @@ def _is_name(node: ast.AST, name: str) -> bool:
 
 
 def _in_scope(scope: ast.AST) -> Iterator[ast.AST]:
-    """The nodes of a module or a function, without those of the functions and classes within it."""
+    """The nodes of a module or a function, without its functions, its classes or a main guard."""
     waiting = [*ast.iter_child_nodes(scope)]
     while waiting:
         node = waiting.pop()
-        if not isinstance(node, _OWN_SCOPES):
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
+            waiting += node.orelse
+        elif not isinstance(node, _OWN_SCOPES):
             yield node
             waiting += ast.iter_child_nodes(node)
 

@@ -33,6 +33,9 @@ def changed(source, **values):
         'CUDA = ("#include [a]\\n#define N <4>\\n" "int const M = 1,\\n N = <4>;\\n")',
         'CUDA = f"""namespace a {{\nconst int M = {m // 2}, N = <4>;\n}}\nf() {{ const int N = 1; }}"""',
         'CUDA = """#ifndef N\n#define N <4>\n#endif\nint x = -DN;"""\nFLAGS = "-O3 -DN=<8>".split()',
+        "N = <4>\nif __name__ == '__main__':\n    M, N = x.shape",
+        'N = <4>\nFLAGS = ["-DN=" + str(N), "-DN=%d" % N, "-DN={n}".format(n=N)]',
+        'CUDA = """constexpr int M = 1\'024, N = <1\'024>;\n#define N <1\'024>"""',
         bundle.join("x = 1", {"kernel.cu": "#define N <4>\n", "sizes.py": "N = <4>\n"}),
     ],
 )
@@ -40,6 +43,23 @@ def test_a_constant_gets_another_value_and_nothing_else_changes(template):
     parts = [part.partition(">") for part in template.split("<")]
     source = template.replace("<", "").replace(">", "")
     assert changed(source, N="16") == parts[0][0] + "".join(f"16{after}" for _, _, after in parts[1:])
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        '#define CHECK(x) TORCH_CHECK(x.is_cuda(), #x " must be on the GPU")',
+        "#define TWICE(x) do { \\\n    x; x; \\\n} while (0)",
+        "\\",
+        "void f() {}",
+        "DECLARE(const float, a)",
+        "template <typename T, const int M = 2>",
+        'const char* files = "a/*"; void f() { g("https://example.org"); }',
+    ],
+)
+def test_no_line_before_a_constant_hides_it(before):
+    source = f'N = 1\nCUDA = r"""{before}\nconstexpr int N = 2;\n"""'
+    assert changed(source, N="16") == source.replace("N = 1", "N = 16").replace("N = 2", "N = 16")
 
 
 def test_values_are_spelled_as_each_language_needs_and_lines_keep_their_numbers():
@@ -71,6 +91,8 @@ def test_what_is_no_top_level_constant_is_not_found(source):
         ("N = 4\ndef tune():\n    global N\n    N = 8", "line 4 sets it"),
         ('CUDA = "#define N 4"\nFLAGS = [f"-DN={size}"]', "line 2 sets it"),
         ('CUDA = "#define N 4"\nFLAGS = ["-DN=" + size]', "line 2 sets it"),
+        ('N = 4\nFLAGS = [f"-DN={size}"]', "line 2 sets it"),
+        ('N = 4\nFLAGS = ["-DN=" + size]', "line 2 sets it"),
         ('CUDA = "#define N 0"\nFLAGS = ["-DN"]', "line 2 sets it"),
         ('CUDA = "constexpr int N = " + size + ";"', "line 1 sets it"),
         (bundle.join("x = 1", {"a.h": "\n#define N 1 + \\\n 2"}), "line 2 of a.h sets it"),
