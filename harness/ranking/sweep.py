@@ -131,7 +131,7 @@ class Sweep:
     def doubt(self) -> str:
         """Why the best may not be right, or may not be the fastest. Empty if it is both, or there is none."""
         best = self.best
-        if best is None or (best.passed_for_rank and not self.challengers):
+        if best is None or (best.passed_for_rank and self.has_tested_leader):
             return ""
         return self.interruption
 
@@ -180,7 +180,7 @@ class Sweep:
         if best is None:
             return []
         if round_number > _ROUNDS_OF_LEADERS:
-            return self.challengers[:_MOST_LEADERS]
+            return [] if self.has_tested_leader else self.challengers[:_MOST_LEADERS] or [best]
         # Each round makes the times surer, so the margin narrows.
         margin = 1 + 2 * kind_named(contenders[0].runs[0].device_kind).enough_interval / round_number
         found = [it for it in contenders[:_MOST_LEADERS] if it.score_us <= contenders[0].score_us * margin]

@@ -1,6 +1,7 @@
 """Judging an entry with each combination of its constants. No variant is recorded, so none is on a board."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import json
@@ -36,7 +37,7 @@ Progress = Callable[[Variant, int, int], None]
 
 
 class Sweeper:
-    """One sweep. Its first runs are kept in a file until it has ended, so that it can go on after a stop."""
+    """One sweep. Its runs are kept in a file until it has ended, so that it can go on after a stop."""
 
     def __init__(
         self, backend: Backend, submission: Submission, values: Mapping[str, Sequence[str]], options: Options
@@ -64,15 +65,12 @@ class Sweeper:
         self._tell_of_several_definitions()
         started = time.monotonic()
         settings = self._settings(space, is_sampled=budget_s is not None)
-        kept_file = self._kept_file()
-        waiting = self._take_up_earlier_runs(settings, kept_file)
+        waiting = self._take_up_earlier_runs(settings)
         allowed_s = budget_s or math.inf
         try:
             with closing(self._first_runs(waiting)) as first_runs:
                 for variant in first_runs:
                     self._variants.append(variant)
-                    if not retry.needs_another_run(variant.runs[0]):
-                        files.append_line(kept_file, json.dumps(variant.runs[0].to_json()).encode())
                     progress(variant, len(self._variants), space)
                     if time.monotonic() - started > _SHARE_FOR_FIRST_RUNS * allowed_s:
                         break
@@ -86,7 +84,7 @@ class Sweeper:
             self._backend.listener(f"The sweep was cut short: {refusal}.")
         sweep = self._so_far()
         if len(self._variants) == space and not sweep.doubt:
-            kept_file.unlink(missing_ok=True)
+            self._kept_file.unlink(missing_ok=True)
         return sweep
 
     def _tell_of_several_definitions(self) -> None:
@@ -135,6 +133,7 @@ class Sweeper:
             chosen[tuple(draw.choice(values) for values in self._values.values())] = None
         return [dict(zip(self._values, values, strict=True)) for values in chosen]
 
+    @functools.cached_property
     def _kept_file(self) -> Path:
         task = self._submission.task
         values = sorted((name, sorted(own)) for name, own in self._values.items())
@@ -144,18 +143,23 @@ class Sweeper:
         folder.mkdir(parents=True, exist_ok=True)
         return folder / f"{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}.jsonl"
 
-    def _take_up_earlier_runs(self, settings: Sequence[Setting], kept_file: Path) -> list[Setting]:
+    def _add(self, variant: Variant, run: Run) -> None:
+        variant.runs.append(run)
+        if not retry.needs_another_run(variant.runs[0]):  # or else it starts afresh after a stop
+            files.append_line(self._kept_file, json.dumps(run.to_json()).encode())
+
+    def _take_up_earlier_runs(self, settings: Sequence[Setting]) -> list[Setting]:
         """Returns the settings that have none."""
-        earlier = {}
-        for line in kept_file.read_bytes().splitlines() if kept_file.exists() else []:
+        earlier: dict[str, list[Run]] = {}
+        for line in self._kept_file.read_bytes().splitlines() if self._kept_file.exists() else []:
             with suppress(ValueError):  # a line that the stop cut short
                 run = parse_run(line)
-                earlier[run.submission] = run
+                earlier.setdefault(run.submission, []).append(run)
         waiting = []
         for setting in settings:
             name = self._name_of(setting)
             if name in earlier:
-                self._variants.append(Variant(setting, [earlier[name]]))
+                self._variants.append(Variant(setting, earlier[name]))
             else:
                 waiting.append(setting)
         if self._variants:
@@ -170,7 +174,7 @@ class Sweeper:
         for start in range(0, len(settings), _AT_A_TIME):
             variants = [Variant(setting) for setting in settings[start : start + _AT_A_TIME]]
             for variant, run in self._judge(variants, options):
-                variant.runs.append(run)
+                self._add(variant, run)
                 yield variant
 
     def _time_leaders(self, deadline: float) -> None:
@@ -181,6 +185,9 @@ class Sweeper:
             leaders = sweep.leaders(round_number)
             if not leaders or (sweep.has_tested_leader and time.monotonic() > deadline):
                 return
+            leaders = [variant for variant in leaders if len(variant.runs) <= round_number]
+            if not leaders:  # they had this round before a stop, or before an earlier best failed
+                continue
             self._backend.listener(
                 f"Timing {plural(len(leaders), 'leader')} again, in turns: round {round_number}."
             )
@@ -188,7 +195,7 @@ class Sweeper:
             is_any_timed = False
             for variant, run in self._judge(turns, options):
                 if not retry.needs_another_run(run):  # which would be no fault of the variant's
-                    variant.runs.append(run)
+                    self._add(variant, run)
                     is_any_timed = True
             if not is_any_timed:
                 self._interruption = "the leaders could not be timed again, through no fault of theirs"
@@ -207,7 +214,7 @@ class Sweeper:
         elif run.verdict is Verdict.PASSED:
             best.passed_for_rank = True
         else:
-            best.runs.append(run)
+            self._add(best, run)
         return not best.is_timed
 
     def _judge(self, variants: Sequence[Variant], options: Options) -> Iterator[tuple[Variant, Run]]:

@@ -250,6 +250,23 @@ def test_a_harness_error_in_a_later_run_does_not_cost_a_leader_its_place(bench):
     assert bench.sweep("--set", "A=1,2")["best"] == {"A": 1}
 
 
+def test_a_best_with_only_a_rough_time_is_not_confirmed(bench):
+    bench.fail(Verdict.HARNESS_ERROR, lambda run, source: run.mode != "leaderboard" and len(bench.judged) > 1)
+    assert bench.sweep("--set", "A=1,2")["confirmed"] is False
+
+
+def test_a_sweep_that_a_limit_keeps_cutting_short_gets_to_its_end(tmp_path, monkeypatch):
+    bench = Bench(tmp_path, monkeypatch)
+    bench.times = lambda a, b, earlier: [10 + a / 1000] * 3
+    confirmed = []
+    with running_site(tmp_path / "served") as site:
+        flags = ["--set=A=1,2,3", f"--server={site.url}", f"--token={site.tokens['ann']}"]
+        for most in (5, 10, 15):
+            site.organise("rules", most_an_hour=most)
+            confirmed.append(bench.sweep(*flags)["confirmed"])
+    assert confirmed == [False, False, True] and len(bench.judged) == 13
+
+
 @pytest.mark.parametrize(("ranking_by", "gain"), [("mean", 10 / 40), ("last", 0)])
 def test_the_gain_by_shape_is_in_the_tasks_own_score(bench, monkeypatch, ranking_by, gain):
     make = Sweeper.__init__
