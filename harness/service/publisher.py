@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from harness.common import clock
-from harness.model.rules import Rules
 from harness.ranking.board import Board
 from harness.ranking.boards import Boards
 from harness.ranking.counting import Counting
@@ -46,7 +45,7 @@ class Publisher:
         self._lock = threading.Lock()
         self._made_from: object = None
         self._csv_from: object = None
-        self._csv_rules: Rules | None = None
+        self._csv_basis: object = None  # the rules, and which tasks had opened
         self._csv_at = time.monotonic()
         self.live = Standings()
         self.public = self.live
@@ -107,13 +106,15 @@ class Publisher:
         return Standings(boards, countings, overall(points), freeze, marks)
 
     def _write_csv_if_due(self) -> None:
-        """A change of the rules reaches the file at once, and new runs after a while."""
+        """An opening or a change of the rules reaches the file at once, and new runs after a while."""
         store = self._service.store
         stamp = store.stamp()
         has_waited = stamp != self._csv_from and time.monotonic() - self._csv_at > _CSV_EVERY_S
         rules = store.rules
-        if has_waited or self._csv_rules not in (None, rules):
+        now = clock.read(clock.now())
+        basis = rules, [task for task in self._service.competition.tasks if rules.is_open(now, task)]
+        if has_waited or self._csv_basis not in (None, basis):
             self._service.publish()
             self._csv_from = stamp
             self._csv_at = time.monotonic()
-        self._csv_rules = rules
+        self._csv_basis = basis

@@ -124,6 +124,16 @@ def test_no_view_that_is_published_has_a_task_that_has_not_opened(site, tmp_path
         assert [*harness.load_board(tmp_path).task] == [GEMV]
 
 
+def test_a_task_reaches_the_csv_as_it_opens(site, tmp_path, monkeypatch):
+    site.judged("ann", "# passed 10")
+    local(tmp_path, "leaderboard")
+    site.organise("task", task=GEMV, opens=in_hours(1))
+    wait_for(lambda: not csv_rows(tmp_path))
+    later = in_hours(2)
+    monkeypatch.setattr(clock, "now", lambda: later)
+    assert [row["author"] for row in wait_for(lambda: csv_rows(tmp_path))] == ["ann"]
+
+
 def test_history_leaves_out_the_runs_that_were_replaced(site, tmp_path):
     outcomes = iter([{"verdict": Verdict.WRONG, "score_us": None}, {"score_us": 30.0}, {"score_us": 10.0}])
     site.service.after_judging = lambda run: dataclasses.replace(run, **next(outcomes))
