@@ -109,7 +109,10 @@ def weak_task_warnings(task: Task, outcomes: Sequence[ShapeValidation]) -> list[
     if not first_shapes:
         return []
     found = [f"weak task: {fault} at {shape_label(shape)}" for fault, shape in first_shapes.items()]
-    mend = f"make `{task.check}` stricter, or " if task.check else ""
+    mend = ""
+    if task.check:
+        is_tasks_own = task.check in task.format.shown_code(task)  # or else its format's
+        mend = f"make `{task.check}` stricter, or " if is_tasks_own else "tighten the `tolerance` there, or "
     return [*found, f"to mend the task, {mend}give it inputs on which the answer varies"]
 
 

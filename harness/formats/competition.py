@@ -115,7 +115,13 @@ def _read_problem_set(path: Path) -> tuple[list[Task], dict[str, str]]:
     """Read what `--competition` names: its problems, and the reason for each that cannot be judged."""
     from harness.formats import gpumode, kernelbench  # late, since most commands read no other format
 
-    read = kernelbench.read_problems if kernelbench.problem_files(path) else gpumode.read_problem_set
+    is_kernelbench = bool(kernelbench.problem_files(path))
+    if path.is_dir() and not is_kernelbench:
+        raise UsageError(
+            f"--competition {path}: it is no competition file, and holds no KernelBench problem. "
+            "Give any other problem by its own path, with --task"
+        )
+    read = kernelbench.read_problems if is_kernelbench else gpumode.read_problem_set
     problems, refused = read(path.absolute())
     if not problems:
         raise UsageError(f"no problem of {path} can be judged: {next(iter(refused.values()))}")

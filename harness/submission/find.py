@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.common.errors import UsageError
 from harness.model.bundle import MAIN
 from harness.submission.archive import is_zip
-from harness.submission.helpers import NATIVE_SUFFIXES, helper_files, is_entry, owns_folder
+from harness.submission.helpers import NATIVE_SUFFIXES, helper_files, is_entry, is_solution, owns_folder
 
 # What lies beside entries in a folder without being one. A file that is named outright is always taken.
 _OTHER_SUFFIXES = {
@@ -139,4 +139,6 @@ def _is_clutter(name: str) -> bool:
 
 
 def _may_be_entry(path: Path) -> bool:
-    return path.is_file() and not _is_clutter(path.name) and path.suffix.lower() not in _OTHER_SUFFIXES
+    if not path.is_file() or _is_clutter(path.name):
+        return False
+    return path.suffix.lower() not in _OTHER_SUFFIXES or is_solution(path)

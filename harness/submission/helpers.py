@@ -60,6 +60,11 @@ class Helpers:
                     waiting.append((file, self.texts[name]))
         return self.texts
 
+    def read_if_there(self, name: str) -> str | None:
+        """The text of one file in the entry's folder, or None if it has no such file. Raises Unreadable."""
+        file = self._folder / name
+        return self._read(file, name) if os.path.isfile(file) else None
+
     def _is_alone(self) -> bool:
         """Whether the main file is known to be all that its folder holds."""
         with suppress(OSError), os.scandir(self._folder) as found:
@@ -141,6 +146,13 @@ def require_within_limits(helpers: Mapping[str, str]) -> None:
 def is_entry(file: Path) -> bool:
     """Whether a file defines a kernel of its own, rather than trying out that of submission.py."""
     return _defines_kernel(_text_of(file), file.name == bundle.MAIN)
+
+
+def is_solution(file: Path) -> bool:
+    """Whether a file seems to be a solution of SOL-ExecBench or flashinfer-trace, and not other JSON."""
+    return file.suffix.lower() == ".json" and all(
+        key in _text_of(file) for key in ('"entry_point"', '"sources"')
+    )
 
 
 @functools.lru_cache(_CACHE_SIZE)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def read_submission(
             source = read_source(main)
             if is_zip(file):
                 path /= main.name
-            solution = _solution_in(source)
+            solution = _solution_in(source, Helpers(main).read_if_there)
             if solution:
                 source = bundle.join(solution.main, solution.helpers)
             else:
@@ -141,10 +141,12 @@ def _program_in(text: str) -> str:
     return bundle.join(solution.main, solution.helpers) if solution else source
 
 
-def _solution_in(source: str) -> Solution | None:
+def _solution_in(
+    source: str, read_beside: Callable[[str], str | None] = lambda path: None
+) -> Solution | None:
     """Read a source that is a solution in SOL-ExecBench's JSON. Raises Unreadable."""
     try:
-        return solution_in(source, check_files=require_within_limits)
+        return solution_in(source, require_within_limits, read_beside)
     except ValueError as error:
         raise Unreadable(str(error)) from None
 

@@ -39,7 +39,7 @@ def traces_of(run: Run, task: Task) -> Iterator[dict[str, Any]]:
 
 
 def _evaluation(run: Run, outcome: ShapeOutcome, is_flashinfer: bool) -> dict[str, Any] | None:
-    if outcome.verdict in (None, Verdict.HARNESS_ERROR):
+    if outcome.verdict in (None, Verdict.HARNESS_ERROR, Verdict.UNSUPPORTED):  # no fault of the solution's
         return None
     correctness = _correctness(outcome, is_flashinfer)
     if outcome.verdict is Verdict.PASSED:

@@ -18,7 +18,11 @@ EntryLoader = Callable[[], Kernel]
 
 
 def _custom_kernel() -> Kernel:
-    kernel: Kernel | None = getattr(importlib.import_module("submission"), "custom_kernel", None)
+    entry = importlib.import_module("submission")
+    kernel: Kernel | None = getattr(entry, "custom_kernel", None)
+    if kernel is None and hasattr(entry, "SOLUTION"):
+        problem = "it is a solution of SOL-ExecBench or flashinfer-trace; give its problem's path with --task"
+        raise Failure(Verdict.BUILD_ERROR, problem, Cause.NO_ENTRY_POINT)
     if kernel is None:
         raise Failure(
             Verdict.BUILD_ERROR, "the file does not define `custom_kernel(data)`", Cause.NO_ENTRY_POINT

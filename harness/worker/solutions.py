@@ -1,9 +1,11 @@
 """Loading the `file::function` of a solution, which formats/sol_execbench/solution.py has described."""
 
 import importlib
+import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +18,7 @@ from harness.worker.task_module import task_reference
 
 _PACKAGE = "kernelrank_solution"
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu")
+_RELATIVE_IMPORT = re.compile(r"^\s*from\s+\.", re.MULTILINE)
 _MODULE_NAME = re.compile(r"\bPYBIND11_MODULE\s*\(\s*(?!TORCH_EXTENSION_NAME\b)(\w+)")
 
 
@@ -26,7 +29,10 @@ def load_solution() -> Callable[[Any], Any]:
     spec = getattr(module, "SOLUTION", {"function": "run", "passes_outputs": False})
     if "file" in spec:
         file = Path(spec["file"])
-        module = _build(file, spec, problem.is_flashinfer) if "cpp_extension" in spec else _import(file)
+        if "cpp_extension" in spec:
+            module = _build(file, spec, problem.is_flashinfer)
+        else:
+            module = _import(file, problem.is_flashinfer)
     function = getattr(module, spec["function"], None)
     if not callable(function):
         raise Failure(
@@ -36,19 +42,48 @@ def load_solution() -> Callable[[Any], Any]:
     return kernel
 
 
-def _import(file: Path) -> Any:
-    """Import a file so that relative and absolute imports find its neighbours, whatever their names."""
+class _LastResort:
+    """Finds a module in some folders, once nothing else has. On the path, they could hide a package."""
+
+    def __init__(self, folders: Sequence[str]) -> None:
+        self._folders = folders
+
+    def find_spec(self, name: str, package_path: object, target: object = None) -> ModuleSpec | None:
+        return None if package_path else PathFinder.find_spec(name, self._folders)
+
+
+def _import(file: Path, is_flashinfer: bool) -> Any:
+    """Import a solution's file as its format's own project does.
+
+    SOL-ExecBench has the solution's folder first on the path, and flashinfer-bench makes a package of it.
+    An import that would fail there, and finds one of the solution's files here, is let through.
+    """
     stage = Path.cwd()
     for staged in stage.glob("*.py"):
         sys.modules.pop(staged.stem, None)
-    elsewhere = [folder for folder in sys.path if Path(folder).resolve() != stage]
-    sys.path[:] = [*(str(stage / folder) for folder in file.parents[:-1]), *elsewhere]
     top, *within = file.with_suffix("").parts
-    package = ModuleType(_PACKAGE)
-    package.__path__ = [str(stage / top)]
-    sys.modules[_PACKAGE] = package
+    root = stage / top
+    installed = [folder for folder in sys.path if Path(folder).resolve() != stage]
+    sys.path[:] = installed if is_flashinfer else [str(root), *installed]
+    sys.meta_path.append(_LastResort([str(stage / folder) for folder in file.parents[:-1]]))
     importlib.invalidate_caches()
-    return importlib.import_module(".".join([_PACKAGE, *within]))
+    has_no_package = len(within) == 1 and _RELATIVE_IMPORT.search(file.read_text("utf-8"))
+    os.chdir(root)  # for the data files among its sources
+    if is_flashinfer or has_no_package or within[0] in sys.modules:
+        _make_package(root, runs_init=is_flashinfer)
+        within.insert(0, _PACKAGE)
+    return importlib.import_module(".".join(within))
+
+
+def _make_package(root: Path, runs_init: bool) -> None:
+    package = ModuleType(_PACKAGE)
+    package.__path__ = [str(root)]
+    package.__package__ = _PACKAGE
+    sys.modules[_PACKAGE] = package
+    init = root / "__init__.py"
+    if runs_init and init.exists():
+        package.__file__ = str(init)
+        SourceFileLoader(_PACKAGE, str(init)).exec_module(package)
 
 
 def _build(file: Path, spec: Mapping[str, Any], is_flashinfer: bool) -> Any:

@@ -8,7 +8,8 @@ import torch
 from harness.common.errors import UsageError
 from harness.formats.competition import choose
 from harness.formats.sol_execbench.solution import solution_in
-from harness.submission.read import submission_from_text
+from harness.submission.find import find_entries
+from harness.submission.read import read_submission, submission_from_text
 from harness.views.traces import traces_of
 from tests.cuda_entries import needs_compiler
 from tests.formats.definitions import (
@@ -42,6 +43,88 @@ def test_outputs_are_passed_or_returned_and_files_import_each_other_either_way(c
     assert_verdict(check(solution(files)), "passed")
     by_name = "def go(x, by): return {'sums': x.sum(1), 'y': x * by}"
     assert_verdict(check(solution({"main.py": by_name}, destination_passing_style=False)), "passed")
+
+
+BY_FACTOR = "def go(x, by, y, sums):\n    y.copy_(x * by * FACTOR); sums.copy_(x.sum(1))"
+
+
+@cpu_only
+@pytest.mark.parametrize(
+    ("files", "verdict"),
+    [
+        ({"act/act.py": "from act.sizes import FACTOR", "act/sizes.py": "FACTOR = 1"}, "passed"),
+        ({"kernels/fractions.py": "from fractions import Fraction\nFACTOR = int(Fraction(1))"}, "passed"),
+        ({"src/a.py": "from own import *", "own.py": "FACTOR = 1", "src/own.py": "FACTOR = 2"}, "passed"),
+        ({"src/a.py": "from own import *", "own.py": "FACTOR = 2", "src/own.py": "FACTOR = 1"}, "wrong"),
+        ({"a.py": "ONE = 1\nfrom b import FACTOR", "b.py": "from a import ONE as FACTOR"}, "passed"),
+        ({"a.py": "FACTOR = int(open('factor.json').read())", "factor.json": "1"}, "passed"),
+    ],
+)
+def test_sol_execbench_has_only_the_top_folder_first_on_the_path(check, files, verdict):
+    main = next(iter(files))
+    assert_verdict(check(solution(files | {main: f"{files[main]}\n{BY_FACTOR}"}, f"{main}::go")), verdict)
+
+
+@cpu_only
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"main.py": "from . import FACTOR", "__init__.py": "from .one import FACTOR", "one.py": "FACTOR = 1"},
+        {"colorsys.py": "from colorsys import ONE_THIRD\nFACTOR = 3 * ONE_THIRD"},
+        {"main.py": "import torch\nFACTOR = torch.nn.Parameter(torch.ones(()))"},
+    ],
+)
+def test_flashinfer_imports_a_package_and_has_no_gradients(check, tmp_path, files):
+    main = next(iter(files))
+    code = BY_FACTOR.replace("y.copy_(x * by * FACTOR)", "__import__('torch').mul(x * by, FACTOR, out=y)")
+    source = solution(files | {main: f"{files[main]}\n{code}"}, f"{main}::go")
+    assert_verdict(check(source, write_flashinfer(tmp_path)), "passed")
+
+
+@pytest.mark.parametrize("content", [None, ""])
+def test_sources_may_lie_beside_the_json_and_a_folder_or_a_glob_finds_it(competition, tmp_path, content):
+    file = tmp_path / "mine.json"
+    file.write_text(solution({"main.py": content, "__init__.py": ""}))
+    (tmp_path / "other.json").write_text("{}")
+    assert find_entries([str(tmp_path), f"{tmp_path}/*.json"], [tmp_path], None) == [file]
+    if content is None:
+        assert "main.py has no `content`" in read_submission(file, competition).problem
+    (tmp_path / "main.py").write_text("factor = 17")
+    assert "factor = 17" in read_submission(file, competition).source
+
+
+def test_a_source_beside_the_json_cannot_lie_outside_its_folder(competition, tmp_path):
+    (tmp_path / "secret.py").write_text("factor = 17")
+    (tmp_path / "own").mkdir()
+    for path in ("../secret.py", f"{tmp_path}/secret.py"):
+        (tmp_path / "own" / "mine.json").write_text(solution({"main.py": FILLING, path: ""}))
+        assert (
+            "cannot name a helper file"
+            in read_submission(tmp_path / "own" / "mine.json", competition).problem
+        )
+
+
+@cpu_only
+def test_a_solution_with_no_problem_is_told_to_name_one(bench, competition):
+    submission = submission_from_text(solution({"main.py": FILLING}), competition, None, None, "")
+    assert_verdict(bench.run_submission(submission, mode="test"), "build-error", "with --task")
+
+
+@cpu_only
+def test_what_cannot_run_here_has_no_trace(check):
+    assert_verdict(check(solution({"main.py": "import flashinfer"})), "unsupported")
+    assert check.statuses == []
+
+
+@cpu_only
+def test_a_definition_that_cannot_give_its_inputs_is_broken(check, tmp_path):
+    axes = DEFINITION["axes"] | {"third": {"type": "expr", "expression": "m / 3"}}
+    run = check(returning(), write_problem(tmp_path / "a", axes=axes))
+    assert_verdict(run, "harness-error", "third comes to 1.33")
+    custom = [WORKLOADS[0] | {"inputs": {"x": {"type": "custom"}, "by": {"type": "custom"}}}]
+    reference = DEFINITION["reference"] + "def make(axes, device):\n    return {'X': 1, 'by': 2.0}"
+    problem = write_problem(tmp_path / "b", custom, reference=reference, custom_inputs_entrypoint="make")
+    assert_verdict(check(returning(), problem), "harness-error", "`make` does not give x")
 
 
 @needs_compiler
@@ -260,6 +343,9 @@ def test_an_input_may_come_from_a_file(check, tmp_path):
     save_file({"key": torch.full((4, 100), 2.0)}, folder / "x.safetensors")
     run = check(returning("torch.full_like(x, 6)"), folder)
     assert run.verdict == "passed" and "repeats its previous answer" in run.warnings[0]
+    assert "`tolerance`" in run.warnings[-1]
+    save_file({"key": torch.full((4, 100), 3.0)}, folder / "x.safetensors")
+    assert check(returning(), folder).fingerprint != run.fingerprint
 
 
 @pytest.mark.parametrize(
@@ -272,6 +358,7 @@ def test_an_input_may_come_from_a_file(check, tmp_path):
         ({"outputs": {"y": {"shape": ["q"], "dtype": "float32"}}}, "the shape of y has q"),
         ({"outputs": {"y": {"shape": [], "dtype": "float"}}}, r"definition.json: `outputs.y.dtype`"),
         ({"workloads": []}, "holds no workload"),
+        ({"workloads": [WORKLOADS[0] | {"axes": {"m": 4, "n": 51}}]}, "changes n, which is a constant"),
         ({"workloads": [WORKLOADS[0], WORKLOADS[1] | {"axes": {}}]}, "line 3: `axes` lacks m"),
         ({"workloads": [WORKLOADS[0] | {"inputs": {"by": {"type": "scalar"}}}]}, "by needs a `value`"),
     ],

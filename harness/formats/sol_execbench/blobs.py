@@ -1,6 +1,7 @@
 """Finding the safetensors files that a problem's workloads name."""
 
 import os
+import zlib
 from pathlib import Path
 
 from harness.common.errors import UsageError
@@ -8,6 +9,7 @@ from harness.common.text import printable
 
 _VARIABLE = "FLASHINFER_TRACE_DIR"
 _LFS_POINTER = b"version https://git-lfs"
+_PIECE_BYTES = 4 << 20
 
 
 def find_blob(named: str, root: Path) -> Path:
@@ -32,3 +34,12 @@ def find_blob(named: str, root: Path) -> Path:
     if start == _LFS_POINTER:
         raise UsageError(f"{file} is only a pointer of Git LFS; run `git lfs pull` in its repository")
     return file
+
+
+def checksum_of(file: Path) -> int:
+    """A checksum of a file's content, so that runs go stale when their inputs change."""
+    checksum = 0
+    with file.open("rb") as opened:
+        for piece in iter(lambda: opened.read(_PIECE_BYTES), b""):
+            checksum = zlib.crc32(piece, checksum)
+    return checksum

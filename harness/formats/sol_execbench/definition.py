@@ -9,14 +9,14 @@ from pathlib import Path
 from harness.common.errors import UsageError
 from harness.common.text import printable
 from harness.formats.fingerprint import bound_names, statements_of
-from harness.formats.sol_execbench.blobs import find_blob
+from harness.formats.sol_execbench.blobs import checksum_of, find_blob
 from harness.formats.sol_execbench.file_names import CODE_FILE, PROBLEM_FILE
 from harness.formats.sol_execbench.models import Definition, Workload, WorkloadTolerance, WorkloadTrace, parse
 from harness.model.task import ProblemFormat, Shape, Shapes, Task, Tolerance, shape_label
 
 _LIMIT_BYTES = 16 << 20
 # Raise it when problem.py makes other inputs or gives other verdicts. Earlier runs are then stale.
-_RULES_VERSION = 2
+_RULES_VERSION = 3
 _BASELINES = {
     "eager": "from problem import run\n",
     "compile": "import problem, torch\nrun = torch.compile(problem.run, dynamic=False)\n",
@@ -31,7 +31,8 @@ def read_problem(
     workloads = _read_workloads(workloads_file, definition, is_flashinfer)
     shapes = tuple(_shapes(definition, workloads))
     by_label = dict(zip(map(shape_label, shapes), workloads, strict=True))
-    blobs = {spec.path for it in workloads for spec in it.inputs.values() if spec.type == "safetensors"}
+    named = {spec.path for it in workloads for spec in it.inputs.values() if spec.type == "safetensors"}
+    blobs = {path: find_blob(path, root) for path in sorted(filter(None, named))}
     problem = {
         "definition": definition.model_dump(exclude={"reference"}),
         "workloads": {label: workload.model_dump(exclude_none=True) for label, workload in by_label.items()},
@@ -39,7 +40,8 @@ def read_problem(
             label: (workload.tolerance or WorkloadTolerance()).model_dump()
             for label, workload in by_label.items()
         },
-        "blobs": {path: str(find_blob(path, root)) for path in sorted(filter(None, blobs))},
+        "blobs": {path: str(blob) for path, blob in blobs.items()},
+        "blob_checksums": {path: checksum_of(blob) for path, blob in blobs.items()},
         "is_flashinfer": is_flashinfer,
         "rules": _RULES_VERSION,
     }
@@ -134,6 +136,8 @@ def _require_complete(workload: Workload, definition: Definition) -> None:
     for name, axis in definition.axes.items():
         if axis.type == "var" and name not in workload.axes:
             raise ValueError(f"`axes` lacks {name}")
+        if axis.type == "const" and workload.axes.get(name, axis.value) != axis.value:
+            raise ValueError(f"`axes` changes {name}, which is a constant of the definition; make it a `var`")
     for name, spec in workload.inputs.items():
         if spec.type == "scalar" and spec.value is None:
             raise ValueError(f"the input {name} needs a `value`")

@@ -51,6 +51,7 @@ class DefinitionFormat:
             deciding,
             argument_order,
             problem["workloads"],
+            problem["blob_checksums"],
             problem["is_flashinfer"],
             problem["rules"],
         ]

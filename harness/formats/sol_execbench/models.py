@@ -78,7 +78,7 @@ class Source(BaseModel):
     """One file of a solution."""
 
     path: str
-    content: str
+    content: str | None = None  # if it is empty too, the file may lie beside the JSON
 
 
 class CompileOptions(BaseModel):

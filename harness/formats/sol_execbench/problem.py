@@ -56,6 +56,8 @@ class Problem:
     def kernel_of(self, run: Callable[..., Any], passes_outputs: bool = False) -> Callable[[Data], Any]:
         """A function from `data` to a tuple of outputs, which `run` either returns or is given to fill."""
         names = list(self._definition["outputs"])
+        if self.is_flashinfer:  # SOL-ExecBench leaves gradients on, and some of its problems need them
+            run = _without_gradients(run)
 
         def kernel(data: Data) -> Any:
             if passes_outputs:
@@ -121,7 +123,10 @@ class Problem:
             ready = [name for name, code in waiting.items() if set(code.co_names) <= sizes.keys()]
             # With none ready, evaluating the first raises the error that names what it lacks.
             name = ready[0] if ready else next(iter(waiting))
-            sizes[name] = int(eval(waiting.pop(name), {"__builtins__": {}}, sizes))
+            size = eval(waiting.pop(name), {"__builtins__": {}}, sizes)
+            if size != int(size):
+                raise ValueError(f"the axis {name} comes to {size:g}, which is no whole number")
+            sizes[name] = int(size)
         return sizes
 
     def _inputs(self, sources: _Spec, axes: dict[str, int], device: torch.device) -> dict[str, Any]:
@@ -136,6 +141,8 @@ class Problem:
                 value = self._load(name, source, _sizes(spec, axes), _dtype(spec))
             elif name in given:
                 value = given[name]
+            elif source.get("type") == "custom":
+                raise ValueError(f"`{self._definition['custom_inputs_entrypoint']}` does not give {name}")
             else:
                 value = self._draw(name, spec, _sizes(spec, axes), device)
             inputs[name] = value.to(device) if isinstance(value, Tensor) else value
@@ -168,6 +175,14 @@ class Problem:
             return torch.full(sizes, bool(byte), device=device)
         memory = torch.full([math.prod(sizes) * dtype.itemsize], byte, dtype=torch.uint8, device=device)
         return memory.view(dtype).view(sizes)
+
+
+def _without_gradients(run: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any) -> Any:
+        with torch.no_grad():
+            return run(*arguments)
+
+    return call
 
 
 def _sizes(spec: _Spec, axes: Mapping[str, int]) -> list[int]:

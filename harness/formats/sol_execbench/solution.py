@@ -20,10 +20,15 @@ class Solution(NamedTuple):
     helpers: dict[str, str]
 
 
-def solution_in(text: str, check_files: Callable[[Mapping[str, str]], None]) -> Solution | None:
+def solution_in(
+    text: str,
+    check_files: Callable[[Mapping[str, str]], None],
+    read_beside: Callable[[str], str | None] = lambda path: None,
+) -> Solution | None:
     """Read a solution, or return None if the text is not JSON and so may be Python.
 
     `check_files` is given the solution's files, and may raise. JSON that is no solution raises ValueError.
+    `read_beside` gives the text of a source that the JSON leaves empty, or None if there is no such file.
     """
     if not _LOOKS_LIKE_JSON.match(text):
         return None
@@ -34,8 +39,14 @@ def solution_in(text: str, check_files: Callable[[Mapping[str, str]], None]) -> 
         given = models.parse(models.SolutionFile, text)
     except ValueError as error:
         raise ValueError(f"the file is JSON, but no solution: {error}") from None
-    helpers = {_staged_path(source.path): source.content.replace("\r\n", "\n") for source in given.sources}
-    check_files(helpers)
+    helpers = {_staged_path(source.path): source.content or "" for source in given.sources}
+    check_files(helpers)  # so that no unsafe path is read
+    for source in given.sources:
+        content = source.content or read_beside(source.path) or source.content
+        if content is None:
+            raise ValueError(f"its source {source.path} has no `content`, and does not lie beside it")
+        helpers[_staged_path(source.path)] = content.replace("\r\n", "\n")
+        check_files(helpers)
     file, _, function = given.spec.entry_point.rpartition("::")
     entry_file = _staged_path(file)
     if entry_file not in helpers:
