@@ -16,6 +16,7 @@ from typing import Any
 # A few MB each. An edit to a kernel adds two: its object, and the library.
 _MAX_CACHED_FILES = 128
 _RANDOM_NAME = re.compile(r"\btmp[a-z0-9_]{8}\b")  # as `tempfile` makes them
+_DEFINES_MACRO = re.compile(r"(.*[=, ])?(-D|--define-macro)|\w+=")
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class About:
     """A compiler's messages, inputs and PTX, cached with its output so that a cache hit reports them too."""
 
     log: str = ""
-    headers: Sequence[str] = ()  # every header that it read, except system headers
+    headers: Sequence[str] = ()  # every header that it read, except the toolchain's
     ptx: str = ""
     lowered: dict[str, int] = field(default_factory=dict)
     # With tensor cores in software: each instruction that may report a fault, and its lines in `source`.
@@ -45,7 +46,9 @@ class Key:
     def __init__(self, command: Sequence[str], folders: Sequence[Path], others: Iterable[str | Path]) -> None:
         line = " ".join(command)
         self._variable_paths = [*map(str, folders), *dict.fromkeys(_RANDOM_NAME.findall(line))]
-        self.name = _hash([*map(self.portable, command), *others])
+        # A macro's value ends up in the code, as an extension's name does.
+        arguments = [it if _DEFINES_MACRO.match(it) else self.portable(it) for it in command]
+        self.name = _hash([*arguments, *others])
 
     def portable(self, text: str) -> str:
         """Replace the folders and temporary names in `text` with numbered placeholders."""

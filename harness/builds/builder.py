@@ -70,8 +70,12 @@ class _Step:
 class Build:
     """The build of one extension: compiles what the cache lacks, then links."""
 
-    def __init__(self, folder: Path, setting: Setting, notes: Notes) -> None:
+    def __init__(
+        self, folder: Path, setting: Setting, notes: Notes, hidden_inputs: Sequence[str] = ()
+    ) -> None:
+        """`hidden_inputs` are texts that the results depend on, besides the files that are compiled."""
         self._folder = folder
+        self._hidden_inputs = hidden_inputs
         self._setting = setting
         self._notes = notes
         self._commands = Commands(folder)
@@ -158,7 +162,8 @@ class Build:
         variables = [os.environ.get(name, "") for name in _VARIABLES]
         files = inputs.files_named(step.arguments, self._folder)
         files += tensor_cores.emulation_sources() if self._setting.tensor_cores else []
-        return Key(step.arguments, [self._folder, step.source.parent], [*toolchain, *variables, *files])
+        others: list[str | Path] = [*toolchain, *variables, *self._hidden_inputs, *files]
+        return Key(step.arguments, [self._folder, step.source.parent], others)
 
     def _fetch(self, step: _Step) -> About | None:
         return self._artefacts.fetch(self._key(step), step.output)

@@ -1,6 +1,7 @@
 """Runs a build's commands in parallel. The first to fail kills the others."""
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
+# As the shell, gcc and nvcc tell of it.
+WAS_KILLED = re.compile(r"FAILED with status (-9|137):|Killed signal terminated|died due to signal 9")
 
 
 class CommandFailed(Exception):
@@ -40,7 +43,19 @@ class Commands:
         return attempt
 
     def run(self, command: str | Sequence[str], environment: Mapping[str, str] | None = None) -> str:
-        """Run a command and return what it printed. A string is run by the shell."""
+        """Run a command and return what it printed. A string is run by the shell.
+
+        One that is killed from outside, as when memory runs out, gets a second try. The queue cannot give it
+        that, since no judge believes a worker that blames the machine.
+        """
+        try:
+            return self._run_once(command, environment)
+        except CommandFailed as failure:
+            if self._first_error or not WAS_KILLED.search(str(failure)):
+                raise
+        return self._run_once(command, environment)
+
+    def _run_once(self, command: str | Sequence[str], environment: Mapping[str, str] | None) -> str:
         with self._slots:
             with self._lock:
                 if self._first_error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.builds.builder import Setting
+from harness.builds.commands import WAS_KILLED
 from harness.builds.entry_files import EntryFiles
 from harness.builds.lines import entry_line, entry_line_of_ptx
 from harness.common.text import shorten
@@ -51,6 +52,9 @@ def build_failure(output: str, place: Place) -> Failure:
     missing = _missing_requirement(output, place.setting)
     if missing:
         return Failure.unsupported(missing)
+    if WAS_KILLED.search(output):
+        reason = "the compiler was killed twice, most likely for want of memory; build less at a time"
+        return Failure(Verdict.BUILD_ERROR, reason)
     lines = [line for line in output.splitlines() if not line.startswith("Error building")]
     errors = [i for i, line in enumerate(lines) if _ERROR.search(line) and not line.startswith(" ")]
     if not errors:

@@ -21,6 +21,15 @@ class EntryFiles:
     def code(self) -> str:
         return "\n".join(self.texts.values())
 
+    @property
+    def hidden_build_inputs(self) -> list[str]:
+        """What a build can depend on, though no compiler lists it among the files that it read.
+
+        A new header can take the place of another, and an assembler can embed any file.
+        """
+        others = {name: text for name, text in self.texts.items() if not name.endswith(".py")}
+        return [*others, *(others.values() if "incbin" in self.code else ())]
+
     def write_helpers(self) -> None:
         """Put each helper in its place. Any earlier, it could be imported while the worker is trusted."""
         for name, text in self.texts.items():

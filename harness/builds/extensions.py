@@ -160,7 +160,8 @@ class ExtensionBuilds:
     def _build(self, build_directory: str, verbose: bool, error_prefix: str) -> None:
         folder = Path(build_directory).resolve()
         try:
-            abouts = Build(folder, self._setting, self._notes).run(self._compiling(folder.name))
+            build = Build(folder, self._setting, self._notes, self._entry.hidden_build_inputs)
+            abouts = build.run(self._compiling(folder.name))
         except (CommandFailed, OSError) as error:
             raise RuntimeError(f"{error_prefix}: {error}") from None
         if verbose:

@@ -20,13 +20,13 @@ _LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
 def headers_in(depfile: Path, folder: Path) -> list[str]:
     """List the headers in a compiler's dependency file.
 
-    System headers are left out: the toolchain's version stands for them.
+    The toolchain's are left out, since its version stands for them.
     """
     rule = depfile.read_text(errors="surrogateescape").replace("\\\n", " ").partition(": ")[2]
     escaped_words = re.findall(r"(?:\\.|\S)+", rule)
     words = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in escaped_words)
     files = (os.path.join(folder, word) for word in words)
-    return [file for file in files if is_cutlass(file) or not _is_system(file)]
+    return [file for file in files if not _is_toolchains(file)]
 
 
 def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
@@ -36,7 +36,7 @@ def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
     lib_dirs = [Path(word[2:]) for word in words if word.startswith("-L")]
     names += [str(path / f"lib{word[2:]}.a") for word in words if word.startswith("-l") for path in lib_dirs]
     files = (os.path.join(folder, name) for name in names)
-    return [Path(file) for file in files if os.path.isfile(file) and not _is_system(file)]
+    return [Path(file) for file in files if os.path.isfile(file) and not _is_toolchains(file)]
 
 
 class Preprocessed:
@@ -63,8 +63,8 @@ class Preprocessed:
 
     @property
     def headers(self) -> list[str]:
-        """The files that it read, except system headers."""
-        read = (path for name, path in self._paths.items() if name in self._own or is_cutlass(path))
+        """The files that it read, except the toolchain's."""
+        read = (path for path in self._paths.values() if not _is_toolchains(path))
         return sorted(filter(os.path.isfile, read))
 
 
@@ -77,7 +77,14 @@ def is_cutlass(file: str) -> bool:
 
 
 def _is_system(file: str) -> bool:
-    return f"{SLIM_SUFFIX}/" in file or _real_folder(os.path.dirname(file)).startswith(_system_folders())
+    return _is_toolchains(file) or _real_folder(os.path.dirname(file)).startswith(_library_folders())
+
+
+def _is_toolchains(file: str) -> bool:
+    """Whether a file comes with the system, Python, torch or CUDA. Other libraries change at any time."""
+    if is_cutlass(file):
+        return False
+    return f"{SLIM_SUFFIX}/" in file or _real_folder(os.path.dirname(file)).startswith(_toolchain_folders())
 
 
 @functools.cache
@@ -86,10 +93,19 @@ def _real_folder(folder: str) -> str:
 
 
 @functools.cache
-def _system_folders() -> tuple[str, ...]:
-    python = [sysconfig.get_path("include"), *site.getsitepackages(), site.getusersitepackages()]
-    # A torch that a .pth file or PYTHONPATH brings in lies outside those.
-    python += [str(toolkit.torch_include()), *(it for it in sys.path if it.endswith("-packages"))]
+def _library_folders() -> tuple[str, ...]:
+    packages = [*site.getsitepackages(), site.getusersitepackages()]
+    packages += [folder for folder in sys.path if folder.endswith("-packages")]
+    return tuple(map(_real_folder, ["/usr/local/include", *packages]))
+
+
+@functools.cache
+def _toolchain_folders() -> tuple[str, ...]:
+    folders = ["/usr/include", "/usr/lib", sysconfig.get_path("include"), str(toolkit.torch_include())]
+    folders += [
+        os.path.join(folder, "nvidia") for folder in _library_folders()
+    ]  # the wheels that torch needs
     cuda_home = toolkit.cuda_home()
-    cuda = [str(cuda_home)] if cuda_home else []
-    return tuple(map(_real_folder, ["/usr/include", "/usr/lib", "/usr/local/include", *python, *cuda]))
+    if cuda_home:
+        folders.append(str(cuda_home))
+    return tuple(map(_real_folder, folders))

@@ -1,11 +1,14 @@
 """Extensions in a real run, and the cache that they go to."""
 
 import json
+import site
 
 import pytest
 
-from harness.builds import cache, toolkit
+from harness.builds import cache, inputs, toolkit
+from harness.builds.artefacts import Key
 from harness.launch.compile_only import compile_only
+from harness.model import bundle
 from harness.model.job import Options
 from tests.cuda_entries import IMPORTS, cuda_entry, gemv_source, needs_compiler
 from tests.support import ROOT, assert_verdict, entry, json_lines, kernelrank
@@ -59,6 +62,44 @@ def test_a_header_counts_and_temporary_names_do_not(cpu):
     assert [compiles(cpu, with_header(number), "header") for number in (1, 1, 2)] == [True, False, True]
 
 
+def with_helpers(code, number, helpers):
+    source = extension(code, f"assert lib.number() == {number}\nreturn ref_kernel(data)")
+    source = source.replace("verbose=True", "extra_include_paths=[os.getcwd(), os.getcwd() + '/inc']")
+    return bundle.join(f"import os\n{source}", helpers)
+
+
+def test_a_new_header_that_hides_another_counts(cpu):
+    code = '#include "n.h"\nextern "C" int number() { return N; }'
+    inner = {"inc/n.h": "#define N 1"}
+    assert compiles(cpu, with_helpers(code, 1, inner), "hiding")
+    assert not compiles(cpu, with_helpers(code, 1, inner | {"more.py": ""}), "hiding")
+    assert compiles(cpu, with_helpers(code, 2, inner | {"n.h": "#define N 2"}), "hiding")
+
+
+def test_a_file_that_the_assembler_embeds_counts(cpu):
+    code = r"""asm(".pushsection .rodata; digit: .incbin \"n.txt\"; .popsection");
+    extern "C" __attribute__((visibility("hidden"))) const char digit;
+    extern "C" int number() { return digit - 48; }"""
+    for number in (1, 2):
+        assert compiles(cpu, with_helpers(code, number, {"n.txt": str(number)}), "embedding")
+
+
+def test_a_macro_counts_even_if_it_looks_like_a_temporary_name():
+    def key(name, *macro):
+        return Key(["c++", *macro, f"/tmp/{name}/a.cpp"], [], []).name
+
+    assert key("tmp_kernel1") == key("tmp_kernel2")
+    assert key("tmp_kernel1", "-DNAME=tmp_kernel1") != key("tmp_kernel2", "-DNAME=tmp_kernel2")
+
+
+def test_the_headers_of_an_installed_library_count_and_the_toolchains_do_not(tmp_path):
+    library = f"{site.getsitepackages()[0]}/some_library/a.h"
+    (tmp_path / "a.d").write_text(
+        f"a.o: {library} /usr/include/stdio.h {toolkit.torch_include()}/ATen/ATen.h"
+    )
+    assert inputs.headers_in(tmp_path / "a.d", tmp_path) == [library]
+
+
 def test_a_static_library_counts(cpu):
     source = extension('extern "C" int inner(); extern "C" int number() { return inner(); }', "BODY")
     source = source.replace("verbose=True", "extra_ldflags=['-L' + os.getcwd(), '-linner']")
@@ -79,6 +120,14 @@ os.chmod('cc', 0o700); os.environ['CXX'] = os.path.abspath('cc')
 def test_another_version_of_the_compiler_counts(cpu):
     versions = [with_compiler(f'[ "$1" = --version ] && echo {version}') for version in (1, 1, 2)]
     assert [compiles(cpu, source, "compiler") for source in versions] == [True, False, True]
+
+
+def test_a_compiler_that_is_killed_is_tried_once_more(cpu):
+    once = with_compiler('[ "$1" = -MD ] && [ ! -e $TMPDIR/died ] && touch $TMPDIR/died && kill -9 $$')
+    died = "assert os.path.exists(os.environ['TMPDIR'] + '/died')"
+    assert_verdict(cpu.run(f"{once}\n{died}", name="killed once", mode="test"), "passed")
+    always = with_compiler('[ "$1" = -MD ] && kill -9 $$')
+    assert_verdict(cpu.run(always, name="killed twice", mode="test"), "build-error", "killed twice")
 
 
 def test_a_build_that_was_killed_leaves_no_lock_to_hang_on(cpu):
