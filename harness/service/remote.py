@@ -130,10 +130,17 @@ class RemoteService:
         state = self._send(self._call(None, submission, options), _always)
         return dict(self._get(f"entries/{state['id']}"))
 
-    def run(self, submission: Submission, options: Options, is_wanted: Callable[[], bool]) -> Recorded | None:
+    def run(
+        self,
+        submission: Submission,
+        options: Options,
+        is_wanted: Callable[[], bool],
+        on_sent: Callable[[], None],
+    ) -> Recorded | None:
         """Have one submission judged. Once `is_wanted` denies it, it is cancelled, and None is returned."""
         with suppress(_Unwanted):
             state = self._send(self._call(None, submission, options), is_wanted)
+            on_sent()
             return wire.read_recorded(self._follow(submission.name, state, is_wanted))
         return None
 

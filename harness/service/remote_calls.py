@@ -17,7 +17,7 @@ _MOST_SENT = 64
 
 
 class RemoteCalls:
-    """Sends each call to the server, and follows it in a thread."""
+    """Follows each call in a thread. They are sent in order, since that numbers an entry's versions."""
 
     def __init__(self, service: RemoteService) -> None:
         self._service = service
@@ -25,6 +25,8 @@ class RemoteCalls:
         self._lock = threading.RLock()
         self._open: set[Call] = set()
         self._is_closed = False
+        self._last_was_sent = threading.Event()
+        self._last_was_sent.set()
 
     def add(self, submissions: Sequence[Submission], options: Options) -> "list[Future[Run]]":
         """Have submissions judged. Cancelling a future ends its run."""
@@ -33,7 +35,9 @@ class RemoteCalls:
             self.require_open()
             self._open.update(calls)
             for call in calls:
-                self._threads.submit(self._judge, call)
+                was_sent = threading.Event()
+                self._threads.submit(self._judge, call, self._last_was_sent, was_sent)
+                self._last_was_sent = was_sent
         return [call.future for call in calls]
 
     @contextmanager
@@ -53,13 +57,17 @@ class RemoteCalls:
                 call.end(UsageError(CLOSED))
         self._threads.shutdown()
 
-    def _judge(self, call: Call) -> None:
+    def _judge(self, call: Call, earlier_was_sent: threading.Event, was_sent: threading.Event) -> None:
         try:
-            recorded = self._service.run(call.submission, call.options, lambda: not call.future.done())
+            earlier_was_sent.wait()
+            recorded = self._service.run(
+                call.submission, call.options, lambda: not call.future.done(), was_sent.set
+            )
             if recorded:
                 call.end(recorded.run)
         except Exception as error:
             call.end(error)
         finally:
+            was_sent.set()  # or never will be
             with self._lock:
                 self._open.discard(call)

@@ -192,6 +192,13 @@ def test_problems_need_the_flag_and_time_limits_can_only_be_lowered(site):
     assert site.result("ann", id)["run"]["limits_s"] == [5, 120]
 
 
+def test_the_versions_of_one_entry_reach_a_server_in_their_order(site):
+    scores_us = [*range(1, 41)]
+    with harness.Judge(server=site.url, token=site.tokens["bob"]) as judge:
+        list(judge.run_many({"source": f"# passed {it}", "name": "mine"} for it in scores_us))
+    assert [record["score_us"] for record in site.records()] == scores_us
+
+
 def test_a_call_that_is_sent_twice_is_one_job_and_a_burst_waits(site, afar):
     assert len({call(site, "ann", key="samesame").json()["id"] for _ in range(2)}) == 1
     site.organise("rules", most_waiting=2)
