@@ -74,6 +74,7 @@ class _Tools:
         self._calls = calls
         self._competition = competition
         self._default = competition.task(task) if task else competition.default_task
+        self._is_task_named = bool(task)
         self._options = options
 
     def list_tasks(self) -> str:
@@ -176,7 +177,9 @@ class _Tools:
         return self._competition.task(name) if name else self._default
 
     def _submission(self, source: str, task: str | None, name: str | None) -> Submission:
-        return submission_from_text(source, self._competition, self._task(task).name, name, "")
+        """With no task named, the source's `#!POPCORN leaderboard` line decides."""
+        named = self._task(task).name if task or self._is_task_named else None
+        return submission_from_text(source, self._competition, named, name, "")
 
     async def _shown(self, work: Callable[[Backend, Console], None], limit: int = _ANSWER_LIMIT) -> str:
         """Do work with the service in another thread, and return what it prints."""

@@ -94,6 +94,7 @@ def _sandbox_text(run: Run) -> str:
 
 def _environment(run: Run, number: int) -> Table:
     clocks = [f"{c['sm_mhz']} MHz (memory {c['memory_mhz']})" for c in run.conditions if "memory_mhz" in c]
+    fingerprint = f"fingerprint {run.fingerprint}, " if run.fingerprint else ""  # a server keeps it secret
     facts = {
         "run": f"{run.id}, --mode {run.mode}, seed {run.seed}",
         "version": f"{run.submission}@{number}, {run.sha256[:12]}, from {run.path}",
@@ -102,7 +103,7 @@ def _environment(run: Run, number: int) -> Table:
         "sandbox": _sandbox_text(run),
         "control": ", then ".join(f"{figure(time_us)} µs" for time_us in run.control_us),
         "clocks": ", then ".join(clocks),
-        "task": f"fingerprint {run.fingerprint}, timing method {run.method}",
+        "task": f"{fingerprint}timing method {run.method}",
     }
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)

@@ -49,6 +49,7 @@ def test_an_agent_goes_from_a_wrong_kernel_to_a_right_one_with_every_tool(tmp_pa
             assert (await call("judge", source=entry("return data"))).startswith("wrong: at test shape")
             assert (await call("judge", source=entry("raise ValueError('x' * 99999)"))).startswith("crashed")
             assert (await call("judge", source=RIGHT, name="mine")).startswith("passed: right, in")
+            assert "names no task" in await call("judge", source=f"#!POPCORN leaderboard u\n{RIGHT}")
             assert "aten::add" in await call("profile", source=RIGHT)
             slow = entry("time.sleep(0.005); return data + 1")
             assert "faster" in await call("compare", a=slow, b=RIGHT)
