@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness.common import clock
 from harness.common.errors import GaveUp, JudgeLost, UsageError
-from harness.common.text import plural, some
+from harness.common.text import some
 from harness.formats.competition import choose, with_problems
 from harness.model import retry
 from harness.model.competition import Competition
@@ -28,21 +28,20 @@ from harness.ranking.counting import Counting
 from harness.ranking.pending import on_time_versions
 from harness.ranking.placing import Placing
 from harness.ranking.standing import Standing, standings
+from harness.service import publishing
 from harness.service.backend import STORED, Recorded, note_gaps
 from harness.service.batches import Batch, open_batch, unjudged_times
-from harness.store import history, shared_runs
+from harness.store import history
 from harness.store.queue import Job, Queue
 from harness.store.recovery import require_records
 from harness.store.store import Store
 from harness.store.upgrade import upgrade
-from harness.views.export import boards_csv
 
 if TYPE_CHECKING:
     from harness.executors.executor import Executor
 
 # In a batch, leaderboard.csv is written this often. It is always written at the end.
 _PUBLISH_EVERY_S = 10
-_MOST_PROBLEMS = 5
 
 
 class Service:
@@ -72,7 +71,7 @@ class Service:
         """The service for `--out`, `--task` and `--competition` in `home`, and that task's name."""
         store = Store(out)
         upgrade(store)
-        _share(store, listener)
+        publishing.share(store, listener)
         restored = require_records(store)
         if restored:
             listener(restored)
@@ -262,38 +261,25 @@ class Service:
 
     def placing(self, run: Run) -> Placing:
         """Share a run that was just added, and bring its entry's row up to date."""
-        _share(self.store, self.listener)
+        publishing.share(self.store, self.listener)
         return self.boards.placing(run)
 
     def publish(self) -> list[Board]:
         """The boards to show, as the records now stand. leaderboard.csv is written where that can be done."""
-        _share(self.store, self.listener)
+        publishing.share(self.store, self.listener)
         with self.store.reading():
             self.note_problems()
-            boards = self._opened(self._public_boards(ignores_deadline=False).all())
-            try:
-                if self.store.writable and not self._knows_no_recorded_task():
-                    self._write_files(boards)
-            except OSError as error:
-                self.listener(f"leaderboard.csv could not be written, and stays as it was: {error}")
+            boards = publishing.opened(self.store, self._public_boards(ignores_deadline=False).all())
+            external = self.competition.external_task_versions
+            publishing.write_boards(self.store, boards, self._task_versions, external, self.listener)
             return self.opened_boards() if self.ignores_deadline else boards
 
     def opened_boards(self) -> list[Board]:
         """Those of `boards` that anyone may see, since their tasks have opened."""
-        return self._opened(self.boards.all())
+        return publishing.opened(self.store, self.boards.all())
 
     def note_boards_left_out(self) -> None:
-        """Say which tasks have runs on record and no board to show, and why."""
-        recorded = self.store.index.tasks()
-        unknown = sorted(recorded - self._task_versions.keys())
-        if unknown:
-            self.listener(
-                f"Left out the runs of {some(unknown)}, since there is no such task here. "
-                "To see them, work in the folder of their competition."
-            )
-        unopened = sorted(task for task in recorded if not self._has_opened(task))
-        if unopened:
-            self.listener(f"Left out until the opening: {some(unopened)}.")
+        publishing.note_boards_left_out(self.store, self._task_versions, self.listener)
 
     def use_tool(self, call: ToolCall, submission: Submission, options: Options) -> Any:
         from harness.executors.request import Request
@@ -336,12 +322,7 @@ class Service:
         return Submission(run.submission, run.author, run.path, task, STORED, source, "", run.submitted_at)
 
     def note_problems(self) -> None:
-        """Tell of the lines in the store that had to be skipped."""
-        problems = self.store.problems()
-        for problem in problems[:_MOST_PROBLEMS]:
-            self.listener(problem)
-        if len(problems) > _MOST_PROBLEMS:
-            self.listener(f"skipped {plural(len(problems) - _MOST_PROBLEMS, 'more line')}")
+        publishing.note_problems(self.store, self.listener)
 
     @property
     def _task_versions(self) -> TaskVersions:
@@ -350,27 +331,6 @@ class Service:
     def _public_boards(self, ignores_deadline: bool) -> Boards:
         freeze = self.store.rules.freeze_at(clock.read(clock.now()))
         return Boards(self.store, self._task_versions, freeze, ignores_deadline)
-
-    def _opened(self, boards: Sequence[Board]) -> list[Board]:
-        return [board for board in boards if self._has_opened(board.task)]
-
-    def _has_opened(self, task: str) -> bool:
-        return self.store.rules.is_open(clock.read(clock.now()), task)
-
-    def _knows_no_recorded_task(self) -> bool:
-        """Whether these seem to be another competition's results, whose CSV must not be emptied."""
-        recorded = self.store.index.tasks()
-        return bool(recorded) and recorded.isdisjoint(self._task_versions)
-
-    def _write_files(self, boards: Sequence[Board]) -> None:
-        # A deadline may have moved. A look at another folder of one name must change nothing.
-        ranked = {board.task for board in boards if board.rows or board.late_runs}
-        external = self.competition.external_task_versions
-        self.store.remember({name: version for name, version in external.items() if name in ranked})
-        backup = self.store.write_csv(boards_csv(boards))
-        if backup:
-            kept = backup.relative_to(self.store.folder)
-            self.listener(f"leaderboard.csv was edited, or had rows with no record; it is kept as {kept}")
 
     def _require_fitting(self, submissions: Sequence[Submission], options: Options) -> None:
         """Refuse options that do not fit a task or the device, before anything is judged."""
@@ -412,13 +372,3 @@ class Service:
             placing = self.placing(run)
         finally:  # a result is worth seeing even if the disk would not take it
             yield Recorded(run, attachments, placing)
-
-
-def _share(store: Store, listener: Listener) -> None:
-    """Bring the records and `results/shared/` into step. What fails is tried again by the next command."""
-    try:
-        for problem in shared_runs.import_runs(store)[:_MOST_PROBLEMS]:
-            listener(problem)
-        shared_runs.export_runs(store)
-    except (OSError, UsageError) as error:
-        listener(f"results/shared is not in step with the records: {error}")

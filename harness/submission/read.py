@@ -141,9 +141,7 @@ def _program_in(text: str) -> str:
     return bundle.join(solution.main, solution.helpers) if solution else source
 
 
-def _solution_in(
-    source: str, read_beside: Callable[[str], str | None] = lambda path: None
-) -> Solution | None:
+def _solution_in(source: str, read_beside: Callable[[str], str | None] | None = None) -> Solution | None:
     """Read a source that is a solution in SOL-ExecBench's JSON. Raises Unreadable."""
     try:
         return solution_in(source, require_within_limits, read_beside)

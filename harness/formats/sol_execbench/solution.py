@@ -23,7 +23,7 @@ class Solution(NamedTuple):
 def solution_in(
     text: str,
     check_files: Callable[[Mapping[str, str]], None],
-    read_beside: Callable[[str], str | None] = lambda path: None,
+    read_beside: Callable[[str], str | None] | None = None,
 ) -> Solution | None:
     """Read a solution, or return None if the text is not JSON and so may be Python.
 
@@ -42,7 +42,9 @@ def solution_in(
     helpers = {_staged_path(source.path): source.content or "" for source in given.sources}
     check_files(helpers)  # so that no unsafe path is read
     for source in given.sources:
-        content = source.content or read_beside(source.path) or source.content
+        content = source.content
+        if not content and read_beside:
+            content = read_beside(source.path) or content
         if content is None:
             raise ValueError(f"its source {source.path} has no `content`, and does not lie beside it")
         helpers[_staged_path(source.path)] = content.replace("\r\n", "\n")
