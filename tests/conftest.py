@@ -1,8 +1,10 @@
 import fcntl
 import os
+import random
 import signal
 import tempfile
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -28,6 +30,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--repeats", type=int, default=1, help="how often to judge each honest entry")
+    parser.addoption("--draw", type=int, default=0, help="which seeds the tests' judges get")
     parser.addoption("--slow", action="store_true", help="also run the longest tests")
 
 
@@ -66,6 +69,13 @@ def tolerant_cpu():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KERNELRANK_CPU_TOLERANCE", "1000")
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded_judges(request, monkeypatch):
+    """A judge in the test's own process gets the same seeds each time that the test runs."""
+    seeds = random.Random(f"{request.node.nodeid} {request.config.getoption('draw')}")
+    monkeypatch.setattr("harness.judge.judge.secrets", SimpleNamespace(randbits=seeds.getrandbits))
 
 
 @pytest.fixture

@@ -63,7 +63,8 @@ def test_weights_that_are_drawn_in_another_order_are_wrong(check):
 @pytest.mark.parametrize(("precision", "dtype"), [("fp16", "float16"), ("bf16", "bfloat16")])
 def test_a_precision_casts_floats_and_leaves_integers(check, precision, dtype):
     body = f"assert x.dtype == self.layer.bias.dtype == torch.{dtype} and rows.dtype == torch.int64\n"
-    run = check(model_new(f"{body}return right() + 0.004"), suffix=f":{precision}")
+    # Twenty times what fp32 allows, and half of what 16 bits do.
+    run = check(model_new(f"{body}return right() + 0.002"), suffix=f":{precision}")
     assert_verdict(run, "passed")
     assert run.task == f"7_Product.{precision}"
 
