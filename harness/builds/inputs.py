@@ -14,6 +14,10 @@ from harness.builds import toolkit
 
 # Ends the name of a folder of stand-ins for torch's headers.
 SLIM_SUFFIX = ".slim-headers"
+# Where the system's package manager puts headers.
+_SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
+# The part of those that comes with the compiler.
+_COMPILER_FOLDERS = ("/usr/include/c++", "/usr/lib/gcc")
 _LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
 
 
@@ -76,15 +80,24 @@ def is_cutlass(file: str) -> bool:
     return bool(re.search(r"/include/(cutlass|cute)/", file))
 
 
+def is_system_package(file: str) -> bool:
+    """Whether a file is where the system's package manager installs libraries."""
+    return _is_in(file, _SYSTEM_FOLDERS)
+
+
 def _is_system(file: str) -> bool:
-    return _is_toolchains(file) or _real_folder(os.path.dirname(file)).startswith(_library_folders())
+    return _is_toolchains(file) or is_system_package(file) or _is_in(file, _library_folders())
 
 
 def _is_toolchains(file: str) -> bool:
-    """Whether a file comes with the system, Python, torch or CUDA. Other libraries change at any time."""
+    """Whether a file comes with the compiler, Python, torch or CUDA. Other libraries change at any time."""
     if is_cutlass(file):
         return False
-    return f"{SLIM_SUFFIX}/" in file or _real_folder(os.path.dirname(file)).startswith(_toolchain_folders())
+    return f"{SLIM_SUFFIX}/" in file or _is_in(file, _toolchain_folders())
+
+
+def _is_in(file: str, folders: tuple[str, ...]) -> bool:
+    return _real_folder(os.path.dirname(file)).startswith(folders)
 
 
 @functools.cache
@@ -101,11 +114,11 @@ def _library_folders() -> tuple[str, ...]:
 
 @functools.cache
 def _toolchain_folders() -> tuple[str, ...]:
-    folders = ["/usr/include", "/usr/lib", sysconfig.get_path("include"), str(toolkit.torch_include())]
-    folders += [
-        os.path.join(folder, "nvidia") for folder in _library_folders()
-    ]  # the wheels that torch needs
+    folders = [*_COMPILER_FOLDERS, sysconfig.get_path("include"), str(toolkit.torch_include())]
+    # The wheels that torch needs.
+    folders += [os.path.join(folder, "nvidia") for folder in _library_folders()]
     cuda_home = toolkit.cuda_home()
-    if cuda_home:
+    # Debian's toolkit has no folder of its own, and lies among all other libraries.
+    if cuda_home and cuda_home != Path("/usr"):
         folders.append(str(cuda_home))
     return tuple(map(_real_folder, folders))

@@ -104,7 +104,6 @@ def newest_ptx_version(ptxas: str) -> str:
 
 
 @functools.cache
-@functools.cache
 def version_of(compiler: str) -> str:
     try:
         return subprocess.run([compiler, "--version"], capture_output=True, text=True).stdout
