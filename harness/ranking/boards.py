@@ -196,7 +196,7 @@ class Boards:
             key[0],
             self._with_late_period,
         )
-        for name in changed:
+        for name in sorted(changed):  # as the index has them, which is quicker
             self._update_entry(key, name, counting, database)
         if changed or 0 < last_run - seen_run <= _FEW_RUNS:
             state = [self._label(key), last_run, basis, usual_us, json.dumps([*withdrawn])]

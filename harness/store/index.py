@@ -50,7 +50,7 @@ _INDEXES = (
 )
 _METHODS = [kind.method for kind in KINDS.values()]
 _VERSION = zlib.crc32(f"{_LAYOUT} {_SCHEMA} {_METHODS} {CHECK} {VERSIONS}".encode()) >> 1
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 1 << 18
 
 
 class Index:

@@ -13,6 +13,8 @@ _Kind = TypeVar("_Kind")
 # Both name files, and a record may come from another machine.
 _ID = re.compile("[0-9A-Za-z_-]{1,32}")
 _HASH = re.compile("[0-9A-Za-z_-]{1,64}")
+_LEAST_US = 0.001
+_MOST_US = 1e100
 _FORMAT_FIRST = b'{"format": %d,' % FORMAT
 
 
@@ -38,10 +40,10 @@ def parse_run(line: bytes) -> Run:
 
 
 def _has_sound_times(score_us: float, run: Run) -> bool:
-    if not run.benchmarks:
-        return False
-    times_us = [score_us, *(benchmark.time_us for benchmark in run.benchmarks)]
-    return all(0.001 <= time_us < 1e100 for time_us in times_us)
+    for benchmark in run.benchmarks:
+        if not _LEAST_US <= benchmark.time_us < _MOST_US:
+            return False
+    return bool(run.benchmarks) and _LEAST_US <= score_us < _MOST_US
 
 
 def parse_briefly(line: bytes) -> Run:
@@ -51,18 +53,19 @@ def parse_briefly(line: bytes) -> Run:
     """
     before, _, rest = line.partition(b', "shapes": ')
     outcomes, next_key, after = rest.partition(b', "phases_s": ')
-    if next_key and b'"precision"' not in outcomes:  # by which a summary knows a KernelBench problem
-        try:
-            _validate_outcomes(outcomes)
+    try:
+        if next_key and _can_be_left_out(outcomes):
             return parse_run(before + next_key + after)
-        except ValueError:
-            pass  # the whole line says best what is wrong
+    except ValueError:
+        pass  # the whole line says best what is wrong
     return parse_run(line)
 
 
 @functools.lru_cache
-def _validate_outcomes(text: bytes) -> None:
-    parse(tuple[ShapeOutcome, ...], text)
+def _can_be_left_out(outcomes: bytes) -> bool:
+    """Whether ranking can do without these outcomes of shapes. Raises ValueError if they are not valid."""
+    parse(tuple[ShapeOutcome, ...], outcomes)
+    return b'"precision"' not in outcomes  # by which a summary knows a KernelBench problem
 
 
 def parse(kind: type[_Kind], text: bytes) -> _Kind:
