@@ -44,13 +44,13 @@ def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
 
 
 class Preprocessed:
-    """A preprocessor's output, parted into the entry's own code and that of system or CUTLASS headers."""
+    """A preprocessor's output, parted into the entry's own code and that of libraries."""
 
     def __init__(self, file: Path, folder: Path) -> None:
         pieces = _LINE_MARKER.split(text_of(file))
         self._parts = list(zip(pieces[1::2], pieces[2::2], strict=True))
         self._paths = {name: os.path.join(folder, name) for name in pieces[1::2]}
-        self._own = {name for name, path in self._paths.items() if not (is_cutlass(path) or _is_system(path))}
+        self._own = {name for name, path in self._paths.items() if _is_entrys_own(path)}
 
     @functools.cached_property
     def own_code(self) -> str:
@@ -76,22 +76,24 @@ def text_of(file: Path) -> str:
     return file.read_text(errors="replace")
 
 
-def is_cutlass(file: str) -> bool:
+def _is_cutlass(file: str) -> bool:
     return bool(re.search(r"/include/(cutlass|cute)/", file))
 
 
-def is_system_package(file: str) -> bool:
-    """Whether a file is where the system's package manager installs libraries."""
-    return _is_in(file, _SYSTEM_FOLDERS)
+def may_use_torch(file: str) -> bool:
+    """Whether a header could be written for torch, as NVIDIA's and the system's are not."""
+    nvidia_wheels = tuple(f"{folder}nvidia/" for folder in _library_folders())
+    return not (_is_cutlass(file) or _is_in(file, _SYSTEM_FOLDERS + nvidia_wheels))
 
 
-def _is_system(file: str) -> bool:
-    return _is_toolchains(file) or is_system_package(file) or _is_in(file, _library_folders())
+def _is_entrys_own(file: str) -> bool:
+    is_installed = _is_in(file, _SYSTEM_FOLDERS + _library_folders())
+    return not (is_installed or _is_cutlass(file) or _is_toolchains(file))
 
 
 def _is_toolchains(file: str) -> bool:
     """Whether a file comes with the compiler, Python, torch or CUDA. Other libraries change at any time."""
-    if is_cutlass(file):
+    if _is_cutlass(file):
         return False
     return f"{SLIM_SUFFIX}/" in file or _is_in(file, _toolchain_folders())
 
@@ -115,8 +117,6 @@ def _library_folders() -> tuple[str, ...]:
 @functools.cache
 def _toolchain_folders() -> tuple[str, ...]:
     folders = [*_COMPILER_FOLDERS, sysconfig.get_path("include"), str(toolkit.torch_include())]
-    # The wheels that torch needs.
-    folders += [os.path.join(folder, "nvidia") for folder in _library_folders()]
     cuda_home = toolkit.cuda_home()
     # Debian's toolkit has no folder of its own, and lies among all other libraries.
     if cuda_home and cuda_home != Path("/usr"):

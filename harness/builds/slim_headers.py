@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from harness.builds.inputs import is_cutlass, is_system_package, text_of
+from harness.builds.inputs import may_use_torch, text_of
 from harness.builds.toolkit import torch_include
 
 _ALWAYS = (
@@ -70,10 +70,8 @@ class SlimHeaders:
 
     def have_served(self, headers: Iterable[str]) -> bool:
         """Whether the stand-ins were enough for these headers too, which the compiler turned out to read."""
-        may_use_torch = [
-            header for header in headers if not (is_cutlass(header) or is_system_package(header))
-        ]
-        code = "\n".join([self._code, *(text_of(Path(header)) for header in may_use_torch)])
+        texts = [text_of(Path(header)) for header in headers if may_use_torch(header)]
+        code = "\n".join([self._code, *texts])
         same_parts = _wanted(_OF_EXTENSION, code) == _wanted(_OF_EXTENSION, self._code)
         return same_parts and not _WOULD_DIFFER.search(code)
 

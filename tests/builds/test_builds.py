@@ -94,6 +94,7 @@ def test_a_macro_counts_even_if_it_looks_like_a_temporary_name():
 
 def test_the_headers_of_an_installed_library_count_and_the_toolchains_do_not(tmp_path):
     libraries = [f"{site.getsitepackages()[0]}/some_library/a.h", "/usr/include/eigen3/Eigen/Core"]
+    libraries += [f"{site.getsitepackages()[0]}/nvidia/mathdx/include/cublasdx.hpp"]
     libraries += ["/usr/lib/x86_64-linux-gnu/openmpi/include/mpi.h"]
     toolchain = ["/usr/include/c++/12/vector", "/usr/lib/gcc/x86_64-linux-gnu/12/include/stddef.h"]
     toolchain += [f"{toolkit.torch_include()}/ATen/ATen.h"]
