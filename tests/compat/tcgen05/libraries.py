@@ -15,6 +15,7 @@ from harness.builds.cache import cache_root
 from harness.builds.commands import Commands
 from harness.builds.nvcc import CudaCompilation
 from harness.builds.tensor_cores import TensorCoreBuild, emulation_sources, link_arguments
+from harness.common import files
 from harness.compat.tcgen05.faults import PAGE_ADDRESS, PAGE_BYTES, faults_in
 from harness.worker.tensor_cores import map_report_page
 from tests.cuda_entries import FOR_B200
@@ -40,9 +41,9 @@ def build(source):
             nvcc = CudaCompilation(commands, [f"{home}/bin/nvcc", *flags, "-c", str(file)], file, file.parent)
             nvcc.run("_test", lambda code: None, True, TensorCoreBuild(commands, Artefacts(cache)))
             libraries = [f"-L{home}/lib64", "-lcudart"]
-            commands.run(
-                ["c++", "-shared", "-s", "test.o", *link_arguments(), *libraries, "-o", str(library)]
-            )
+            commands.run(["c++", "-shared", "-s", "test.o", *link_arguments(), *libraries, "-o", "test.so"])
+            # All at once, since a test in another process may be about to load it.
+            files.replace(library, Path(folder, "test.so").read_bytes())
     return library
 
 
