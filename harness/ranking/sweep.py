@@ -10,12 +10,11 @@ from harness.model.run import Run
 from harness.model.task import Shape, Task
 from harness.model.verdict import Verdict
 
-_MOST_LEADERS = 6
-_MOST_LEADERS_A_SHAPE = 2
-# The rounds that also time the leaders at each shape. Later ones only choose the best overall.
+# How many of the fastest each round times. Later rounds time only the best's challengers.
+_MOST_LEADERS_BY_ROUND = (4, 2, 1)
+_MOST_CHALLENGERS = 4
+# The rounds that also time the fastest at each shape. Later ones only choose the best overall.
 _ROUNDS_BY_SHAPE = 2
-# The rounds that time all of the leaders. Later ones time only the best's challengers.
-_ROUNDS_OF_LEADERS = 3
 # A variant's rough run, and two in full.
 _ENOUGH_RUNS = 3
 Setting = Mapping[str, str]
@@ -147,8 +146,7 @@ class Sweep:
 
     @property
     def best_by_shape(self) -> list[Variant]:
-        contenders = [it for it in self.contenders if len(it.runs) > 1] or self.contenders
-        return [min(contenders, key=lambda it: it.times_us[at]) for at in range(len(self.shapes))]
+        return _fastest_by_shape([it for it in self.contenders if len(it.runs) > 1] or self.contenders)
 
     @property
     def gain_by_shape(self) -> float:
@@ -179,13 +177,18 @@ class Sweep:
         best = self.best
         if best is None:
             return []
-        if round_number > _ROUNDS_OF_LEADERS:
-            return [] if self.has_tested_leader else self.challengers[:_MOST_LEADERS] or [best]
+        if round_number > len(_MOST_LEADERS_BY_ROUND):
+            return [] if self.has_tested_leader else self.challengers[:_MOST_CHALLENGERS] or [best]
         # Each round makes the times surer, so the margin narrows.
         margin = 1 + 2 * kind_named(contenders[0].runs[0].device_kind).enough_interval / round_number
-        found = [it for it in contenders[:_MOST_LEADERS] if it.score_us <= contenders[0].score_us * margin]
-        for at in range(len(best.times_us)) if round_number <= _ROUNDS_BY_SHAPE else ():
-            fastest = sorted(contenders, key=lambda it: it.times_us[at])[:_MOST_LEADERS_A_SHAPE]
-            found += [it for it in fastest if it.times_us[at] <= fastest[0].times_us[at] * margin]
+        fastest = contenders[: _MOST_LEADERS_BY_ROUND[round_number - 1]]
+        found = [it for it in fastest if it.score_us <= fastest[0].score_us * margin]
+        if round_number <= _ROUNDS_BY_SHAPE:
+            found += _fastest_by_shape(contenders)
         is_decided = {*found} == {best} and len(best.runs) >= _ENOUGH_RUNS
         return [] if is_decided else [*dict.fromkeys(found)]
+
+
+def _fastest_by_shape(variants: Sequence[Variant]) -> list[Variant]:
+    by_shape = zip(*(variant.times_us for variant in variants), strict=True)
+    return [variants[times_us.index(min(times_us))] for times_us in by_shape]

@@ -115,6 +115,22 @@ def test_luck_and_a_fast_variant_that_is_sometimes_wrong_pick_nothing_and_losers
     assert bench.judged.count((4, 1)) == 1 and bench.judged.count((3, 1)) > 2
 
 
+def test_each_round_halves_a_close_field(bench):
+    bench.times = lambda a, b, earlier: [10 + a / 1000] * 3
+    assert bench.sweep("--set", "A=6,5,4,3,2,1")["best"] == {"A": 1}
+    assert [bench.judged.count((a, 1)) for a in range(1, 7)] == [4, 3, 2, 2, 1, 1]
+
+
+def test_a_best_whose_rough_time_was_unlucky_is_found_when_the_leaders_fall_back(bench):
+    def times(a, b, earlier):
+        if a == 6:
+            return [10.0 if earlier else 10.1] * 3
+        return [10.5 if earlier else 9.9] * 3
+
+    bench.times = times
+    assert bench.sweep("--set", "A=1,2,3,4,5,6")["best"] == {"A": 6}
+
+
 def test_only_first_runs_are_rough_and_they_have_every_check(bench):
     bench.times = lambda a, b, earlier: [10.0 * a + (0 if earlier else 1)] * 3
     assert bench.sweep("--set", "A=1,2,3")["score_us"] == 10
@@ -200,6 +216,18 @@ def test_a_cuda_entrys_constants(tmp_path):
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
+def test_each_way_of_failing_on_a_gpu_gets_a_row_and_stops_nothing(tmp_path):
+    source = CUDA_ENTRY.read_text().replace("WARPS = 4;", "WARPS = 4, STRIDE = 32;")
+    (tmp_path / "mine.py").write_text(source.replace("step += 32", "step += STRIDE, __nanosleep(0)"))
+    flags = ["--set", "STRIDE=0,nothing,64,32", "NONE=1", "--timeout=5", "--json"]
+    *variants, last = json_lines(in_folder(tmp_path, "sweep", "mine.py", *flags))
+    verdicts = {it["setting"]["STRIDE"]: it["verdict"] for it in variants}
+    assert verdicts == {0: "timeout", "nothing": "build-error", 64: "wrong", 32: "passed"}
+    assert (last["best"], last["missing"]) == ({"STRIDE": 32}, ["NONE"])
+
+
+@pytest.mark.gpu
 def test_a_rough_run_has_eight_samples_and_nearly_the_same_time(gpu):
     rough, full = (
         gpu.run_around_kernel("return kernel(data)", mode="benchmark", few_samples=few)
@@ -261,10 +289,10 @@ def test_a_sweep_that_a_limit_keeps_cutting_short_gets_to_its_end(tmp_path, monk
     confirmed = []
     with running_site(tmp_path / "served") as site:
         flags = ["--set=A=1,2,3", f"--server={site.url}", f"--token={site.tokens['ann']}"]
-        for most in (5, 10, 15):
+        for most in (4, 7, 10):
             site.organise("rules", most_an_hour=most)
             confirmed.append(bench.sweep(*flags)["confirmed"])
-    assert confirmed == [False, False, True] and len(bench.judged) == 13
+    assert confirmed == [False, False, True] and len(bench.judged) == 9
 
 
 @pytest.mark.parametrize(("ranking_by", "gain"), [("mean", 10 / 40), ("last", 0)])
