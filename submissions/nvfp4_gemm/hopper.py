@@ -27,6 +27,7 @@ CUDA = r"""
 // A step is 128 of K, and one `wgmma` takes a slice of 16. A decoded step of A is [rows / 8][16][8 rows][8].
 constexpr int EIGHT_ROWS_BYTES = 8 * 128 * 2, A_BYTES = 16 * EIGHT_ROWS_BYTES;
 constexpr int STAGES = 4;  // shared memory is a ring of them, each with one step
+constexpr int MOST_SHARED_BYTES = 226 * 1024;
 
 // WIDE warpgroups multiply. SPLITS blocks, which are a cluster, each take a part of K for the same tile.
 template <int wide, int splits>
@@ -36,6 +37,11 @@ struct Plan {
     // After A, a stage has a strip of B, and the scales of each 128 rows that it touches.
     static constexpr int STRIP = 64 * wide, SCALE_BLOCKS = 128 % STRIP ? 2 : 1;
     static constexpr int SCALES_AT = A_BYTES + 64 * STRIP, STAGE_BYTES = SCALES_AT + 1024 * SCALE_BLOCKS;
+    static constexpr int RING_BYTES = STAGES * STAGE_BYTES;
+    // Other blocks send their sums to an inbox. It follows the ring if it fits, or else takes its place.
+    static constexpr int INBOX_BYTES = (splits - 1) * (15 / splits + 1) * 128 * wide * 16;
+    static constexpr bool INBOX_FITS = splits > 1 && RING_BYTES + INBOX_BYTES <= MOST_SHARED_BYTES;
+    static constexpr int SHARED_BYTES = RING_BYTES + (INBOX_FITS ? INBOX_BYTES : 0);
 };
 
 struct Matrix {
@@ -233,6 +239,10 @@ __device__ uint32_t in_block(int rank, const void* pointer) {
     return there;
 }
 
+__device__ void wait_for_cluster() {
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
 __device__ void operator+=(float4& sum, float4 x) { sum.x += x.x, sum.y += x.y, sum.z += x.z, sum.w += x.w; }
 
 // A thread's 16 fours of sums are dealt out among the cluster's blocks. This sends the others theirs, and
@@ -241,11 +251,10 @@ template <class P, class Finish>
 __device__ __forceinline__ void add_up(const float4 (&sums)[16], Finish finish) {
     constexpr int SPLITS = P::SPLITS, OTHERS = SPLITS - 1, FOUR_BYTES = 128 * P::WIDE * 16;
     const int rank = SPLITS > 1 ? blockIdx.x : 0, owned = (16 - rank + OTHERS) / SPLITS;
-    const char* const inbox = shared + 16 * threadIdx.x;
+    const char* const inbox = shared + (P::INBOX_FITS ? P::RING_BYTES : 0) + 16 * threadIdx.x;
     if constexpr (SPLITS > 1) {
         if (threadIdx.x == 0) delivered.expect(OTHERS * owned * FOUR_BYTES);
-        // The inbox takes the stages' place, so no block sends until every block has finished with them.
-        asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+        if (!P::INBOX_FITS) wait_for_cluster();  // until every block has finished with its ring
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
             const int owner = i % SPLITS;
@@ -356,6 +365,7 @@ __global__ void __maxnreg__(120) gemm(const __grid_constant__ Problem problem) {
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
     __syncthreads();
+    if (P::INBOX_FITS) wait_for_cluster();  // until every block has set up `delivered`
     const uint32_t warp = __shfl_sync(~0u, threadIdx.x / 32, 0);  // tells the compiler that it is uniform
     const uint32_t tiles = problem.tiles(P::STRIP);
     uint32_t turn = 0;
@@ -377,7 +387,7 @@ struct Candidate {
     template <class P, class Kernel>
     Candidate(P, Kernel* kernel)
         : kernel((const void*)kernel), wide(P::WIDE), splits(P::SPLITS), strip(P::STRIP),
-          threads(P::THREADS), shared_bytes(STAGES * P::STAGE_BYTES) {
+          threads(P::THREADS), shared_bytes(P::SHARED_BYTES) {
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
         cudaLaunchAttribute attributes[2];
         const cudaLaunchConfig_t config = configure(1, 0, attributes);
@@ -432,7 +442,7 @@ struct Card {
         const cuuint32_t box[] = {64, strip}, strides[] = {1, 1};
         CUtensorMap map;
         encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2, (void*)b.elements, sizes, &pitch, box, strides,
-               CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+               CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE,
                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
         return map;
     }

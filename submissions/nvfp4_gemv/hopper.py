@@ -2,7 +2,7 @@
 #!POPCORN gpus H100 H200
 """Hopper: `cuda_dp4a`'s integer sums, arranged so that memory never waits for them.
 
-A block of one or two warps takes four rows of A and spreads its threads along K. Each thread asks for all of
+A block of a few warps takes four rows of A and spreads its threads along K. Each thread asks for all of
 a step's bytes before it uses any, and decodes its piece of B once for the four rows. With an H200's memory
 the integer unit is nearly the limit, so shifts and conversions are left to other units.
 """
@@ -19,7 +19,7 @@ CUDA = r"""
 #include <cuda_fp8.h>
 #include <stdint.h>
 
-constexpr int ROWS = 4, MOST_WARPS = 2;
+constexpr int ROWS = 4, MOST_WARPS = 4;
 // 1.5 * 2^23 as a float. A small integer that is added to these bits is added to the float.
 constexpr int FLOAT_BASE = 0x4b400000;
 
@@ -96,27 +96,44 @@ __global__ void __launch_bounds__(32 * MOST_WARPS, 32 / MOST_WARPS) gemv(
     for (int bit = 4; bit; bit /= 2) sum += __shfl_xor_sync(~0u, sum, bit);
     const int row = threadIdx.x % 32 / 8;
     if (blockDim.x > 32) {
-        __shared__ float second_warp[ROWS];
-        if (threadIdx.x >= 32 && threadIdx.x % 8 == 0) second_warp[row] = sum;
+        __shared__ float by_warp[MOST_WARPS][ROWS];
+        if (threadIdx.x >= 32 && threadIdx.x % 8 == 0) by_warp[threadIdx.x / 32][row] = sum;
         __syncthreads();
-        sum += second_warp[row];
+        if (threadIdx.x >= 32) return;
+        #pragma unroll
+        for (int warp = 1; warp < MOST_WARPS; ++warp)
+            if (32 * warp < blockDim.x) sum += by_warp[warp][row];
     }
-    if (threadIdx.x < 32 && threadIdx.x % 8 == 0)
-        c[first_row + row] = __float2half(sum / 4);  // both operands were doubled
+    if (threadIdx.x % 8 == 0) c[first_row + row] = __float2half(sum / 4);  // both operands were doubled
 }
 
-int multiprocessors() {
-    int device, count;
+int attribute(cudaDeviceAttr which) {
+    int device, value;
     cudaGetDevice(&device);
-    cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
-    return count;
+    cudaDeviceGetAttribute(&value, which, device);
+    return value;
 }
+
+// What the first call finds out.
+struct Card {
+    int multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
+    // The clock is in kHz, with two transfers a tick, and the width is in bits.
+    double memory_gb_s = attribute(cudaDevAttrMemoryClockRate) * 2e-6
+                         * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8;
+
+    int warps_a_block(int blocks, int steps) const {
+        // More warps read longer pieces of a row, which suits memory, but they have more sums to add up.
+        // An H100 has time for that, at 25 GB/s a multiprocessor. An H200, at 36, does not.
+        if (memory_gb_s < 30 * multiprocessors && steps >= 32 * MOST_WARPS) return MOST_WARPS;
+        // A multiprocessor holds 32 of these warps. A second one a block pays until the card is full.
+        return blocks < 32 * multiprocessors ? 2 : 1;
+    }
+};
 
 extern "C" int launch(uint4* a, uint4* b, uint16_t* sfa, uint16_t* sfb, half* c, cudaStream_t stream,
                       int m, int k, int l) {
-    // A multiprocessor holds 32 of these warps. A second one a block pays where the card is not yet full.
-    static const int resident_warps = 32 * multiprocessors();
-    const int steps = k / 32, warps = m / ROWS * l < resident_warps ? MOST_WARPS : 1;
+    static const Card card;
+    const int steps = k / 32, warps = card.warps_a_block(m / ROWS * l, steps);
     gemv<<<dim3(m / ROWS, l), 32 * warps, 0, stream>>>(a, b, sfa, sfb, c, m, steps);
     return cudaGetLastError();
 }
