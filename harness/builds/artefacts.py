@@ -24,7 +24,7 @@ class About:
     """A compiler's messages, inputs and PTX, cached with its output so that a cache hit reports them too."""
 
     log: str = ""
-    headers: Sequence[str] = ()  # every header that it read, except the toolchain's
+    headers: Sequence[str] = ()  # every header that it read, except the stand-ins for torch's
     ptx: str = ""
     lowered: dict[str, int] = field(default_factory=dict)
     # With tensor cores in software: each instruction that may report a fault, and its lines in `source`.
@@ -48,7 +48,7 @@ class Key:
         self._variable_paths = [*map(str, folders), *dict.fromkeys(_RANDOM_NAME.findall(line))]
         # A macro's value ends up in the code, as an extension's name does.
         arguments = [it if _DEFINES_MACRO.match(it) else self.portable(it) for it in command]
-        self.name = _hash([*arguments, *others])
+        self.name = hash_of([*arguments, *others])
 
     def portable(self, text: str) -> str:
         """Replace the folders and temporary names in `text` with numbered placeholders."""
@@ -73,7 +73,7 @@ class Artefacts:
         try:
             stored = json.loads((cached / "about.json").read_bytes())
             about = About(**stored["about"])
-            if stored["headers_hash"] != _hash(Path(key.local(header)) for header in about.headers):
+            if stored["headers_hash"] != hash_of(Path(key.local(header)) for header in about.headers):
                 return None
             output.unlink(missing_ok=True)  # never write into a library that may be loaded
             shutil.copy(cached / "output", output)
@@ -88,7 +88,7 @@ class Artefacts:
         shutil.copy(output, draft / "output")
         headers = [*map(key.portable, about.headers)]
         portable = dataclasses.replace(about, headers=headers, error=key.portable(about.error))
-        stored = {"about": dataclasses.asdict(portable), "headers_hash": _hash(map(Path, about.headers))}
+        stored = {"about": dataclasses.asdict(portable), "headers_hash": hash_of(map(Path, about.headers))}
         (draft / "about.json").write_text(json.dumps(stored))
         shutil.rmtree(self._folder / key.name, ignore_errors=True)
         draft.rename(self._folder / key.name)
@@ -99,7 +99,7 @@ class Artefacts:
             shutil.rmtree(cached, ignore_errors=True)
 
 
-def _hash(parts: Iterable[str | Path]) -> str:
+def hash_of(parts: Iterable[str | Path]) -> str:
     """Hash strings and the contents of files together."""
     digest = hashlib.sha256()
     for part in parts:

@@ -17,8 +17,9 @@ from pathlib import Path
 import torch
 
 from harness.builds import toolkit
+from harness.builds.artefacts import hash_of
 from harness.builds.commands import Commands
-from harness.builds.inputs import SLIM_SUFFIX
+from harness.builds.inputs import SLIM_SUFFIX, headers_in
 from harness.builds.slim_headers import flags_for, write_headers
 
 _HEADER = "torch/extension.h"
@@ -40,14 +41,20 @@ class Bindings:
         self.folder = shared / f"{digest[:16]}{SLIM_SUFFIX}"
         self._stand_ins = stand_ins
         self._precompiled = self.folder / f"{_HEADER}.gch"
+        self._record = self.folder / "headers.json"
 
-    @property
-    def are_precompiled(self) -> bool:
-        return self._precompiled.is_dir()
+    def precompiled_headers(self) -> list[str]:
+        """The headers that are precompiled. Empty if there are none, or if one has changed since."""
+        try:
+            stored = json.loads(self._record.read_bytes())
+            is_current = stored["hash"] == hash_of(map(Path, stored["headers"]))
+        except (OSError, ValueError):
+            return []
+        return stored["headers"] if is_current else []
 
     def precompile(self, commands: Commands, command: Sequence[str]) -> None:
         """Precompile them with this compiler and flags, in place of any that another toolchain has left."""
-        if self.are_precompiled:
+        if self.precompiled_headers():
             return
         for other in self.folder.parent.iterdir():
             shutil.rmtree(other)
@@ -55,7 +62,12 @@ class Bindings:
         draft = Path(tempfile.mkdtemp(dir=self.folder))
         compiler, *flags = command
         header = [compiler, *flags_for(self.folder), *flags, "-x", "c++-header", str(self.folder / _HEADER)]
-        commands.together(
-            [functools.partial(commands.run, [*header, level, "-o", str(draft / level)]) for level in _LEVELS]
-        )
+        depfiles = {level: self.folder / f"{level}.d" for level in _LEVELS}
+        jobs = [
+            [*header, level, "-MD", "-MF", str(depfile), "-o", str(draft / level)]
+            for level, depfile in depfiles.items()
+        ]
+        commands.together([functools.partial(commands.run, job) for job in jobs])
         draft.rename(self._precompiled)
+        headers = sorted({file for depfile in depfiles.values() for file in headers_in(depfile, self.folder)})
+        self._record.write_text(json.dumps({"headers": headers, "hash": hash_of(map(Path, headers))}))

@@ -222,7 +222,7 @@ class Build:
         if not headers.may_serve:
             return None
         compiler, *flags = step.arguments
-        folder = self._folder_of_stand_ins(step, headers.texts())
+        folder, precompiled = self._stand_ins(step, headers.texts())
         slim = dataclasses.replace(step, arguments=[compiler, *flags_for(folder), *flags])
         try:
             about = self._run_compiler(slim, key, self._commands.attempt())
@@ -245,16 +245,20 @@ class Build:
             if certain and headers.have_served(preprocessed().headers):
                 raise CommandFailed(certain) from None
             return None
-        return about if headers.have_served(about.headers) else None
+        if not headers.have_served(about.headers):
+            return None
+        return dataclasses.replace(about, headers=sorted({*about.headers, *headers.originals, *precompiled}))
 
-    def _folder_of_stand_ins(self, step: _Step, texts: Mapping[str, str]) -> Path:
+    def _stand_ins(self, step: _Step, texts: Mapping[str, str]) -> tuple[Path, list[str]]:
+        """Their folder, and the headers that are precompiled there, which gcc does not list as read."""
         if self._setting.bindings and not step.is_cuda:
             bindings = Bindings(self._setting.bindings, step.arguments[0], texts)
-            if bindings.are_precompiled:
-                return bindings.folder
+            precompiled = bindings.precompiled_headers()
+            if precompiled:
+                return bindings.folder, precompiled
         folder = step.output.with_suffix(inputs.SLIM_SUFFIX)
         write_headers(folder, texts)
-        return folder
+        return folder, []
 
     def _run_compiler(self, step: _Step, key: Key, commands: Commands) -> About:
         if step.is_cuda:

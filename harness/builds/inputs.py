@@ -16,21 +16,16 @@ from harness.builds import toolkit
 SLIM_SUFFIX = ".slim-headers"
 # Where the system's package manager puts headers.
 _SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
-# The part of those that comes with the compiler.
-_COMPILER_FOLDERS = ("/usr/include/c++", "/usr/lib/gcc")
 _LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
 
 
 def headers_in(depfile: Path, folder: Path) -> list[str]:
-    """List the headers in a compiler's dependency file.
-
-    The toolchain's are left out, since its version stands for them.
-    """
+    """List the headers in a compiler's dependency file, except our stand-ins for torch's."""
     rule = depfile.read_text(errors="surrogateescape").replace("\\\n", " ").partition(": ")[2]
     escaped_words = re.findall(r"(?:\\.|\S)+", rule)
     words = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in escaped_words)
     files = (os.path.join(folder, word) for word in words)
-    return [file for file in files if not _is_toolchains(file)]
+    return [file for file in files if not _is_stand_in(file)]
 
 
 def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
@@ -40,7 +35,7 @@ def files_named(arguments: Sequence[str], folder: Path) -> list[Path]:
     lib_dirs = [Path(word[2:]) for word in words if word.startswith("-L")]
     names += [str(path / f"lib{word[2:]}.a") for word in words if word.startswith("-l") for path in lib_dirs]
     files = (os.path.join(folder, name) for name in names)
-    return [Path(file) for file in files if os.path.isfile(file) and not _is_toolchains(file)]
+    return [Path(file) for file in files if os.path.isfile(file)]
 
 
 class Preprocessed:
@@ -67,8 +62,8 @@ class Preprocessed:
 
     @property
     def headers(self) -> list[str]:
-        """The files that it read, except the toolchain's."""
-        read = (path for path in self._paths.values() if not _is_toolchains(path))
+        """The files that it read, except the stand-ins."""
+        read = (path for path in self._paths.values() if not _is_stand_in(path))
         return sorted(filter(os.path.isfile, read))
 
 
@@ -81,21 +76,18 @@ def _is_cutlass(file: str) -> bool:
 
 
 def may_use_torch(file: str) -> bool:
-    """Whether a header could be written for torch, as NVIDIA's and the system's are not."""
+    """Whether a header could be written for torch, as the toolchain's, NVIDIA's and the system's are not."""
     nvidia_wheels = tuple(f"{folder}nvidia/" for folder in _library_folders())
-    return not (_is_cutlass(file) or _is_in(file, _SYSTEM_FOLDERS + nvidia_wheels))
+    return not (_is_cutlass(file) or _is_in(file, _SYSTEM_FOLDERS + _toolchain_folders() + nvidia_wheels))
 
 
 def _is_entrys_own(file: str) -> bool:
-    is_installed = _is_in(file, _SYSTEM_FOLDERS + _library_folders())
-    return not (is_installed or _is_cutlass(file) or _is_toolchains(file))
+    is_installed = _is_in(file, _SYSTEM_FOLDERS + _toolchain_folders() + _library_folders())
+    return not (is_installed or _is_cutlass(file) or _is_stand_in(file))
 
 
-def _is_toolchains(file: str) -> bool:
-    """Whether a file comes with the compiler, Python, torch or CUDA. Other libraries change at any time."""
-    if _is_cutlass(file):
-        return False
-    return f"{SLIM_SUFFIX}/" in file or _is_in(file, _toolchain_folders())
+def _is_stand_in(file: str) -> bool:
+    return f"{SLIM_SUFFIX}/" in file
 
 
 def _is_in(file: str, folders: tuple[str, ...]) -> bool:
@@ -116,7 +108,7 @@ def _library_folders() -> tuple[str, ...]:
 
 @functools.cache
 def _toolchain_folders() -> tuple[str, ...]:
-    folders = [*_COMPILER_FOLDERS, sysconfig.get_path("include"), str(toolkit.torch_include())]
+    folders = [sysconfig.get_path("include"), str(toolkit.torch_include())]
     cuda_home = toolkit.cuda_home()
     # Debian's toolkit has no folder of its own, and lies among all other libraries.
     if cuda_home and cuda_home != Path("/usr"):

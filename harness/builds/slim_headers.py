@@ -28,6 +28,8 @@ _OF_EXTENSION = {
     r"\bPYBIND11_|\bpybind11\b|\bpy::|\bPy[A-Z_]": ("torch/csrc/Exceptions.h", "torch/csrc/utils/pybind.h"),
     r"\btorch::cuda::": ("torch/cuda.h",),
 }
+# Its own text has the names that torch adds to ATen's, such as kFloat16.
+_TYPES = "torch/csrc/api/include/torch/types.h"
 _OPERATOR = re.compile(r"\b(?:at|torch)\s*::\s*([a-z_]\w*?)(?:_outf?|_symint|_)?\b")
 # Every operator's header includes these, which double its cost, though only one that takes a list needs them.
 _UNNEEDED = re.compile(r"^#include <ATen/(Context|DeviceGuard|TensorUtils|TracerMode)\.h>", re.MULTILINE)
@@ -51,14 +53,21 @@ class SlimHeaders:
         self._code = "\n".join(_with_own_headers(source, set()))
         self.may_serve = bool(_UMBRELLA.search(self._code)) and not _WOULD_DIFFER.search(self._code)
 
-    def texts(self) -> dict[str, str]:
-        """The text of each stand-in, by the name of the header that it hides."""
-        include = torch_include()
+    @property
+    def originals(self) -> list[str]:
+        """The headers of torch's whose text goes into the stand-ins."""
+        return [str(torch_include() / header) for header in (_TYPES, *self._operator_headers)]
+
+    @property
+    def _operator_headers(self) -> list[str]:
         # TensorOperators.h includes that of `empty_like`.
         named = sorted({f"ATen/ops/{name}.h" for name in ("empty_like", *_OPERATOR.findall(self._code))})
-        operators = {header: text_of(include / header) for header in named if (include / header).is_file()}
-        # Its own text has the names that torch adds to ATen's, such as kFloat16.
-        types = text_of(include / "torch/csrc/api/include/torch/types.h")
+        return [header for header in named if (torch_include() / header).is_file()]
+
+    def texts(self) -> dict[str, str]:
+        """The text of each stand-in, by the name of the header that it hides."""
+        operators = {header: text_of(torch_include() / header) for header in self._operator_headers}
+        types = text_of(torch_include() / _TYPES)
         return {
             **{name: _UNNEEDED.sub("", text) for name, text in operators.items() if "ListRef" not in text},
             "ATen/ATen.h": _including(*_ALWAYS, *operators, *_wanted(_OF_ATEN, self._code)),

@@ -11,7 +11,7 @@ from harness.launch.compile_only import compile_only
 from harness.model import bundle
 from harness.model.job import Options
 from tests.cuda_entries import IMPORTS, cuda_entry, gemv_source, needs_compiler
-from tests.support import ROOT, assert_verdict, entry, json_lines, kernelrank
+from tests.support import ROOT, assert_verdict, entry, in_folder, json_lines, kernelrank
 
 pytestmark = needs_compiler
 
@@ -92,14 +92,25 @@ def test_a_macro_counts_even_if_it_looks_like_a_temporary_name():
     assert key("tmp_kernel1", "-DNAME=tmp_kernel1") != key("tmp_kernel2", "-DNAME=tmp_kernel2")
 
 
-def test_the_headers_of_an_installed_library_count_and_the_toolchains_do_not(tmp_path):
-    libraries = [f"{site.getsitepackages()[0]}/some_library/a.h", "/usr/include/eigen3/Eigen/Core"]
-    libraries += [f"{site.getsitepackages()[0]}/nvidia/mathdx/include/cublasdx.hpp"]
-    libraries += ["/usr/lib/x86_64-linux-gnu/openmpi/include/mpi.h"]
-    toolchain = ["/usr/include/c++/12/vector", "/usr/lib/gcc/x86_64-linux-gnu/12/include/stddef.h"]
-    toolchain += [f"{toolkit.torch_include()}/ATen/ATen.h"]
-    (tmp_path / "a.d").write_text(f"a.o: {' '.join(libraries + toolchain)}")
-    assert inputs.headers_in(tmp_path / "a.d", tmp_path) == libraries
+def test_every_header_counts_but_our_stand_ins(tmp_path):
+    headers = [f"{site.getsitepackages()[0]}/some_library/a.h", "/usr/include/eigen3/Eigen/Core"]
+    headers += ["/usr/include/c++/12/vector", f"{toolkit.torch_include()}/pybind11/cast.h"]
+    (tmp_path / "a.d").write_text(f"a.o: {' '.join(headers)} main{inputs.SLIM_SUFFIX}/torch/all.h")
+    assert inputs.headers_in(tmp_path / "a.d", tmp_path) == headers
+
+
+def test_a_library_that_is_replaced_inside_the_toolkit_counts(tmp_path, monkeypatch):
+    home = tmp_path / "cuda"
+    for file in (home / "bin" / "nvcc", home / "include" / "copied.h"):
+        file.parent.mkdir(parents=True)
+        file.touch()
+    monkeypatch.setenv("CUDA_HOME", str(home))
+    code = f'#include "{home}/include/copied.h"\nextern "C" int number() {{ return NUMBER; }}'
+    (tmp_path / "copied.py").write_text(extension(code, "return ref_kernel(data) * lib.number()"))
+    for number, verdict in [(1, "passed"), (2, "wrong")]:
+        (home / "include" / "copied.h").write_text(f"#define NUMBER {number}")
+        [run] = json_lines(in_folder(tmp_path, "run", "copied.py", "--mode=test", "--device=cpu", "--json"))
+        assert run["verdict"] == verdict, run["reason"]
 
 
 def test_a_static_library_counts(cpu):
