@@ -61,7 +61,7 @@ start = subprocess.Popen.__init__
 def counted(self, command, *args, **kwargs):
     if "-c" in command and isinstance(command, list) and "--dryrun" not in command:
         os.write(1, b"compiled for the host")
-    if "--dryrun" in command:
+    if "--dryrun" in command and os.devnull not in command:  # which only asks where the toolkit is
         os.write(1, b"with slim headers" if "slim-headers" in str(command) else b"with real headers")
     start(self, command, *args, **kwargs)
 subprocess.Popen.__init__ = counted

@@ -115,7 +115,8 @@ class Visitors:
         wait_for(lambda: not any(self.server.finals.doubts()))
 
     def records(self):
-        return [*map(json.loads, self.server.store.runs_file.read_text().splitlines())]
+        *whole_lines, _ = self.server.store.runs_file.read_bytes().split(b"\n")  # one may be half written
+        return [*map(json.loads, whole_lines)]
 
 
 class Killed(BaseException):
