@@ -7,6 +7,7 @@ import socket
 import subprocess
 from datetime import datetime, timedelta, timezone
 
+import httpx
 import pytest
 
 from benchmarks.stand_in import shipped_run
@@ -358,7 +359,7 @@ http {{
     fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
     server {{
         listen 127.0.0.1:{port} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;
-        client_max_body_size 4m;
+        client_max_body_size 4m; proxy_http_version 1.1; proxy_set_header Connection "";
         location / {{ proxy_pass {url}; }}
     }}
 }}
@@ -392,6 +393,11 @@ def test_behind_a_tls_proxy(site, you, tmp_path):
             you.type("file", tmp_path / "large.py")
             you.driver.execute_script("document.getElementById('submit-form').submit()")
             you.sees("#detail", "over the limit of 1 MB")
+            # The answer races with nginx's sending of the rest, so one try would prove little.
+            with httpx.Client(base_url=f"https://127.0.0.1:{port}", verify=False, trust_env=False) as client:
+                large = b"#" * 4_000_000
+                statuses = {client.post("/api/entries", content=large).status_code for _ in range(100)}
+            assert statuses == {413}
         finally:
             proxy.terminate()
     you.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
