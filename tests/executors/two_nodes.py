@@ -25,6 +25,7 @@ def main(scratch, way, command):
     # The nodes get the harness from the caller, or not at all.
     callers = dict(os.environ)
     os.environ.pop("PYTHONPATH", None)
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # as the guide advises for a head that takes clients
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()
