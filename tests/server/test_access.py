@@ -1,10 +1,13 @@
 """Every route, as each kind of visitor; and what a visitor can send."""
 
 import csv
+import http.client
 import io
+import json
 import re
 import socket
 import zipfile
+from contextlib import closing
 from html.parser import HTMLParser
 
 import pytest
@@ -231,6 +234,18 @@ def test_an_oversized_upload_is_refused_before_it_is_read_whole(shared, length):
     with socket.create_connection(("127.0.0.1", shared.http.base_url.port), 60) as connection:
         connection.sendall((head + (f"{len(part):x}\r\n{part}\r\n" if "chunked" in length else "")).encode())
         assert connection.recv(12) == b"HTTP/1.1 413"  # and the body never ends
+
+
+@pytest.mark.parametrize(
+    ("size", "origin", "status"), [(20_000_000, None, 413), (1_000_000, "http://elsewhere.example", 403)]
+)
+def test_a_client_that_reads_only_once_it_has_sent_all_gets_the_refusal(shared, size, origin, status):
+    headers = {"Connection": "close"} | ({"Origin": origin} if origin else {})
+    for _ in range(5):
+        with closing(http.client.HTTPConnection("127.0.0.1", shared.http.base_url.port, 60)) as connection:
+            connection.request("POST", "/api/entries", b"#" * size, headers)
+            answer = connection.getresponse()
+            assert answer.status == status and json.load(answer)["detail"]
 
 
 def test_the_limit_on_size_is_exact(shared):

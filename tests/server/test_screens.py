@@ -359,7 +359,7 @@ http {{
     fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
     server {{
         listen 127.0.0.1:{port} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;
-        client_max_body_size 4m; proxy_http_version 1.1; proxy_set_header Connection "";
+        client_max_body_size 4m;
         location / {{ proxy_pass {url}; }}
     }}
 }}
