@@ -11,6 +11,10 @@ def _attribute(owner: object, name: str) -> tuple[Callable[[], Any], Callable[[A
     return lambda: getattr(owner, name), lambda value: setattr(owner, name, value)
 
 
+def _set_deterministic(mode: bool) -> None:
+    torch.use_deterministic_algorithms(mode)  # looked up now, since a judge replaces it
+
+
 _SETTINGS: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
     "dtype": (torch.get_default_dtype, torch.set_default_dtype),
     "device": (
@@ -18,7 +22,7 @@ _SETTINGS: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
         lambda it: torch.set_default_device(None if it.type == "cpu" else it),
     ),
     "gradients": (torch.is_grad_enabled, torch.set_grad_enabled),
-    "deterministic": (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
+    "deterministic": (torch.are_deterministic_algorithms_enabled, _set_deterministic),
     "products": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
     **{name: _attribute(torch.backends.cudnn, name) for name in ("allow_tf32", "benchmark")},
 }

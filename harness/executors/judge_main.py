@@ -49,10 +49,12 @@ def _start(
 ) -> tuple["DeviceJudge", list[str]]:
     try:
         with importing_torch():
+            from harness.compat.determinism import set_determinism_without_compiler
             from harness.device.select import cautions, select_device
             from harness.judge.judge import DeviceJudge
     except ImportError as error:
         raise UsageError(str(error)) from None
+    set_determinism_without_compiler()
     sys.path.append(str(competition.root))  # a task's code may import a module that lies beside it
     chosen = select_device(device)
     return DeviceJudge(competition, chosen, Launcher(competition, server, hidden)), cautions(device, chosen)

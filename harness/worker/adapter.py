@@ -11,6 +11,7 @@ from harness.builds.cute_kernels import CuteBuilds
 from harness.builds.extensions import ExtensionBuilds, Listener
 from harness.builds.torch_compile import announce_torch_compile
 from harness.builds.triton_kernels import announce_triton_builds, compile_triton_only
+from harness.compat.determinism import set_determinism_without_compiler
 from harness.compat.dsl import imports, watch_dsls
 from harness.compat.features import ANY_BLACKWELL
 from harness.compat.notes import Notes
@@ -42,6 +43,7 @@ class Adapter:
             notes.emulated.add(emulation.TCGEN05)
         self.builds = ExtensionBuilds(setting, notes, compiling, listener)
         stand_in_for_pip(notes)
+        set_determinism_without_compiler()
         if device.type == "cpu" or not (setting.gpu and setting.gpu.is_blackwell):
             self._scaled_mm = ScaledMmEmulation(device, self._on_scaled_mm)
 
