@@ -18,6 +18,7 @@ from harness.ranking.speed import Speed
 
 # In a pipe nothing needs to fold, and a row that stays on one line can be grepped.
 _PIPE_COLUMNS = 200
+_STACK_HEADING = "Stack (most recent call first):"
 _COLOURS = {Verdict.UNSUPPORTED: "yellow", Verdict.HARNESS_ERROR: "magenta"}
 
 
@@ -84,6 +85,7 @@ def reason_line(run: Run) -> str:
     gist = next((outcome.reason.strip() for outcome in run.shapes if outcome.reason), lines[0])
     if gist.startswith(("Traceback", 'File "')):
         return lines[-1]
+    lines = [line for line in lines if line != _STACK_HEADING]
     if gist.endswith(":"):  # it only announces the line after it
         return next(
             (f"{gist} {after}" for line, after in itertools.pairwise(lines) if line.endswith(gist)), gist

@@ -19,6 +19,7 @@ from harness.views.export import boards_csv
 from harness.views.live import live_boards
 from harness.views.result import show_run
 from harness.views.table import render_boards, rows_of
+from harness.views.terminal import reason_line
 from tests.support import ROOT, TASK_VERSIONS, placing, rank, record
 
 
@@ -111,3 +112,10 @@ def test_watch_keeps_the_verdict_under_a_long_reason():
     with live_boards(console, "Watching") as show:
         show([], run)
         assert re.search(r"crashed mine KeyError: k+…\nWatching", console.file.getvalue())
+
+
+def test_the_one_line_of_a_hang_says_where_it_hung():
+    gist = "it ran for 1 s; its log ends:"
+    where = 'File "mine.py", line 3 in custom_kernel'
+    run = record(verdict=Verdict.TIMEOUT, reason=f"{gist}\nStack (most recent call first):\n  {where}")
+    assert reason_line(run) == f"{gist} {where}"
