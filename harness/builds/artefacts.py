@@ -17,6 +17,7 @@ from typing import Any
 _MAX_CACHED_FILES = 128
 _RANDOM_NAME = re.compile(r"\btmp[a-z0-9_]{8}\b")  # as `tempfile` makes them
 _DEFINES_MACRO = re.compile(r"(.*[=, ])?(-D|--define-macro)|\w+=")
+_read_ahead: dict[str, bytes] = {}  # the digests of headers, by their paths
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Artefacts:
         try:
             stored = json.loads((cached / "about.json").read_bytes())
             about = About(**stored["about"])
-            if stored["headers_hash"] != hash_of(Path(key.local(header)) for header in about.headers):
+            if stored["headers_hash"] != _hash_of_headers(map(key.local, about.headers)):
                 return None
             output.unlink(missing_ok=True)  # never write into a library that may be loaded
             shutil.copy(cached / "output", output)
@@ -103,6 +104,20 @@ def hash_of(parts: Iterable[str | Path]) -> str:
     """Hash strings and the contents of files together."""
     digest = hashlib.sha256()
     for part in parts:
-        content = part.read_bytes() if isinstance(part, Path) else os.fsencode(part)
-        digest.update(hashlib.sha256(content).digest())
+        digest.update(_digest(part))
     return digest.hexdigest()
+
+
+def read_ahead(headers: Iterable[str]) -> None:
+    """Have this run's look-ups take headers as they are now. They must be ones that no entry can write."""
+    _read_ahead.update({header: _digest(Path(header)) for header in headers})
+
+
+def _hash_of_headers(headers: Iterable[str]) -> str:
+    """What `hash_of` gives for these files."""
+    digests = (_read_ahead.get(header) or _digest(Path(header)) for header in headers)
+    return hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+def _digest(part: str | Path) -> bytes:
+    return hashlib.sha256(part.read_bytes() if isinstance(part, Path) else os.fsencode(part)).digest()

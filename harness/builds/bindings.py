@@ -12,17 +12,19 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from harness.builds import toolkit
-from harness.builds.artefacts import hash_of
+from harness.builds.artefacts import hash_of, read_ahead
 from harness.builds.commands import Commands
 from harness.builds.inputs import SLIM_SUFFIX, headers_in
 from harness.builds.slim_headers import flags_for, write_headers
 
 _HEADER = "torch/extension.h"
+_RECORD = "headers.json"
 # torch gives no flag for optimisation, and many entries add one.
 _LEVELS = ("-O0", "-O3")
 
@@ -41,7 +43,7 @@ class Bindings:
         self.folder = shared / f"{digest[:16]}{SLIM_SUFFIX}"
         self._stand_ins = stand_ins
         self._precompiled = self.folder / f"{_HEADER}.gch"
-        self._record = self.folder / "headers.json"
+        self._record = self.folder / _RECORD
 
     def precompiled_headers(self) -> list[str]:
         """The headers that are precompiled. Empty if there are none, or if one has changed since."""
@@ -71,3 +73,10 @@ class Bindings:
         draft.rename(self._precompiled)
         headers = sorted({file for depfile in depfiles.values() for file in headers_in(depfile, self.folder)})
         self._record.write_text(json.dumps({"headers": headers, "hash": hash_of(map(Path, headers))}))
+
+
+def read_shared_headers(shared: Path) -> None:
+    """Read the precompiled headers ahead. They are most of those that a look-up in the cache has to check."""
+    for record in shared.glob(f"*/{_RECORD}"):
+        with suppress(OSError, ValueError):
+            read_ahead(json.loads(record.read_bytes())["headers"])

@@ -13,6 +13,7 @@ from torch.utils import cpp_extension
 
 from harness.builds import diagnostics, toolkit
 from harness.builds.artefacts import About
+from harness.builds.bindings import read_shared_headers
 from harness.builds.builder import Build, Setting
 from harness.builds.commands import CommandFailed
 from harness.builds.entry_files import EntryFiles
@@ -80,6 +81,13 @@ class ExtensionBuilds:
     def failure_behind(self, error: BaseException) -> Failure | None:
         """The build failure that caused `error`, if one did."""
         return next((failure for raised, failure in self._failures if raised is error), None)
+
+    def look_at_toolchain(self) -> None:
+        """Do now the part of a build that is the same for every entry, and that a cached one needs too."""
+        for compiler in ("gcc", cpp_extension.get_cxx_compiler(), f"{cpp_extension.CUDA_HOME}/bin/nvcc"):
+            toolkit.version_of(compiler)
+        if self._setting.bindings:
+            read_shared_headers(self._setting.bindings)
 
     def precompile_bindings(self) -> None:
         """Have torch write the build file of an empty extension, and precompile with the flags in it."""

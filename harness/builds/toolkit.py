@@ -103,8 +103,13 @@ def newest_ptx_version(ptxas: str) -> str:
     return max(listed.split(), key=float)
 
 
-@functools.cache
 def version_of(compiler: str) -> str:
+    """What a compiler says of its version, or "" if there is none of this name."""
+    return _version_at(shutil.which(compiler) or compiler)
+
+
+@functools.cache
+def _version_at(compiler: str) -> str:
     try:
         return subprocess.run([compiler, "--version"], capture_output=True, text=True).stdout
     except OSError:

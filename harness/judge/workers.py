@@ -55,6 +55,7 @@ class Workers:
             interpret=self.interprets(attempt),
             # Only the reference's own worker may run the task's code before its timer has been measured.
             prepare=attempt.submission.task.prepare if is_eager_reference else "",
+            may_build=attempt.submission.may_build,
         )
         return self._next
 

@@ -97,7 +97,14 @@ class Worker:
             self._send(reply | {"number": request["number"]})
 
     def start(
-        self, kind: str, gpu: str, emulate: bool, tensor_cores: bool, interpret: bool, prepare: str
+        self,
+        kind: str,
+        gpu: str,
+        emulate: bool,
+        tensor_cores: bool,
+        interpret: bool,
+        prepare: str,
+        may_build: bool,
     ) -> Message:
         """Take the device and map the gate. This is the first step of a run."""
         self._interprets = interpret
@@ -110,6 +117,8 @@ class Worker:
         self._tensor_core_faults = TensorCoreFaults(self._notes) if tensor_cores else None
         listener = self._tensor_core_faults.built if self._tensor_core_faults else None
         reply = self._adapt(gpu, emulate, tensor_cores, self._device.torch_device, True, listener)
+        if may_build and self._adapter:
+            self._adapter.builds.look_at_toolchain()
         if prepare:
             with suppress(Exception):  # its first call will meet the same error
                 getattr(task_reference(), prepare)()
@@ -181,7 +190,7 @@ class Worker:
             for (kind, nbytes), descriptor in zip(block_bytes.items(), self._descriptors, strict=True):
                 blocks[kind] = self._mappings.enter_context(self._device.memory[kind].map(descriptor, nbytes))
         self._slots.append(Slots(Blocks(Layout(*layout), blocks), updates))
-        self._blocking_calls = BlockingCalls(self._device.synchronize)
+        self._blocking_calls = BlockingCalls(self._device.synchronize, self._gate.signal_done)
 
     def stand_in(self, forms: list[Any]) -> None:
         """Until an entry is loaded, do no work in its place and return tensors of these forms."""
@@ -271,11 +280,11 @@ class Worker:
             return {"time_us": time_us, "host_us": time_us}
         if pace == Pace.BLOCKING:
             self._blocking_calls.make(self._kernel, self._armed)
-        else:
-            for slot in self._armed:
-                slot.copy_out(self._kernel(slot.data))
-                if pace == Pace.STEPPED:
-                    self._device.synchronize()
+            return None
+        for slot in self._armed:
+            slot.copy_out(self._kernel(slot.data))
+            if pace == Pace.STEPPED:
+                self._device.synchronize()
         self._gate.signal_done()
         return None
 

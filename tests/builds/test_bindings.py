@@ -57,6 +57,12 @@ def test_they_are_set_aside_and_made_again_when_a_header_changes(tmp_path):
         assert str(header) in bindings.precompiled_headers()
 
 
+def test_a_run_that_reads_them_ahead_finds_its_build_in_the_cache(cpu, shared):
+    top = f"{IMPORTS}load_inline('shared', {TWICE!r}, functions=['twice'])"
+    runs = [cpu.run(entry("return ref_kernel(data)", top), name="ahead", mode="test") for _ in range(2)]
+    assert ["compiling" in run.phases_s for run in runs] == [True, False]
+
+
 def test_no_entry_can_change_them(cpu, shared):
     [header] = shared.glob("*/torch/extension.h")
     top = f"open({str(header)!r}).read()\nopen({str(header)!r}, 'a')"
