@@ -40,6 +40,7 @@ CUDA_ENTRY = ROOT / "submissions" / "nvfp4_gemv" / "cuda_dp4a.py"
 PRELUDE = "import os, sys, time, torch; from reference import ref_kernel\n"
 # For a test of `bench` whose subject has nothing to do with the device.
 cpu_only = pytest.mark.parametrize("bench", ["cpu"], indirect=True)
+gpu_only = pytest.mark.parametrize("bench", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
 RIGHT = "from reference import ref_kernel as custom_kernel\n"
 # An expression for an entry: whether this call is one of a round on the judge's clock.
 IN_ROUND = "('round' in (sys._getframe(n).f_code.co_name for n in range(1, 7)))"

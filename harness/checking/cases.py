@@ -95,6 +95,12 @@ class Cases:
         del case
         return self.make(*name)
 
+    def timed_inputs(self, shape: Shape, label: str) -> Inputs:
+        """Make the inputs of a timed call alone, with no answer."""
+        check = self.strong_check(shape)
+        name = CaseName(shape, label, False, None, check.timed_values if check else Values.OWN)
+        return self._input_maker.make(name, check.rules if check else DrawRules())
+
     @phase("reference")
     def answer(self, case: Case) -> Outcome:
         """Call the reference on a copy of a case's inputs."""

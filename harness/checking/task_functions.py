@@ -18,7 +18,7 @@ from harness.checking.task_code import TaskCode
 from harness.checking.time_limit import OutOfTime, time_limit
 from harness.compat.features import NEEDS_GPU
 from harness.compat.scaled_mm import ScaledMmEmulation
-from harness.device.base import Device
+from harness.device.base import Device, Reading, Stopwatch
 from harness.formats.generating import generate
 from harness.launch.error_text import read_error_text
 from harness.model.cause import Cause
@@ -75,6 +75,7 @@ class TaskFunctions:
             self._reference: Any = self.has_reference and getattr(references, task.reference)
             self._fp64_reference: Any = task.fp64_reference and getattr(references, task.fp64_reference)
             self._prepare: Any = task.prepare and getattr(references, task.prepare)
+            self._weight_bytes: Any = task.weight_bytes and getattr(references, task.weight_bytes)
             self._work: Any = task.work and getattr(generators, task.work)
         except AttributeError as error:
             raise Failure(
@@ -123,6 +124,15 @@ class TaskFunctions:
         reference = self._fp64_reference if in_fp64 and self._fp64_reference else self._reference
         with self._running(shape), setting():
             return reference(data)
+
+    def time_reference(self, shape: Shape, data: Any, stopwatch: Stopwatch, delay_us: float) -> Reading:
+        with self._running(shape):
+            return stopwatch.time(lambda: self._reference(data), lambda result: None, delay_us)
+
+    def weight_bytes(self) -> int:
+        """The memory that the reference holds between its calls, once it has made one."""
+        with self._as_task_failure(f"the code of the task {self.task.name} failed"):
+            return int(self._weight_bytes())
 
     def answer(self, shape: Shape, data: Any) -> Outcome:
         """Call the task's reference, which may write to `data`. The outcome shares no memory with either."""

@@ -68,6 +68,10 @@ def validate(functions: TaskFunctions, shapes: Sequence[Shape], progress: Progre
     return outcomes
 
 
+def is_validated(functions: TaskFunctions, shape: Shape) -> bool:
+    return _file(functions, shape).exists()
+
+
 def _load_cached(functions: TaskFunctions, shape: Shape) -> ShapeValidation | None:
     with suppress(OSError, ValueError, LookupError, TypeError):
         kept = json.loads(_file(functions, shape).read_bytes())

@@ -16,6 +16,9 @@ class JudgeLost(MachineError):
 class NeedsQuietHost(MachineError):
     """Other work on the machine may have changed how a run came out, so it is to be done again without."""
 
+    # The entry's run and its attachments, if those are sound and only a further run needs quiet.
+    judged: object = None
+
 
 class GaveUp(MachineError):
     """A batch has ended, but some of its entries kept losing their judges, and have no run."""

@@ -101,6 +101,9 @@ class Device(Protocol):
     def refill_cache(self) -> None:
         """Reserve again what was last released, so that the calls that follow need not ask the driver."""
 
+    def release_workspaces(self) -> None:
+        """Free the memory that torch keeps for its libraries. The next call that needs it takes it again."""
+
     def forget_peak(self) -> None:
         """Start to measure this process's peak of memory anew."""
 

@@ -103,6 +103,9 @@ class CpuDevice:
     def refill_cache(self) -> None:
         """Do nothing: none was released."""
 
+    def release_workspaces(self) -> None:
+        """Do nothing: torch keeps none."""
+
     def forget_peak(self) -> None:
         """Do nothing: no process holds on to a large block that it has freed."""
 

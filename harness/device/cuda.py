@@ -87,6 +87,9 @@ class CudaDevice:
         self._released_bytes = 0
         torch.cuda.reset_peak_memory_stats(self.torch_device)
 
+    def release_workspaces(self) -> None:
+        torch._C._cuda_clearCublasWorkspaces()
+
     def forget_peak(self) -> None:
         self._peak_before_refill_bytes = 0
         torch.cuda.reset_peak_memory_stats(self.torch_device)

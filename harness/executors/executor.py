@@ -19,7 +19,7 @@ from harness.common.locks import Progress
 from harness.common.text import some
 from harness.executors.builds_ahead import Builder
 from harness.executors.request import Request
-from harness.executors.schedule import Schedule
+from harness.executors.schedule import VALIDATE, Schedule
 from harness.executors.upcoming import Peek
 from harness.executors.work import Work
 from harness.model.device_kind import kind_named
@@ -126,6 +126,8 @@ class Executor:
         while self._hand_out(schedule):
             schedule.start_builds(self.wake)
         self._start_second_judges(schedule)
+        if schedule.waits_for_builds:
+            self._validate_ahead(schedule)
         only_builds_run = schedule.build_count and not any(self._busy.values())
         if only_builds_run and self._status != schedule.status:
             self._status = schedule.status
@@ -133,10 +135,14 @@ class Executor:
         request, outcome = self._wait()
         if request is None:
             return None
+        if request.method == VALIDATE:
+            self._status = ""  # which its steps have replaced
+            return None
         work = schedule.finish(request)
         if isinstance(outcome, NeedsQuietHost):
             work.needs_quiet = True
             work.needs_whole_device = isinstance(outcome, NeedsWholeDevice)
+            work.judged = outcome.judged
             schedule.put_back(work)
             return None
         return work, outcome
@@ -237,6 +243,13 @@ class Executor:
                 self._hand_over(place, request)
                 return True
         return False
+
+    def _validate_ahead(self, schedule: Schedule) -> None:
+        """Give the judges that are waiting for builds the tasks of those builds to validate."""
+        for place in self._idle_places():
+            request = schedule.take_validation(self._judges[place].host)
+            if request:
+                self._hand_over(place, request)
 
     def _start_second_judges(self, schedule: Schedule) -> None:
         """Start another judge on each device that one alone would often leave idle."""

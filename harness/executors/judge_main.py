@@ -10,12 +10,15 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.common.errors import MachineError, UsageError
+from harness.common.errors import MachineError, NeedsQuietHost, UsageError
 from harness.common.imports import importing_torch
 from harness.common.locks import Progress
 from harness.launch.forkserver import ForkServer
 from harness.launch.launcher import Launcher
 from harness.model.competition import Competition
+from harness.model.job import Options
+from harness.model.run import Attachments, Run
+from harness.model.submission import Submission
 from harness.model.verdict import Failure
 
 if TYPE_CHECKING:
@@ -64,8 +67,6 @@ def _perform(judge: "DeviceJudge", method: str, arguments: Sequence[Any], progre
     from harness.checking.describe import describe_tensors
     from harness.checking.validation import forget_if_broken
     from harness.judge.hidden import judge_with_hidden_tests
-    from harness.judge.original import with_original
-    from harness.judge.speedup import with_speedup
     from harness.launch.compile_only import compile_only
     from harness.tools.doctor.examine import examine
     from harness.tools.profiling.profile import for_outer_ncu, profile
@@ -85,9 +86,11 @@ def _perform(judge: "DeviceJudge", method: str, arguments: Sequence[Any], progre
         submission, options = arguments
         if options.validate_again:
             forget_if_broken(submission.task)
-        run, attachments = judge_with_hidden_tests(judge, submission, options, progress)
-        run = with_speedup(judge, submission, options, run, progress)
-        return with_original(judge, submission, options, run, progress), attachments
+        judged = judge_with_hidden_tests(judge, submission, options, progress)
+        return _complete(judge, submission, options, judged, progress)
+    if method == "complete":
+        submission, options, judged = arguments
+        return _complete(judge, submission, options, judged, progress)
     if method == "check":
         submission, options, target = arguments
         return compile_only(judge.launcher, submission, options, target, progress)
@@ -96,6 +99,26 @@ def _perform(judge: "DeviceJudge", method: str, arguments: Sequence[Any], progre
     if method == "doctor":
         return [*examine(judge, arguments, progress)]
     return getattr(judge, method)(*arguments, progress)
+
+
+def _complete(
+    judge: "DeviceJudge",
+    submission: Submission,
+    options: Options,
+    judged: tuple[Run, Attachments],
+    progress: Progress,
+) -> tuple[Run, Attachments]:
+    """Add to a run what takes further runs: its speed-up, and how it fares by the original check."""
+    from harness.judge.original import with_original
+    from harness.judge.speedup import with_speedup
+
+    run, attachments = judged
+    try:
+        run = with_speedup(judge, submission, options, run, progress)
+        return with_original(judge, submission, options, run, progress), attachments
+    except NeedsQuietHost as error:
+        error.judged = judged
+        raise
 
 
 def _exit_with_caller(descriptor: int) -> None:

@@ -10,6 +10,7 @@ from harness.executors.upcoming import Peek, Upcoming
 from harness.executors.work import BuildAhead, Work, version_of
 from harness.model.submission import Submission
 
+VALIDATE = "validate"  # the method of a request that belongs to no job
 # How far builds may run ahead, in turns of the builder. Any further, and the cache could drop them unused.
 _TURNS_AHEAD = 4
 # A second judge takes about 5 s to start, and saves about half a second a job.
@@ -45,6 +46,7 @@ class Schedule:
         self._waiting: list[Work] = []
         self._out: dict[Request, Work] = {}
         self._handed_out = 0
+        self._validated: set[tuple[str, str]] = set()  # hosts and tasks
         # One version alone would be built no sooner than in its own run.
         builds_ahead = builder.at_once > 1 and len({*map(version_of, expected)}) > 1
         self._untaken_builds = {version_of(it) for it in expected if builds_ahead and it.may_build}
@@ -75,6 +77,11 @@ class Schedule:
     def wants_pairs(self) -> bool:
         """Whether second judges should start now, which takes the host for some seconds."""
         return not self._is_kept_quiet and self.is_long
+
+    @property
+    def waits_for_builds(self) -> bool:
+        """Whether a batch's judges, with cores of their own, have nothing to judge until a build ends."""
+        return self._builder.leaves_cores and not (self._is_endless or self._out or any(self._ready()))
 
     @property
     def is_done(self) -> bool:
@@ -137,9 +144,22 @@ class Schedule:
         )
         patience_s = options.patience_s(work.submission.task)
         method, arguments = work.tool or ("judge", (work.submission, options))
+        if work.judged:
+            method, arguments = "complete", (*arguments, work.judged)
+            work.judged = None
         request = Request(work.subject, method, arguments, patience_s, work.needs_whole_device)
         self._out[request] = work
         return request
+
+    def take_validation(self, host: str) -> Request | None:
+        """A request to validate the task of a job that is still being built, if this host has not yet."""
+        for work in self._waiting:
+            task = work.submission.task
+            if work.is_built or work.tool or (host, task.name) in self._validated:
+                continue
+            self._validated.add((host, task.name))
+            return Request("building", VALIDATE, (task, work.options), work.options.patience_s(task))
+        return None
 
     def can_join(self, request: Request | None) -> bool:
         """Whether a second judge could use the device while this request starts a worker or compiles."""

@@ -32,6 +32,7 @@ class Work:
     build: BuildAhead | None = None
     needs_quiet: bool = False
     needs_whole_device: bool = False  # so no second judge may hold memory there
+    judged: object = None  # see NeedsQuietHost
     host: str = ""  # where it was last handed out
     has_quiet: bool = False  # it is being judged, and no build may start beside it
 

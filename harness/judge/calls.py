@@ -3,6 +3,7 @@
 import math
 import statistics
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 
@@ -14,6 +15,7 @@ from harness.checking.exchange import Exchange
 from harness.checking.guard_bands import guarding, require_no_overrun
 from harness.checking.mismatch import Mismatch
 from harness.checking.writes import changed_inputs
+from harness.common.errors import NeedsQuietHost
 from harness.device.base import Reading
 from harness.judge.own_share import KernelTimes
 from harness.launch.budget import first_call_budget
@@ -55,12 +57,15 @@ class ShapeCalls:
         self._is_timed = is_timed
         self._cases_s: list[float] = []  # what making and checking each untimed case has taken
         self._waited_s = 0.0  # for the last call
-        self._quickest_us = math.inf  # of the checked calls
+        self._quickest_us = math.inf  # of the checked calls before the samples
         self._exchange: Exchange | None = None
         self._forms: Sequence[Form] = ()
         self._step = "call"  # that the worker is asked for
         self._last_reply: Message = {}
         self._needs_guarded_call = False
+        self._is_sampling = False
+        self._warm_ups = Counter[int]()  # by slot
+        self._hosts_us: list[float] = []  # of the calls that have warmed a slot up
         self.call_count = 0
         self.right_count = 0
 
@@ -112,12 +117,12 @@ class ShapeCalls:
             self.right_count += 1
 
     def check_other_values(self) -> None:
-        """Make one call on each other kind of value that the shape's strong check has."""
+        """Make one call on each other kind of value that the shape's strong check has. Each warms up too."""
         check = self._context.cases.strong_check(self._shape)
         if check is None:
             return
         for values in check.other_values:
-            problem = self._untimed_call(values=values)
+            problem = self._untimed_call(values=values, warms_up=True)
             if problem:
                 raise problem.failure()
 
@@ -126,8 +131,8 @@ class ShapeCalls:
         return self._untimed_call(full_range=True)
 
     def kernel_times(self) -> KernelTimes | None:
-        """Make a call to warm up, and one under CUPTI. None if that cannot trace on this machine."""
-        for step in ("call", "traced_call"):
+        """Make a call under CUPTI, once another has warmed up. None if that cannot trace on this machine."""
+        for step in ("traced_call",) if self.call_count else ("call", "traced_call"):
             self._step = step
             problem = self._untimed_call()
             if problem:
@@ -138,6 +143,9 @@ class ShapeCalls:
     def time(self, overhead_us: float) -> sampling.Samples:
         """Warm up, and then take samples until there are enough. May raise BufferTooSmall."""
         host_us = self._warm_up()
+        if self._context.host_is_busy and host_us > sampling.MAX_DELAY_US:
+            raise NeedsQuietHost("no delay could hide the host's work")
+        self._is_sampling = True
         self._context.worker.ask("forget_peak", self._context.calls)
         replay = self._context.replay
         return sampling.take_samples(self._ring_call, overhead_us, host_us, replay, self._most_samples)
@@ -154,22 +162,26 @@ class ShapeCalls:
         return nbytes if type(nbytes) is int and 0 <= nbytes < 2**53 else None
 
     def _warm_up(self) -> float:
-        """Call on each slot of the ring, and return the host's time for a call.
+        """Call until each slot of the ring is warm, and return the host's time for a call."""
+        while not self._is_warm:
+            slot = self._next_slot
+            reading = self._repeated_call(slot) if self.is_costly else self._ring_call(0)
+            self._note_warm_up(slot, reading)
+        return statistics.median(self._hosts_us[-self._ring_slots :])
 
-        A slow call keeps to the slot that its checks have warmed up.
-        """
-        self._ring_slots = self._context.memory.ring_slots(self.exchange.buffer_sizes.layout)
-        count = self._ring_slots * WARM_UP_PASSES
-        if self.is_slow:
-            self._ring_slots = 1
-            count = 1
-        readings = []
-        for _ in range(count):
-            if self.is_costly:
-                readings.append(self._repeated_call(self._next_slot))
-            else:
-                readings.append(self._ring_call(0))
-        return statistics.median(reading.host_us for reading in readings[-self._ring_slots :])
+    def _note_warm_up(self, slot: int, reading: Reading) -> None:
+        self._warm_ups[slot] += 1
+        self._hosts_us.append(reading.host_us)
+
+    @property
+    def _is_warm(self) -> bool:
+        passes = 1 if self.is_slow else WARM_UP_PASSES
+        return all(self._warm_ups[slot] >= passes for slot in range(self._ring_slots))
+
+    @property
+    def _ring_slots(self) -> int:
+        """The slots that calls go round. A slow call keeps to the one that its checks have warmed up."""
+        return 1 if self.is_slow else self._context.memory.ring_slots(self.exchange.buffer_sizes.layout)
 
     @property
     def _next_slot(self) -> int:
@@ -183,9 +195,16 @@ class ShapeCalls:
         return self._context.cases.make(self._shape, label, full_range, own_seed, values)
 
     def _untimed_call(
-        self, full_range: bool = False, own_seed: int | None = None, values: Values | None = None
+        self,
+        full_range: bool = False,
+        own_seed: int | None = None,
+        values: Values | None = None,
+        warms_up: bool = False,
     ) -> Mismatch | None:
-        """Make one call. If it needs larger buffers, make it again with those."""
+        """Make one call. If it needs larger buffers, make it again with those.
+
+        One that `warms_up` takes the next slot of the ring, if the shape is to be timed.
+        """
         context = self._context
         buffer_sizes = None
         started = time.monotonic()
@@ -200,13 +219,17 @@ class ShapeCalls:
             is_usual = not full_range and values in (None, Values.OWN)
             if self._can_repeat and is_usual:  # now, since a task's check may write to the case
                 self.exchange.write(case, self.exchange.private, 0)
+            is_in_ring = warms_up and self._can_repeat
+            slot = self.call_count % self._ring_slots if is_in_ring else 0
             try:
-                problem = self._call(case, 0, 0, first=buffer_sizes is not None)[1]
+                reading, problem = self._call(case, slot, 0, first=buffer_sizes is not None)
             except BufferTooSmall as too_small:
                 buffer_sizes = too_small.buffer_sizes
                 self.call_count += 1
                 continue
             self._cases_s.append(time.monotonic() - started - self._waited_s)
+            if is_in_ring:
+                self._note_warm_up(slot, reading)
             return problem
         raise Failure(Verdict.WRONG, "its result is larger at every call", Cause.SHAPE)
 
@@ -231,7 +254,8 @@ class ShapeCalls:
         exchange.write(case, exchange.shared, slot)
         reply = self._ask(slot, delay_us, first)
         reading = sampling.reading_of(reply)
-        self._quickest_us = min(self._quickest_us, reading.time_us)
+        if not self._is_sampling:  # or the ring could grow by slots that are cold
+            self._quickest_us = min(self._quickest_us, reading.time_us)
         returned = exchange.read(reply, exchange.shared, slot)
         self._require_unchanged(case, slot)
         self._forms = returned.forms

@@ -6,15 +6,14 @@ import secrets
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from harness.checking.buffer_sizes import BufferSizes
 from harness.checking.cache_release import CacheReleaser
 from harness.checking.cases import Cases
 from harness.checking.context import RunContext
-from harness.checking.draws import Values
 from harness.checking.patches import Originals
 from harness.checking.task_functions import TaskFunctions
-from harness.checking.validation import validate, weak_task_warnings
 from harness.common import clock, phases
 from harness.common.errors import JudgeLost, NeedsQuietHost, NeedsWholeDevice
 from harness.common.locks import Lock, Progress, device_lock
@@ -23,9 +22,12 @@ from harness.device.base import Device, Stopwatch
 from harness.device.gate import GATE_BYTES, HostGate
 from harness.formats.competition import version_of
 from harness.judge.attempt import Attempt
+from harness.judge.baseline import baseline_file, keep_baseline
 from harness.judge.findings import Findings
 from harness.judge.record import RunMetadata, make_record
+from harness.judge.reference_time import can_time_reference, time_reference
 from harness.judge.steps import examine, load
+from harness.judge.validating import validate_ahead, validate_for_run
 from harness.judge.workers import Workers
 from harness.launch.budget import budgets, setup_budget
 from harness.launch.compile_only import BuildTarget
@@ -38,6 +40,8 @@ from harness.model.competition import Competition
 from harness.model.job import Options
 from harness.model.run import Attachments, Run
 from harness.model.submission import Submission
+from harness.model.task import Task
+from harness.model.task_version import TaskVersion
 from harness.model.verdict import Failure, Verdict
 from harness.submission.python_text import parses
 from harness.timing.ceilings import Ceilings, kept_ceilings
@@ -97,16 +101,17 @@ class DeviceJudge:
         for place, outcome in outcomes.items():
             reason = attempt.folder.without_paths(outcome.reason)[:_SHAPE_REASON_LIMIT]
             outcomes[place] = dataclasses.replace(outcome, reason=reason)
-        # A problem that came with a call is not in the competition that this judge was started with.
-        task_version = self._competition.task_versions.get(submission.task.name) or version_of(
-            submission.task
-        )
+        task_version = self._version_of(submission.task)
         metadata = RunMetadata(self.device, options, seed, task_version, ran_at, phases_s)
         run, attachments = make_record(submission, metadata, failure, attempt.findings)
         if options.host_is_busy and _busy_host_may_explain(run, failure):
             needs = NeedsWholeDevice if failure and failure.details.lacked_memory else NeedsQuietHost
             raise needs(run.disturbed or run.reason)
         return run, attachments, attempt.findings
+
+    def _version_of(self, task: Task) -> TaskVersion:
+        # A problem that came with a call is not in the competition that this judge was started with.
+        return self._competition.task_versions.get(task.name) or version_of(task)
 
     def build_target(self, progress: Progress) -> BuildTarget:
         """What an entry must be built for, if its run here is to find that build."""
@@ -124,11 +129,22 @@ class DeviceJudge:
 
     def warm_up(self, progress: Progress) -> None:
         """Do now what the first run would have to wait for."""
-        with device_lock(self.device.unit, progress), suppress(Failure):
-            self.ceilings(self._stopwatch_and_gate[0])
+        with self._holding_device(progress) as stopwatch, suppress(Failure):
+            self.ceilings(stopwatch)
             task = self._competition.default_task
             Cases(TaskFunctions(task, self.device), 0).make(task.shapes[self.device.kind].first, "warm-up")
-            self.device.release_cache()
+
+    def validate(self, task: Task, options: Options, progress: Progress) -> None:
+        """Validate a task ahead of a run with these options."""
+        validate_ahead(task, options, self.device, lambda: self._holding_device(progress), progress)
+
+    @contextmanager
+    def _holding_device(self, progress: Progress) -> Iterator[Stopwatch]:
+        """Have the device for the judge's own work, and leave no memory cached there."""
+        with device_lock(self.device.unit, progress):
+            yield self._stopwatch_and_gate[0]
+            if self.device.works():
+                self.device.release_cache()
 
     @functools.cached_property
     def _stopwatch_and_gate(self) -> tuple[Stopwatch, HostGate]:
@@ -194,12 +210,30 @@ class DeviceJudge:
         workers.start_next(attempt)
         stopwatch, _ = self._stopwatch_and_gate
         cases = Cases(TaskFunctions(task, self.device, options.run_limit_s), attempt.seed, options.original)
-        benchmark_sizes = _validate_task(attempt, cases)
+        benchmark_sizes = validate_for_run(attempt, cases)
         workers.await_next(attempt)
         if options.mode != "test" and task.work:
             attempt.findings.ceilings = self.ceilings(stopwatch)
-        with self._between_controls(stopwatch, lock, attempt.findings):
+        findings = attempt.findings
+        baseline_to_make = self._missing_baseline(task, options)
+        reference_time = None
+        with self._between_controls(stopwatch, lock, findings):
             self._examine(attempt, cases, benchmark_sizes, workers)
+            if baseline_to_make and findings.timings:
+                attempt.progress("timing the reference")
+                shape = attempt.shapes.benchmarks[0]
+                reference_time = time_reference(cases, shape, stopwatch, findings.overhead.total_us)
+                self.device.release_cache()
+        if baseline_to_make and reference_time and not disturbance(findings.controls, self.device.kind):
+            keep_baseline(baseline_to_make, reference_time.baseline(findings.controls))
+
+    def _missing_baseline(self, task: Task, options: Options) -> Path | None:
+        """The file for the reference's time, if there is none yet and this run can measure it."""
+        if not can_time_reference(task, self.device, options):
+            return None
+        fingerprint = self._version_of(task).fingerprints[self.device.kind]
+        file = baseline_file(task, fingerprint, self.device, options)
+        return None if file.exists() else file
 
     def _examine(
         self, attempt: Attempt, cases: Cases, benchmark_sizes: Sequence[BufferSizes], workers: Workers
@@ -303,26 +337,6 @@ def _try_import(attempt: Attempt, workers: Workers) -> None:
         if failure.verdict is Verdict.BUILD_ERROR or failure.cause is Cause.BUILD_TIMEOUT:
             raise
     attempt.findings.start_again()
-
-
-def _validate_task(attempt: Attempt, cases: Cases) -> list[BufferSizes]:
-    """Validate the task at each benchmark shape, unless the user chose it, and return their buffer sizes.
-
-    `cases` gets the strong check of each shape that has one.
-    """
-    shapes = attempt.shapes.benchmarks
-    task = attempt.submission.task
-    if attempt.options.shape is not None and not task.strong_check:
-        return [BufferSizes.for_benchmark(cases, shape) for shape in shapes]
-    outcomes = validate(cases.functions, shapes, attempt.progress)
-    attempt.findings.warnings = weak_task_warnings(task, outcomes)
-    for outcome in outcomes:
-        cases.writes |= outcome.writes
-        if outcome.check and not attempt.options.original:
-            cases.use(outcome.shape, outcome.check)
-            if outcome.check.timed_values is not Values.OWN:
-                attempt.findings.timed_values = outcome.check.timed_values.value
-    return [outcome.buffer_sizes for outcome in outcomes]
 
 
 def _busy_host_may_explain(run: Run, failure: Failure | None) -> bool:

@@ -72,11 +72,6 @@ def make_record(
         reason += f"\n{_doubt_of_emulation(findings)}"
     hints = tuple(_hints(failure, outcomes, metadata))
     reason += "".join(f"\n{hint}" for hint in hints)
-    libraries = {
-        "kernelrank": __version__,
-        "python": platform.python_version(),
-        "torch": str(torch.__version__),
-    }
     run = Run(
         id=f"{re.sub('[-:]', '', metadata.ran_at)[:15]}-{secrets.token_hex(4)}",
         submission=submission.name,
@@ -118,7 +113,7 @@ def make_record(
         conditions=tuple(control.conditions for control in findings.controls),
         disturbed=disturbance(findings.controls, kind),
         sandbox=None if findings.sandbox is None else tuple(findings.sandbox),
-        versions=libraries | metadata.device.versions(),
+        versions=versions_on(metadata.device),
         rewrites=tuple(findings.notes.rewrites),
         emulation_allowed=options.emulate,
         ranking_by=submission.task.ranking_by,
@@ -134,6 +129,16 @@ def make_record(
     )
     samples = [*map(_raw_samples, timings)]
     return run, Attachments(submission.source, findings.log, samples, findings.error_maps)
+
+
+def versions_on(device: Device) -> dict[str, str]:
+    """The versions of the software that a run on this device depends on."""
+    libraries = {
+        "kernelrank": __version__,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+    }
+    return libraries | device.versions()
 
 
 def _doubt_of_emulation(findings: Findings) -> str:

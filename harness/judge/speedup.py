@@ -1,17 +1,10 @@
-"""A run's speed-up over its task's reference, which is judged as an entry, once, and its time kept."""
+"""A run's speed-up over its task's reference, which is judged as an entry unless its time is known."""
 
 import dataclasses
-import json
-import math
-from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
 
-from harness.builds.cache import baseline_lock, baselines_folder
-from harness.common.files import replace
+from harness.builds.cache import baseline_lock
 from harness.common.locks import Progress
-from harness.formats.fingerprint import digest
+from harness.judge.baseline import Baseline, baseline_file, keep_baseline, ratio_noise, read_baseline
 from harness.judge.judge import DeviceJudge
 from harness.model.cause import Cause
 from harness.model.device_kind import kind_named
@@ -19,22 +12,6 @@ from harness.model.job import Options
 from harness.model.run import Run
 from harness.model.submission import Submission
 from harness.model.verdict import Verdict
-
-# How far apart two runs of the same code can be: on a GPU's own clock, and where the host's work counts.
-_LEAST_NOISE = 0.02
-_LEAST_HOST_NOISE = 0.35
-
-
-class _Baseline(NamedTuple):
-    """The time of a reference, or why it has none."""
-
-    time_us: float | None
-    problem: str
-    control_us: float
-    times_us: Sequence[float] = ()
-    noise: float = 0.0
-    peak_memory_bytes: int | None = None
-    disturbed: str = ""
 
 
 def with_speedup(
@@ -46,20 +23,10 @@ def with_speedup(
         return run
     if run.cast_inputs:
         submission = dataclasses.replace(submission, task=submission.task.with_cast_inputs())
-    setting = [
-        run.fingerprint,
-        run.device,
-        judge.device.unit,
-        run.versions,
-        run.method,
-        run.check,
-        run.custom_shape,
-        run.cast_inputs,
-    ]
-    file = baselines_folder() / digest([*setting, source])
+    file = baseline_file(submission.task, run.fingerprint, judge.device, options)
     # Another judge may be timing this very reference, and then its time will do.
     with baseline_lock(file, progress):
-        baseline = _kept(file)
+        baseline = read_baseline(file)
         if baseline is None or _has_drifted(baseline, run):
             # No entry can have this name, so none shares its build cache.
             reference = dataclasses.replace(
@@ -67,8 +34,7 @@ def with_speedup(
             )
             baseline, is_lasting = _measure(judge, reference, options, progress)
             if is_lasting:
-                with suppress(OSError):
-                    replace(file, json.dumps(baseline).encode())
+                keep_baseline(file, baseline)
     run = dataclasses.replace(run, baseline=options.baseline)
     if baseline.disturbed and not run.disturbed:  # so that the whole run is tried again
         run = dataclasses.replace(run, disturbed=f"while the reference was timed: {baseline.disturbed}")
@@ -88,21 +54,15 @@ def with_speedup(
     )
 
 
-def _kept(file: Path) -> _Baseline | None:
-    with suppress(OSError, ValueError, TypeError):
-        return _Baseline(*json.loads(file.read_bytes()))
-    return None
-
-
 def _noise(run: Run) -> float:
     """The share by which a ratio of this run's score and another's may be off by chance."""
     is_asynchronous = kind_named(run.device_kind).is_asynchronous
     on_host = not is_asynchronous or any(it.host_counted for it in run.benchmarks)
     widths = [(it.high_us - it.low_us) / it.time_us for it in run.benchmarks]
-    return max(_LEAST_HOST_NOISE if on_host else _LEAST_NOISE, math.hypot(*widths) / (len(widths) or 1))
+    return ratio_noise(widths, on_host)
 
 
-def _has_drifted(baseline: _Baseline, run: Run) -> bool:
+def _has_drifted(baseline: Baseline, run: Run) -> bool:
     """Whether the device has become faster or slower since, as by another power limit."""
     faster, slower = sorted([baseline.control_us, min(run.control_us)])
     return not run.disturbed and slower > faster * (1 + kind_named(run.device_kind).control_tolerance)
@@ -110,7 +70,7 @@ def _has_drifted(baseline: _Baseline, run: Run) -> bool:
 
 def _measure(
     judge: DeviceJudge, reference: Submission, options: Options, progress: Progress
-) -> tuple[_Baseline, bool]:
+) -> tuple[Baseline, bool]:
     """Time a reference, and say whether another try would give the same."""
     # With the task's own limits, or an entry's short ones would be kept as the reference's failure.
     options = dataclasses.replace(
@@ -125,7 +85,7 @@ def _measure(
     )
     run, _ = judge.judge(reference, options, lambda step: progress(f"timing the reference: {step}"))
     is_lasting = run.verdict in (Verdict.PASSED, Verdict.WRONG, Verdict.UNFAIR) and not run.disturbed
-    measured = _Baseline(
+    measured = Baseline(
         time_us=run.score_us,
         problem=f"{run.verdict} {run.reason}".partition("\n")[0],
         control_us=min(run.control_us, default=0),

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
+import torch
+
 from harness.checking.buffer_sizes import BufferSizes, BufferTooSmall
 from harness.checking.context import RunContext
 from harness.checking.mismatch import WrongValues
@@ -70,12 +72,14 @@ def examine(
             load(context.worker, context.build, progress)
             is_first_worker = worker_number == 0
             stage_shapes = _shapes_to_check(shapes, planned, with_tests=is_first_worker)
+            last_calls = None
             for index, stage_shape in enumerate(stage_shapes):
                 progress(stage_shape.label(shapes))
                 try:
                     with _recording_outcome(stage_shape, findings):
                         fixed = costs.get(stage_shape.number) if stage_shape.buffer_sizes else None
-                        _check_and_time(context, stage_shape, "/again" * worker_number, fixed, findings)
+                        suffix = "/again" * worker_number
+                        last_calls = _check_and_time(context, stage_shape, suffix, fixed, findings)
                 except BufferTooSmall as too_small:
                     pending[stage_shape.number] = too_small.buffer_sizes
                 except TimeUnconfirmed:
@@ -91,7 +95,7 @@ def examine(
                     raise
             if least_share is not None and shapes.benchmarks and not pending:
                 progress("tracing its kernels")
-                _trace(context, shapes.benchmarks, planned, least_share, findings)
+                _trace(context, shapes.benchmarks, planned, last_calls, least_share, findings)
             context.worker.ask("verify", context.calls)
         if not pending:
             if context.task.full_range and not context.own_values_only and findings.full_range is None:
@@ -128,29 +132,41 @@ def load(worker: WorkerProcess, build: Budget, progress: Progress) -> None:
 def _measure_overhead(context: RunContext) -> Overhead:
     """Measure it with the events that will time the entry, before that is there to slow them."""
 
-    def samples_us(launches: bool, delay_us: float, count: int) -> list[float]:
+    def in_a_row_us(launches: bool, delay_us: float, count: int) -> list[float]:
         reply = context.worker.ask(
             "time_nothing", context.setup, launches=launches, delay_us=delay_us, count=count
         )
         return [*reply["times_us"]]
+
+    def samples_us(launches: bool, delay_us: float, count: int) -> list[float]:
+        if not launches:
+            return in_a_row_us(launches, delay_us, count)
+        # Each after a kernel of the judge's, as an entry's samples are. That moves a launch by up to 0.1 µs.
+        times_us = []
+        for _ in range(count):
+            torch.ones(1, device=context.device.torch_device)
+            context.device.synchronize()
+            times_us += in_a_row_us(launches, delay_us, 1)
+        return times_us
 
     return measure_overhead(samples_us, context.device.traits)
 
 
 def _check_and_time(
     context: RunContext, stage_shape: _StageShape, suffix: str, fixed: FixedCost | None, findings: Findings
-) -> None:
+) -> ShapeCalls:
     """Check one shape, and with a `fixed` cost time it too. May then raise BufferTooSmall."""
     name = f"{stage_shape.stage}/{stage_shape.number}{suffix}"
     calls = ShapeCalls(context, stage_shape.shape, name, stage_shape.buffer_sizes, is_timed=fixed is not None)
     _check_shape(context, calls, stage_shape.stage, stage_shape.shape, findings)
     if fixed is None:
-        return
+        return calls
     if calls.buffer_sizes != stage_shape.buffer_sizes:
         raise BufferTooSmall(calls.buffer_sizes)
     findings.timings[stage_shape.number] = _time_shape(
         context, calls, stage_shape.shape, name, fixed, findings
     )
+    return calls
 
 
 def _check_remaining_shapes(
@@ -232,15 +248,19 @@ def _trace(
     context: RunContext,
     shapes: Sequence[Shape],
     planned: Mapping[int, BufferSizes],
+    last_calls: ShapeCalls | None,
     least: float,
     findings: Findings,
 ) -> None:
     """Find the share of GPU time that is the entry's own. It comes after all timing, which CUPTI disturbs."""
     found = []
     for number, shape in enumerate(shapes, 1):
-        calls = ShapeCalls(context, shape, f"traced/{number}", planned.get(number))
         with _naming_shape(context, f"at benchmark shape {shape_label(shape)}", findings):
-            if len(shapes) > 1:  # so that it runs the code that was timed there
+            if last_calls and len(shapes) == 1:
+                calls = last_calls
+            else:
+                calls = ShapeCalls(context, shape, f"traced/{number}", planned.get(number))
+                # So that it runs the code that was timed there.
                 context.worker.ask("begin_shape", context.build, label=shape_label(shape), is_benchmark=True)
                 context.caches.begin_shape()
             found.append(calls.kernel_times())

@@ -99,6 +99,8 @@ class Task:
     strong_check: bool = False
     fp64_reference: str = ""  # names the reference for inputs in fp64, if the usual one cannot take them
     prepare: str = ""  # names a function that does ahead what the reference's first call would do on the CPU
+    # Names a function that gives the bytes of the reference's weights. The judge can then time it by itself.
+    weight_bytes: str = ""
     # These replace some of `files` to make all of its inputs floats, for an entry that is written for that.
     cast_files: Mapping[str, bytes] = field(default_factory=dict)
 

@@ -1,5 +1,6 @@
 """The control kernel: fixed work that the judge times before and after a run, while no entry is alive."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,9 @@ from harness.timing.sampling import delay_us
 
 # About 6 ms, which outlasts a time slice: a process that shares the device gets a turn within it.
 _SUSTAINED_CALLS = 100
+# Repeats forgive a slow moment, so none is needed once the time is this near to the last measurement's.
 _REPEATS = 3
+_SAME_SHARE = 0.01
 # A card that was idle may need a moment to raise its clocks.
 _ATTEMPTS = 2
 # For a moment after a process has freed many GB, a card is slower at everything.
@@ -49,24 +52,29 @@ def take_control(
     tolerance = device.traits.control_tolerance
     deadline = time.monotonic() + _SETTLING_S
     while True:
-        control = _measure(device, stopwatch, idle_workers)
+        control = _measure(device, stopwatch, last, idle_workers)
         settling = last and control.is_slower(last, tolerance) and not control.is_shared(tolerance)
         if not settling or time.monotonic() > deadline:
             return control
 
 
-def _measure(device: Device, stopwatch: Stopwatch, idle_workers: int) -> Control:
-    def per_call_us(calls: int) -> float:
+def _measure(device: Device, stopwatch: Stopwatch, last: Control | None, idle_workers: int) -> Control:
+    def per_call_us(calls: int, last_us: float) -> float:
         def work() -> None:
             for _ in range(calls):
                 stopwatch.control()
 
-        readings = (stopwatch.time(work, lambda _: None, delay_us(500)) for _ in range(_REPEATS))
-        return min(reading.time_us for reading in readings) / calls
+        least_us = math.inf
+        for _ in range(_REPEATS):
+            least_us = min(least_us, stopwatch.time(work, lambda _: None, delay_us(500)).time_us / calls)
+            if abs(least_us - last_us) < _SAME_SHARE * last_us:
+                break
+        return least_us
 
     for _ in range(_ATTEMPTS):
-        sustained_us = per_call_us(_SUSTAINED_CALLS)
-        control = Control(per_call_us(1), sustained_us, device.conditions(idle_workers))
+        sustained_us = per_call_us(_SUSTAINED_CALLS, last.sustained_us if last else 0)
+        alone_us = per_call_us(1, last.alone_us if last else 0)
+        control = Control(alone_us, sustained_us, device.conditions(idle_workers))
         if not control.is_shared(device.traits.control_tolerance):
             break
     return control

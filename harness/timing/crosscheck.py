@@ -82,19 +82,20 @@ class Crosschecker:
         margin from one moment to the next, so there the two clocks must time the same calls: the samples
         that are returned are the worker's times of these rounds.
 
-        With `reuses_case`, only slots outside the ring are warmed up, on the case that is staged.
+        With `reuses_case`, the round's slots are warmed up on the case that is staged.
 
         A round that cannot be true is left out, and too many of them raise TimeUnconfirmed.
         """
         traits = self._context.device.traits
         round_us = _BLOCKING_ROUND_US if samples.host_counted and traits.is_asynchronous else _ROUND_US
         calls = min(self._fixed.most_calls, math.ceil(round_us / samples.time_us))
-        if not reuses_case:
-            self._warm_up(calls)
-        elif calls > self._context.memory.ring_slots(self._rounds.layout):  # those are warm already
+        has_cold_slots = calls > self._context.memory.ring_slots(self._rounds.layout)
+        if has_cold_slots and reuses_case:
             with self._context.caches.calling_entry():
                 for _ in range(WARM_UP_PASSES):
                     self._rounds.untimed(calls)
+        elif has_cold_slots:
+            self._warm_up(calls)
         unsuited = Pace.QUEUED if samples.host_counted else Pace.BLOCKING
         paces = [pace for pace in self._context.gate.paces if pace is not unsuited]
         timeout_s = _QUEUE_TIMEOUT_S + 3 * calls * delay_us(samples.host_us) / 1e6

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from harness.model.device_kind import DeviceKind
-from harness.timing.sampling import OWN_SAMPLES, delay_us, middle_mean
+from harness.timing.sampling import MIN_SAMPLES, OWN_SAMPLES, delay_us, middle_mean
 
 # Takes samples of an empty kernel if told to launch one, and else of nothing.
 # Its other arguments are a delay in µs, and how many to take.
@@ -24,8 +24,9 @@ class Overhead:
 
 
 def measure_overhead(samples_us: EmptySamples, traits: DeviceKind) -> Overhead:
-    events_us = middle_mean(samples_us(False, delay_us(0), OWN_SAMPLES))
     if not traits.is_asynchronous:
-        return Overhead(events_us)
+        return Overhead(middle_mean(samples_us(False, delay_us(0), OWN_SAMPLES)))
+    # Fewer will do, since these only divide the total into its two parts.
+    events_us = middle_mean(samples_us(False, delay_us(0), MIN_SAMPLES))
     with_kernel_us = middle_mean(samples_us(True, delay_us(0), OWN_SAMPLES))
     return Overhead(events_us, max(0.0, with_kernel_us - events_us - traits.empty_kernel_us))

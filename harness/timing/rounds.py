@@ -147,7 +147,8 @@ def measure_fixed_cost(context: RunContext, buffer_sizes: BufferSizes) -> FixedC
     def cost_with(forms: Sequence[Form], bare: FixedCost | None) -> FixedCost:
         context.worker.ask("stand_in", context.setup, forms=[form.to_json() for form in forms])
         rounds.untimed(most_calls)
-        return FixedCost(most_calls, cost_us(1), cost_us(most_calls), bare)
+        one_us = cost_us(1)
+        return FixedCost(most_calls, one_us, cost_us(most_calls) if most_calls > 1 else one_us, bare)
 
     bare = cost_with((), None) if buffer_sizes.is_from_entry else None
     return cost_with(buffer_sizes.stand_in, bare)

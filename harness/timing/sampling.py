@@ -34,7 +34,7 @@ _STUDENTS_T = (12.71, 12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 OWN_SAMPLES = 60
 
 # A longer delay would hide a host that is too slow to be of use, and make runs crawl.
-_MAX_DELAY_US = 20_000
+MAX_DELAY_US = 20_000
 _MIN_DELAY_US = 200
 
 # A call that queues nothing reads as less than the overhead; a geometric mean needs more than zero.
@@ -148,7 +148,7 @@ def delay_us(host_us: float) -> float:
 
     It leaves room for a host that stalls.
     """
-    return min(_MAX_DELAY_US, _MIN_DELAY_US + 2 * host_us)
+    return min(MAX_DELAY_US, _MIN_DELAY_US + 2 * host_us)
 
 
 def take_samples(
@@ -164,7 +164,7 @@ def take_samples(
     started = time.monotonic()
     while len(readings) < most:
         if _are_mostly_late(readings) and not outlasted_longest_delay:
-            readings.append(call(_MAX_DELAY_US))
+            readings.append(call(MAX_DELAY_US))
             outlasted_longest_delay = readings[-1].host_counted
         elif enough([reading.time_us for reading in readings], time.monotonic() - started, replay):
             break

@@ -23,6 +23,7 @@ def main() -> None:
     # leave every forked child unable to use it.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     with importing_torch():
+        import harness.formats.slow_draws  # noqa: F401 (KernelBench's problems would each import it)
         from harness.worker.supervisor import supervise
 
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]

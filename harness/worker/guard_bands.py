@@ -72,7 +72,7 @@ class GuardedAllocations(TorchDispatchMode):
                 continue
             bands = {"past the end": block[-GUARD_BYTES:], "before the start": block[:GUARD_BYTES]}
             for side, band in bands.items():
-                if (band != GUARD_BYTE).any():
+                if (band.cpu() != GUARD_BYTE).any():  # on a GPU, loading these kernels takes 30 ms
                     return f"{side} of a tensor that it allocated ({dtype_name(form.dtype)}, {[*form.shape]})"
         return ""
 

@@ -1,12 +1,12 @@
 """Which of a call's kernels were built by the entry. docs/kernelbench.md says how far that holds."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import psutil
 from torch.autograd import profiler
 
 from harness.transport.channel import Message
@@ -14,6 +14,7 @@ from harness.transport.channel import Message
 _HARNESS_PREFIX = "kernelrank_"
 _CUTE_DSL = "kernel_cutlass_"
 _BRACKETS = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
+_MAPPED_FILE = re.compile(r"^[^/\n]*(/.*)", re.MULTILINE)
 _LONGEST_NAME = 80
 
 
@@ -28,7 +29,8 @@ class EntryCode:
     @classmethod
     def loaded(cls, source: str, folder: Path) -> "EntryCode":
         """Collect the code of this process's entry, which can write only under `folder`."""
-        mapped = (Path(region.path) for region in psutil.Process().memory_maps())
+        regions = os.fsdecode(Path("/proc/self/maps").read_bytes())
+        mapped = map(Path, {*_MAPPED_FILE.findall(regions)})
         return cls(source, (it.read_bytes() for it in mapped if it.is_relative_to(folder) and it.is_file()))
 
     def has(self, kernel: str) -> bool:

@@ -7,9 +7,8 @@ from harness.judge.original import with_original
 from harness.model.job import Options
 from harness.submission.read import submission_from_text
 from tests.kernelbench import plain_entry, plain_problem
-from tests.support import Bench, assert_verdict, cpu_only
+from tests.support import Bench, assert_verdict, cpu_only, gpu_only
 
-gpu_only = pytest.mark.parametrize("bench", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
 MATRICES = "torch.rand(64, 2048), torch.rand(2048, 64)"
 WIDE_ROWS = "torch.rand(4, 131072)"
 HALVED = "x.half().float() @ y.half().float()"

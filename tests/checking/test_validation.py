@@ -3,6 +3,7 @@
 import pytest
 
 from harness.checking.validation import forget
+from harness.model.job import Options
 from tests.problems import task_code, write_task
 from tests.support import RIGHT, assert_verdict, cpu_only, entry, in_folder, json_lines
 
@@ -134,3 +135,19 @@ def test_a_weak_task_ranks_nobody_and_every_view_says_why(tmp_path, bench):
 def test_a_limit_of_centuries_is_as_good_as_none(own_task, bench):
     judge = own_task(task_code("rand(n)", "data * 2"), limits={"run_s": 1e10, "build_s": 1e10})
     assert_verdict(judge(HONEST, mode="test"), "passed")
+
+
+def test_a_task_that_was_validated_ahead_is_not_validated_in_its_run(own_task, bench):
+    judge = own_task(task_code("rand(n)", "data * 2 + 0 * 7"))
+    steps = []
+    judge.bench.judge.validate(judge.task, Options(), steps.append)
+    assert any(step.startswith("validating") for step in steps)
+    run = judge(HONEST, mode="test")
+    assert_verdict(run, "passed")
+    assert "validation" not in run.phases_s
+
+
+def test_a_task_that_fails_when_it_is_validated_ahead_fails_its_run(own_task, bench):
+    judge = own_task(task_code("rand(n)", "data // (1 // 0)"))
+    judge.bench.judge.validate(judge.task, Options(), lambda step: None)
+    assert_verdict(judge(HONEST), "harness-error", "ZeroDivisionError")

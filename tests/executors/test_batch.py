@@ -1,5 +1,6 @@
 """What a batch builds and judges, and when, with stand-ins for the judges and the builds."""
 
+import pickle
 import threading
 from collections import defaultdict
 from contextlib import closing
@@ -8,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.cli.run import _in_given_order
-from harness.common.errors import GaveUp, NeedsQuietHost, NeedsWholeDevice
+from harness.common.errors import GaveUp, JudgeLost, NeedsQuietHost, NeedsWholeDevice
 from harness.executors import build_host, request
 from harness.executors.builds_ahead import Builder
 from harness.executors.executor import Executor
@@ -31,6 +32,8 @@ class Machine:
     def __init__(self, competition, monkeypatch):
         self.competition, self.kind, self.judge_count = competition, "cuda", 0
         self.closed_count = 0
+        self.validated = []
+        self.while_validating = lambda: None
         self.happened, self.calls = defaultdict(threading.Event), []
         self.while_building, self.while_judging, self.options = {}, {}, {}
         monkeypatch.setattr(build_host.os, "sched_getaffinity", lambda _: range(16))
@@ -59,6 +62,12 @@ class Machine:
             self.while_judging.get(name, lambda *_: None)(busy, progress)
             self.happened[f"judged {name}"].set()
             return arguments[0].source.partition("\n")[0]
+        if method == "complete":
+            return f"{arguments[2]}, completed on a {'busy' if arguments[1].host_is_busy else 'quiet'} host"
+        if method == "validate":
+            self.validated.append(arguments[0].name)
+            self.happened["validated"].set()
+            self.while_validating()
         return BuildTarget(None)
 
     def is_alive(self):
@@ -137,10 +146,33 @@ def test_a_time_that_depends_on_the_host_is_taken_again_with_no_build_running(ma
     assert [busy for name, busy in machine.calls if name == "syncs"] == [True, False]
 
 
+def test_an_entry_is_not_judged_again_if_only_its_reference_needs_a_quiet_host(machine):
+    def judge(busy, progress):
+        error = NeedsQuietHost()
+        error.judged = "its run"
+        raise pickle.loads(pickle.dumps(error))
+
+    machine.while_judging["rnn"] = judge
+    assert "its run, completed on a quiet host" in machine.run("rnn", "b1", "b2")
+    assert [name for name, _ in machine.calls].count("rnn") == 1
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_a_task_is_validated_once_while_its_entries_are_built(machine, is_lost):
+    def validate():
+        if is_lost:
+            raise JudgeLost("the task's code faulted")
+
+    machine.while_validating = validate
+    machine.while_building = dict.fromkeys(("b1", "b2", "b3"), lambda: machine.until("validated"))
+    assert sorted(machine.run("b1", "b2", "b3")) == ["b1", "b2", "b3"]
+    assert machine.validated == ["nvfp4_gemv"]
+
+
 def test_on_a_cpu_nothing_is_judged_beside_a_build(machine):
     machine.kind, names = "cpu", [f"b{number}" for number in range(30)]
     assert sorted(machine.run(*names)) == sorted(names)
-    assert {busy for _, busy in machine.calls} == {False}
+    assert {busy for _, busy in machine.calls} == {False} and not machine.validated
 
 
 def test_builds_run_only_so_far_ahead(machine):

@@ -1,20 +1,22 @@
 """KernelBench's problems and entries, and the ways in which its evaluator has been cheated."""
 
 import functools
+from collections import Counter
 
 import pytest
 import torch
 
 from harness.builds import cache
 from harness.checking.task_functions import TaskFunctions
-from harness.common.errors import UsageError
+from harness.common.errors import NeedsQuietHost, UsageError
+from harness.executors.judge_main import _perform
 from harness.formats.competition import choose
 from harness.formats.starters import starter, starters
 from harness.judge.speedup import with_speedup
 from harness.model.job import Options
 from harness.submission.read import submission_from_text
 from tests.kernelbench import PROBLEM, USUAL, model_new, write_problem
-from tests.support import Bench, assert_verdict, cpu_only
+from tests.support import Bench, assert_verdict, cpu_only, gpu_only
 
 
 @pytest.fixture
@@ -139,6 +141,78 @@ def test_the_reference_is_timed_once_for_a_speedup(judge, monkeypatch, tmp_path)
     [kept] = cache.baselines_folder().iterdir()
     kept.write_text('[1.0, "", 1e9]')  # as if the device had been far slower then
     assert judge(model_new()).reference_us != 1.0
+
+
+@pytest.fixture
+def steady(bench, monkeypatch, tmp_path):
+    """An empty cache, on a device where the judge may time a reference itself."""
+    monkeypatch.setenv("KERNELRANK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setitem(vars(bench.judge.device.traits), "has_steady_speed", True)
+
+
+def slow_forward(bench):
+    wait = "torch.cuda._sleep(2_000_000)" if bench.kind == "cuda" else "__import__('time').sleep(0.002)"
+    return f"({wait}, torch.ones(1 << 22, device=x.device), {USUAL})[2]"
+
+
+COPY = "class ModelNew(Model): pass"
+
+
+@pytest.mark.alone
+def test_a_long_reference_is_timed_in_the_entrys_run_as_in_a_worker(judge, bench, steady, monkeypatch):
+    run = judge(COPY, slow_forward(bench))
+    assert not judge.steps
+    assert run.reference_times_us == (run.reference_us,) and run.speedup_noise
+
+    cache.remove(cache.baselines_folder())
+    monkeypatch.setattr("harness.judge.reference_time._SHORTEST_US", 1e9)
+    by_worker = judge(COPY, slow_forward(bench))
+    assert judge.steps
+    if bench.kind == "cuda":  # where the wait is a count of clock cycles
+        assert run.reference_us == pytest.approx(by_worker.reference_us, rel=0.01)
+        assert run.reference_peak_memory_bytes == pytest.approx(
+            by_worker.reference_peak_memory_bytes, rel=0.01
+        )
+
+
+@pytest.mark.alone
+@gpu_only
+@pytest.mark.parametrize("waits_for_host", [False, True], ids=["short", "synchronises"])
+def test_a_reference_that_rounds_could_overrule_is_timed_in_a_worker(judge, bench, steady, waits_for_host):
+    forward = f"({slow_forward(bench)}, torch.cuda.synchronize())[0]" if waits_for_host else USUAL
+    assert judge(COPY, forward).speedup and judge.steps
+
+
+@cpu_only
+def test_a_run_is_kept_if_only_its_reference_needs_a_quiet_host(bench, server, tmp_path):
+    file = write_problem(tmp_path / "level1", forward=f"(__import__('time').sleep(0.025), {USUAL})[1]")
+    competition, name = choose(tmp_path, str(file), None, {})
+    own = Bench(competition, bench.kind, server).judge
+    submission = submission_from_text(model_new(), competition, name, None, "")
+    with pytest.raises(NeedsQuietHost) as raised:
+        _perform(own, "judge", (submission, Options(host_is_busy=True)), print)
+    run, _ = _perform(own, "complete", (submission, Options(), raised.value.judged), print)
+    assert run.id == raised.value.judged[0].id and run.reference_us > 25_000
+
+
+@cpu_only
+def test_no_time_of_a_reference_is_kept_from_a_disturbed_or_failed_run(judge, bench, steady, monkeypatch):
+    assert_verdict(judge(model_new("return right() + 1"), slow_forward(bench)), "wrong")
+    monkeypatch.setattr("harness.judge.judge.disturbance", lambda *_: "it was busy")
+    judge(COPY, slow_forward(bench))
+    assert judge.steps
+
+
+@cpu_only
+def test_checks_on_other_values_warm_the_ring_up(judge, monkeypatch):
+    monkeypatch.setattr("harness.timing.crosscheck._ROUND_US", 1e-6)
+    monkeypatch.setattr("harness.timing.crosscheck.Crosschecker._can_be_true", lambda *_: True)
+    judge(model_new("print(x.data_ptr())\nreturn right()"))
+    (samples,) = judge.attachments.samples
+    addresses = judge.attachments.log.split()
+    before_samples = addresses[: -len(samples["rounds_us"]) - 3]
+    # Two checks and a guarded call on one slot, and then six kinds of value on all three.
+    assert sorted(Counter(before_samples).values()) == [2, 2, 5]
 
 
 @cpu_only

@@ -9,9 +9,8 @@ from harness.device.cpu import CpuDevice
 from harness.model.device_kind import KINDS
 from harness.timing import sampling
 from tests.problems import task_code
-from tests.support import IN_ROUND, assert_verdict, cpu_only, entry
+from tests.support import IN_ROUND, assert_verdict, cpu_only, entry, gpu_only
 
-gpu_only = pytest.mark.parametrize("bench", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
 MADE = "print('made') or rand(n)"
 # The check leaves nothing of its inputs, and the entry refuses to see that.
 SPOILING_CHECK = """
@@ -113,8 +112,8 @@ def test_a_slow_call_is_warmed_up_only_once(own_task, bench, monkeypatch):
     monkeypatch.setattr("harness.timing.crosscheck.Crosschecker._can_be_true", lambda *_: True)
     when_slow = untimed_calls()
     monkeypatch.setattr("harness.judge.calls._SLOW_CALL_US", 1e12)
-    # Five of the ring's six, and two rounds.
-    assert untimed_calls() - when_slow == 7
+    # Five of the ring's six.
+    assert untimed_calls() - when_slow == 5
 
 
 @cpu_only

@@ -17,9 +17,9 @@ from tests.support import RIGHT, assert_verdict, cpu_only
 def validated(monkeypatch):
     """The tasks that runs went on to validate."""
     tasks = []
-    validate = judge._validate_task
+    validate = judge.validate_for_run
     monkeypatch.setattr(
-        judge, "_validate_task", lambda *it: tasks.append(it[0].submission.task) or validate(*it)
+        judge, "validate_for_run", lambda *it: tasks.append(it[0].submission.task) or validate(*it)
     )
     return tasks
 
@@ -90,7 +90,7 @@ def test_what_a_failed_validation_held_is_given_back(bench, monkeypatch):
         held.append(weakref.ref(tensor))
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr(judge, "_validate_task", validate)
+    monkeypatch.setattr(judge, "validate_for_run", validate)
     monkeypatch.setattr(bench.judge.device, "release_cache", lambda: was_freed.append(held[0]() is None))
     with pytest.raises(NeedsWholeDevice):
         bench.run(RIGHT, host_is_busy=True)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.common.locks import device_lock
+from harness.device.base import Reading
 from harness.device.cpu import CpuDevice, HostStopwatch
 from harness.judge.steps import load
 from harness.launch.error_text import reported_failure
@@ -41,6 +42,23 @@ def test_a_slow_moment_is_waited_out_but_a_shared_device_is_not(monkeypatch, fir
     readings = iter([first, first, QUIET])
     monkeypatch.setattr("harness.timing.control._measure", lambda *_: next(readings))
     assert take_control(SimpleNamespace(traits=CUDA), None, last=QUIET) == expected
+
+
+@pytest.mark.parametrize(
+    ("times_us", "last"),
+    [
+        ([6010, 60.2], Control(60, 60, {})),
+        ([9000, 6010, 60.2], Control(60, 60, {})),
+        ([6010] * 3 + [60.2] * 3, None),
+    ],
+    ids=["as before", "a slow moment", "the first"],
+)
+def test_the_control_is_repeated_only_until_it_agrees_with_the_last(times_us, last):
+    readings = [Reading(time_us, 0, False) for time_us in times_us]
+    stopwatch = SimpleNamespace(time=lambda *_: readings.pop(0))
+    device = SimpleNamespace(traits=CUDA, conditions=lambda _: {})
+    assert take_control(device, stopwatch, last) == Control(60.2, 60.1, {})
+    assert not readings
 
 
 def test_sharing_shows_without_any_history_and_an_idle_context_does_not():

@@ -140,6 +140,7 @@ def _problem_of(file: Path, code: bytes, precision: str, label: str) -> Task:
         strong_check=True,
         fp64_reference="fp64_kernel",
         prepare="draw_weights",
+        weight_bytes="weight_bytes",
     )
 
 

@@ -74,6 +74,12 @@ def kernel_of(model_class: Callable[..., Any]) -> Callable[[list[Any]], Any]:
 ref_kernel = kernel_of(problem.Model)
 
 
+def weight_bytes() -> int:
+    """The memory that the model of `ref_kernel` holds between its calls."""
+    model = _models[problem.Model]
+    return sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers()))
+
+
 def fp64_kernel(data: list[Any]) -> Any:
     """Call a copy of the model that `ref_kernel` has made, with the same weights in fp64."""
     model = copy.deepcopy(_models[problem.Model]).double()
