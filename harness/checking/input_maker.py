@@ -2,14 +2,19 @@
 
 import functools
 import hashlib
-from contextlib import nullcontext
+import json
+from contextlib import nullcontext, suppress
 from typing import Any
+
+import torch
 
 from harness.checking.draws import ChangedDraws, DrawRules, Values
 from harness.checking.mismatch import CaseName
 from harness.checking.seeds import Seed, differ_in_scale, secret_seeding
 from harness.checking.task_functions import BrokenTask, TaskFunctions
+from harness.common.files import replace
 from harness.common.phases import phase
+from harness.formats import fingerprint
 from harness.formats.slow_draws import OF_INPUTS, drawing_in_pieces
 from harness.model.task import Shape, shape_label
 from harness.model.verdict import Failure
@@ -70,12 +75,28 @@ class InputMaker:
         if key not in _needs_small_seeds:
             tests = self._task.shapes[self._functions.device.kind].tests
             shape = next((test for test in tests if options_of(test) == options_of(shape)), shape)
-            usual = self._functions.generate(shape, self._own_seed(shape)).tensors
-            try:
-                huge = self._functions.generate(shape, 2**self._task.format.seed_bits * 3 // 4).tensors
-                _needs_small_seeds[key] = differ_in_scale(usual, huge)
-            except BrokenTask:
-                raise
-            except Failure:  # as when it hands a seed of over 32 bits to NumPy
-                _needs_small_seeds[key] = True
+            _needs_small_seeds[key] = self._kept_trial(shape)
         return _needs_small_seeds[key]
+
+    def _kept_trial(self, shape: Shape) -> bool:
+        """What `_is_spoiled_by_huge_seed` gives, which is kept with the task's validation."""
+        functions = self._functions
+        seeds = self._own_seed(shape), self._task.format.seed_bits
+        setting = [self._task.generator, shape, seeds, functions.device.kind, str(torch.__version__)]
+        file = functions.code.validation_folder / f"seeds-{fingerprint.digest(setting)}"
+        with suppress(OSError, ValueError, LookupError):
+            return bool(json.loads(file.read_bytes())["small"])
+        is_spoiled = self._is_spoiled_by_huge_seed(shape)
+        with suppress(OSError):
+            replace(file, json.dumps({"small": is_spoiled}).encode())
+        return is_spoiled
+
+    def _is_spoiled_by_huge_seed(self, shape: Shape) -> bool:
+        usual = self._functions.generate(shape, self._own_seed(shape)).tensors
+        try:
+            huge = self._functions.generate(shape, 2**self._task.format.seed_bits * 3 // 4).tensors
+        except BrokenTask:
+            raise
+        except Failure:  # as when it hands a seed of over 32 bits to NumPy
+            return True
+        return differ_in_scale(usual, huge)

@@ -57,6 +57,11 @@ class TaskCode:
             gc.collect()  # a module and its functions refer to each other
         return code
 
+    @property
+    def validation_folder(self) -> Path:
+        """Where the cache keeps what has been found out about this code."""
+        return cache_root() / "validated" / self.digest
+
     def frames_in(self, frame: FrameType | None) -> list[FrameType]:
         """The frames of the task's code in a stack, and those of what it called."""
         stack = [*stack_of(frame)]

@@ -6,6 +6,13 @@ from typing import Any
 
 import torch
 
+_CUDA = torch.backends.cuda
+_MATMUL_FLAGS = (
+    "allow_fp16_reduced_precision_reduction",
+    "allow_bf16_reduced_precision_reduction",
+    "allow_fp16_accumulation",
+)
+
 
 def _attribute(owner: object, name: str) -> tuple[Callable[[], Any], Callable[[Any], None]]:
     return lambda: getattr(owner, name), lambda value: setattr(owner, name, value)
@@ -24,7 +31,15 @@ _SETTINGS: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
     "gradients": (torch.is_grad_enabled, torch.set_grad_enabled),
     "deterministic": (torch.are_deterministic_algorithms_enabled, _set_deterministic),
     "products": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
-    **{name: _attribute(torch.backends.cudnn, name) for name in ("allow_tf32", "benchmark")},
+    **{name: _attribute(torch.backends.cudnn, name) for name in ("allow_tf32", "benchmark", "enabled")},
+    "deterministic cuDNN": _attribute(torch.backends.cudnn, "deterministic"),
+    **{name: _attribute(_CUDA.matmul, name) for name in _MATMUL_FLAGS},
+    **{
+        kind: (getattr(_CUDA, f"{kind}_enabled"), getattr(_CUDA, f"enable_{kind}"))
+        for kind in ("flash_sdp", "mem_efficient_sdp", "math_sdp", "cudnn_sdp")
+    },
+    "BLAS": (_CUDA.preferred_blas_library, _CUDA.preferred_blas_library),
+    "linear algebra": (_CUDA.preferred_linalg_library, _CUDA.preferred_linalg_library),
 }
 
 

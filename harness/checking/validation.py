@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import torch
 
-from harness.builds.cache import cache_root
 from harness.checking.buffer_sizes import BufferSizes, CaseSizes
 from harness.checking.cases import Case, Cases
 from harness.checking.compare import in_pieces
@@ -196,12 +195,12 @@ def _checks_nothing(cases: Cases, shape: Shape) -> BrokenTask:
 
 def forget(task: Task) -> None:
     """Drop the outcomes that are kept for a task, so that it is validated again."""
-    shutil.rmtree(cache_root() / "validated" / TaskCode.of(task).digest, ignore_errors=True)
+    shutil.rmtree(TaskCode.of(task).validation_folder, ignore_errors=True)
 
 
 def forget_if_broken(task: Task) -> None:
     """Drop the kept outcomes that found a task broken, since what broke it may lie outside its code."""
-    for file in (cache_root() / "validated" / TaskCode.of(task).digest).glob("*"):
+    for file in TaskCode.of(task).validation_folder.glob("*"):
         with suppress(OSError, ValueError):
             if "broken" in json.loads(file.read_bytes()):
                 file.unlink()
@@ -214,7 +213,7 @@ def _file(functions: TaskFunctions, shape: Shape) -> Path:
     )
     rules = {key: repr(value) for key, value in vars(task).items() if key != "format"}
     setting = [functions.device.model, str(torch.__version__), functions.limit_s]
-    return cache_root() / "validated" / functions.code.digest / digest([_VERSION, rules, shape, setting])
+    return functions.code.validation_folder / digest([_VERSION, rules, shape, setting])
 
 
 def _checked_reference_answer(cases: Cases, shape: Shape, case_sizes: list[CaseSizes]) -> Outcome | None:

@@ -16,7 +16,7 @@ class JudgeLost(MachineError):
 class NeedsQuietHost(MachineError):
     """Other work on the machine may have changed how a run came out, so it is to be done again without."""
 
-    # The entry's run and its attachments, if those are sound and only a further run needs quiet.
+    # What the judge needs to go on, if the entry's own run is sound and only a further one needs quiet.
     judged: object = None
 
 

@@ -24,11 +24,16 @@ from harness.model.verdict import Failure
 if TYPE_CHECKING:
     from harness.judge.judge import DeviceJudge
 
+# No worker inherits these, so they would give a reference another precision than an entry has.
+_PRECISION_VARIABLES = ("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "NVIDIA_TF32_OVERRIDE")
+
 
 def serve(descriptor: int) -> None:
     """Answer a `JudgeProcess`. A text is a report of progress, and a pair is the outcome of a request."""
     caller = Connection(descriptor)
     judge = None
+    for name in _PRECISION_VARIABLES:
+        os.environ.pop(name, None)
     threading.Thread(target=_exit_with_caller, args=(descriptor,), daemon=True).start()
     with suppress(EOFError, ConnectionError), ForkServer() as server:
         while True:
@@ -82,14 +87,15 @@ def _perform(judge: "DeviceJudge", method: str, arguments: Sequence[Any], progre
         submission, options, *others = arguments
         subject = Subject(judge.launcher, judge.device, submission, options, progress)
         return tools[method](subject, *others)
-    if method == "judge":
-        submission, options = arguments
+    if method == "complete":
+        submission, options, (unit, judged) = arguments
+        if unit == judge.device.unit:  # since a speed-up compares two times on one card
+            return _complete(judge, submission, options, judged, progress)
+    if method in ("judge", "complete"):
+        submission, options = arguments[:2]
         if options.validate_again:
             forget_if_broken(submission.task)
         judged = judge_with_hidden_tests(judge, submission, options, progress)
-        return _complete(judge, submission, options, judged, progress)
-    if method == "complete":
-        submission, options, judged = arguments
         return _complete(judge, submission, options, judged, progress)
     if method == "check":
         submission, options, target = arguments
@@ -117,7 +123,7 @@ def _complete(
         run = with_speedup(judge, submission, options, run, progress)
         return with_original(judge, submission, options, run, progress), attachments
     except NeedsQuietHost as error:
-        error.judged = judged
+        error.judged = judge.device.unit, judged
         raise
 
 

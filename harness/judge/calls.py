@@ -167,7 +167,7 @@ class ShapeCalls:
             slot = self._next_slot
             reading = self._repeated_call(slot) if self.is_costly else self._ring_call(0)
             self._note_warm_up(slot, reading)
-        return statistics.median(self._hosts_us[-self._ring_slots :])
+        return statistics.median(self._hosts_us[-self.ring_slots :])
 
     def _note_warm_up(self, slot: int, reading: Reading) -> None:
         self._warm_ups[slot] += 1
@@ -176,16 +176,16 @@ class ShapeCalls:
     @property
     def _is_warm(self) -> bool:
         passes = 1 if self.is_slow else WARM_UP_PASSES
-        return all(self._warm_ups[slot] >= passes for slot in range(self._ring_slots))
+        return all(self._warm_ups[slot] >= passes for slot in range(self.ring_slots))
 
     @property
-    def _ring_slots(self) -> int:
+    def ring_slots(self) -> int:
         """The slots that calls go round. A slow call keeps to the one that its checks have warmed up."""
         return 1 if self.is_slow else self._context.memory.ring_slots(self.exchange.buffer_sizes.layout)
 
     @property
     def _next_slot(self) -> int:
-        return (self.call_count + 1) % self._ring_slots
+        return (self.call_count + 1) % self.ring_slots
 
     def _next_case(
         self, full_range: bool = False, own_seed: int | None = None, values: Values | None = None
@@ -220,7 +220,7 @@ class ShapeCalls:
             if self._can_repeat and is_usual:  # now, since a task's check may write to the case
                 self.exchange.write(case, self.exchange.private, 0)
             is_in_ring = warms_up and self._can_repeat
-            slot = self.call_count % self._ring_slots if is_in_ring else 0
+            slot = self.call_count % self.ring_slots if is_in_ring else 0
             try:
                 reading, problem = self._call(case, slot, 0, first=buffer_sizes is not None)
             except BufferTooSmall as too_small:

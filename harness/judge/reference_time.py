@@ -4,6 +4,8 @@ That takes a tenth as long as judging it as an entry. It gives the same time onl
 would not overrule the samples, so any other reference is left to speedup.py.
 """
 
+import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -23,6 +25,11 @@ from harness.timing.control import Control
 
 # A round also pays for writing L2 back, about 20 µs. From here on, that is far inside the margin.
 _SHORTEST_US = 500
+# Variables that choose torch's kernels or its allocator. A judge inherits them, and no worker does.
+_TUNING_VARIABLE = re.compile(
+    r"TORCH_(CUDNN|BLAS|LINALG)_|PYTORCH_(TUNABLEOP|NO_CUDA|.*ALLOC_CONF)|DISABLE_ADDMM"
+    r"|CUBLAS(LT)?_(WORKSPACE|LOG|EMULAT)|CUDNN_(CONV|ERRATA|LOG)"
+)
 
 
 class ReferenceTime(NamedTuple):
@@ -48,7 +55,8 @@ def can_time_reference(task: Task, device: Device, options: Options) -> bool:
     """Whether a run with these options has the very reference and values that its speed-up is over."""
     is_usual_run = options.mode != "test" and not (options.is_baseline or options.original)
     is_eager_model = bool(task.weight_bytes) and options.baseline == "eager"
-    return is_usual_run and is_eager_model and device.traits.has_steady_speed
+    is_tuned = any(value and _TUNING_VARIABLE.match(name) for name, value in os.environ.items())
+    return is_usual_run and is_eager_model and device.traits.has_steady_speed and not is_tuned
 
 
 @phase("reference")

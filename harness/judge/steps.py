@@ -234,7 +234,7 @@ def _time_shape(
     with _naming_shape(context, where, findings), phase("rounds"):
         rounds = Rounds(calls.exchange, context.calls)
         crosschecker = Crosschecker(context, rounds, fixed, findings.overhead.launch_us, shape, name)
-        samples, crosscheck = crosschecker.check(samples, calls.is_costly or calls.is_slow)
+        samples, crosscheck = crosschecker.check(samples, calls.ring_slots, calls.is_costly or calls.is_slow)
         if context.host_is_busy and crosscheck.overrules and crosscheck.pace is not Pace.QUEUED:
             raise NeedsQuietHost("it is timed in rounds in which the host's work counts")
         work = context.cases.functions.work(shape)

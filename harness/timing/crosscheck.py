@@ -75,21 +75,21 @@ class Crosschecker:
         self._name = name
         self._round_count = 0
 
-    def check(self, samples: Samples, reuses_case: bool) -> tuple[Samples, Crosscheck]:
+    def check(self, samples: Samples, warm_slots: int, reuses_case: bool) -> tuple[Samples, Crosscheck]:
         """Time rounds at each pace in turn, until one works for the entry.
 
         A wrong answer counts against the entry only at the last pace. A CPU's speed changes by more than the
         margin from one moment to the next, so there the two clocks must time the same calls: the samples
         that are returned are the worker's times of these rounds.
 
-        With `reuses_case`, the round's slots are warmed up on the case that is staged.
+        A round with more calls than `warm_slots` is warmed up: with `reuses_case`, on the staged case.
 
         A round that cannot be true is left out, and too many of them raise TimeUnconfirmed.
         """
         traits = self._context.device.traits
         round_us = _BLOCKING_ROUND_US if samples.host_counted and traits.is_asynchronous else _ROUND_US
         calls = min(self._fixed.most_calls, math.ceil(round_us / samples.time_us))
-        has_cold_slots = calls > self._context.memory.ring_slots(self._rounds.layout)
+        has_cold_slots = calls > warm_slots
         if has_cold_slots and reuses_case:
             with self._context.caches.calling_entry():
                 for _ in range(WARM_UP_PASSES):

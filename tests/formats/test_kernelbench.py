@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 import torch
 
+from harness import Judge
 from harness.builds import cache
 from harness.checking.task_functions import TaskFunctions
 from harness.common.errors import NeedsQuietHost, UsageError
@@ -15,7 +16,7 @@ from harness.formats.starters import starter, starters
 from harness.judge.speedup import with_speedup
 from harness.model.job import Options
 from harness.submission.read import submission_from_text
-from tests.kernelbench import PROBLEM, USUAL, model_new, write_problem
+from tests.kernelbench import PROBLEM, USUAL, model_new, plain_entry, plain_problem, write_problem
 from tests.support import Bench, assert_verdict, cpu_only, gpu_only
 
 
@@ -184,15 +185,53 @@ def test_a_reference_that_rounds_could_overrule_is_timed_in_a_worker(judge, benc
 
 
 @cpu_only
-def test_a_run_is_kept_if_only_its_reference_needs_a_quiet_host(bench, server, tmp_path):
+def test_a_run_is_kept_if_only_its_reference_needs_a_quiet_host(bench, server, tmp_path, monkeypatch):
+    # On a CPU the entry's own run could need one too.
+    monkeypatch.setattr(
+        "harness.judge.hidden.judge_with_hidden_tests", lambda judge, entry, *_: judge.judge(entry, Options())
+    )
     file = write_problem(tmp_path / "level1", forward=f"(__import__('time').sleep(0.025), {USUAL})[1]")
     competition, name = choose(tmp_path, str(file), None, {})
     own = Bench(competition, bench.kind, server).judge
     submission = submission_from_text(model_new(), competition, name, None, "")
     with pytest.raises(NeedsQuietHost) as raised:
         _perform(own, "judge", (submission, Options(host_is_busy=True)), print)
-    run, _ = _perform(own, "complete", (submission, Options(), raised.value.judged), print)
-    assert run.id == raised.value.judged[0].id and run.reference_us > 25_000
+    unit, judged = raised.value.judged
+    for earlier_unit in (unit, "another card"):
+        run, _ = _perform(own, "complete", (submission, Options(), (earlier_unit, judged)), print)
+        assert (run.id == judged[0].id) == (earlier_unit == unit)
+        assert run.reference_us > 25_000
+
+
+@cpu_only
+def test_a_judge_whose_variables_choose_other_kernels_leaves_the_reference_to_a_worker(
+    judge, bench, steady, monkeypatch
+):
+    monkeypatch.setenv("TORCH_BLAS_PREFER_CUBLASLT", "1")
+    assert judge(COPY, slow_forward(bench)).speedup and judge.steps
+
+
+def test_a_reference_has_an_entrys_precision_whatever_the_users_variables(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1")
+    problem = plain_problem("x * 2 + torch.backends.cuda.matmul.allow_tf32")
+    with Judge(device="cpu") as judge:
+        assert_verdict(judge.run(plain_entry("x * 2"), problem=problem, mode="test"), "passed")
+
+
+@cpu_only
+@pytest.mark.parametrize(
+    ("setting", "reading"),
+    [
+        ("cudnn.deterministic = True", "cudnn.deterministic"),
+        ("cudnn.enabled = False", "cudnn.enabled"),
+        ("cuda.enable_mem_efficient_sdp(False)", "cuda.mem_efficient_sdp_enabled()"),
+        ("cuda.matmul.allow_fp16_accumulation = True", "cuda.matmul.allow_fp16_accumulation"),
+    ],
+)
+def test_a_problems_choice_of_kernels_does_not_reach_the_next(check, setting, reading):
+    chooses = f"(exec('torch.backends.{setting}'), {USUAL})[1]"
+    assert_verdict(check(COPY, chooses), "passed")
+    assert_verdict(check(COPY, f"{USUAL} + torch.backends.{reading}"), "passed")
 
 
 @cpu_only

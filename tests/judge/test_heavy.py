@@ -44,6 +44,13 @@ def test_once_a_task_is_validated_every_case_is_for_a_call(own_task, bench, caps
     assert cases_made(judge, capsys, entry("return data * 2"), mode="test") == 4
 
 
+def test_a_new_judge_does_not_try_a_huge_seed_again(own_task, bench, capsys, monkeypatch):
+    judge = own_task(task_code(MADE, "data * 2"))
+    judge(entry("return data * 2"), mode="test")
+    monkeypatch.setattr("harness.checking.input_maker._needs_small_seeds", {})
+    assert cases_made(judge, capsys, entry("return data * 2"), mode="test") == 4
+
+
 def test_a_result_that_outgrows_its_room_takes_no_further_case(own_task, bench, capsys):
     check = "def is_right(data, output): return torch.equal(output[:len(data)], data)"
     judge = own_task(task_code(MADE, "data", check), check="is_right", tolerance=None)

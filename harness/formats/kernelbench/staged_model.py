@@ -75,9 +75,12 @@ ref_kernel = kernel_of(problem.Model)
 
 
 def weight_bytes() -> int:
-    """The memory that the model of `ref_kernel` holds between its calls."""
+    """The GPU memory that the model of `ref_kernel` holds between its calls."""
     model = _models[problem.Model]
-    return sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers()))
+    attributes = [value for module in model.modules() for value in vars(module).values()]
+    held = [it for it in (*model.parameters(), *model.buffers(), *attributes) if isinstance(it, torch.Tensor)]
+    storages = [tensor.untyped_storage() for tensor in held if not tensor.is_cpu]
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
 
 
 def fp64_kernel(data: list[Any]) -> Any:
