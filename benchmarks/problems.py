@@ -2,10 +2,11 @@
 
 That evaluator runs the entry with no sandbox. Our first validation of the task counts, and builds do not.
 A folder that is named like one of our tasks is judged as that task, and their side then gets our FP4
-`torch._scaled_mm`. It exits 1 if a target is missed.
+`torch._scaled_mm`. It exits 1 if a target is missed, or if their evaluator fails on a problem.
 """
 
 import argparse
+import importlib.util
 import os
 import shutil
 import statistics
@@ -40,6 +41,14 @@ from harness.compat.scaled_mm import ScaledMmEmulation
 if torch.cuda.get_device_capability() < (10,):
     _emulation = ScaledMmEmulation(torch.device("cuda"), lambda: None)
 """
+# Their NVFP4 evaluators import the CuTe DSL only for these exceptions.
+DSL_EXCEPTIONS = {"cutlass/cute/nvgpu/common.py": "OpError", "cutlass/_mlir/ir.py": "MLIRError"}
+# Less than this is only imports, which their side cannot keep either.
+LEAST_BUILD_S = 1
+
+
+class TheirFailure(Exception):
+    """Their evaluator did not pass the entry, so it has no time."""
 
 
 def is_bundled_task(problem: Path) -> bool:
@@ -55,6 +64,10 @@ def lay_out(problem: Path, entry: Path, folder: Path) -> None:
     if is_bundled_task(problem):
         with (folder / "reference.py").open("a") as reference:
             reference.write(SCALED_MM)
+    if is_bundled_task(problem) and not importlib.util.find_spec("cutlass"):
+        for name, exception in DSL_EXCEPTIONS.items():
+            (folder / name).parent.mkdir(parents=True)
+            (folder / name).write_text(f"class {exception}(Exception): pass\n")
     timed = top["benchmarks"][-1:] if top.get("ranking_by", "last") == "last" else top["benchmarks"]
     for stage, cases in zip(STAGES, (top["tests"], timed, timed), strict=True):
         lines = ("; ".join(f"{key}: {value}" for key, value in case.items()) for case in cases)
@@ -80,7 +93,7 @@ def their_stage(folder: Path, stage: str, limit_s: float = 3600) -> float:
         wall_s = time.monotonic() - started
         results.seek(0)
         if "check: pass" not in (said := results.read()).splitlines():
-            raise SystemExit(f"their evaluator did not pass the entry in `{stage}`:\n{said}")
+            raise TheirFailure(f"their evaluator did not pass the entry in `{stage}`:\n{said}")
     return wall_s
 
 
@@ -91,12 +104,13 @@ def side_by_side(
     task = f"--task={problem.name if is_bundled_task(problem) else problem}"
     with empty_cache():
         runs, ours_s = judge(entry, task, device=given.device)
-        if passed(runs)[0]["phases_s"].get("compiling", 0) > MOST_COLD_SHARE * ours_s:
+        compiling_s = passed(runs)[0]["phases_s"].get("compiling", 0)
+        if compiling_s > MOST_COLD_SHARE * ours_s:
             shutil.rmtree(cache_root() / "validated")
             runs, ours_s = judge(entry, task, device=given.device)
     with tempfile.TemporaryDirectory() as folder:
         lay_out(problem, entry, Path(folder))
-        if not given.warm:
+        if compiling_s > LEAST_BUILD_S:
             their_stage(Path(folder), "test")
         theirs_s, limit_s = 0.0, given.stop_at * ours_s
         for stage in STAGES:
@@ -110,12 +124,15 @@ def main() -> int:
     parser.add_argument(
         "--stop-at", type=float, default=100, metavar="N", help="stop their stages at N times our time"
     )
-    parser.add_argument("--warm", action="store_true", help="their side has built these entries already")
     given, rows, shares = parser.parse_args(), [], []
     if len(given.pairs) % 2:
         parser.error("give an entry after each problem's folder")
     for problem, entry in zip(given.pairs[::2], given.pairs[1::2], strict=True):
-        ours_s, theirs_s, phases_s = side_by_side(problem.resolve(), entry.resolve(), given)
+        try:
+            ours_s, theirs_s, phases_s = side_by_side(problem.resolve(), entry.resolve(), given)
+        except TheirFailure as failure:
+            print(f"{problem.name} is left out: {failure}", flush=True)
+            continue
         shares.append(ours_s / theirs_s)
         longest = sorted(phases_s, key=phases_s.__getitem__, reverse=True)[:3]
         where = ", ".join(f"{name} {phases_s[name]:.1f} s" for name in longest)
@@ -123,11 +140,14 @@ def main() -> int:
         figures = [f"{ours_s:.1f} s", f"{over}{theirs_s:.1f} s", f"{under}{shares[-1]:.2f}"]
         rows.append([problem.name, *figures, where])
         print(*rows[-1], sep="; ", file=sys.stderr)
+    if not shares:
+        return 1
     print(f"{len(os.sched_getaffinity(0))} cores")
     print_table(["Problem", "kernelrank", "Their three stages", "Share", "Our longest phases"], rows)
     mean = statistics.geometric_mean(shares)
     print(f"The geometric mean share is {mean:.2f} (target: {MOST_MEAN_SHARE}, and none over {MOST_SHARE})")
-    return int(mean > MOST_MEAN_SHARE or max(shares) > MOST_SHARE)
+    has_all = 2 * len(shares) == len(given.pairs)
+    return int(mean > MOST_MEAN_SHARE or max(shares) > MOST_SHARE or not has_all)
 
 
 if __name__ == "__main__":

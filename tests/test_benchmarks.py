@@ -12,7 +12,7 @@ import torch
 from benchmarks import published
 from benchmarks.batch import changes, paired
 from benchmarks.faults import model_subject
-from benchmarks.problems import lay_out, their_stage
+from benchmarks.problems import TheirFailure, lay_out, their_stage
 from benchmarks.reference_copies import choose
 from benchmarks.rewrites import Fault, Reordered
 from benchmarks.shrink import shrunk
@@ -44,8 +44,16 @@ def test_their_evaluator_gets_its_files_and_only_the_cases_that_a_ranked_run_tim
     assert len(read_cases(folder / "benchmark.txt")) == len(read_cases(folder / "leaderboard.txt")) == timed
 
 
+def test_their_evaluator_of_a_bundled_task_finds_the_dsls_exceptions(tmp_path):
+    problem = write_problem(tmp_path / "problems" / "nvfp4_gemv")
+    imports = "from cutlass.cute.nvgpu.common import OpError; from cutlass._mlir.ir import MLIRError"
+    (problem.parent / "eval.py").write_text(f"{imports}\n{EVALUATOR.replace('fail', 'pass')}")
+    lay_out(problem, problem / "reference.py", tmp_path)
+    assert their_stage(tmp_path, "test") > 0
+
+
 def test_a_stage_that_fails_gives_no_time(tmp_path):
-    with pytest.raises(SystemExit, match="did not pass the entry in `test`"):
+    with pytest.raises(TheirFailure, match="did not pass the entry in `test`"):
         their_stage(laid_out(tmp_path), "test")
 
 
